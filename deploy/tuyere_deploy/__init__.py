@@ -1,0 +1,1 @@
+"""Installs the agent on gateways, and updates their models."""

@@ -1,0 +1,5 @@
+import sys
+
+from tuyere.cli import main
+
+sys.exit(main())

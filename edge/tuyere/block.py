@@ -1,0 +1,73 @@
+"""Readings as arrays: what formats and tables give, and what the engine takes."""
+
+import math
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuyere.errors import PayloadError
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int32]
+
+ABSENT = math.nan  # the row says nothing of this signal, so its last reading may still hold
+BAD = math.inf  # the source says that it has no valid reading, which ends any hold
+SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+MAX_DEVICES = 20_000
+MAX_NAME_LENGTH = 256
+
+
+@dataclass(slots=True)
+class Block:
+    """Rows in order of arrival. `values` has a column for each of `names`; `time` is in Unix seconds."""
+
+    names: tuple[str, ...]
+    device: Indices
+    time: Floats
+    values: Floats
+
+    def __len__(self) -> int:
+        return len(self.device)
+
+
+def number_of(value: object) -> float:
+    """The reading of a numeric signal. Text that is no number, such as `Bad Input`, is BAD."""
+    try:
+        number = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return SWITCH_WORDS.get(value.strip().lower(), BAD) if isinstance(value, str) else BAD
+    return number if math.isfinite(number) else BAD
+
+
+def code_of(value: object) -> float:
+    """The reading of a text signal, such as a state, a batch id or a protocol.
+
+    A number stands for itself, so `7`, `7.0` and `"7"` agree. Other text is hashed to a whole number that
+    a float holds exactly, so a gateway and the trainer agree without sharing a vocabulary.
+    """
+    number = number_of(value)
+    if abs(number) < 2**52 or not isinstance(value, str | int):
+        return number
+    text = str(value).strip().encode(errors="replace")
+    return float(2**52 + (int.from_bytes(blake2b(text, digest_size=8).digest()) >> 12)) if text else BAD
+
+
+class Devices:
+    """Gives each device name the index that blocks carry."""
+
+    def __init__(self, limit: int = MAX_DEVICES) -> None:
+        self.names: list[str] = []
+        self.known: dict[str, int] = {}
+        self.limit = limit
+
+    def index(self, name: str) -> int:
+        if name not in self.known:
+            if len(name) > MAX_NAME_LENGTH:
+                raise PayloadError("device-name-too-long")
+            if len(self.names) >= self.limit:
+                raise PayloadError("too-many-devices")
+            self.known[name] = len(self.names)
+            self.names.append(name)
+        return self.known[name]

@@ -1,0 +1,67 @@
+"""The `tuyere` command. It imports only the subcommand that is called.
+
+A subcommand is a module with `configure(parser)` and `main(arguments)`, whose docstring is its help.
+"""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+from tuyere import __version__
+from tuyere.errors import TuyereError
+
+PACKAGES = ("tuyere_trainer", "tuyere", "tuyere_deploy", "tuyere_sim")  # a gateway has only `tuyere`
+EXAMPLE = """example:
+  tuyere train anomaly pump.csv -o pump.tuyere
+  tuyere run --model pump.tuyere --broker mqtt://localhost --topic 'plant/+/state'"""
+
+
+def build_parser(called: str | None) -> argparse.ArgumentParser:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        "tuyere",
+        description="From a data export to an alarm you trust.",
+        epilog=EXAMPLE,
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=f"tuyere {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for package in filter(find_spec, PACKAGES):
+        for name, summary in import_module(f"{package}.commands").COMMANDS.items():
+            command = commands.add_parser(name, help=summary, formatter_class=layout)
+            if name == called:
+                module = import_module(f"{package}.commands.{name}")
+                command.description = module.__doc__
+                command.set_defaults(main=module.main)
+                module.configure(command)
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if words is None else words
+    logging.basicConfig(format="%(message)s")
+    for package in PACKAGES:
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        arguments = build_parser(words[0] if words else None).parse_args(words)
+        status: int = arguments.main(arguments) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`; Python's own last flush would complain again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except TuyereError as error:
+        return fail(str(error))
+    except OSError as error:
+        return fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def fail(message: str) -> int:
+    print(f"tuyere: {message}", file=sys.stderr)
+    return 1

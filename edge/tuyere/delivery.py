@@ -1,0 +1,24 @@
+"""What sources hand on: messages still to be decoded, or records that need no decoding."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Record(NamedTuple):
+    """Readings of one device at one time. A value of None is a reading that the source calls bad."""
+
+    device: str | None  # None: the topic or the source names it
+    time: float | None  # Unix seconds. None: arrival dates it
+    fields: Mapping[str, object]
+
+
+@dataclass(slots=True)
+class Delivery:
+    """All that one source has received since it was last asked, in order."""
+
+    topics: list[bytes] = field(default_factory=list)  # one for each payload; empty bytes for a line
+    payloads: list[bytes] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    retained: bool = False  # the broker kept these from before we subscribed, so they may be of any age
+    restarted: bool = False  # the source has just connected, so a format forgets what it learnt before

@@ -1,0 +1,81 @@
+"""The first thing that happens to a block: its readings become steps."""
+
+import math
+from datetime import tzinfo
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuyere import quality
+from tuyere.block import Floats, Indices
+from tuyere.engine.state import StateTable
+from tuyere.engine.steps import Matrices, Steps
+from tuyere.kernels import align
+from tuyere.model import Model
+
+
+class Clocks(NamedTuple):
+    """When a block arrived."""
+
+    wall: float  # Unix seconds; may be wrong, and may step
+    steady: float  # seconds on a clock that never steps
+
+
+RECORDED = Clocks(math.nan, math.nan)
+
+
+class Aligned(NamedTuple):
+    verdicts: NDArray[np.int8]  # for each row of the block: GOOD if it made a step, else why not
+    row: Indices  # for each step: the row that made it
+    steps: Steps
+    matrices: Matrices
+
+
+class Aligner:
+    def __init__(self, model: Model, zone: tzinfo | None) -> None:
+        timing, self._zone, self._width = model.timing, zone, len(model.inputs)
+        self._events = timing.events
+        self._needed = np.array([not signal.optional for signal in model.inputs])
+        hold = np.array([max(signal.hold, 1e-9) for signal in model.inputs]) * self._needed
+        self._align = align.align.bind(self._width, hold, timing.period or math.nan, timing.spacing)
+        self.state = StateTable(0 if self._events else align.HEAD + self._width * align.FIELDS)
+
+    def initial_state(self) -> Floats:
+        state = np.full(self.state.rows.shape[1], np.nan)
+        if not self._events:
+            state[[align.WHOLE, align.STRAYS]] = 0
+            state[align.HEAD + align.FRESH :: align.FIELDS] = 0
+        return state
+
+    def run(self, slot: Indices, time: Floats, values: Floats, clocks: Clocks) -> Aligned:
+        if self._events:
+            return self._each_alone(slot, time, values)
+        rows = len(slot)
+        verdicts, row, marks = np.empty(rows, np.int8), np.empty(rows, np.int32), np.empty(rows, np.int8)
+        when, gap, inputs, ages = (
+            np.empty(rows),
+            np.empty(rows),
+            np.empty(values.shape),
+            np.empty(values.shape),
+        )
+        count = self._align(
+            self.state.rows, *clocks, rows, slot, time, values, verdicts, row, when, gap, marks, inputs, ages
+        )
+        if count < rows:
+            row, when, gap, marks, inputs, ages = (a[:count] for a in (row, when, gap, marks, inputs, ages))
+            slot = slot[row]
+        return Aligned(
+            verdicts, row, Steps(slot, when, gap, marks, self._zone), {"inputs": inputs, "ages": ages}
+        )
+
+    def _each_alone(self, slot: Indices, time: Floats, values: Floats) -> Aligned:
+        rows, valid = len(slot), np.isfinite(values)
+        marks = np.zeros(rows, np.int8)
+        if not valid.all():
+            values = np.where(valid, values, np.nan)
+            marks[~valid[:, self._needed].all(axis=1)] = quality.PARTIAL
+            marks[~valid.any(axis=1)] = quality.MISSING
+        steps = Steps(slot, time, np.zeros(rows), marks, self._zone)
+        matrices = {"inputs": values, "ages": np.zeros(values.shape)}
+        return Aligned(np.zeros(rows, np.int8), np.arange(rows, dtype=np.int32), steps, matrices)

@@ -1,0 +1,24 @@
+"""The features and predictors that models are made of. Each folder lists its own."""
+
+from tuyere.engine.stages import anomaly, batch, flows, predictors, signals, softsensor
+from tuyere.engine.stages.stage import Stage
+from tuyere.errors import ModelError
+from tuyere.model import StageSpec
+from tuyere.registry import look_up
+
+__all__ = ["STAGES", "Stage", "build_stage"]
+
+FAMILIES = signals, anomaly, predictors, softsensor, batch, flows
+STAGES = {kind: f"{family.__name__}.{where}" for family in FAMILIES for kind, where in family.STAGES.items()}
+MAX_WIDTH = 50_000
+MAX_STATE_WIDTH = 1_000_000
+
+
+def build_stage(spec: StageSpec, in_width: int) -> Stage:
+    if spec.kind not in STAGES:
+        raise ModelError(f'it needs the stage "{spec.kind}", which this version lacks; upgrade tuyere')
+    stage: Stage = look_up(STAGES, spec.kind)(spec, in_width)
+    stage.require(
+        0 < stage.width <= MAX_WIDTH and 0 <= stage.state_width <= MAX_STATE_WIDTH, "it is too wide"
+    )
+    return stage

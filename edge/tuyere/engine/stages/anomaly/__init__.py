@@ -1,0 +1,3 @@
+"""Detectors."""
+
+STAGES: dict[str, str] = {}  # kind: "module:Class"

@@ -1,0 +1,3 @@
+"""Features and alarms for network flows."""
+
+STAGES: dict[str, str] = {}  # kind: "module:Class"

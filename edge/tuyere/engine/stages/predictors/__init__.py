@@ -1,0 +1,3 @@
+"""Stages with no memory, from features to a prediction."""
+
+STAGES: dict[str, str] = {}  # kind: "module:Class"

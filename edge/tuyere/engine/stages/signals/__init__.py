@@ -1,0 +1,3 @@
+"""Stages that any task may put first: computed signals and running states."""
+
+STAGES: dict[str, str] = {}  # kind: "module:Class"

@@ -1,0 +1,3 @@
+"""Lags, intervals and correction by lab results."""
+
+STAGES: dict[str, str] = {}  # kind: "module:Class"

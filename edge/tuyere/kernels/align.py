@@ -1,0 +1,162 @@
+"""Turns readings, however they arrive, into steps: one row of all a device's signals at one time."""
+
+import math
+
+from tuyere.kernels import F64, I8, I32, inline, kernel
+from tuyere.quality import FUTURE, GOOD, LATE, MERGED, MISSING, NO_INPUT, PARTIAL, REPEAT
+
+# A device's state begins with these fields...
+STEPPED, NEWEST, WHOLE, STRAYS, STRAY_FIRST, STRAY_LAST, STRAY_ARRIVAL = range(7)
+HEAD = 7
+# ...and has these for each signal.
+VALUE, READ_AT, VALID_AT, INTERVAL, FRESH = range(5)
+FIELDS = 5
+
+CLOCK_AHEAD = 90.0  # seconds by which a device's clock may lead ours: a minute, with room to spare
+STRAYS_TO_BELIEVE = 3  # rows in order on another clock, before we take it that the clock was set
+WATCH_STRAYS = 2.0  # seconds of arrivals in which a resent backlog gives itself away by its pace
+
+
+@inline
+def judge_time(state: F64, at: int, width: int, values: F64, row: int, time: float) -> int:
+    """GOOD if the row holds any reading that is news, else why it does not."""
+    verdict = NO_INPUT
+    for j in range(width):
+        value = values[row * width + j]
+        if not math.isnan(value):
+            signal = at + HEAD + j * FIELDS
+            read_at = state[signal + READ_AT]
+            if time < read_at:
+                verdict = LATE
+            elif time != read_at or value != state[signal + VALUE]:
+                return GOOD
+            elif verdict == NO_INPUT:
+                verdict = REPEAT
+    return verdict
+
+
+@inline
+def clock_was_set(state: F64, at: int, time: float, arrival: float, verdict: int) -> bool:
+    """Follow a run of rows that are out of time. A clock that was set ticks on; a resent backlog races."""
+    if state[at + STRAYS] == 0 or time < state[at + STRAY_LAST]:
+        state[at + STRAYS] = 1
+        state[at + STRAY_FIRST] = time
+        state[at + STRAY_ARRIVAL] = arrival
+    elif time > state[at + STRAY_LAST]:
+        state[at + STRAYS] += 1
+    state[at + STRAY_LAST] = time
+    if state[at + STRAYS] < STRAYS_TO_BELIEVE:
+        return False
+    watched = arrival - state[at + STRAY_ARRIVAL]
+    if verdict == FUTURE or math.isnan(watched):  # a recording has no arrivals
+        return True
+    if time - state[at + STRAY_FIRST] > 1.5 * watched + WATCH_STRAYS:
+        state[at + STRAYS] = 0
+        return False
+    return bool(watched >= WATCH_STRAYS)
+
+
+@inline
+def shift_clock(state: F64, at: int, width: int, shift: float) -> None:
+    state[at + STEPPED] += shift
+    state[at + NEWEST] += shift
+    for j in range(width):
+        state[at + HEAD + j * FIELDS + READ_AT] += shift
+        state[at + HEAD + j * FIELDS + VALID_AT] += shift
+
+
+@inline
+def take_readings(state: F64, at: int, width: int, hold: F64, values: F64, row: int, time: float) -> bool:
+    """Store the row's readings. True if they complete a step, or show that no more will come for it."""
+    whole, overtaken, awaited = True, False, False
+    for j in range(width):
+        signal = at + HEAD + j * FIELDS
+        value = values[row * width + j]
+        since = time - state[signal + READ_AT]
+        if math.isnan(state[signal + VALID_AT]):
+            state[signal + VALID_AT] = time
+        if math.isnan(value) or since < 0:
+            if hold[j] > 0:
+                whole = False
+                interval = state[signal + INTERVAL]
+                due = 0.5 * interval <= since <= 1.5 * interval
+                starting = math.isnan(interval) and not since > hold[j]
+                first_step = math.isnan(state[at + STEPPED])
+                if state[signal + FRESH] == 0 and (due or (starting and (first_step or since > 0))):
+                    awaited = True
+            continue
+        overtaken = overtaken or state[signal + FRESH] != 0
+        if since > 0:
+            state[signal + INTERVAL] = since
+        state[signal + VALUE] = value
+        state[signal + READ_AT] = time
+        state[signal + FRESH] = 1
+        if math.isfinite(value):
+            state[signal + VALID_AT] = time
+    if whole:
+        state[at + WHOLE] = 1
+    # A device that can send everything at once has left out what it does not have.
+    return bool(state[at + WHOLE] != 0 or overtaken or not awaited)
+
+
+@inline
+def write_step(
+    state: F64, at: int, width: int, hold: F64, paced: int, step: int, inputs: F64, ages: F64
+) -> int:
+    """Write each signal's held value and age, and give the step's quality."""
+    time = state[at + NEWEST]
+    needed = missing = 0
+    for j in range(width):
+        signal = at + HEAD + j * FIELDS
+        value, age, limit = state[signal + VALUE], time - state[signal + VALID_AT], hold[j]
+        if not paced and limit > 0 and 5 * state[signal + INTERVAL] > limit:
+            limit = 5 * state[signal + INTERVAL]
+        if not math.isfinite(value):
+            value = math.nan
+        elif state[signal + FRESH] != 0:
+            age = 0.0
+        elif age > limit or limit == 0:
+            value = math.nan
+        if limit > 0:
+            needed += 1
+            missing += math.isnan(value)
+        state[signal + FRESH] = 0
+        inputs[step * width + j] = value
+        ages[step * width + j] = age
+    return GOOD if missing == 0 else MISSING if missing == needed else PARTIAL
+
+
+@kernel()
+def align(
+    width: int, hold: F64, period: float, spacing: float, state: F64, now: float, arrival: float,
+    rows: int, slot: I32, time: F64, values: F64,
+    verdicts: I8, step_row: I32, step_time: F64, step_gap: F64, step_quality: I8, inputs: F64, ages: F64,
+) -> int:  # fmt: skip
+    """Gives the number of steps. `period` is NaN if unknown; `now` and `arrival` are NaN for a recording."""
+    paced = not math.isnan(period)
+    usual_gap = period if paced else 1.0
+    steps = 0
+    for row in range(rows):
+        at, when = slot[row] * (HEAD + width * FIELDS), time[row]
+        verdict = judge_time(state, at, width, values, row, when)
+        follows_on = when - state[at + NEWEST] <= CLOCK_AHEAD + 5 * usual_gap
+        if verdict == GOOD and when > now + CLOCK_AHEAD and not follows_on:
+            verdict = FUTURE
+        if (verdict == LATE or verdict == FUTURE) and clock_was_set(state, at, when, arrival, verdict):  # noqa: SIM109
+            shift_clock(state, at, width, when - usual_gap - state[at + NEWEST])
+            verdict = GOOD
+        if verdict == GOOD:
+            state[at + STRAYS] = 0
+            if not state[at + NEWEST] > when:
+                state[at + NEWEST] = when
+            gap = state[at + NEWEST] - state[at + STEPPED]
+            if take_readings(state, at, width, hold, values, row, when) and not gap < spacing:
+                step_quality[steps] = write_step(state, at, width, hold, paced, steps, inputs, ages)
+                step_row[steps] = row
+                step_time[steps] = state[at + STEPPED] = state[at + NEWEST]
+                step_gap[steps] = 0.0 if math.isnan(gap) else gap
+                steps += 1
+            else:
+                verdict = MERGED
+        verdicts[row] = verdict
+    return steps

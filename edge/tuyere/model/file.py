@@ -1,0 +1,80 @@
+"""The model file: a zip of `manifest.json` and NumPy arrays. It never holds pickle or code."""
+
+import io
+import math
+import zipfile
+import zlib
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tuyere import __version__
+from tuyere.errors import ModelError
+from tuyere.model.schema import Model
+
+FORMAT = 1
+MAX_BYTES = 256 * 2**20  # unpacked
+MAX_MEMBERS = 10_000
+DAMAGE = (
+    zipfile.BadZipFile, zlib.error, msgspec.MsgspecError, KeyError, ValueError, TypeError, EOFError, OSError,
+    NotImplementedError, RuntimeError, OverflowError,
+)  # fmt: skip
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    written_by: str
+    model: msgspec.Raw
+
+
+def encode(model: Model) -> bytes:
+    """The same model always gives the same bytes."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+
+        def add(name: str, data: bytes) -> str:
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+            return name
+
+        def add_array(value: Any) -> Any:
+            if isinstance(value, np.generic):
+                return value.item()
+            data = io.BytesIO()
+            np.save(data, np.ascontiguousarray(value), allow_pickle=False)
+            return add(f"arrays/{len(archive.filelist)}.npy", data.getvalue())
+
+        body = msgspec.Raw(msgspec.json.encode(model, enc_hook=add_array))
+        add("manifest.json", msgspec.json.format(msgspec.json.encode(Manifest(FORMAT, __version__, body))))
+    return content.getvalue()
+
+
+def decode(content: bytes) -> Model:
+    """Checks the file's form only; `engine.open_model` also proves what it computes."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            members = archive.infolist()
+            if len(members) > MAX_MEMBERS or sum(member.file_size for member in members) > MAX_BYTES:
+                raise ModelError(f"the model is larger than the limit of {MAX_BYTES >> 20} MiB")
+            manifest = msgspec.json.decode(archive.read("manifest.json"), type=Manifest)
+            if manifest.format != FORMAT:
+                raise ModelError(
+                    f"the model has format {manifest.format}, from tuyere {manifest.written_by}, and this is "
+                    f"tuyere {__version__}, which reads format {FORMAT}; upgrade tuyere"
+                )
+            unread = {member.filename: member for member in members}  # each once, so the limit holds
+            return msgspec.json.decode(
+                manifest.model, type=Model, dec_hook=lambda _, name: _array(archive.read(unread.pop(name)))
+            )
+    except DAMAGE as error:
+        raise ModelError(f"damaged, or not a tuyere model ({error}); copy or train it again") from None
+
+
+def _array(data: bytes) -> np.ndarray:
+    """Unlike `np.load`, this allocates no more than the file holds, whatever its header claims."""
+    file = io.BytesIO(data)
+    np.lib.format.read_magic(file)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    if dtype.kind not in "fiub":
+        raise ValueError(f"an array of {dtype}")
+    return np.frombuffer(data, dtype, math.prod(shape), file.tell()).reshape(shape).copy()

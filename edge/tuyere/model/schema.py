@@ -1,0 +1,105 @@
+"""A model is data: inputs, a chain of stages, and which of their columns are outputs and alarms.
+
+Stages read and write named matrices, with a row for each step. Two are there from the start: `inputs`
+(NaN where missing) and `ages` (seconds since each input's last valid reading; 0 if it is new in this step).
+A reference is a matrix's name, or some of its columns: `bank`, `bank[0]`, `bank[1:9]`.
+"""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from msgspec import Meta, Struct
+
+MAX_INPUTS = 5000
+
+Reference = str
+Seconds = Annotated[float, Meta(ge=0)]
+Priority = Literal["low", "medium", "high", "critical"]
+
+
+class Part(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Input(Part, kw_only=True):
+    name: str
+    unit: str = ""
+    text: bool = False  # its readings are codes of text; see `block.code_of`
+    hold: Seconds = 60.0  # how long a reading stands without a new one
+    optional: bool = False  # may never come, and is neither held nor waited for
+    low: float | None = None  # the range seen in training
+    high: float | None = None
+
+
+class Timing(Part, kw_only=True):
+    period: Seconds | None = None  # the usual time between steps; None if training had no clock
+    spacing: Seconds = 0.0  # readings that come sooner than this after a step are merged into the next
+    silence: Seconds | None = None  # a device that is silent this long is stale
+    events: bool = False  # every row stands alone: nothing is held, merged or put in order
+    zone: str | None = None  # the clock of the daily cycle; None follows the gateway's own
+    batch: str | None = None  # the input whose every value has a state and time order of its own
+
+
+class StageSpec(Part, kw_only=True):
+    kind: str  # a key of `engine.stages.STAGES`
+    reads: list[Reference]  # joined side by side
+    writes: str
+    settings: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray] = {}
+
+
+class Explanation(Part, kw_only=True):
+    """Where an alarm finds its causes. Each reference has a column for each of `signals`."""
+
+    signals: list[str]
+    blame: Reference  # higher is more responsible
+    actual: Reference
+    expected: Reference | None = None  # NaN where there is no one expected value
+
+
+class AlarmRule(Part, kw_only=True):
+    """One condition for each column that it reads. A NaN level leaves a condition as it is."""
+
+    name: str
+    reads: Reference
+    signals: list[str] = []  # names the columns; without it there is one, about the whole device
+    limit: float | list[float]  # one, or one for each column
+    below: bool = False
+    deadband: Annotated[float, Meta(ge=0)] = 0.0  # how far back past the limit the level must go to clear
+    on_delay: Seconds = 0.0
+    off_delay: Seconds = 0.0
+    on_rows: Annotated[int, Meta(ge=1)] = 1
+    off_rows: Annotated[int, Meta(ge=1)] = 1
+    expires: Seconds | None = None  # clears by itself when the device has been silent this long
+    priority: Priority = "medium"
+    # May use $signal, $level, $limit, $causes, $duration, and the keys of `details`.
+    message: str = "$signal $level, limit $limit"
+    # One column, or one for each of the rule's. `duration`, in seconds, replaces the delay waited.
+    details: dict[str, Reference] = {}
+    explanation: Explanation | None = None
+
+
+class KnownAnswers(Part, kw_only=True):
+    """Rows of one device and their outputs, which every load must reproduce."""
+
+    device: str
+    time: np.ndarray
+    values: np.ndarray
+    outputs: np.ndarray
+
+
+class Model(Part, kw_only=True):
+    task: str
+    method: str = ""
+    inputs: Annotated[list[Input], Meta(min_length=1, max_length=MAX_INPUTS)]
+    timing: Timing
+    stages: list[StageSpec] = []
+    outputs: dict[str, Reference] = {}  # one column each: `score`; or `value`, `low`, `high`; or `label`
+    classes: list[str] = []  # what the numbers in `label` stand for
+    target: str = ""  # what `value` is: the last level of its topic
+    unit: str = ""  # of `value`
+    alarms: list[AlarmRule] = []
+    table_options: dict[str, Any] = {}  # how its training tables were read
+    options: dict[str, Any] = {}  # how it was trained
+    summary: dict[str, Any] = {}  # what training found, for people and reports
+    known: KnownAnswers | None = None

@@ -1,0 +1,115 @@
+"""What every source is, and the inlet through which it reaches the agent's loop."""
+
+import logging
+import threading
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from tuyere.delivery import Delivery
+from tuyere.formats import FormatSettings
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING = 16  # deliveries
+FIRST_RETRY, LAST_RETRY = 0.25, 10.0  # seconds
+
+
+class SourceSettings(FormatSettings, kw_only=True):
+    """A table under `[sources]`. A subclass checks itself in `__post_init__`, raising ValueError.
+
+    A field of type `Path` is relative to the settings file, and one of type `Duration` takes `15min`.
+    """
+
+    type: str
+
+
+class SourceDownError(Exception):
+    """The far end is gone or refuses us. The message is shown to operators, so it holds no secret."""
+
+
+class Inlet:
+    """The only thing that a source's thread and the loop share."""
+
+    def __init__(self, name: str, wake: Callable[[], None], drops: Counter[str]) -> None:
+        self.name = name
+        self.stopping = threading.Event()
+        self.problem: str | None = None  # why the source is down
+        self.connections = 0
+        self.crash: BaseException | None = None
+        self.drops = drops
+        self.wake = wake
+        self._waiting: deque[Delivery] = deque()
+
+    def deliver(self, delivery: Delivery) -> None:
+        """Waits while the loop is behind, so that memory stays bounded and nothing is dropped."""
+        while len(self._waiting) >= MAX_WAITING and not self.stopping.wait(0.002):
+            pass
+        self._waiting.append(delivery)
+        self.wake()
+
+    def take(self) -> list[Delivery]:
+        return [self._waiting.popleft() for _ in range(len(self._waiting))]
+
+    def up(self) -> None:
+        """Call once connected."""
+        if self.problem:
+            log.info("source %s is up again", self.name)
+        self.problem = None
+        self.connections += 1
+        self.wake()
+
+    def down(self, problem: str) -> None:
+        if not self.problem:
+            log.warning("source %s is down: %s; trying again", self.name, problem)
+        self.problem = problem
+        self.wake()
+
+
+class Source(ABC):
+    """Making one opens nothing."""
+
+    Settings: ClassVar[type[SourceSettings]]
+
+    def __init__(self, settings: Any, inlet: Inlet) -> None:
+        self.settings = settings
+        self.inlet = inlet
+
+    @abstractmethod
+    def start(self) -> None:
+        """Begin delivering. Raises TuyereError for what trying again cannot mend."""
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+
+class ThreadedSource(Source):
+    """A source that blocks, and so has a thread. It is reconnected, with back-off, for as long as we run."""
+
+    @abstractmethod
+    def read(self) -> None:
+        """Connect, call `inlet.up`, and deliver until `inlet.stopping` is set or SourceDownError is raised."""
+
+    def start(self) -> None:
+        self._thread = threading.Thread(target=self._keep_reading, name=self.inlet.name, daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self.inlet.stopping.set()
+        self._thread.join(2)
+
+    def _keep_reading(self) -> None:
+        inlet, pause = self.inlet, FIRST_RETRY
+        while not inlet.stopping.is_set():
+            connections = inlet.connections
+            try:
+                self.read()
+            except SourceDownError as error:
+                inlet.down(str(error))
+            except BaseException as error:  # the loop ends the process, so that its service restarts it
+                inlet.crash = error
+                inlet.wake()
+                return
+            pause = FIRST_RETRY if inlet.connections > connections else min(2 * pause, LAST_RETRY)
+            inlet.stopping.wait(pause)

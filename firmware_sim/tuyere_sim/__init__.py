@@ -1,0 +1,1 @@
+"""Simulated motes, furnace and network flows, and the demo."""

@@ -1,0 +1,1 @@
+"""Fits models on a workstation, and replays recordings through them."""

@@ -1,0 +1,1 @@
+"""One offline HTML file that shows why a model can be trusted."""
