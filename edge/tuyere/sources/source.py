@@ -89,7 +89,7 @@ class ThreadedSource(Source):
 
     @abstractmethod
     def read(self) -> None:
-        """Connect, call `inlet.up`, and deliver until `inlet.stopping` is set or SourceDownError is raised."""
+        """Connect, call `inlet.up`, and deliver until `inlet.stopping` is set. Raises SourceDownError."""
 
     def start(self) -> None:
         self._thread = threading.Thread(target=self._keep_reading, name=self.inlet.name, daemon=True)

@@ -35,7 +35,7 @@ class Recipe(ABC):
 
     @abstractmethod
     def fit(self, recording: Recording, options: Any) -> Model:
-        """Tell the user, through `logging`, what was left out and why, and how the model did on held-back rows.
+        """Logs what was left out and why, and how the model did on held-back rows.
 
         The caller adds the known answers and the options.
         """
