@@ -1,3 +1,3 @@
 """Detectors."""
 
-STAGES: dict[str, str] = {}  # kind: "module:Class"
+STAGES = {"detectors": "detectors:Detectors"}

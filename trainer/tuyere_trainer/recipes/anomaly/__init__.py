@@ -1,0 +1,5 @@
+"""Detectors of whatever differs from normal running."""
+
+from tuyere_trainer.recipes.anomaly.recipe import AnomalyRecipe
+
+RECIPE = AnomalyRecipe()
