@@ -10,10 +10,10 @@ from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 
 from tuyere.engine import save_model
-from tuyere.errors import TuyereError
 from tuyere.options import add_options, read_options
 from tuyere_trainer.recipes import RECIPES, recipe_for
-from tuyere_trainer.report import write_report
+from tuyere_trainer.report.text import terminal_text
+from tuyere_trainer.report.writing import beside, check_writable, write_report
 from tuyere_trainer.tables import TableOptions
 from tuyere_trainer.training import fit
 
@@ -44,14 +44,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> None:
     output: Path = arguments.output
-    report = arguments.report or output.with_name(output.name.removesuffix(".tuyere") + ".html")
-    for path in (output, report):
-        if path.resolve() in [file.resolve() for file in arguments.files]:
-            raise TuyereError(f"{path} is one of the tables; write to another file")
-        if not path.parent.is_dir():
-            raise TuyereError(f"there is no folder {path.parent} to write {path.name} in; make it first")
+    report = arguments.report or beside(output, ".html")
+    check_writable(output, arguments.files)
+    check_writable(report, [output, *arguments.files])
     options = read_options(arguments, recipe_for(arguments.task).Options)
     model, recording = fit(arguments.task, arguments.files, read_options(arguments, TableOptions), options)
     save_model(model, output)
-    write_report(model, recording, report, training=True)
+    log.info("\n%s", terminal_text(write_report(model, recording, report, training=True)))
     log.info("Wrote %s (%.0f kB) and its report, %s.", output, output.stat().st_size / 1000, report)

@@ -1,0 +1,155 @@
+"""Turns timelines and plots into SVG paths. A chart's size is bounded, however many rows it shows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tuyere.block import Floats
+from tuyere.engine.conditions import format_reading
+from tuyere_trainer.report.axes import Axis, date_axis, extent, format_moment, number_axis
+from tuyere_trainer.report.parts import Plot, Timeline
+
+SIDE = 1000  # of the square that is drawn in; the page stretches it
+GRAIN = 4  # dots closer than this are drawn as one
+MARGIN = 0.05
+PAUSE = 20  # a line breaks over a gap this many times the usual
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: str  # a class of the style sheet: line, dots, band, limit, span or guide
+    path: str
+    name: str = ""  # in the legend
+    colour: int = 0
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    x_label: str
+    y_label: str = ""
+    marks: list[Mark] = field(default_factory=list)
+
+    def across(self, values: ArrayLike) -> Floats:
+        return SIDE * self.x.share(values)
+
+    def down(self, values: ArrayLike) -> Floats:
+        return SIDE * (1 - self.y.share(values))
+
+
+def timeline_chart(part: Timeline, clock_name: str) -> Chart:
+    time = np.asarray(part.time, np.float64)
+    order = np.flatnonzero(np.isfinite(time))
+    order = order[np.argsort(time[order], kind="stable")]
+    start, end = extent(time)
+    shown = *part.lines.values(), *part.dots.values(), *(part.band or ()), list(part.limits.values())
+    y = number_axis(*extent(*shown, margin=MARGIN))
+    if part.dated:
+        period = f"{format_moment(start)} to {format_moment(end)} {clock_name}"
+        chart = Chart(date_axis(start, end), y, period)
+    else:
+        chart = Chart(number_axis(start, end), y, "seconds")
+    x = chart.across(time[order])
+
+    def down(values: ArrayLike) -> Floats:
+        return chart.down(values)[order]
+
+    marks, series = chart.marks, len(part.lines)
+    for j, (name, mask) in enumerate(part.spans.items()):
+        marks.append(Mark("span", _spans(x, np.asarray(mask, bool)[order], j), name, j))
+    if part.band:
+        marks.append(Mark("band", _band(x, down(part.band[0]), down(part.band[1])), "interval"))
+    for j, (name, values) in enumerate(part.lines.items()):
+        marks.append(Mark("line", _line(*_thinned(x, down(values))), name, j))
+    for j, (name, values) in enumerate(part.dots.items(), series):
+        marks.append(Mark("dots", _dots(x, down(values)), name, j))
+    for j, (name, limit) in enumerate(part.limits.items()):
+        path = _line(np.array([0.0, SIDE]), chart.down([limit, limit]))
+        marks.append(Mark("limit", path, f"{name} {format_reading(limit)}", j))
+    return chart
+
+
+def plot_chart(part: Plot) -> Chart:
+    xs, ys = [x for x, _ in part.series.values()], [y for _, y in part.series.values()]
+    if part.diagonal:
+        xs = ys = xs + ys
+    x, y = (number_axis(*extent(*each, margin=MARGIN / 2)) for each in (xs, ys))
+    chart = Chart(x, y, part.x_label, part.y_label)
+    if part.diagonal:
+        chart.marks.append(Mark("guide", f"M0 {SIDE}L{SIDE} 0"))
+    for j, (name, (across, down)) in enumerate(part.series.items()):
+        points = chart.across(across), chart.down(down)
+        if part.style == "dots":
+            chart.marks.append(Mark("dots", _dots(*points), name, j))
+        else:
+            chart.marks.append(Mark("line", _line(*_distinct(*points)), name, j))
+    return chart
+
+
+def _columns(x: Floats) -> NDArray[np.intp]:
+    """Where each run of rows that share one unit of width starts."""
+    return np.flatnonzero(np.diff(np.round(x), prepend=-1))
+
+
+def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The lowest and highest reading in each unit of width, with NaN in each pause."""
+    if len(x) < 2:
+        return x, y
+    pause = PAUSE * np.median(np.diff(x))
+    if len(x) > 2 * SIDE:
+        starts, y = _columns(x), np.where(np.isfinite(y), y, np.nan)
+        peaks = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])
+        falling = y[starts] > y[np.append(starts[1:], len(y)) - 1]
+        peaks[falling] = peaks[falling, ::-1]
+        x, y = np.repeat(x[starts], 2), peaks.ravel()
+    pauses = np.flatnonzero(np.diff(x) > max(pause, GRAIN)) + 1 if pause else np.zeros(0, int)
+    return np.insert(x, pauses, np.nan), np.insert(y, pauses, np.nan)
+
+
+def _distinct(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """A curve without the points that fall on the one before."""
+    if len(x) > 2 * SIDE and (np.diff(x) >= 0).all():
+        return _thinned(x, y)
+    moved = (np.diff(np.round(x), prepend=-1) != 0) | (np.diff(np.round(y), prepend=-1) != 0)
+    return x[moved], y[moved]
+
+
+def _line(x: Floats, y: Floats) -> str:
+    """Each stretch starts with a stroke of no length, so that a lone reading shows as a dot."""
+    valid = np.isfinite(x + y)
+    starts = valid & ~np.append(False, valid[:-1])
+    points = zip(x[valid].tolist(), y[valid].tolist(), starts[valid].tolist(), strict=True)
+    return "".join(f"M{a:.1f} {b:.0f}h0" if start else f"L{a:.1f} {b:.0f}" for a, b, start in points)
+
+
+def _dots(x: Floats, y: Floats) -> str:
+    valid = np.isfinite(x + y)
+    cells = np.zeros((SIDE // GRAIN + 1,) * 2, bool)
+    cells[np.round(x[valid] / GRAIN).astype(int), np.round(y[valid] / GRAIN).astype(int)] = True
+    return "".join(f"M{a} {b}h0" for a, b in (GRAIN * np.argwhere(cells)).tolist())
+
+
+def _runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The start and the stop of each run of true values."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def _band(x: Floats, low: Floats, high: Floats) -> str:
+    if not len(x):
+        return ""
+    starts = _columns(x)
+    x, low, high = x[starts], np.fmax.reduceat(low, starts), np.fmin.reduceat(high, starts)
+    runs = [slice(*run) for run in _runs(np.isfinite(low + high))]
+    return "".join(_line(np.r_[x[r], x[r][::-1]], np.r_[low[r], high[r][::-1]]) + "Z" for r in runs)
+
+
+def _spans(x: Floats, mask: NDArray[np.bool_], lane: int) -> str:
+    """The first kind of span is as tall as the chart; the others are strips along its top."""
+    if not len(x):
+        return ""
+    starts = _columns(x)
+    edges = np.append(x[starts], SIDE)[_runs(np.logical_or.reduceat(mask, starts))]
+    top, height = (60 * (lane - 1), 50) if lane else (0, SIDE)
+    return "".join(f"M{a:.1f} {top}h{max(b - a, 2):.1f}v{height}H{a:.1f}Z" for a, b in edges.tolist())

@@ -1,0 +1,88 @@
+"""What every report says, whatever the task: what was read, what the model takes, and what it costs."""
+
+import time
+
+import numpy as np
+
+from tuyere import quality
+from tuyere.engine import Pipeline
+from tuyere.model import Model, file
+from tuyere.times import format_duration
+from tuyere_trainer.replaying import Replay
+from tuyere_trainer.report.parts import Table
+from tuyere_trainer.report.text import format_cell
+from tuyere_trainer.tables import Recording, describe
+
+GATEWAY_BLOCK = 50  # rows; about what a busy gateway takes in at once
+TIMED_BLOCKS = 40
+
+
+def facts(model: Model, recording: Recording, replay: Replay) -> list[Table]:
+    return [_data(recording), _qualities(replay), _inputs(model, recording), _model(model, recording)]
+
+
+def _data(recording: Recording) -> Table:
+    return Table("What was read", [""], [[line] for line in describe(recording)])
+
+
+def _qualities(replay: Replay) -> Table:
+    counts = np.bincount(replay.quality).tolist()
+    rows: list[list[str | float]] = [
+        [name, count, round(100 * count / len(replay.quality), 2)]
+        for name, count in zip(quality.NAMES, counts, strict=False)
+        if count
+    ]
+    return Table("How the rows were taken", ["Quality", "Rows", "%"], rows)
+
+
+def _inputs(model: Model, recording: Recording) -> Table:
+    rows: list[list[str | float | None]] = []
+    for signal in model.inputs:
+        present = signal.name in recording.names
+        readings = int(np.isfinite(recording.column(signal.name)).sum()) if present else 0
+        rows.append([signal.name, "text" if signal.text else signal.unit, signal.low, signal.high, readings])
+    used = {signal.name for signal in model.inputs}
+    others = ", ".join(name for name in recording.names if name not in used)
+    columns = ["Name", "Unit", "Lowest in training", "Highest in training", "Valid readings here"]
+    return Table("Inputs", columns, rows, f"Not inputs: {others}." if others else "")
+
+
+def _model(model: Model, recording: Recording) -> Table:
+    rows = [
+        ["Task", model.task],
+        ["Method", model.method],
+        ["Stages", ", ".join(stage.kind for stage in model.stages)],
+        ["Alarms", ", ".join(dict.fromkeys(rule.name for rule in model.alarms))],
+        ["Options", " ".join(_flags(model))],
+        ["Usual step", format_duration(model.timing.period) if model.timing.period else ""],
+        ["Size", f"{format_cell(round(len(file.encode(model)) / 1000, 1))} kB"],
+        ["Cost a row", f"{format_cell(round(1e6 * seconds_a_row(model, recording), 1))} µs"],
+    ]
+    note = (
+        f"The cost is that of the model alone, on the machine that wrote this report, in blocks of "
+        f"{GATEWAY_BLOCK} rows. A small gateway is slower."
+    )
+    return Table("The model", ["", ""], [row for row in rows if row[1]], note)
+
+
+def _flags(model: Model) -> list[str]:
+    flags = []
+    for name, given in model.options.items():
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if value is not None and value is not False:
+                flags.append(f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}"))
+    return flags
+
+
+def seconds_a_row(model: Model, recording: Recording) -> float:
+    """The median over the later blocks, when the model has warmed up."""
+    device = int(np.bincount(recording.device).argmax())
+    rows = recording.rows(np.flatnonzero(recording.device == device)[: GATEWAY_BLOCK * TIMED_BLOCKS])
+    pipeline, values = Pipeline(model), rows.columns([signal.name for signal in model.inputs])
+    index = np.full(len(rows), pipeline.admit(recording.devices[device]), np.int32)
+    spent = []
+    for start in range(0, len(rows), GATEWAY_BLOCK):
+        block, began = slice(start, start + GATEWAY_BLOCK), time.perf_counter()
+        pipeline.run(index[block], rows.time[block], values[block])
+        spent.append((time.perf_counter() - began) / len(index[block]))
+    return float(np.median(spent[len(spent) // 2 :]))

@@ -1,0 +1,54 @@
+"""Figures as people read them, in the report and on the terminal."""
+
+import math
+from collections.abc import Iterable
+from numbers import Real
+
+from tuyere_trainer.report.parts import Part, Table, Verdict
+
+TERMINAL_ROWS = 30
+
+
+def format_cell(value: str | float | None) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None or math.isnan(value):
+        return "-"
+    if abs(value) < 1e12 and (abs(value) >= 1000 or value == round(value)):
+        return f"{value + 0:,.0f}"
+    return f"{value:.4g}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def numeric_columns(table: Table) -> list[bool]:
+    return [any(isinstance(row[j], Real) for row in table.rows) for j in range(len(table.columns))]
+
+
+def _printable(text: str) -> str:
+    """Names come from users' files, and must not steer a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _table_lines(table: Table) -> Iterable[str]:
+    rows = [table.columns, *table.rows[:TERMINAL_ROWS]]
+    cells = [[format_cell(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    forms = [f"{'>' if right else '<'}{w}" for right, w in zip(numeric_columns(table), widths, strict=True)]
+    yield from ("", table.title)
+    for row in cells:
+        yield "  " + "  ".join(map(format, row, forms)).rstrip()
+    if len(table.rows) > TERMINAL_ROWS:
+        yield f"  and {len(table.rows) - TERMINAL_ROWS:,} more rows in the report"
+    if table.note:
+        yield f"  {table.note}"
+
+
+def terminal_text(parts: Iterable[Part]) -> str:
+    """The tables, and then the verdicts, which thus stay in sight."""
+    tables: list[str] = []
+    verdicts = [""]
+    for part in parts:
+        if isinstance(part, Table):
+            tables += _table_lines(part)
+        elif isinstance(part, Verdict):
+            verdicts.append(("Warning: " if part.warning else "") + part.text)
+    return "\n".join(map(_printable, tables + verdicts)).strip()
