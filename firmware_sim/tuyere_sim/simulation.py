@@ -1,0 +1,72 @@
+"""What a simulation is: options in, a recording and its ground truth out. Outlets do the rest."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tuyere.block import Floats
+from tuyere.errors import TuyereError
+from tuyere.options import option
+from tuyere_trainer.tables import Recording
+
+USUAL_START = 1_767_571_200.0  # Monday 5 January 2026, 00:00 UTC
+MAX_ROWS = 20_000_000
+
+
+def parse_start(text: str) -> float:
+    try:
+        return float(int(time.time())) if text == "now" else datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise TuyereError(f'"{text}" is not a time; write now, or for example 2026-03-01T08:00Z') from None
+
+
+@dataclass(frozen=True)
+class SimOptions:
+    seed: int = option("the same seed and start give the same readings", 0, type=int, metavar="N")
+    start: float | None = option(
+        "the time of the first reading (default: 2026-01-05T00:00Z in a file, now on a live outlet)",
+        None,
+        type=parse_start,
+        metavar="TIME",
+    )
+
+    def __post_init__(self) -> None:
+        if self.seed < 0 or self.first_time < 0:
+            raise TuyereError("--seed must be 0 or more, and --start in 1970 or later")
+
+    @property
+    def first_time(self) -> float:
+        return USUAL_START if self.start is None else self.start
+
+
+class Assays(NamedTuple):
+    """Lab results, in the order in which they are reported."""
+
+    name: str
+    device: NDArray[np.int32]
+    sampled: Floats
+    reported: Floats
+    value: Floats
+
+
+@dataclass(frozen=True)
+class Simulated:
+    recording: Recording
+    truth: pl.DataFrame | None = None  # goes to a file of its own, so that no model takes it for an input
+    labels: tuple[str, ...] = ()  # columns of the recording that go to CSV, but never to a live outlet
+    sent: Floats | None = None  # when each row really left its device, whose own clock may be wrong
+    reboots: frozenset[int] = frozenset()  # rows before which a serial line carries boot noise
+    assays: Assays | None = None
+
+
+class Simulation(NamedTuple):
+    """`simulate` takes an `Options`, which is a dataclass of flags. Its docstring is the command's help."""
+
+    Options: type
+    simulate: Callable[[Any], Simulated]
