@@ -1,0 +1,54 @@
+"""The kinds of model that a search may try. Keywords go to scikit-learn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tuyere_trainer.recipes.regression.problem import Loss
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Its estimator is fitted to a standardised target, and must be one that `predictors.convert` knows."""
+
+    name: str
+    estimator: Any
+    reads: Sequence[str] = ()  # some of the problem's references; by default, all
+    scaled: bool = True  # features are standardised, and gaps filled
+    copies: int = 1  # fitted with different seeds, and averaged
+    most_rows: int | None = None  # beyond this, it is fitted to a random sample
+
+
+def linear(name: str = "linear", reads: Sequence[str] = (), alpha: float | None = None) -> Candidate:
+    from sklearn.linear_model import Ridge, RidgeCV
+
+    return Candidate(name, RidgeCV(np.logspace(-4, 4, 9)) if alpha is None else Ridge(alpha), reads)
+
+
+def network(
+    name: str = "network", reads: Sequence[str] = (), copies: int = 1, most_rows: int = 30_000, **how: Any
+) -> Candidate:
+    from sklearn.neural_network import MLPRegressor
+
+    usual = {"hidden_layer_sizes": (32,), "alpha": 0.1, "learning_rate_init": 0.003, "max_iter": 60}
+    return Candidate(name, MLPRegressor(**usual | how), reads, copies=copies, most_rows=most_rows)
+
+
+def boosted(
+    name: str = "boosted trees", reads: Sequence[str] = (), loss: Loss = "squared", **how: Any
+) -> Candidate:
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    usual = {"max_iter": 200, "learning_rate": 0.05, "max_leaf_nodes": 15, "max_features": 0.5}
+    estimator = HistGradientBoostingRegressor(loss=f"{loss}_error", early_stopping=False, **usual | how)
+    return Candidate(name, estimator, reads, scaled=False, most_rows=200_000)
+
+
+def forest(name: str = "forest", reads: Sequence[str] = (), most_rows: int = 30_000, **how: Any) -> Candidate:
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    usual = {"n_estimators": 60, "min_samples_leaf": 3, "max_features": 0.5, "max_leaf_nodes": 512}
+    # Standardised, because these trees are fitted in single precision, which would blur a totaliser.
+    return Candidate(name, ExtraTreesRegressor(**usual | how), reads, most_rows=most_rows)

@@ -1,0 +1,73 @@
+"""What is to be predicted, from what, and how predictions are judged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuyere.block import Floats
+
+Loss = Literal["squared", "absolute"]
+Rows = NDArray[np.intp]
+
+
+class Fold(NamedTuple):
+    train: Rows
+    test: Rows
+
+
+def error_of(errors: Floats, loss: Loss, weights: Floats | None = None) -> float:
+    """RMSE or MAE."""
+    if loss == "absolute":
+        return float(np.average(np.abs(errors), weights=weights))
+    return float(np.sqrt(np.average(errors**2, weights=weights)))
+
+
+@dataclass(frozen=True)
+class Problem:
+    features: Mapping[str, Floats]  # by reference, as `replay` keeps them; NaN where missing
+    target: Floats  # finite
+    folds: Sequence[Fold]  # no row is tested twice
+    weights: Floats | None = None
+    loss: Loss = "squared"
+    seed: int = 0
+
+    @property
+    def tested(self) -> Rows:
+        return np.concatenate([fold.test for fold in self.folds])
+
+    def weights_of(self, rows: Rows) -> Floats:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows] / self.weights[rows].mean()
+
+    def error(self, predicted: Floats, rows: Rows | None = None) -> float:
+        """Of predictions for every row, over those given or else all that the folds test."""
+        rows = self.tested if rows is None else rows
+        return error_of(predicted[rows] - self.target[rows], self.loss, self.weights_of(rows))
+
+    def typical(self) -> Floats:
+        """The simplest naive rule: the mean, or the median, of each fold's training rows."""
+        predicted = np.full(len(self.target), np.nan)
+        for train, test in self.folds:
+            values, weights = self.target[train], self.weights_of(train)
+            if self.loss == "squared":
+                predicted[test] = np.average(values, weights=weights)
+            else:
+                predicted[test] = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+        return predicted
+
+
+def folds_by_group(group: NDArray[Any], count: int = 5) -> list[Fold]:
+    """Whole groups, such as batches, are held back, in runs of neighbours by first appearance."""
+    _, first, which = np.unique(group, return_index=True, return_inverse=True)
+    count = min(count, len(first))
+    fold = (np.argsort(np.argsort(first)) * count // len(first))[which]
+    return [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
+
+
+def folds_in_time(time: Floats, count: int = 4, first: float = 0.4) -> list[Fold]:
+    """Each stretch after the `first` share of the rows is predicted from the rows before it."""
+    order = np.argsort(time, kind="stable")
+    edges = np.unique(np.round(np.linspace(first, 1, count + 1) * len(order)).astype(int))
+    return [Fold(order[: edges[k]], order[edges[k] : edges[k + 1]]) for k in range(len(edges) - 1)]

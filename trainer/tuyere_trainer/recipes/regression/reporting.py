@@ -1,0 +1,117 @@
+"""Sets a model beside its naive rule: on the rows held back in training, and on new ones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tuyere.block import Floats
+from tuyere_trainer.recipes.regression.interval import COVERAGE, held_out_coverage
+from tuyere_trainer.recipes.regression.problem import Loss, Problem, error_of
+from tuyere_trainer.recipes.regression.searching import Search
+from tuyere_trainer.report.parts import Part, Plot, Table, Verdict
+
+MEASURES = {"squared": "RMSE", "absolute": "MAE"}
+LEAST_GAIN = 0.05  # a smaller one comes easily from picking the best of several models
+COVERAGE_SLACK = 0.05
+DOTS = 400
+
+
+def summarise(
+    problem: Problem, found: Search, naive: Mapping[str, Floats], how: str, predicted: Floats | None = None
+) -> dict[str, Any]:
+    """For `model.summary["held_out"]`. `naive` has the held-back predictions of each naive rule, by name.
+
+    `how` says how rows were held back. `predicted` replaces the search's own, if later stages change them.
+    """
+    predicted = found.predicted if predicted is None else predicted
+    rule = min(naive, key=lambda name: problem.error(naive[name]))
+    wins = [problem.error(predicted, test) < problem.error(naive[rule], test) for _, test in problem.folds]
+    dots = problem.tested[:: -(-len(problem.tested) // DOTS)]
+    return {
+        "how": how,
+        "loss": problem.loss,
+        "rows": len(problem.tested),
+        "error": problem.error(predicted),
+        "coverage": held_out_coverage(problem, predicted),
+        "steady": bool(np.mean(wins) > 0.5),
+        "naive": {name: problem.error(values) for name, values in naive.items()},
+        "candidates": {name: problem.error(values) for name, values in found.predictions.items()},
+        "shares": dict(found.shares),
+        "dots": [[float(f"{x:.6g}") for x in values[dots]] for values in (problem.target, predicted)],
+    }
+
+
+def held_out_parts(summary: Mapping[str, Any], unit: str = "") -> list[Part]:
+    """What `summarise` found."""
+    measure, shares = MEASURES[summary["loss"]], summary["shares"]
+    rows = [
+        ["this model", summary["error"], None],
+        *([f"naive rule: {name}", error, None] for name, error in summary["naive"].items()),
+        *([name, error, shares.get(name)] for name, error in summary["candidates"].items()),
+    ]
+    note = f"{summary['how']} The model was chosen on these {summary['rows']:,} rows, which flatters it."
+    return [
+        _verdict("held-back", measure, unit, summary["error"], summary["naive"], summary["steady"]),
+        *_coverage("held-back", summary["coverage"]),
+        Table(
+            "Error on held-back rows", ["model", _titled(measure, unit), "share in this model"], rows, note
+        ),
+        _scatter("Held-back predictions", *summary["dots"], unit),
+    ]
+
+
+def measured_parts(
+    truth: Floats, outputs: Mapping[str, Floats], naive: Mapping[str, Floats], loss: Loss = "squared",
+    unit: str = "", weights: Floats | None = None,
+) -> list[Part]:  # fmt: skip
+    """For rows that training never saw. `outputs` has `value`, `low` and `high`; `truth` may have gaps."""
+    known = np.isfinite(truth)
+    rows = known & np.isfinite([outputs["value"], *naive.values()]).all(axis=0)
+    if not rows.any():
+        return [Verdict("No row has both a prediction and a true value, so no error can be measured.", True)]
+    truth, weights = truth[rows], None if weights is None else weights[rows]
+    models = {"this model": outputs["value"], **{f"naive rule: {name}": v for name, v in naive.items()}}
+    table = [
+        [name, *(error_of(values[rows] - truth, kind, weights) for kind in ("squared", "absolute"))]
+        for name, values in models.items()
+    ]
+    error = error_of(outputs["value"][rows] - truth, loss, weights)
+    rules = {name: error_of(values[rows] - truth, loss, weights) for name, values in naive.items()}
+    held = (outputs["low"][rows] <= truth) & (truth <= outputs["high"][rows])
+    note = f"On {rows.sum():,} of the {known.sum():,} rows that have a true value."
+    return [
+        _verdict("these", MEASURES[loss], unit, error, rules),
+        *_coverage("these", float(np.average(held, weights=weights))),
+        Table("Error", ["model", _titled("RMSE", unit), _titled("MAE", unit)], table, note),  # type: ignore[arg-type]
+        _scatter("Predictions", truth, outputs["value"][rows], unit),
+    ]
+
+
+def _verdict(
+    which: str, measure: str, unit: str, error: float, naive: Mapping[str, float], steady: bool = True
+) -> Verdict:
+    rule = min(naive, key=naive.__getitem__)
+    figures = f"{measure} {f'{error:.3g} {unit}'.strip()} against {naive[rule]:.3g} on {which} rows"
+    if error < (1 - LEAST_GAIN) * naive[rule]:
+        if steady:
+            return Verdict(f"The model beats the naive rule ({rule}): {figures}.")
+        figures += ", but it lost on half of the folds or more"
+    return Verdict(f"The model is no better than the naive rule ({rule}): {figures}.", warning=True)
+
+
+def _coverage(which: str, coverage: float | None) -> list[Verdict]:
+    if coverage is None:
+        return []
+    text = f"The {COVERAGE:.0%} interval held the true value in {coverage:.1%} of {which} rows"
+    narrow = coverage < COVERAGE - COVERAGE_SLACK
+    return [Verdict(f"{text}, so it is too narrow for them." if narrow else f"{text}.", narrow)]
+
+
+def _titled(title: str, unit: str) -> str:
+    return f"{title} ({unit})" if unit else title
+
+
+def _scatter(title: str, truth: Any, predicted: Any, unit: str) -> Plot:
+    series = {"rows": (truth, predicted)}
+    return Plot(title, _titled("true", unit), _titled("predicted", unit), series, "dots", diagonal=True)
