@@ -1,0 +1,72 @@
+"""Tells formats apart by a message's topic and shape."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from tuyere.delivery import Record
+from tuyere.errors import PayloadError
+from tuyere.formats import influx
+from tuyere.formats.format import Context, Format
+from tuyere.formats.objects import Objects
+from tuyere.formats.settings import FORMATS, FormatSettings
+from tuyere.formats.text import READING, Csv, Lines, Pairs, Value
+from tuyere.formats.topics import Topic
+from tuyere.model import Input
+from tuyere.registry import look_up
+
+SPARKPLUG = "spBv1.0/"
+
+
+class Auto(Lines):
+    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
+        super().__init__(settings, inputs, context)
+        self._objects = Objects(settings, inputs, context)
+        self._influx = influx.Influx(settings, inputs, context)
+        self._value = Value(settings, inputs, context)
+        self.csv = Csv(settings, inputs, context)
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        return Pairs(self.settings, self.inputs, self.context)
+
+    @cached_property
+    def _sparkplug(self) -> Format:
+        made: Format = look_up(FORMATS, "sparkplug")(self.settings, self.inputs, self.context)
+        return made
+
+    def takes_flat_json(self, topic: Topic) -> bool:
+        return self._objects.takes_flat_json(topic) and not topic.name.startswith(SPARKPLUG)
+
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+        if topic.name.startswith(SPARKPLUG):
+            self.name = "sparkplug"
+            return self._sparkplug.read(topic, payload, now)
+        if payload.lstrip(b" \t\r\n\xef\xbb\xbf").startswith((b"{", b"[")):
+            records = self._objects.read(topic, payload, now)
+            self.name = self._objects.name
+            return records
+        return super().read(topic, payload, now)
+
+    def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
+        if line.startswith("#"):
+            if topic.name:
+                return None
+            raise PayloadError("unreadable")
+        if "=" in line and (match := influx.LINE.fullmatch(line)):
+            self.name = "influx"
+            return self._influx.read_matched(match, now)
+        if (":" in line or "=" in line) and self._pairs.matches(line):
+            self.name = "pairs"
+            return self._pairs.read_matched(line, now)
+        in_table = self.settings.columns or topic.name in self.csv.headers
+        if (
+            in_table
+            or "," in line
+            or ";" in line
+            or "\t" in line
+            or not (topic.name or READING.fullmatch(line))
+        ):
+            self.name = "csv"
+            return self.csv.read_line(topic, line, now)
+        self.name = "value"
+        return self._value.read_line(topic, line, now)

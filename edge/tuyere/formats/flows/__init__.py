@@ -1,0 +1,1 @@
+"""Network flow logs: Zeek, Suricata and nfdump, as one set of features."""

@@ -1,0 +1,69 @@
+"""Whole columns of a flow log, as arrays."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, tzinfo
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from tuyere.block import ABSENT, BAD, Floats, number_of
+from tuyere.times import unix_scale
+
+Columns = Mapping[str, Sequence[Any]]
+Value = TypeVar("Value")
+
+UNSET = frozenset({None, "", "-", "(empty)"})
+MAX_REMEMBERED = 8192
+
+
+class Memo(dict[Any, Value], Generic[Value]):
+    """A function's answers. Logs repeat themselves, so it seldom runs."""
+
+    def __init__(self, function: Callable[[Any], Value]) -> None:
+        self._function = function
+
+    def __missing__(self, key: Any) -> Value:
+        if len(self) >= MAX_REMEMBERED:
+            self.clear()
+        value = self[key] = self._function(key)
+        return value
+
+    def over(self, column: Sequence[Any]) -> Floats:
+        return np.fromiter(map(self.__getitem__, column), float, len(column))
+
+
+def reading(convert: Callable[[Any], float]) -> Memo[float]:
+    return Memo(lambda value: ABSENT if value in UNSET else convert(value))
+
+
+_NUMBERS = reading(number_of)
+
+
+def numbers(column: Sequence[Any]) -> Floats:
+    try:
+        found = np.fromiter(map(float, column), float, len(column))
+    except (TypeError, ValueError, OverflowError):
+        return _NUMBERS.over(column)
+    found[~np.isfinite(found)] = BAD
+    return found
+
+
+def times(column: Sequence[Any], zone: tzinfo | None) -> Floats:
+    """Unix seconds, or NaN. Text without an offset is read in `zone`; None is the machine's own."""
+
+    def seconds(text: Any) -> float:
+        try:
+            moment = datetime.fromisoformat(text)
+            return (moment.replace(tzinfo=zone) if zone and not moment.tzinfo else moment).timestamp()
+        except (TypeError, ValueError, OverflowError, OSError):
+            return number_of(text)
+
+    try:
+        found = np.fromiter(map(float, column), float, len(column))
+    except (TypeError, ValueError, OverflowError):
+        found = np.fromiter(map(seconds, column), float, len(column))
+    found[~((found >= 0) & (found < 1e19))] = math.nan
+    for row in np.flatnonzero(found >= 1e11):
+        found[row] /= unix_scale(found[row])
+    return found

@@ -1,0 +1,211 @@
+"""Cuts the lines of a flow log into columns, many lines at once."""
+
+import csv
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby, repeat
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tuyere.formats.flows.columns import Columns
+from tuyere.formats.flows.shapes import SURICATA, ZEEK, Shape, shape_of
+
+Number = float | None
+Text = str | None
+ZEEK_FIELDS = (
+    "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state "
+    "local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes tunnel_parents"
+)
+NFDUMP_FIELDS = "ts te td sa da sp dp pr flg fwd stos ipkt ibyt opkt obyt"
+# For lines that come without their header, as over MQTT: the usual one, by separator and number of fields.
+USUAL_HEADERS = {
+    ("\t", 21): ZEEK_FIELDS,
+    ("\t", 22): ZEEK_FIELDS,
+    (",", 48): NFDUMP_FIELDS,
+    (",", 13): "te td sa da sp dp pr flg fwd stos pkt byt label",
+}
+NFDUMP_REMARKS = ("Summary", "flows,bytes,", "No matching flows")
+NFDUMP_TOTALS = 6  # numbers in the last line
+
+
+class Counts(msgspec.Struct, gc=False, frozen=True):
+    pkts_toserver: Number = None
+    pkts_toclient: Number = None
+    bytes_toserver: Number = None
+    bytes_toclient: Number = None
+    start: Text = None
+    end: Text = None
+    age: Number = None
+    state: Text = None
+
+
+class Flags(msgspec.Struct, gc=False, frozen=True):
+    fin: bool = False
+    rst: bool = False
+
+
+class Event(msgspec.Struct, gc=False, rename=lambda name: name.replace("id_", "id.")):
+    """A line of Suricata's eve.json, which has an `event_type`, or of Zeek's conn.log."""
+
+    proto: Text = None
+
+    event_type: Text = None
+    timestamp: float | Text = None
+    src_ip: Text = None
+    src_port: Number = None
+    dest_ip: Text = None
+    dest_port: Number = None
+    flow: Counts = Counts()
+    tcp: Flags = Flags()
+
+    ts: float | Text = None
+    id_orig_h: Text = None
+    id_orig_p: Number = None
+    id_resp_h: Text = None
+    id_resp_p: Number = None
+    duration: Number = None
+    conn_state: Text = None
+    orig_pkts: Number = None
+    orig_ip_bytes: Number = None
+    resp_pkts: Number = None
+    resp_ip_bytes: Number = None
+
+
+class Lazy(Mapping[str, Sequence[Any]]):
+    """Most of a log's columns are never asked for."""
+
+    def __init__(self, keys: Mapping[str, Any], column: Callable[[Any], Sequence[Any]]) -> None:
+        self._keys, self._column = keys, column
+
+    def __getitem__(self, name: str) -> Sequence[Any]:
+        return self._column(self._keys[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+class Run(NamedTuple):
+    """Records of one shape that follow each other."""
+
+    shape: Shape
+    columns: Columns
+    rows: int
+
+
+class Header(NamedTuple):
+    shape: Shape
+    separator: str
+    width: int
+    positions: dict[str, int]
+
+    @classmethod
+    def parse(cls, line: str) -> "Header | None":
+        line = line.removeprefix("#fields\t")
+        separator = "\t" if "\t" in line else ","
+        names = [name.strip(' "') for name in line.split(separator)]
+        shape = shape_of(names)
+        return shape and cls(shape, separator, len(names), {name: j for j, name in enumerate(names)})
+
+    @classmethod
+    def usual(cls, line: str) -> "Header | None":
+        for (separator, width), names in USUAL_HEADERS.items():
+            if line.count(separator) == width - 1 and (found := cls.parse(separator.join(names.split()))):
+                return found._replace(width=width)
+        return None
+
+
+class FlowLines:
+    """`extra` names further fields to keep from JSON, such as a label."""
+
+    def __init__(self, drops: Counter[str], extra: Sequence[str] = ()) -> None:
+        self.header: Header | None = None
+        self._drops = drops
+        paths = {field.encode_name: field.name for field in msgspec.structs.fields(Event)}
+        added = {f"extra{j}": name for j, name in enumerate(extra) if name not in paths}
+        fields = [(name, str | int | float | bool | None, None) for name in added]
+        self._json = msgspec.json.Decoder(
+            msgspec.defstruct("Event", fields, bases=(Event,), rename=added, gc=False), strict=False
+        )
+        paths |= {name: field for field, name in added.items()}
+        for group, form in (("flow", Counts), ("tcp", Flags)):
+            paths |= {f"{group}.{name}": f"{group}.{name}" for name in form.__struct_fields__}
+        self._getters = {name: attrgetter(path) for name, path in paths.items()}
+
+    def cut(self, payloads: Sequence[bytes]) -> Iterator[Run]:
+        """Each payload is one or more whole lines. Those that are no flow records are counted."""
+        data = b"\n".join(payloads).strip()
+        if data.startswith(b"{"):
+            with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
+                return self._of_events(self._json.decode_lines(data))
+        return self._of_lines(data.decode(errors="replace").replace("\r", "").split("\n"))
+
+    def _of_events(self, events: list[Any]) -> Iterator[Run]:
+        flows = [e for e in events if e.event_type == "flow" or e.conn_state]
+        if len(flows) < len(events) and (strangers := sum(not (e.event_type or e.conn_state) for e in events)):
+            self._drops["not-a-flow"] += strangers  # Suricata's other events are expected
+        for event_type, group in groupby(flows, attrgetter("event_type")):
+            yield self._event_run(SURICATA if event_type == "flow" else ZEEK, list(group))
+
+    def _event_run(self, shape: Shape, events: list[Any]) -> Run:
+        return Run(shape, Lazy(self._getters, lambda get: list(map(get, events))), len(events))
+
+    def _of_lines(self, lines: list[str]) -> Iterator[Run]:
+        # A record of either text shape begins with its time.
+        for first, group in groupby(lines, lambda line: "0" if "0" <= line[:1] <= "9" else line[:1]):
+            if first == "0":
+                yield from self._of_records(list(group))
+            elif first == "{":
+                yield from self._of_events(list(filter(None, map(self._event, group))))
+            elif first:
+                yield from self._of_others(list(group))
+
+    def _event(self, line: str) -> Any:
+        try:
+            return self._json.decode(line)
+        except (msgspec.MsgspecError, RecursionError):
+            self._drops["malformed"] += 1
+            return None
+
+    def _of_others(self, lines: list[str]) -> Iterator[Run]:
+        """Headers, remarks, and records whose first field is not their time."""
+        records: list[str] = []
+        for line in lines:
+            if (header := Header.parse(line)) or line.startswith("#fields"):
+                yield from self._of_records(records)
+                self.header, records = header, []
+            elif not line.startswith(("#", *NFDUMP_REMARKS)):
+                records.append(line)
+        yield from self._of_records(records)
+
+    def _of_records(self, lines: list[str]) -> Iterator[Run]:
+        header = self.header = self.header or next(filter(None, map(Header.usual, lines)), None)
+        if not header:
+            self._drops.update("not-a-flow" for _ in lines)
+            return
+        separator, width = header.separator, header.width
+        joined = separator.join(lines)
+        plain = separator == "\t" or '"' not in joined
+        if plain and set(map(str.count, lines, repeat(separator))) == {width - 1}:
+            cells = joined.split(separator)
+        else:
+            rows = [line.split(separator) if plain else _unquoted(line) for line in lines]
+            self._drops.update("malformed" for row in rows if len(row) not in (width, NFDUMP_TOTALS))
+            cells = [cell for row in rows if len(row) == width for cell in row]
+        if cells:
+            yield Run(header.shape, Lazy(header.positions, lambda j: cells[j::width]), len(cells) // width)
+
+
+def _unquoted(line: str) -> list[str]:
+    try:
+        return next(csv.reader([line]))
+    except csv.Error:
+        return []

@@ -1,0 +1,87 @@
+"""What every format is, and what it is told of its source."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+from tuyere.block import Block, Devices
+from tuyere.delivery import Delivery, Record
+from tuyere.formats.clock import read_time
+from tuyere.formats.settings import FormatSettings
+from tuyere.formats.topics import Topic
+from tuyere.model import Input
+
+MAX_PAYLOAD = 2**20  # bytes
+MAX_FIELDS = 10_000  # of a record
+MAX_RECORDS = 10_000  # of a message
+
+TIME_FIELDS = ("time", "timestamp", "ts", "datetime", "Time", "Timestamp", "DateTime", "last_seen")
+DEVICE_FIELDS = ("device", "device_id", "deviceId", "Device")
+LOOSE_DEVICE_FIELDS = ("node", "node_id", "mote", "mote_id", "sensor_id", "id", "ID")
+
+
+@dataclass
+class Context:
+    source: str
+    filters: Sequence[str] = ()  # of MQTT topics; empty for lines
+    devices: Devices = field(default_factory=Devices)
+    drops: Counter[str] = field(default_factory=Counter)
+    zone: tzinfo | None = None  # of times without an offset; None is the machine's
+    publish: Callable[[str, bytes], None] | None = None
+
+
+class Change(Record):
+    """A record from a sender of changes only. Its readings stand until it says otherwise."""
+
+    __slots__ = ()
+    lasts = math.inf  # seconds of silence after which the sender no longer counts as alive
+
+
+class Format(ABC):
+    """Made anew whenever its source connects. Without `inputs`, every field is wanted."""
+
+    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
+        self.settings, self.inputs, self.context = settings, inputs, context
+        self.name = settings.format  # of what was read last
+        self.wanted = {signal.name for signal in inputs}
+        if settings.gather or settings.layout:  # these put names in front of a payload's own
+            self.wanted |= {name[i + 1 :] for name in self.wanted for i, c in enumerate(name) if c == "/"}
+        by_topic = any("+" in pattern or "#" in pattern for pattern in context.filters)
+        usual = () if by_topic else DEVICE_FIELDS + (() if context.filters else LOOSE_DEVICE_FIELDS)
+        self.device_fields = self._fields(settings.device_field, usual)
+        self.time_fields = self._fields(settings.time_field, TIME_FIELDS)
+        self._special = frozenset(self.device_fields + self.time_fields)
+
+    @abstractmethod
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+        """One message's records; none for a header. Raises PayloadError, and nothing else."""
+
+    def read_all(self, delivery: Delivery, now: float) -> Block | None:
+        """Override to decode a whole delivery at once, counting drops. A time of NaN means arrival."""
+        return None
+
+    def takes_flat_json(self, topic: Topic) -> bool:
+        """True if, on this topic, a flat JSON object gives just `self.record` of its members."""
+        return False
+
+    def record(self, fields: dict[str, object], now: float) -> Record:
+        """Takes the device and the time out of `fields`."""
+        device = time = None
+        if not self._special.isdisjoint(fields):
+            for name in self.time_fields:
+                if name in fields and (stamp := fields.pop(name)) is not None:
+                    time = read_time(stamp, self.context.zone, now)
+                    break
+            for name in self.device_fields:
+                if name in fields and (label := fields.pop(name)) is not None:
+                    device = str(label)
+                    break
+        return Record(device, time, fields)
+
+    def _fields(self, chosen: str | None, usual: tuple[str, ...]) -> tuple[str, ...]:
+        if chosen is None:
+            return tuple(name for name in usual if name not in self.wanted)
+        return (chosen,) if chosen else ()

@@ -1,0 +1,169 @@
+"""JSON: objects, flat or nested, and the lists of readings that SenML and Kepware send."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from tuyere.block import BAD, MAX_NAME_LENGTH, number_of
+from tuyere.delivery import Record
+from tuyere.errors import PayloadError
+from tuyere.formats import lists
+from tuyere.formats.clock import read_time
+from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Change, Context, Format
+from tuyere.formats.presets import PRESETS, Preset
+from tuyere.formats.settings import FormatSettings
+from tuyere.formats.topics import Topic
+from tuyere.model import Input
+
+MAX_DEPTH = 16  # what lies deeper is not read
+VENDOR_OF = {preset.mark: name for name, preset in PRESETS.items() if preset.mark}
+MARKS = frozenset([*VENDOR_OF, "values"])
+NESTED = frozenset([dict, list])
+# Firmware prints a failed reading as C does. Strings are matched only to be passed over.
+C_NUMBERS = re.compile(r'("(?:[^"\\]|\\.)*+"?)|-?\b(?:nan|inf|ovf)\b', re.DOTALL)
+SPACE = re.compile(r"\s*")
+
+decode = msgspec.json.Decoder().decode
+
+
+class Notification(Change):
+    """Shelly reports its energy every minute, so five without a word mean that it has gone."""
+
+    __slots__ = ()
+    lasts = 300.0
+
+
+class Objects(Format):
+    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
+        super().__init__(settings, inputs, context)
+        self._chosen = None if settings.format == "auto" else settings.format
+        self._link = settings.link or any(name.startswith("link/") for name in self.wanted)
+        self._last = b""
+
+    def takes_flat_json(self, topic: Topic) -> bool:
+        return (self._chosen or topic.preset or "json") == "json"
+
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+        try:
+            records = self._read(topic, decode(payload), now)
+        except RecursionError:
+            raise PayloadError("too-deep") from None
+        except (msgspec.DecodeError, ValueError):
+            records = [record for it in _parse_loosely(payload) for record in self._read(topic, it, now)]
+            if all(number_of(value) == BAD for record in records for value in record.fields.values()):
+                raise PayloadError("malformed") from None
+        if not records:
+            raise PayloadError("empty")
+        if self.name in PRESETS and PRESETS[self.name].repeats and records[0].time is not None:
+            if payload == self._last:
+                raise PayloadError("repeat")
+            self._last = payload
+        return records
+
+    def _read(self, topic: Topic, document: Any, now: float) -> list[Record]:
+        self.name = name = self._chosen or topic.preset or _recognise(document)
+        if name == "senml":
+            return lists.read_senml(document, now)
+        if name == "kepware":
+            return lists.read_kepware(document, now)
+        if type(document) is dict:
+            return [self._one(document, name, now)]
+        if type(document) is not list or any(type(item) is not dict for item in document):
+            raise PayloadError("not-an-object")
+        if len(document) > MAX_RECORDS:
+            raise PayloadError("too-many-records")
+        return [self._one(item, name, now) for item in document]
+
+    def _one(self, document: dict[str, Any], name: str, now: float) -> Record:
+        if name == "json":
+            return self.record(flatten(document), now)
+        preset = PRESETS[name]
+        readings = dig(document, preset.readings) if preset.readings else document
+        link = _link_health(document, preset) if self._link else {}
+        if type(readings) is not dict and not link:
+            raise PayloadError(preset.absent)
+        device = "/".join([str(it) for path in preset.device if (it := dig(document, path)) is not None])
+        time = None
+        for path in preset.time if self.settings.time_field is None else self.time_fields:
+            if (stamp := dig(document, path)) is not None:
+                time = read_time(stamp, self.context.zone, now)
+                break
+        fields = flatten(readings) if type(readings) is dict else {}
+        if preset.skip and not self.wanted:  # a model takes only its own inputs anyway
+            fields = {key: value for key, value in fields.items() if not re.fullmatch(preset.skip, key)}
+        return (Notification if preset.changes else Record)(device or None, time, fields | link)
+
+
+def flatten(document: dict[str, Any]) -> dict[str, object]:
+    """`{"a": {"b": [1]}}` becomes `{"a/b/0": 1}`."""
+    fields = document
+    if not NESTED.isdisjoint(map(type, document.values())):
+        fields = {}
+        _flatten_into(fields, "", document.items(), MAX_DEPTH)
+    if len(fields) > MAX_FIELDS:
+        raise PayloadError("too-many-fields")
+    return fields
+
+
+def _flatten_into(fields: dict[str, object], prefix: str, members: Any, depth: int) -> None:
+    for key, value in members:
+        if type(value) not in NESTED:
+            fields[f"{prefix}{key}"] = value
+        elif depth and len(fields) <= MAX_FIELDS and len(name := f"{prefix}{key}/") < MAX_NAME_LENGTH:
+            _flatten_into(fields, name, value.items() if type(value) is dict else enumerate(value), depth - 1)
+
+
+def dig(document: Any, path: str) -> Any:
+    for key in path.split("/"):
+        if type(document) is not dict:
+            return None
+        document = document.get(key)
+    return document
+
+
+def _recognise(document: Any) -> str:
+    if type(document) is list:
+        return "senml" if lists.is_senml(document) else "json"
+    if type(document) is dict and not MARKS.isdisjoint(document):
+        for mark, vendor in VENDOR_OF.items():
+            if type(document.get(mark)) is dict:
+                return vendor
+        if lists.is_kepware(document):
+            return "kepware"
+    return "json"
+
+
+def _link_health(document: dict[str, Any], preset: Preset) -> dict[str, object]:
+    """As the gateway that heard it best."""
+    receptions = dig(document, preset.link[0]) if preset.link else None
+    if not preset.link or type(receptions) is not list:
+        return {}
+    heard = [it for it in receptions if type(dig(it, "rssi")) in (int, float)]
+    if not heard:
+        return {}
+    best = max(heard, key=lambda reception: reception["rssi"])
+    frame = dig(document, preset.link[1]) or 0  # these servers leave out what is zero
+    return {"link/rssi": best["rssi"], "link/snr": best.get("snr", 0), "link/frame": frame}
+
+
+def _parse_loosely(payload: bytes) -> list[Any]:
+    """What senders take for JSON: with NaN in it, several documents in a row, or a C string's last NUL."""
+    text = payload.decode("utf-8-sig", "replace").strip(" \t\r\n\0")
+    text = C_NUMBERS.sub(lambda match: match[1] or "null", text)
+    documents: list[Any] = []
+    parser, at = json.JSONDecoder(strict=False), 0
+    try:
+        while at < len(text) and len(documents) <= MAX_RECORDS:
+            document, at = parser.raw_decode(text, at)
+            documents.append(document)
+            at += len(SPACE.match(text, at)[0])  # type: ignore[index]
+    except RecursionError:
+        raise PayloadError("too-deep") from None
+    except ValueError:
+        raise PayloadError("malformed") from None
+    if len(documents) > MAX_RECORDS:
+        raise PayloadError("too-many-records")
+    return documents

@@ -1,0 +1,165 @@
+"""Plain text: bare values, `name:value` pairs and CSV."""
+
+import csv
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from tuyere.block import BAD, MAX_NAME_LENGTH, number_of
+from tuyere.delivery import Record
+from tuyere.errors import PayloadError
+from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Context, Format
+from tuyere.formats.settings import FormatSettings
+from tuyere.formats.topics import Topic
+from tuyere.model import Input
+
+MAX_HEADERS = 2000  # topics whose header is remembered
+MAX_HEADER_TEXT = 2**20  # and the length of those headers together
+NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
+NO_READING = r"-?(?i:nan|inf|ovf|none|null|unknown|unavailable)"
+READING = re.compile(rf"{NUMBER}|{NO_READING}|(?i:on|off|true|false)")
+NAME = r"[^\W\d][\w./()\[\]%°-]*+"
+PLAIN_NAME = re.compile(NAME)
+COLUMN_NAME = re.compile(r"[^\W\d][^:=]*|\d+[^\W\d][^:=]*|")
+
+
+class Lines(Format):
+    """A format in which each line of a message stands alone."""
+
+    @abstractmethod
+    def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
+        """None for a header or a comment."""
+
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+        text = payload.decode(errors="replace").strip(" \r\n\0\ufeff")
+        if "\n" not in text:
+            record = self.read_line(topic, text, now)
+            return [record] if record else []
+        if text.count("\n") > MAX_RECORDS:
+            raise PayloadError("too-many-records")
+        records, reason = [], None
+        for line in text.split("\n"):
+            try:
+                if (line := line.strip(" \r")) and (record := self.read_line(topic, line, now)):
+                    records.append(record)
+            except PayloadError as error:
+                reason = reason or error.reason
+        if reason and not records:
+            raise PayloadError(reason)
+        if reason:
+            self.context.drops["some-lines-unread"] += 1
+        return records
+
+
+class Value(Lines):
+    """The topic names the signal."""
+
+    def read_line(self, topic: Topic, line: str, now: float) -> Record:
+        if not READING.fullmatch(line) and not (topic.name and self._is_state(line)):
+            raise PayloadError("unreadable")
+        if not topic.name and len(self.settings.columns) == 1:
+            return Record(None, None, {self.settings.columns[0]: line})
+        device, signal = topic.value_of
+        return Record(device, None, {signal: line})
+
+    def _is_state(self, line: str) -> bool:
+        return len(line) <= MAX_NAME_LENGTH and line.isprintable() and "\ufffd" not in line
+
+
+class Pairs(Lines):
+    """`temp:22.8,hum:40` or `Temp = 22.8 C`. A line counts whole or not at all, which keeps out boot noise."""
+
+    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
+        super().__init__(settings, inputs, context)
+        unusual = sorted((name for name in self.wanted if not PLAIN_NAME.fullmatch(name)), reverse=True)
+        name = "|".join([*map(re.escape, unusual), NAME])
+        end = r"(?:[,;\s]++|$)"
+        unit = r" ?(?!x[\da-fA-F])[^\s\d,;:=.+-][^\s,;:=]{0,7}+(?! *[:=])"
+        pair = rf"(?:{name}) *+[:=] *+(?:{NUMBER}(?:{unit})?{end}|(?!0x)[^\s,;]*+{end})"
+        self.matches = re.compile(rf">?(?:{pair})++").fullmatch
+        self._pairs = re.compile(rf"({name}) *+[:=] *+({NUMBER}(?=(?:{unit})?{end})|[^\s,;]*+)").findall
+
+    def read_line(self, topic: Topic, line: str, now: float) -> Record:
+        if not self.matches(line):
+            raise PayloadError("unreadable")
+        return self.read_matched(line, now)
+
+    def read_matched(self, line: str, now: float) -> Record:
+        fields = dict(self._pairs(line))
+        if len(fields) > MAX_FIELDS:
+            raise PayloadError("too-many-fields")
+        if self.wanted.isdisjoint(fields) and not any(map(READING.fullmatch, fields.values())):
+            raise PayloadError("unreadable")
+        return self.record(fields, now)
+
+
+class Csv(Lines):
+    """Columns are named by the last header on the topic, else by the settings, else `value1`, `value2`..."""
+
+    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
+        super().__init__(settings, inputs, context)
+        self.headers: dict[str, Sequence[str]] = {}
+        self._room = MAX_HEADER_TEXT
+        self._numbered = not self.wanted or "value1" in self.wanted
+
+    def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
+        cells = split_cells(line)
+        names = self.headers.get(topic.name, self.settings.columns)
+        if not any(map(READING.fullmatch, cells)):
+            if self._is_header(cells, names):
+                self._keep_header(topic.name, cells)
+                return None
+            if all(cells) or len(cells) != len(names):  # else a row in which every reading failed
+                raise PayloadError("unreadable")
+        if not names:
+            if not all(not cell or READING.fullmatch(cell) for cell in cells):
+                raise PayloadError("unreadable" if number_of(cells[-1]) == BAD else "no-header")
+            if not self._numbered:
+                raise PayloadError("no-header")
+            names = [f"value{i + 1}" for i in range(len(cells))]
+        if len(cells) != len(names):  # the last number of a short line may be cut
+            if cells[-1] or len(cells) != len(names) + 1:
+                raise PayloadError("wrong-column-count")
+            cells.pop()
+        return self.record(dict(zip(names, cells, strict=True)), now)
+
+    def _is_header(self, cells: list[str], names: Sequence[str]) -> bool:
+        """Chatter such as `Low battery, sleeping` must not rename the columns."""
+        if not all(map(COLUMN_NAME.fullmatch, cells)) or "\ufffd" in "".join(cells):
+            return False
+        if not self.wanted.isdisjoint(cells) or not set(names).isdisjoint(filter(None, cells)):
+            return True
+        plain = all(map(PLAIN_NAME.fullmatch, cells))
+        return len(cells) > 1 and (plain or not (names or self.wanted))
+
+    def _keep_header(self, topic: str, names: list[str]) -> None:
+        if not names[-1]:
+            names.pop()
+        self._room += sum(map(len, self.headers.pop(topic, ())))
+        if len(set(names)) < len(names):
+            raise PayloadError("repeated-column")
+        if len(self.headers) >= MAX_HEADERS or sum(map(len, names)) > self._room:
+            raise PayloadError("too-many-headers")
+        if topic and self.wanted and self.wanted.isdisjoint(names) and not self.settings.columns:
+            raise PayloadError("no-inputs")
+        self._room -= sum(map(len, names))
+        self.headers[topic] = names
+
+
+def split_cells(line: str) -> list[str]:
+    delimiter = "\t" if "\t" in line else ";" if ";" in line else "," if "," in line else " "
+    if line.count(delimiter) > MAX_FIELDS:
+        raise PayloadError("too-many-fields")
+    if '"' in line:
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            raise PayloadError("unreadable") from None
+    elif delimiter == " ":
+        cells = line.split()
+        return cells if cells and all(map(READING.fullmatch, cells)) else [line]
+    else:
+        cells = line.split(delimiter)
+    if delimiter != "," and "," in line:
+        cells = [re.sub(r"^ *([-+]?\d++),(\d++) *$", r"\1.\2", cell) for cell in cells]
+    return list(map(str.strip, cells)) if " " in line else cells

@@ -1,0 +1,95 @@
+"""What a topic says: which device speaks, of which signal, and in whose dialect."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tuyere.errors import PayloadError, TuyereError
+from tuyere.formats.presets import PRESETS
+from tuyere.formats.settings import FormatSettings
+
+MAX_TOPICS = 20_000  # that are remembered; others are worked out for each message
+MAX_TOPIC_LENGTH = 1024
+ESPHOME = re.compile(r"(.+)/(?:sensor|binary_sensor|switch|number|select|text_sensor)/([^/]+)/state")
+
+
+class Topic(NamedTuple):
+    name: str  # empty for a line
+    device: str | None = None  # None: the topic does not tell devices apart
+    signal: str | None = None  # as the layout says
+    value_of: tuple[str | None, str] = (None, "value")  # the device and the signal of a bare value
+    preset: str | None = None  # the vendor whose topic it is
+    chatter: bool = False  # that vendor sends no readings here
+
+
+class Topics:
+    def __init__(self, settings: FormatSettings, filters: Sequence[str]) -> None:
+        self._settings = settings
+        self._filters = [pattern.split("/") for pattern in map(unshared, filters)]
+        self._layout = _compile_layout(settings.layout) if settings.layout else None
+        self._presets = {name: it for name, it in PRESETS.items() if settings.format in ("auto", name)}
+        self.known: dict[bytes, Topic] = {b"": Topic("")}
+
+    def parse(self, raw: bytes) -> Topic:
+        if len(raw) > MAX_TOPIC_LENGTH:
+            raise PayloadError("topic-too-long")
+        name = raw.decode(errors="replace")
+        if self._layout:
+            return self._laid_out(name, self._layout)
+        levels = name.split("/")
+        wild = self._wild_levels(levels)
+        device = "/".join(levels[i] for i in wild) or None
+        if esphome := ESPHOME.fullmatch(name):
+            value_of = esphome[1], esphome[2]
+        else:
+            above = "/".join(levels[i] for i in wild if i < len(levels) - 1)
+            value_of = above or self._settings.device or "/".join(levels[:-1]), levels[-1]
+        topic = Topic(name, device, None, (value_of[0] or self._settings.device or name, value_of[1]))
+        for vendor, preset in self._presets.items():
+            if preset.chatter and re.fullmatch(preset.chatter, name):
+                return topic._replace(preset=vendor, chatter=True)
+            if preset.topic and (match := re.fullmatch(preset.topic, name)):
+                return topic._replace(preset=vendor, device=match[1])
+        return topic
+
+    def remember(self, raw: bytes, topic: Topic) -> None:
+        """Call only for a topic that gave readings, so that a flood of others takes no room."""
+        if len(self.known) < MAX_TOPICS:
+            self.known[raw] = topic
+
+    def _wild_levels(self, levels: list[str]) -> list[int]:
+        for pattern in self._filters:
+            if pattern[-1] == "#":
+                pattern = pattern[:-1] + ["+"] * (len(levels) - len(pattern) + 1)
+            if len(pattern) == len(levels) and all(
+                part in ("+", level) for part, level in zip(pattern, levels, strict=True)
+            ):
+                return [i for i, part in enumerate(pattern) if part == "+"]
+        return []
+
+    def _laid_out(self, name: str, layout: re.Pattern[str]) -> Topic:
+        if not (match := layout.fullmatch(name)):
+            raise PayloadError("not-in-layout")
+        device, signal = (
+            "/".join(text for group, text in match.groupdict().items() if group.startswith(role)) or None
+            for role in ("device", "signal")
+        )
+        return Topic(name, device, signal, (device, "value" if signal else name.rpartition("/")[2]))
+
+
+def unshared(pattern: str) -> str:
+    return re.sub(r"^\$share/[^/]+/", "", pattern)
+
+
+def _compile_layout(layout: str) -> re.Pattern[str]:
+    *levels, last = layout.split("/")
+    if not re.fullmatch(r"((\{device\}|\{signal\}|\+|[^{}+#/]*)/)+", layout + "/") or "{" not in layout:
+        raise TuyereError(f'layout "{layout}" must be a topic with levels {{device}}, {{signal}} or +')
+
+    def part(i: int, level: str, text: str) -> str:
+        if level.startswith("{"):
+            return f"(?P<{level[1:-1]}{i}>{text})"
+        return "[^/]*" if level == "+" else re.escape(level)
+
+    parts = [part(i, level, "[^/]+") for i, level in enumerate(levels)]
+    return re.compile("/".join([*parts, part(len(levels), last, ".+")]))
