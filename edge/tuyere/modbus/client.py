@@ -1,0 +1,134 @@
+"""Asks one question at a time, and takes only the reply that belongs to it.
+
+pymodbus frames and checks the bytes. Its own client takes any reply of the right unit and function for the
+answer, and it can write, so the exchange is ours.
+"""
+
+import socket
+import struct
+import time
+from contextlib import suppress
+from typing import NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pymodbus.framer import FramerRTU, FramerSocket
+
+from tuyere.modbus.values import BIT_TABLES, FUNCTIONS, Table
+from tuyere.modbus.wires import SerialWire, SocketWire, Wire
+
+REFUSALS = {1: "illegal function", 2: "illegal address", 3: "illegal value", 4: "device failure", 6: "busy"}
+UNIT_UNREACHED = (10, 11)  # the exceptions by which a gateway says that the unit behind it is silent
+ERROR_BIT = 0x80
+MAX_NOISE = 1024  # bytes kept in the hope that a frame is among them
+CONNECT_TIMEOUT = 2.0
+
+
+class Question(NamedTuple):
+    unit: int
+    table: Table
+    address: int
+    length: int  # in registers or bits
+
+    @property
+    def reply_bytes(self) -> int:
+        return (self.length + 7) // 8 if self.table in BIT_TABLES else 2 * self.length
+
+    def __str__(self) -> str:
+        last = f" to {self.address + self.length - 1}" if self.length > 1 else ""
+        return f"unit {self.unit}, {self.table} {self.address}{last}"
+
+
+class NoReplyError(Exception):
+    def __str__(self) -> str:
+        return "no reply"
+
+
+class RefusedError(Exception):
+    def __init__(self, code: int) -> None:
+        super().__init__(f"exception {code}" + (f" ({REFUSALS[code]})" if code in REFUSALS else ""))
+        self.code = code
+
+
+class Route(NamedTuple):
+    """The way to a device: `tcp://HOST:PORT`, `rtu+tcp://HOST:PORT` or a serial port."""
+
+    where: str
+    baud: int = 9600
+    parity: str = "none"
+    stop_bits: int = 1
+
+    @property
+    def rtu(self) -> bool:
+        return not self.where.startswith("tcp://")
+
+
+def address_of(url: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        plain = url.startswith(("tcp://", "rtu+tcp://")) and "@" not in url and parts.path in ("", "/")
+        if plain and parts.hostname and parts.hostname.encode("idna") and parts.port != 0:
+            return parts.hostname, parts.port or 502
+    raise ValueError("write the URL as tcp://HOST:PORT, or rtu+tcp://HOST:PORT for a serial device server")
+
+
+class Client:
+    """Raises OSError when the wire cannot be opened, or is lost."""
+
+    def __init__(self, route: Route) -> None:
+        self._wire: Wire
+        if "://" in route.where:
+            self._wire = SocketWire(socket.create_connection(address_of(route.where), CONNECT_TIMEOUT))
+        else:
+            self._wire = SerialWire(*route)
+        self._rtu = route.rtu
+        self._framer = (FramerRTU if self._rtu else FramerSocket)(False, None)
+        self._transaction = 0
+        self._heard = b""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._wire.close()
+
+    def ask(self, question: Question, patience: float) -> bytes:
+        """The registers or bits as they travelled. `patience` leaves out the time spent on the wire."""
+        wire, function = self._wire, FUNCTIONS[question.table]
+        if self._rtu:
+            self._drain(patience)
+        self._transaction = self._framer.next_transaction_id(self._transaction)
+        request = struct.pack(">BBHH", question.unit, function, question.address, question.length)
+        wire.write(self._framer.intern_encode(request, self._transaction))
+        deadline = time.monotonic() + patience + (question.reply_bytes + 13) * wire.byte_time
+        answer = bytes([question.unit, function, question.reply_bytes])
+        refusal = bytes([question.unit, function | ERROR_BIT])
+        while frame := self._next_frame(deadline):
+            if frame.startswith(answer) and len(frame) == len(answer) + question.reply_bytes:
+                return frame[len(answer) :]
+            if frame[:-1] == refusal:
+                raise NoReplyError if frame[-1] in UNIT_UNREACHED else RefusedError(frame[-1])
+        raise NoReplyError
+
+    def _drain(self, patience: float) -> None:
+        """Throw away what is on the line, and leave the silence that sets RTU frames apart."""
+        deadline = time.monotonic() + patience
+        while True:
+            if self._wire.byte_time:
+                time.sleep(max(3.5 * self._wire.byte_time, 0.00175))
+            if not self._wire.read(0) or time.monotonic() > deadline:
+                break
+        self._heard = b""
+
+    def _next_frame(self, deadline: float) -> bytes | None:
+        while True:
+            used, _, transaction, frame = self._framer.intern_decode(self._heard)
+            if frame or not self._rtu:  # RTU noise may be followed by a frame that is still arriving
+                self._heard = self._heard[used:]
+            if frame and transaction == self._transaction:
+                return frame
+            if not frame:
+                left = deadline - time.monotonic()
+                data = self._wire.read(max(left, 0))  # if we were held up, the reply may be waiting
+                if left < 0 and (not data or len(self._heard) >= MAX_NOISE or left < -CONNECT_TIMEOUT):
+                    return None
+                self._heard = self._heard[-MAX_NOISE:] + data

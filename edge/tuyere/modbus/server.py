@@ -1,0 +1,82 @@
+"""Serves registers that can only be read. Holding and input registers are the same."""
+
+import socket
+import socketserver
+import struct
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from pymodbus.framer import FramerRTU, FramerSocket
+
+from tuyere.errors import TuyereError
+from tuyere.modbus.client import ERROR_BIT, MAX_NOISE
+from tuyere.modbus.values import FUNCTIONS, MOST_REGISTERS
+from tuyere.modbus.wires import SocketWire, Wire
+
+ILLEGAL_FUNCTION, ILLEGAL_ADDRESS, ILLEGAL_VALUE, NO_SUCH_UNIT = 1, 2, 3, 11
+MAX_CLIENTS = 16
+MAX_SILENCE = 600.0  # seconds, after which a client's place is given up
+GLANCE = 0.2  # seconds between looks at whether to stop
+
+# From a unit and the first address asked for, to all of that unit's registers; None if it is not there.
+Memory = Callable[[int, int], bytes | None]
+
+
+def reply_to(request: bytes, memory: Memory) -> bytes:
+    unit, function = request[:2]
+    if function not in (FUNCTIONS["holding"], FUNCTIONS["input"]):
+        return bytes([unit, function | ERROR_BIT, ILLEGAL_FUNCTION])
+    address, count = struct.unpack(">HH", request[2:]) if len(request) == 6 else (0, 0)
+    if not 1 <= count <= MOST_REGISTERS:
+        return bytes([unit, function | ERROR_BIT, ILLEGAL_VALUE])
+    registers = memory(unit, address)
+    if registers is None or len(registers) < 2 * (address + count):
+        return bytes([unit, function | ERROR_BIT, NO_SUCH_UNIT if registers is None else ILLEGAL_ADDRESS])
+    return bytes([unit, function, 2 * count]) + registers[2 * address : 2 * (address + count)]
+
+
+def serve(wire: Wire, memory: Memory, stopping: threading.Event, rtu: bool) -> None:
+    framer, heard, last = (FramerRTU if rtu else FramerSocket)(True, None), b"", time.monotonic()
+    while not stopping.is_set() and (rtu or time.monotonic() < last + MAX_SILENCE):
+        used, _, transaction, request = framer.intern_decode(heard)
+        heard = heard[used:]
+        if request:
+            reply, last = reply_to(request, memory), time.monotonic()
+            if not rtu or (reply[1] & ERROR_BIT, reply[2]) != (ERROR_BIT, NO_SUCH_UNIT):
+                wire.write(framer.intern_encode(reply, transaction))
+        else:
+            data = wire.read(GLANCE)
+            heard = heard[-MAX_NOISE:] + data if data or not rtu else b""  # silence ends an RTU frame
+
+
+class TcpServer(socketserver.ThreadingTCPServer):
+    """Listens from the moment it is made, until `close`."""
+
+    allow_reuse_address = not hasattr(socket, "SO_EXCLUSIVEADDRUSE")  # on Windows, reuse shares the port
+
+    def __init__(self, host: str, port: int, memory: Memory) -> None:
+        self._memory = memory
+        self._stopping = threading.Event()
+        self._places = threading.Semaphore(MAX_CLIENTS)
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            super().__init__((host, port), socketserver.BaseRequestHandler)
+        except OSError as error:
+            raise TuyereError(
+                f"cannot serve Modbus on {host}:{port}: {error.strerror}; choose another address"
+            ) from None
+        self.port: int = self.socket.getsockname()[1]
+        threading.Thread(target=self.serve_forever, args=[GLANCE], name="modbus-server", daemon=True).start()
+
+    def finish_request(self, request: socket.socket, client_address: object) -> None:  # type: ignore[override]
+        if self._places.acquire(blocking=False):
+            with suppress(OSError):  # the client has gone
+                serve(SocketWire(request), self._memory, self._stopping, rtu=False)
+            self._places.release()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self.shutdown()
+        self.server_close()

@@ -1,0 +1,71 @@
+"""What Modbus frames travel on. A wire that is lost raises OSError."""
+
+import socket
+import time
+from typing import Protocol
+
+import serial
+
+
+class Wire(Protocol):
+    byte_time: float  # seconds that one byte takes; 0 where that is too short to matter
+
+    def read(self, patience: float) -> bytes:
+        """Whatever has arrived, waiting at most about `patience` seconds for something."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class SocketWire:
+    byte_time = 0.0
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def read(self, patience: float) -> bytes:
+        self._socket.settimeout(patience)
+        try:
+            data = self._socket.recv(1024)
+        except (TimeoutError, BlockingIOError):
+            return b""
+        if not data:
+            raise ConnectionError("the connection was closed")
+        return data
+
+    def write(self, data: bytes) -> None:
+        self._socket.settimeout(5)
+        self._socket.sendall(data)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class SerialWire:
+    GLANCE = 0.01  # seconds; changing a port's timeout reprograms it, so we keep a short one
+
+    def __init__(self, port: str, baud: int, parity: str = "none", stop_bits: int = 1) -> None:
+        self.byte_time = 11 / baud
+        try:
+            self._port = serial.Serial(
+                port, baud, parity=parity[0].upper(), stopbits=stop_bits, timeout=self.GLANCE, exclusive=True
+            )
+        except OSError:
+            raise
+        except Exception as error:  # pyserial lets ValueError and termios.error through
+            raise OSError(f"cannot set up {port}: {error}") from None
+
+    def read(self, patience: float) -> bytes:
+        deadline = time.monotonic() + patience
+        data = self._port.read(self._port.in_waiting)
+        while not data and time.monotonic() < deadline:
+            data = self._port.read(self._port.in_waiting or 1)
+        return data
+
+    def write(self, data: bytes) -> None:
+        self._port.write(data)
+
+    def close(self) -> None:
+        self._port.close()

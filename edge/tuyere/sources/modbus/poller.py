@@ -1,0 +1,141 @@
+"""One round of questions, in which trouble with a unit or an address costs only its own tags."""
+
+import logging
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from tuyere.delivery import Record
+from tuyere.modbus.client import Client, NoReplyError, Question, RefusedError
+from tuyere.sources.modbus.groups import Group, grouped, roll_call
+from tuyere.sources.modbus.settings import TIME, ModbusSettings, Tag
+from tuyere.times import LAST_TIME, unix_scale
+
+log = logging.getLogger(__name__)
+
+BAD_REQUEST = (2, 3)  # exceptions that a smaller request may escape
+LONGEST_REST = 10.0  # seconds between calls to a silent unit
+REST_TIMEOUTS = 50  # an address that is never answered gets one timeout in this many
+LEAST_PATIENCE = 0.05  # seconds for a silent unit, on a line that has no time to spare
+NAMED_TAGS = 4
+
+Fields = dict[str, float | None]
+
+
+@dataclass
+class Silence:
+    """A unit that missed a reply. It is asked nothing more until it has answered a roll call."""
+
+    missed: Question
+    calls: int = 0
+    next_call: float = 0.0
+
+
+class Poller:
+    def __init__(self, name: str, settings: ModbusSettings, drops: Counter[str]) -> None:
+        self._name, self._settings, self._drops = name, settings, drops
+        tags = settings.placed_tags()
+        self._units = {tag.unit for tag in tags}
+        self._tags: dict[str | None, list[Tag]] = defaultdict(list)
+        for tag in tags:
+            self._tags[tag.device].append(tag)
+        self._silent: dict[int, Silence] = {}
+        self._times: dict[str | None, float] = {}
+        self.faults: dict[Question, str] = {}
+        self.regroup()
+
+    def regroup(self) -> None:
+        """Forget which requests had to be split. A device's time is read before the rest of it."""
+        self._groups = {
+            device: sorted(grouped(tags, self._settings.gap), key=lambda group: not group.dates)
+            for device, tags in self._tags.items()
+        }
+
+    @property
+    def all_silent(self) -> bool:
+        return len(self._silent) == len(self._units)
+
+    def poll(self, client: Client) -> list[Record]:
+        return [record for device in self._groups if (record := self._read_device(client, device))]
+
+    def _read_device(self, client: Client, device: str | None) -> Record | None:
+        groups, at, when = self._groups[device], 0, None
+        fields: Fields = {}
+        while at < len(groups):
+            group = groups[at]
+            found = self._read_group(client, group)
+            if found is None:
+                groups[at : at + 1] = group.halves()
+                continue
+            at += 1
+            fields |= found
+            if group.dates:
+                when = fields.pop(TIME)
+                if when is None or not 0 <= when / unix_scale(when) <= LAST_TIME:
+                    self._drops["bad-time"] += 1  # dating it by arrival would mix two clocks
+                    return None
+                if when == self._times.get(device):
+                    return None
+        if when is None:
+            return Record(device, None, fields)
+        self._times[device] = when
+        return Record(device, when / unix_scale(when), fields)
+
+    def _read_group(self, client: Client, group: Group) -> Fields | None:
+        """None if it should be read in smaller parts."""
+        question, divisible = group.question, len(group.tags) > 1
+        if question.unit not in self._silent and time.monotonic() >= group.rests_until:
+            if group.misses > 2 and divisible:  # though the unit answered its roll calls in between
+                self.faults.pop(question, None)
+                return None
+            try:
+                reply = client.ask(question, self._settings.timeout)
+            except RefusedError as error:
+                if error.code in BAD_REQUEST and divisible:
+                    self.faults.pop(question, None)
+                    return None
+                self._report(group, error)
+            except NoReplyError as error:
+                self._report(group, error)
+                self._silent[question.unit] = Silence(question)
+                group.misses += 1
+                if group.misses > 2 and not divisible:
+                    group.rests_until = time.monotonic() + REST_TIMEOUTS * self._settings.timeout
+            else:
+                group.misses = 0
+                if self.faults and self.faults.pop(question, None):
+                    log.info("source %s: %s is answered again", self._name, question)
+                return {tag.name: tag.value(reply, question.address) for tag in group.tags}
+        return dict.fromkeys(tag.name for tag in group.tags)
+
+    def _report(self, group: Group, error: Exception) -> None:
+        names, more = [tag.name for tag in group.tags[:NAMED_TAGS]], len(group.tags) - NAMED_TAGS
+        fault = f"{group.question} ({', '.join(names)}{f' and {more} more' if more > 0 else ''}): {error}"
+        if self.faults.get(group.question) != fault:
+            self.faults[group.question] = fault
+            log.warning("source %s: %s", self._name, fault)
+
+    def call_silent_units(self, client: Client, next_poll: float) -> None:
+        """In the time that is left before the next poll, so that the others keep their rate."""
+        settings = self._settings
+        for unit, silence in sorted(self._silent.items(), key=lambda item: item[1].next_call):
+            now, alone = time.monotonic(), self.all_silent
+            if now < silence.next_call and not alone:
+                break
+            questions = [g.question for own in self._groups.values() for g in own if g.question.unit == unit]
+            # Take each address in turn: some devices are silent about those that they lack.
+            others = [question for question in questions if question != silence.missed] + [silence.missed]
+            patience = settings.timeout if alone else max(next_poll - now, LEAST_PATIENCE)
+            try:
+                client.ask(
+                    roll_call(others[silence.calls % len(others)], others), min(patience, settings.timeout)
+                )
+            except NoReplyError:
+                silence.next_call = now + min(settings.every * 2 ** min(silence.calls, 16), LONGEST_REST)
+                silence.calls += 1
+            except RefusedError:
+                del self._silent[unit]
+            else:
+                del self._silent[unit]
+            if time.monotonic() >= next_poll:
+                break

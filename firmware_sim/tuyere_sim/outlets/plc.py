@@ -1,0 +1,125 @@
+"""Rows as the registers of a PLC: a unit for each device, its time first and then each signal."""
+
+import json
+import logging
+import math
+import re
+import struct
+import threading
+from datetime import timedelta
+
+import numpy as np
+
+from tuyere.block import Floats
+from tuyere.errors import TuyereError
+from tuyere.modbus.server import TcpServer, serve
+from tuyere.modbus.values import LAYOUTS, Type, registers_in
+from tuyere_sim.outlets.options import OutletOptions
+from tuyere_sim.outlets.outlet import WALL_CLOCK_EPOCH, Outlet
+from tuyere_sim.outlets.ports import open_port
+from tuyere_trainer.tables import Recording
+
+log = logging.getLogger(__name__)
+
+MAX_UNITS = 247
+LAST_WAIT = 2.0  # seconds for which the last row stands after it was first read
+
+
+class PlcOutlet(Outlet):
+    """Like a real PLC it moves on whether or not it is polled; but at full speed, it moves on each poll."""
+
+    def __init__(self, recording: Recording, options: OutletOptions) -> None:
+        super().__init__(recording)
+        if len(self.devices) > MAX_UNITS:
+            raise TuyereError(f"Modbus has room for {MAX_UNITS} devices, not {len(self.devices):,}")
+        self._types: list[Type] = ["float64", *map(_narrowest_type, recording.values.T)]
+        self._layout = struct.Struct(">" + "".join(LAYOUTS[type].format[1] for type in self._types))
+        self._held = np.full((len(self.devices), len(self._types)), np.nan)
+        self._shown = [self._layout.pack(*row) for row in self._held]
+        self._next: dict[int, bytes] = {}  # by device, until a poll begins
+        self._polled = False
+        self._turn = threading.Condition()
+        self._in_step = options.speed == math.inf
+        gaps = np.diff(recording.time[recording.device == 0])
+        usual_gap = float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
+        self._every = min(max(usual_gap / options.speed / 3, 0.002), 1.0)
+        self._route = self._open(options)
+
+    def _open(self, options: OutletOptions) -> str:
+        if tcp := re.fullmatch(r"(?:tcp://)?(?:(.+):)?(\d+)", options.modbus or ""):
+            host = tcp[1] or "127.0.0.1"
+            server = TcpServer(host.strip("[]"), int(tcp[2]), self._registers)
+            self.callback(server.close)
+            self.where = f"tcp://{host}:{server.port}"
+            log.info("Serving Modbus TCP on %s, from the first poll on.", self.where)
+            return f"url = {_quoted(self.where)}"
+        port = open_port(options.modbus or "", options.baud, options.link)
+        self.callback(port.close)
+        thread = threading.Thread(
+            target=serve, args=[port, self._registers, self.stopping, True], daemon=True
+        )
+        thread.start()
+        self.callback(thread.join)
+        self.callback(self.stopping.set)
+        self.where = port.name
+        log.info("Serving Modbus RTU on %s, from the first poll on.", self.where)
+        return f"port = {_quoted(port.name)}\nbaud = {options.baud}"
+
+    def source_settings(self, name: str = "plc") -> str:
+        """The table by which an agent reads this PLC."""
+        units = ", ".join(f"{_quoted(device)} = {unit}" for unit, device in enumerate(self.devices, 1))
+        lines = [f"[sources.{name}]", 'type = "modbus"', self._route, f'every = "{1000 * self._every:.0f}ms"']
+        lines += [f"devices = {{ {units} }}", "tags = ["]
+        address = 0
+        for tag, type in zip(["time", *self.recording.names], self._types, strict=True):
+            lines.append(f'  {{ name = {_quoted(tag)}, address = {address}, type = "{type}" }},')
+            address += registers_in(type)
+        return "\n".join([*lines, "]", ""])
+
+    def _registers(self, unit: int, address: int) -> bytes | None:
+        device = unit - 1
+        if not 0 <= device < len(self.devices):
+            return None
+        with self._turn:
+            # A poll begins with the time. Changing only then keeps a row whole across several requests.
+            if address == 0 or not self._in_step:
+                self._shown[device] = self._next.pop(device, self._shown[device])
+            self._polled = True
+            self._turn.notify()
+            return self._shown[device]
+
+    def begin(self) -> None:
+        with self._turn:
+            while not self._polled and not self.stopping.is_set():
+                self._turn.wait(0.1)
+
+    def send(self, row: int) -> None:
+        recording = self.recording
+        device, time, values = int(recording.device[row]), float(recording.time[row]), recording.values[row]
+        if recording.clock == "local":  # a register has no way to say that it has no zone
+            time = (WALL_CLOCK_EPOCH + timedelta(seconds=time)).timestamp()
+        held = self._held[device]
+        held[0] = time
+        np.copyto(held[1:], np.where(np.isinf(values), np.nan, values), where=~np.isnan(values))
+        with self._turn:
+            while self._in_step and device in self._next and not self.stopping.is_set():
+                self._turn.wait(0.1)
+            self._next[device] = self._layout.pack(*held)
+
+    def finish(self) -> None:
+        with self._turn:
+            while self._in_step and self._next and not self.stopping.is_set():
+                self._turn.wait(0.1)
+        self.stopping.wait(LAST_WAIT)
+
+
+def _narrowest_type(values: Floats) -> Type:
+    """float32, as most PLCs have it, unless that would change a reading."""
+    distinct = np.unique(values[np.isfinite(values)])
+    with np.errstate(over="ignore"):
+        narrowed = distinct.astype(np.float32).astype(str).astype(float)
+    return "float32" if (narrowed == distinct).all() else "float64"
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,68 @@
+"""Rows as the lines that a microcontroller prints."""
+
+import csv
+import io
+import logging
+import re
+from collections.abc import Iterable
+
+import msgspec
+
+from tuyere.errors import TuyereError
+from tuyere_sim.outlets.options import OutletOptions
+from tuyere_sim.outlets.outlet import Outlet
+from tuyere_sim.outlets.ports import open_port
+from tuyere_trainer.tables import Recording
+
+log = logging.getLogger(__name__)
+
+# A boot loader talks at a baud rate of its own, and then the firmware says hello.
+BOOT_NOISE = b"\x00\xfe\x92\xe3\x1b\x80\xff\r\nmote firmware starting\r\nradio ready\r\n"
+UNSAYABLE = {"csv": r"[\r\n]", "name:value": r"[\s,:;=]"}
+
+
+class SerialOutlet(Outlet):
+    def __init__(self, recording: Recording, options: OutletOptions) -> None:
+        super().__init__(recording)
+        self._style, self._named = options.lines, any(recording.devices)
+        self._columns = ["time", *(["device"] if self._named else []), *recording.names]
+        words = [word for spelling in recording.words.values() for word in spelling.values()]
+        for text in [*recording.names, *recording.devices, *words] if self._style in UNSAYABLE else ():
+            if re.search(UNSAYABLE[self._style], text):
+                raise TuyereError(f"{self._style} lines cannot carry {text!r}; use --lines json")
+        self._port = open_port(options.serial or "", options.baud, options.link)
+        self.callback(self._port.close)
+        self.port_name = self._port.name
+        log.info("Writing lines to %s, once it is open.", self.port_name)
+
+    def begin(self) -> None:
+        self._port.await_reader(self.stopping)
+        self._port.write(b"\r\n" + self._header())
+
+    def reboot(self) -> None:
+        self._port.write(BOOT_NOISE + self._header())
+
+    def send(self, row: int) -> None:
+        message = self.message(row)
+        if self._named:
+            message = {"device": self.devices[self.recording.device[row]], **message}
+        if self._style == "json":
+            self._port.write(msgspec.json.encode(message) + b"\r\n")
+            return
+        cells = {name: "nan" if value is None else value for name, value in message.items()}
+        if self._style == "csv":
+            self._port.write(_csv_line(cells.get(name, "") for name in self._columns))
+        else:
+            self._port.write(",".join(f"{name}:{cell}" for name, cell in cells.items()).encode() + b"\r\n")
+
+    def finish(self) -> None:
+        self._port.drain(self.stopping)
+
+    def _header(self) -> bytes:
+        return _csv_line(self._columns) if self._style == "csv" else b""
+
+
+def _csv_line(cells: Iterable[object]) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow(cells)
+    return line.getvalue().encode()

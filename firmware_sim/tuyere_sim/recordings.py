@@ -1,0 +1,41 @@
+"""`tuyere sim play`: any table, as if its device were sending it."""
+
+import logging
+import time
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from tuyere.engine import load_model
+from tuyere.options import option
+from tuyere_sim.outlets.playing import elapsed
+from tuyere_sim.simulation import Simulated
+from tuyere_trainer.tables import Roles, TableOptions, describe, read_tables
+from tuyere_trainer.training import read_for
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PlayOptions(TableOptions):
+    model: Path | None = option("read the tables as this model's were read", None, type=Path, metavar="MODEL")
+    batch: str | None = option("a column within whose every value time is in order", None, metavar="COL")
+    now: bool = option("move the times so that the first is now", False)
+
+
+def read_recording(files: list[Path], options: PlayOptions) -> Simulated:
+    """Play a recording with its own times, so that an agent sees what `tuyere replay` sees.
+
+    examples:
+      tuyere sim play last-week.csv --broker mqtt://localhost --speed 60
+      tuyere sim play last-week.csv --serial pty --link /tmp/mote --speed max
+    """
+    given = {field.name: value for field in fields(TableOptions) if (value := getattr(options, field.name))}
+    if options.model:
+        recording = read_for(load_model(options.model), files, **given)
+    else:
+        recording = read_tables(files, TableOptions(**given), Roles(batch=options.batch))
+    for line in describe(recording):
+        log.info("%s", line)
+    if options.now:
+        recording = replace(recording, time=int(time.time()) + elapsed(recording.time), clock="utc")
+    return Simulated(recording)
