@@ -1,3 +1,8 @@
-"""Stages that any task may put first: computed signals and running states."""
+"""Stages that any task may put first: computed signals, running states and entropy."""
 
-STAGES: dict[str, str] = {}  # kind: "module:Class"
+STAGES = {  # kind: "module:Class"
+    "expressions": "computed:Expressions",
+    "gate": "computed:Gate",
+    "entropy": "entropy:Entropy",
+    "entropy-baseline": "entropy:EntropyBaseline",
+}

@@ -1,0 +1,181 @@
+"""From the text of an expression to its instructions, in postfix order."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tuyere.block import SWITCH_WORDS, code_of
+from tuyere.errors import TuyereError
+from tuyere.kernels import calculate as op
+from tuyere.registry import either
+
+MAX_LENGTH = 4000
+MAX_NESTING = 40
+
+TOKEN = re.compile(
+    r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.]))
+      | (?P<word>\w[\w.]*) | `(?P<name>(?:[^`]|``)+)` | (?P<text>"[^"]*"|'[^']*')
+      | (?P<sign>[<>=!]=|\*\*|\S)""",
+    re.VERBOSE,
+)
+EITHER, BOTH, NEGATION, COMPARISON, SUM, PRODUCT, SIGN, EXPONENT = range(1, 9)  # how tightly each binds
+INFIX = {
+    "or": (EITHER, op.OR), "and": (BOTH, op.AND),
+    "<": (COMPARISON, op.LESS), "<=": (COMPARISON, op.AT_MOST), "==": (COMPARISON, op.EQUAL),
+    ">": (COMPARISON, op.MORE), ">=": (COMPARISON, op.AT_LEAST), "!=": (COMPARISON, op.UNEQUAL),
+    "=": (COMPARISON, op.EQUAL), "+": (SUM, op.ADD), "-": (SUM, op.SUBTRACT),
+    "*": (PRODUCT, op.MULTIPLY), "/": (PRODUCT, op.DIVIDE),
+    "^": (EXPONENT, op.POWER), "**": (EXPONENT, op.POWER),
+}  # fmt: skip
+OF_ONE = {"abs": op.ABS, "sqrt": op.SQRT, "ln": op.LN}
+OF_SEVERAL = {"min": op.MIN, "max": op.MAX}
+OF_COLUMN = {"rate": op.RATE, "slope": op.SLOPE}
+QUOTING = "a name with spaces or signs goes in `backticks`"
+TEXT_USE = f"quoted text can only be compared with a column, by == or !=; {QUOTING}"
+
+
+class Instruction(NamedTuple):
+    code: int
+    name: str = ""  # the column that it reads
+    number: float = 0.0
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    program: tuple[Instruction, ...]
+    states: tuple[tuple[str, str], ...]  # each column that is compared with quoted text, and that text
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.name for each in self.program if each.name))
+
+    @property
+    def text_names(self) -> tuple[str, ...]:
+        """The columns that must be read as text."""
+        return tuple(dict.fromkeys(name for name, _ in self.states))
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+
+
+END = Token("end", "")
+
+
+def parse(text: str) -> Expression:
+    if len(text) > MAX_LENGTH:
+        raise TuyereError(f"an expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
+    return Parser(text).whole()
+
+
+def _token(match: re.Match[str]) -> Token:
+    kind = match.lastgroup or ""
+    text = match[kind]
+    if kind == "word" and text.lower() in ("and", "or", "not"):
+        return Token("sign", text.lower())
+    return Token(kind, text[1:-1] if kind == "text" else text.replace("``", "`"))
+
+
+class Parser:
+    """Precedence climbing. Reading an operand gives its token if it is a lone column or text, else END."""
+
+    def __init__(self, text: str) -> None:
+        self.text = " ".join(text.strip().splitlines())
+        self.tokens = [END, *reversed([_token(match) for match in TOKEN.finditer(text)])]
+        self.program: list[Instruction] = []
+        self.states: list[tuple[str, str]] = []
+
+    def whole(self) -> Expression:
+        self.value(0, 0)
+        if self.tokens[-1] != END:
+            raise self.unexpected(self.tokens[-1], "an operator")
+        return Expression(self.text, tuple(self.program), tuple(self.states))
+
+    def value(self, floor: int, depth: int) -> None:
+        if self.operation(floor, depth).kind == "text":
+            raise self.refusal(TEXT_USE)
+
+    def operation(self, floor: int, depth: int) -> Token:
+        """Takes operators for as long as they bind more tightly than `floor`."""
+        if depth > MAX_NESTING:
+            raise self.refusal(f"it is nested more than {MAX_NESTING} deep; split it up")
+        left, compared = self.operand(depth + 1), False
+        while self.tokens[-1].kind == "sign" and INFIX.get(self.tokens[-1].text, (0, 0))[0] > floor:
+            binding, code = INFIX[self.tokens.pop().text]
+            if compared and binding == COMPARISON:
+                raise self.refusal("join comparisons with `and`, as in 1 < x and x < 2")
+            right = self.operation(SIGN if binding == EXPONENT else binding, depth + 1)
+            sides = dict((left, right))
+            if "text" in sides:
+                if "name" not in sides or code not in (op.EQUAL, op.UNEQUAL):
+                    raise self.refusal(TEXT_USE)
+                self.states.append((sides["name"], sides["text"]))
+            self.program.append(Instruction(code))
+            left, compared = END, binding == COMPARISON
+        return left
+
+    def operand(self, depth: int) -> Token:
+        token = kind, text = self.tokens.pop()
+        if kind == "word" and self.took("("):
+            self.call(text.lower(), depth)
+        elif kind == "word" and text.lower() in SWITCH_WORDS:
+            self.program.append(Instruction(op.NUMBER, number=code_of(text)))
+        elif kind in ("word", "name"):
+            self.program.append(Instruction(op.COLUMN, text))
+            return Token("name", text)
+        elif kind in ("number", "text"):
+            number = code_of(text) if kind == "text" else float(text)
+            if not math.isfinite(number):
+                raise self.refusal(f'"{text}" is not a value that a reading can have')
+            self.program.append(Instruction(op.NUMBER, number=number))
+            return token
+        elif text == "(":
+            self.value(0, depth)
+            self.expect(")")
+        elif text in ("-", "+", "not"):
+            self.value(NEGATION if text == "not" else SIGN, depth)
+            if text != "+":
+                self.program.append(Instruction(op.NOT if text == "not" else op.NEGATE))
+        else:
+            raise self.unexpected(token, "a number or a column")
+        return END
+
+    def call(self, function: str, depth: int) -> None:
+        if function in OF_COLUMN:
+            if self.operation(0, depth).kind != "name":
+                raise self.refusal(f"{function} takes one column, as in {function}(total)")
+            self.program[-1] = self.program[-1]._replace(code=OF_COLUMN[function])
+        elif function in OF_ONE:
+            self.value(0, depth)
+            self.program.append(Instruction(OF_ONE[function]))
+        elif function in OF_SEVERAL:
+            self.value(0, depth)
+            while self.took(","):
+                self.value(0, depth)
+                self.program.append(Instruction(OF_SEVERAL[function]))
+        else:
+            known = either(OF_ONE | OF_SEVERAL | OF_COLUMN)
+            raise self.refusal(f'there is no function "{function}"; choose {known} ({QUOTING})')
+        self.expect(")")
+
+    def took(self, sign: str) -> bool:
+        return self.tokens[-1] == ("sign", sign) and bool(self.tokens.pop())
+
+    def expect(self, sign: str) -> None:
+        if not self.took(sign):
+            raise self.unexpected(self.tokens[-1], f'"{sign}"')
+
+    def unexpected(self, token: Token, wanted: str) -> TuyereError:
+        if token == END:
+            return self.refusal(f"it ends where {wanted} should follow")
+        if token.text in ("'", '"', "`"):
+            return self.refusal(f"a {token.text} is never closed")
+        hint = "write and, or, not" if token.text in ("&", "|", "!") else QUOTING
+        return self.refusal(f'"{token.text}" stands where {wanted} should; {hint}')
+
+    def refusal(self, why: str) -> TuyereError:
+        shown = self.text if len(self.text) < 100 else self.text[:100] + "..."
+        return TuyereError(f"in '{shown}': {why}")

@@ -1,0 +1,47 @@
+"""Periods as users write them: FROM..TO."""
+
+import math
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuyere.errors import TuyereError
+from tuyere.times import find_zone, parse_duration, unix_scale
+from tuyere_trainer.report.axes import format_moment
+from tuyere_trainer.tables import Recording
+
+
+def rows_within(period: str, recording: Recording) -> NDArray[np.bool_]:
+    """Both ends are included, and either may be left open. A date alone stands for its whole day."""
+    first, dots, last = (part.strip() for part in period.partition(".."))
+    dated = recording.clock in ("utc", "local")
+    form = "2026-03-01..2026-03-04T06:00" if dated else "600..900, in the table's seconds"
+    try:
+        start = _moment(first, recording, closing=False) if first else -math.inf
+        end = _moment(last, recording, closing=True) if last else math.inf
+    except (ValueError, OverflowError):
+        dots = ""
+    if not dots:
+        raise TuyereError(f'"{period}" is not a period; write it like {form}')
+    if start > end:
+        raise TuyereError(f'the period "{period}" ends before it starts; swap its ends')
+    within = (recording.time >= start) & (recording.time <= end)
+    ends = float(recording.time.min()), float(recording.time.max())
+    if end < ends[0] or start > ends[1]:
+        span = " to ".join(format_moment(at) if dated else f"{at:.15g}" for at in ends)
+        raise TuyereError(f'the period "{period}" lies outside the table, which runs from {span}')
+    return within
+
+
+def _moment(text: str, recording: Recording, closing: bool) -> float:
+    if recording.clock not in ("utc", "local"):
+        return float(text) if text[-1].isdigit() else parse_duration(text)
+    if text.replace(".", "", 1).isdigit() and float(text) >= 1e8:
+        return float(text) / unix_scale(float(text))
+    moment, zone = datetime.fromisoformat(text), recording.options.zone
+    if closing and len(text) <= len("2026-03-01"):
+        moment += timedelta(days=1, microseconds=-1)
+    if moment.tzinfo and recording.clock == "local":
+        raise TuyereError(f'"{text}" has an offset and the table\'s times have none; drop it, or give --zone')
+    return moment.replace(tzinfo=moment.tzinfo or (find_zone(zone) if zone else UTC)).timestamp()

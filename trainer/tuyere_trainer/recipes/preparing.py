@@ -1,0 +1,148 @@
+"""`--when`, `--derive` and `--exclude`: which signals a recipe starts from, and which rows it learns from."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuyere import quality
+from tuyere.block import code_of
+from tuyere.errors import TuyereError
+from tuyere.expressions import Expression, expression_stage, parse
+from tuyere.expressions.compiling import require_columns
+from tuyere.model import Model, StageSpec
+from tuyere.options import option
+from tuyere.registry import either
+from tuyere_trainer.recipes.inputs import MAX_STATES, blank_model
+from tuyere_trainer.recipes.periods import rows_within
+from tuyere_trainer.recipes.recipe import TrainOptions
+from tuyere_trainer.replaying import last_marked_row, replay
+from tuyere_trainer.tables import Recording
+
+log = logging.getLogger(__name__)
+
+DEFINITION = re.compile(r"(`[^`]+`|[^=<>!`]+)\s*=(?!=)(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class PreparingOptions(TrainOptions):
+    when: str | None = option("learn and judge only in this state, like 'speed > 100'", None, metavar="EXPR")
+    derive: tuple[str, ...] = option(
+        "add a signal, like 'rise = outlet - inlet'; may be repeated", (), metavar="NAME=EXPR"
+    )
+    exclude: tuple[str, ...] = option(
+        "do not learn from a period, like 2026-03-01..2026-03-04; may be repeated", (), metavar="FROM..TO"
+    )
+
+
+@dataclass(frozen=True)
+class Prepared:
+    model: Model  # with inputs, timing and its first stages
+    reads: str  # a reference to the signals, which are NaN outside the running state
+    names: list[str]  # the measured signals, and then the derived ones
+    units: list[str]
+    measured: int  # this many of them are the model's first inputs
+    rows: NDArray[np.bool_]  # those of the recording to learn from
+
+
+def prepare(
+    task: str,
+    recording: Recording,
+    options: PreparingOptions,
+    signals: Sequence[str],
+    *,
+    batch: str | None = None,
+    extra: Sequence[str] = (),
+) -> Prepared:
+    """The model's inputs are `signals`, then `extra`, the batch and any other column of an expression."""
+    derived = _definitions(options.derive, recording)
+    expressions = [*derived.values(), *([parse(options.when)] if options.when else [])]
+    for done, expression in enumerate(expressions):
+        check_expression(expression, recording, list(derived)[:done])
+    names = [*signals, *derived]
+    if not names:
+        raise TuyereError("no column can serve as a signal; `tuyere inspect` shows how the table is read")
+    named = [name for expression in expressions for name in expression.names if name not in derived]
+    columns = list(dict.fromkeys([*signals, *extra, *([batch] if batch else []), *named]))
+    rows = _not_excluded(recording, options.exclude)
+    model = blank_model(task, recording if rows.all() else recording.rows(rows), columns, batch=batch)
+    reads = "inputs" if columns == names else f"inputs[0:{len(signals)}]"
+    if expressions:
+        reads = "computed"
+        model.stages.append(
+            expression_stage(expressions, columns, reads, keep=len(signals), names=list(derived))
+        )
+        if options.when:
+            reads = "running"
+            model.stages.append(StageSpec(kind="gate", reads=["computed"], writes=reads))
+        rows &= _running(model, recording, list(derived), options.when, len(signals))
+    if not rows.any():
+        raise TuyereError("--when and --exclude leave no row to learn from; widen one of them")
+    if not rows.all():
+        _narrow_ranges(model, recording, rows)
+    units = [recording.units.get(name, "") for name in names]
+    return Prepared(model, reads, names, units, len(signals), rows)
+
+
+def check_expression(expression: Expression, recording: Recording, derived: Sequence[str] = ()) -> None:
+    """A misspelt state would never match, and nothing else would show it."""
+    require_columns(expression, [*recording.names, *derived])
+    for name, state in expression.states:
+        words = recording.words.get(name)
+        if code_of(state) < 2**52 or code_of(state) in (words or ()):
+            continue
+        remedy = f"it is {either(list(words.values())[:MAX_STATES])}" if words else "it holds numbers"
+        raise TuyereError(f'in \'{expression.text}\': "{name}" is never "{state}"; {remedy}')
+
+
+def _definitions(texts: Sequence[str], recording: Recording) -> dict[str, Expression]:
+    derived: dict[str, Expression] = {}
+    for text in texts:
+        if not (match := DEFINITION.fullmatch(text.strip())):
+            raise TuyereError(f"--derive '{text}' needs a name, as in 'rise = outlet - inlet'")
+        name = match[1].strip().strip("`")
+        if name in derived or name in recording.names:
+            raise TuyereError(f'--derive: there already is a signal "{name}"; choose another name')
+        derived[name] = parse(match[2])
+    return derived
+
+
+def _not_excluded(recording: Recording, periods: Sequence[str]) -> NDArray[np.bool_]:
+    rows = np.ones(len(recording), bool)
+    for period in periods:
+        within = rows_within(period, recording)
+        log.info("Left out %s rows in %s.", f"{within.sum():,}", period)
+        rows &= ~within
+    if not rows.any():
+        raise TuyereError("--exclude leaves no row to learn from; shorten it")
+    return rows
+
+
+def _running(
+    model: Model, recording: Recording, derived: Sequence[str], when: str | None, first: int
+) -> NDArray[np.bool_]:
+    references = {name: f"computed[{j}]" for j, name in enumerate(derived, first)}
+    replayed = replay(model, recording, list(references.values()))
+    for name, reference in references.items():
+        if np.isnan(replayed.kept[reference]).all():
+            raise TuyereError(
+                f'--derive: "{name}" never has a value; look for a division by 0 or an empty column'
+            )
+    if not when:
+        return np.ones(len(recording), bool)
+    # A row that made no step of its own is in the state of the step before it.
+    running = (replayed.quality < quality.NOT_RUNNING)[last_marked_row(recording, replayed.stepped)]
+    if not running.any():
+        raise TuyereError(f"--when '{when}' is never true; `tuyere inspect` shows each column's range")
+    log.info("Left out %s rows in which '%s' does not hold.", f"{(~running).sum():,}", when)
+    return running
+
+
+def _narrow_ranges(model: Model, recording: Recording, rows: NDArray[np.bool_]) -> None:
+    for signal in model.inputs:
+        values = recording.column(signal.name)[rows]
+        if len(values := values[np.isfinite(values)]) and not signal.text:
+            signal.low, signal.high = float(values.min()), float(values.max())
