@@ -11,6 +11,7 @@ SQUARES, HALF_SQUARES, SIZES, CUBES, LARGEST, DIFFERING, DIFFERING_NONZERO = ran
 
 FARTHEST = 1e11  # the cubes of such differences still add up within a float32
 CHUNK = 64
+TAKEN = 2**31 - 1
 
 
 @kernel(reorder=True)
@@ -76,9 +77,8 @@ def add_column(count: int, how: int, references: F32, at: int, value: float, sum
             size = abs(references[at + i] - value)
             sums[i] += size * size * size
     elif how == LARGEST:
-        for i in range(count):
-            size = abs(references[at + i] - value)
-            sums[i] = size if size > sums[i] else sums[i]
+        for i in range(count):  # without the outer abs this compiles to a masked store, which is slow
+            sums[i] = abs(max(sums[i], abs(references[at + i] - value)))
     else:
         for i in range(count):
             sums[i] += references[at + i] != value
@@ -88,23 +88,19 @@ def add_column(count: int, how: int, references: F32, at: int, value: float, sum
 
 
 @inline
-def choose(count: int, k: int, sums: F32, best: F32, chosen: I32) -> None:
-    """The k least, in order; the earlier of equals wins. Most chunks hold none, which is quick to see."""
-    for place in range(k):
-        best[place], chosen[place] = math.inf, 0
-    worst = best[k - 1]
-    for start in range(0, count, CHUNK):
-        nearer = False
-        for i in range(CHUNK):
-            nearer |= sums[start + i] < worst
-        for i in range(start, min(start + CHUNK, count) if nearer else start):
-            if sums[i] < worst:
-                place = k - 1
-                while place > 0 and best[place - 1] > sums[i]:
-                    best[place], chosen[place] = best[place - 1], chosen[place - 1]
-                    place -= 1
-                best[place], chosen[place] = sums[i], i
-                worst = best[k - 1]
+def least_of(keys: I32, start: int, stop: int) -> int:
+    least = keys[start]
+    for i in range(start, stop):
+        least = min(least, keys[i])
+    return int(least)
+
+
+@inline
+def first_of(keys: I32, start: int, stop: int, key: int) -> int:
+    first = stop
+    for i in range(start, stop):
+        first = min(first, i if keys[i] == key else stop)
+    return first
 
 
 @inline
@@ -119,12 +115,15 @@ def distance(how: int, total: float, width: int) -> float:
 @kernel(reorder=True)
 def nearest(
     count: int, width: int, k: int, how: int, references: F32, outputs: int, targets: F32,
-    sums: F32, best: F32, chosen: I32, rows: int, points: F32, out: F64,
+    sums: F32, keys: I32, least: I32, rows: int, points: F32, out: F64,
 ) -> None:  # fmt: skip
     """Writes the mean distance to the k nearest, and the mean of their targets.
 
-    `sums` is room for 2 * count + CHUNK numbers.
+    `sums` is room for 2 * count numbers, and `keys` is the same memory: floats that are not negative keep
+    their order as integers, whose minimum is found without a branch. `least` holds each chunk's minimum.
+    Of equally near references the earlier wins.
     """
+    chunks = (count + CHUNK - 1) // CHUNK
     for row in range(rows):
         first, written = row * width, row * (1 + outputs)
         whole = not math.isnan(points[first])
@@ -142,10 +141,17 @@ def nearest(
         if how == DIFFERING_NONZERO:
             for i in range(count):
                 sums[i] /= max(width - sums[count + i], 1.0)
-        choose(count, k, sums, best, chosen)
-        for place in range(k):
-            out[written] += distance(how, float(best[place]), width)
+        for chunk in range(chunks):
+            least[chunk] = least_of(keys, chunk * CHUNK, min((chunk + 1) * CHUNK, count))
+        for _ in range(k):
+            key = least_of(least, 0, chunks)
+            chunk = first_of(least, 0, chunks, key)
+            start, stop = chunk * CHUNK, min((chunk + 1) * CHUNK, count)
+            chosen = first_of(keys, start, stop, key)
+            out[written] += distance(how, float(sums[chosen]), width)
             for j in range(outputs):
-                out[written + 1 + j] += targets[chosen[place] * outputs + j]
+                out[written + 1 + j] += targets[chosen * outputs + j]
+            keys[chosen] = TAKEN
+            least[chunk] = least_of(keys, start, stop)
         for j in range(1 + outputs):
             out[written + j] /= k

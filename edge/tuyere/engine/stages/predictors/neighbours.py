@@ -62,11 +62,8 @@ class Neighbours(Predictor):
         whitening = self.array("whitening", in_width, in_width) if form == knn.WHITENED else np.empty(0)
         offset, scale = self.array("offset", in_width), self.array("scale", in_width)
         self._transform = Transform(form, offset, scale, whitening)
-        room = (
-            np.full(2 * count + knn.CHUNK, np.inf, np.float32),
-            np.empty(k, np.float32),
-            np.empty(k, np.int32),
-        )
+        sums = np.empty(2 * count, np.float32)
+        room = sums, sums.view(np.int32), np.empty(count // knn.CHUNK + 1, np.int32)
         self._nearest = knn.nearest.bind(count, in_width, k, how, references, self.width - 1, targets, *room)
 
     def predict(self, values: Floats, out: Floats) -> None:
