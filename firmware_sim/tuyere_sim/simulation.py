@@ -1,7 +1,7 @@
 """What a simulation is: options in, a recording and its ground truth out. Outlets do the rest."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -63,6 +63,8 @@ class Simulated:
     sent: Floats | None = None  # when each row really left its device, whose own clock may be wrong
     reboots: frozenset[int] = frozenset()  # rows before which a serial line carries boot noise
     assays: Assays | None = None
+    lines: Sequence[str] | None = None  # each row as some program logs it, to be sent in the row's stead
+    header: Sequence[str] = ()  # the lines with which that log begins
 
 
 class Simulation(NamedTuple):

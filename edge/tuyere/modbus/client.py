@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
-from pymodbus.framer import FramerRTU, FramerSocket
+from pymodbus.framer.base import FramerRTU, FramerSocket
 
 from tuyere.modbus.values import BIT_TABLES, FUNCTIONS, Table
 from tuyere.modbus.wires import SerialWire, SocketWire, Wire

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from pymodbus.framer import FramerRTU, FramerSocket
+from pymodbus.framer.base import FramerRTU, FramerSocket
 
 from tuyere.errors import TuyereError
 from tuyere.modbus.client import ERROR_BIT, MAX_NOISE

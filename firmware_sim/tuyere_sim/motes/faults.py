@@ -90,9 +90,9 @@ def draw_events(count: int, kinds: Sequence[str], motes: int, rows: range, chanc
     """Up to `count` faults within `rows`. One that would overlap another of the same mote is left out."""
     events, busy = [], np.zeros((motes, rows.stop), bool)
     for _ in range(count if rows else 0):
-        kind = kinds[chance.integers(len(kinds))]
+        kind = kinds[int(chance.integers(len(kinds)))]
         fault, first = FAULTS[kind], int(chance.integers(motes))
-        signal = fault.signals[chance.integers(len(fault.signals))]
+        signal = fault.signals[int(chance.integers(len(fault.signals)))]
         length = min(int(chance.integers(*fault.rows, endpoint=True)), len(rows))
         row = int(chance.integers(rows.start, rows.stop - length, endpoint=True))
         for mote in range(first, min(first + (LINKS_CROSSED if kind == "walker" else 1), motes)):

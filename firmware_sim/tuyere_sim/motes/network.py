@@ -70,7 +70,7 @@ def simulate_motes(options: MoteOptions, events: Sequence[Event] | None = None) 
     for mote in range(options.motes):
         place = np.random.default_rng([options.seed, 3, mote])
         chance = np.random.default_rng([*run, 4, mote])
-        phases[mote] = place.integers(1000 * options.period) / 1000
+        phases[mote] = place.integers(round(1000 * options.period)) / 1000
         trace = healthy_trace((ticks + phases[mote]).round(3), weather, place, chance)
         trace.heard &= chance.random(rows) >= options.loss
         label = np.full(rows, code_of("normal"))

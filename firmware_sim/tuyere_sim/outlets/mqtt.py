@@ -35,7 +35,7 @@ class Publisher:
         Credentials(self.broker).give_to(client)
         client.on_publish = self._acknowledged
         client.on_connect = lambda _, __, ___, reason, ____: self._connected(reason.is_failure, str(reason))
-        client.on_socket_open = lambda _, __, opened: opened.setsockopt(  # type: ignore[union-attr]
+        client.on_socket_open = lambda _, __, opened: opened.setsockopt(  # type: ignore[attr-defined]
             socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
         )
         try:
@@ -45,10 +45,10 @@ class Publisher:
             raise TuyereError(f"cannot reach the broker at {self.broker}: {why}; is it running?") from None
         self._wait(client.is_connected)
 
-    def publish(self, topic: str, message: object) -> None:
+    def publish(self, topic: str, payload: bytes) -> None:
         self._wait(lambda: self._owed < WINDOW)
         self._owed += 1
-        self._client.publish(topic, msgspec.json.encode(message), 1)
+        self._client.publish(topic, payload, 1)
 
     def flush(self) -> None:
         self._wait(lambda: not self._owed)
@@ -81,8 +81,6 @@ class Publisher:
 class MqttOutlet(Outlet):
     def __init__(self, recording: Recording, url: str, topic: str) -> None:
         super().__init__(recording)
-        if "#" in topic or not topic or topic.count("+") > 1:
-            raise TuyereError("write --topic with one + for the device, like sim/+/state")
         self._topics = [topic.replace("+", topics.escape(name)) for name in self.devices]
         self._named = ["+" not in topic or topics.escape(name) != name for name in self.devices]
         self._publisher = Publisher(url)
@@ -93,7 +91,7 @@ class MqttOutlet(Outlet):
         device, message = self.recording.device[row], self.message(row)
         if self._named[device]:  # where the topic cannot say it
             message["device"] = self.devices[device]
-        self._publisher.publish(self._topics[device], message)
+        self._publisher.publish(self._topics[device], msgspec.json.encode(message))
 
     def finish(self) -> None:
         self._publisher.flush()

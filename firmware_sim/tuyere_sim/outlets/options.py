@@ -33,7 +33,9 @@ class OutletOptions:
     )
     link: Path | None = option("a fixed path that leads to the `pty`", None, type=Path, metavar="PATH")
     baud: int = option("of a serial port", 115_200, type=int, metavar="N")
-    speed: float = option("times faster than life, or max", 1.0, type=parse_speed, metavar="X")
+    speed: float | None = option(
+        "times faster than life, or max (default: 1)", None, type=parse_speed, metavar="X"
+    )
     truth: Path | None = option("write the ground truth here", None, type=Path, metavar="FILE")
     lab: Path | None = option("write the lab's assays here", None, type=Path, metavar="FILE")
     gateway: str | None = option("send assays, late, to the agent of this name", None, metavar="NAME")
@@ -42,14 +44,20 @@ class OutletOptions:
     def __post_init__(self) -> None:
         if sum(map(bool, (self.csv, self.broker, self.serial, self.modbus))) > 1:
             raise TuyereError("choose one of --csv, --broker, --serial and --modbus")
-        if not (self.speed >= 1e-6 and self.baud > 0):
+        if not (self.pace >= 1e-6 and self.baud > 0):
             raise TuyereError("--speed and --baud must be above 0")
+        if "#" in self.topic or not self.topic or self.topic.count("+") > 1:
+            raise TuyereError("write --topic with one + for the device, like sim/+/state")
         if self.link and "pty" not in (self.serial, self.modbus):
             raise TuyereError("--link goes with --serial pty or --modbus pty")
         if self.gateway and not (self.live and (self.lab_broker or self.broker)):
             raise TuyereError("--gateway goes with --broker, or with another live outlet and --lab-broker")
         if len({path.resolve() for path in self.files}) < len(self.files):
             raise TuyereError("--csv, --truth and --lab each need a file of their own")
+
+    @property
+    def pace(self) -> float:
+        return 1.0 if self.speed is None else self.speed
 
     @property
     def live(self) -> bool:

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
 from tuyere.times import format_duration
+from tuyere_sim.outlets.logs import LogOutlet
 from tuyere_sim.outlets.mqtt import MqttOutlet, Publisher
 from tuyere_sim.outlets.options import OutletOptions
 from tuyere_sim.outlets.outlet import Outlet
@@ -38,7 +40,7 @@ def send(simulated: Simulated, options: OutletOptions) -> None:
         write_csv(simulated.truth, options.truth)
     if options.lab and assays:
         write_csv(assay_frame(assays, recording), options.lab)
-    if not options.live:
+    if not options.live and simulated.lines is None:
         write_csv(recording_frame(recording), options.csv)
         return
     with open_outlet(simulated, options) as outlet:
@@ -46,15 +48,17 @@ def send(simulated: Simulated, options: OutletOptions) -> None:
             print(outlet.source_settings(), end="", flush=True)
         if options.gateway:
             lab = outlet.enter_context(closing(Publisher(options.lab_broker or options.broker or "")))
-            play(simulated, outlet, options.speed, _reporter(simulated, options.gateway, lab))
+            play(simulated, outlet, options.pace, _reporter(simulated, options.gateway, lab))
             lab.flush()
         else:
-            play(simulated, outlet, options.speed)
+            play(simulated, outlet, options.pace if options.live or options.speed else np.inf)
     log.info("Sent %s rows.", f"{len(recording):,}")
 
 
 def open_outlet(simulated: Simulated, options: OutletOptions) -> Outlet:
     recording = simulated.recording
+    if simulated.lines is not None:
+        return LogOutlet(recording, simulated.header, simulated.lines, options)
     if simulated.labels:
         names = [name for name in recording.names if name not in simulated.labels]
         recording = replace(recording, names=names, values=recording.columns(names))
@@ -89,7 +93,7 @@ def play(
         if after:
             after(row)
         if now > told + PROGRESS_EVERY:
-            told, left = now, max(due[-1] - now, now * (len(due) / (row + 1) - 1) if not due[-1] else 0)
+            told, left = now, max(due[-1] - now, now * (len(due) / (row + 1) - 1))
             log.info("Sent %s of %s rows; %s left.", f"{row + 1:,}", f"{len(due):,}", format_duration(left))
     outlet.finish()
 
@@ -104,7 +108,8 @@ def _reporter(simulated: Simulated, gateway: str, lab: Publisher) -> Callable[[i
         now = recording.time[row] if row < len(recording) - 1 else np.inf
         while told < len(assays.value) and assays.reported[told] <= now:
             topic = topics.of_gateway(gateway, "lab", recording.devices[assays.device[told]])
-            lab.publish(topic, {"time": float(assays.sampled[told]), "value": float(assays.value[told])})
+            assay = {"time": float(assays.sampled[told]), "value": float(assays.value[told])}
+            lab.publish(topic, msgspec.json.encode(assay))
             told += 1
 
     return report

@@ -39,14 +39,16 @@ class PlcOutlet(Outlet):
         self._next: dict[int, bytes] = {}  # by device, until a poll begins
         self._polled = False
         self._turn = threading.Condition()
-        self._in_step = options.speed == math.inf
+        self._in_step = options.pace == math.inf
         gaps = np.diff(recording.time[recording.device == 0])
         usual_gap = float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
-        self._every = min(max(usual_gap / options.speed / 3, 0.002), 1.0)
+        self._every = min(max(usual_gap / options.pace / 3, 0.002), 1.0)
         self._route = self._open(options)
 
     def _open(self, options: OutletOptions) -> str:
         if tcp := re.fullmatch(r"(?:tcp://)?(?:(.+):)?(\d+)", options.modbus or ""):
+            if int(tcp[2]) > 65_535:
+                raise TuyereError("a TCP port is from 0 to 65535")
             host = tcp[1] or "127.0.0.1"
             server = TcpServer(host.strip("[]"), int(tcp[2]), self._registers)
             self.callback(server.close)

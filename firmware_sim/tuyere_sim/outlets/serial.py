@@ -18,17 +18,19 @@ log = logging.getLogger(__name__)
 
 # A boot loader talks at a baud rate of its own, and then the firmware says hello.
 BOOT_NOISE = b"\x00\xfe\x92\xe3\x1b\x80\xff\r\nmote firmware starting\r\nradio ready\r\n"
-UNSAYABLE = {"csv": r"[\r\n]", "name:value": r"[\s,:;=]"}
+# What lines cannot carry in a column's name, and in a value.
+UNSAYABLE = {"csv": (r"[\t\r\n;]", r"[\t\r\n;]"), "name:value": (r"[\t\r\n,:;=]", r"[\s,;]")}
 
 
 class SerialOutlet(Outlet):
     def __init__(self, recording: Recording, options: OutletOptions) -> None:
         super().__init__(recording)
         self._style, self._named = options.lines, any(recording.devices)
-        self._columns = ["time", *(["device"] if self._named else []), *recording.names]
+        self._header: list[str] = []
         words = [word for spelling in recording.words.values() for word in spelling.values()]
-        for text in [*recording.names, *recording.devices, *words] if self._style in UNSAYABLE else ():
-            if re.search(UNSAYABLE[self._style], text):
+        kinds = recording.names, [*recording.devices, *words]
+        for pattern, texts in zip(UNSAYABLE.get(self._style, ()), kinds, strict=False):
+            if text := next(filter(re.compile(pattern).search, texts), None):
                 raise TuyereError(f"{self._style} lines cannot carry {text!r}; use --lines json")
         self._port = open_port(options.serial or "", options.baud, options.link)
         self.callback(self._port.close)
@@ -37,10 +39,11 @@ class SerialOutlet(Outlet):
 
     def begin(self) -> None:
         self._port.await_reader(self.stopping)
-        self._port.write(b"\r\n" + self._header())
+        self._port.write(b"\r\n")
 
     def reboot(self) -> None:
-        self._port.write(BOOT_NOISE + self._header())
+        self._port.write(BOOT_NOISE)
+        self._header = []
 
     def send(self, row: int) -> None:
         message = self.message(row)
@@ -51,15 +54,15 @@ class SerialOutlet(Outlet):
             return
         cells = {name: "nan" if value is None else value for name, value in message.items()}
         if self._style == "csv":
-            self._port.write(_csv_line(cells.get(name, "") for name in self._columns))
+            if self._header != [*cells]:  # a blank cell would be a bad reading, not an absent one
+                self._header = [*cells]
+                self._port.write(_csv_line(cells))
+            self._port.write(_csv_line(cells.values()))
         else:
             self._port.write(",".join(f"{name}:{cell}" for name, cell in cells.items()).encode() + b"\r\n")
 
     def finish(self) -> None:
         self._port.drain(self.stopping)
-
-    def _header(self) -> bytes:
-        return _csv_line(self._columns) if self._style == "csv" else b""
 
 
 def _csv_line(cells: Iterable[object]) -> bytes:

@@ -17,6 +17,7 @@ BAD_REQUEST = (2, 3)  # exceptions that a smaller request may escape
 LONGEST_REST = 10.0  # seconds between calls to a silent unit
 REST_TIMEOUTS = 50  # an address that is never answered gets one timeout in this many
 LEAST_PATIENCE = 0.05  # seconds for a silent unit, on a line that has no time to spare
+LATEST_REPLY = 60.0  # seconds
 NAMED_TAGS = 4
 
 Fields = dict[str, float | None]
@@ -27,6 +28,7 @@ class Silence:
     """A unit that missed a reply. It is asked nothing more until it has answered a roll call."""
 
     missed: Question
+    since: float
     calls: int = 0
     next_call: float = 0.0
 
@@ -40,6 +42,7 @@ class Poller:
         for tag in tags:
             self._tags[tag.device].append(tag)
         self._silent: dict[int, Silence] = {}
+        self._vain_calls: Counter[int] = Counter()
         self._times: dict[str | None, float] = {}
         self.faults: dict[Question, str] = {}
         self.regroup()
@@ -97,13 +100,13 @@ class Poller:
                 self._report(group, error)
             except NoReplyError as error:
                 self._report(group, error)
-                self._silent[question.unit] = Silence(question)
+                self._silent[question.unit] = Silence(question, time.monotonic())
                 group.misses += 1
                 if group.misses > 2 and not divisible:
                     group.rests_until = time.monotonic() + REST_TIMEOUTS * self._settings.timeout
             else:
                 group.misses = 0
-                if self.faults and self.faults.pop(question, None):
+                if self.faults.pop(question, ""):
                     log.info("source %s: %s is answered again", self._name, question)
                 return {tag.name: tag.value(reply, question.address) for tag in group.tags}
         return dict.fromkeys(tag.name for tag in group.tags)
@@ -122,20 +125,27 @@ class Poller:
             now, alone = time.monotonic(), self.all_silent
             if now < silence.next_call and not alone:
                 break
-            questions = [g.question for own in self._groups.values() for g in own if g.question.unit == unit]
-            # Take each address in turn: some devices are silent about those that they lack.
-            others = [question for question in questions if question != silence.missed] + [silence.missed]
             patience = settings.timeout if alone else max(next_poll - now, LEAST_PATIENCE)
             try:
-                client.ask(
-                    roll_call(others[silence.calls % len(others)], others), min(patience, settings.timeout)
-                )
+                client.ask(self._call_for(unit, silence), min(patience, settings.timeout))
             except NoReplyError:
                 silence.next_call = now + min(settings.every * 2 ** min(silence.calls, 16), LONGEST_REST)
                 silence.calls += 1
+                self._vain_calls[unit] += 1
             except RefusedError:
                 del self._silent[unit]
             else:
                 del self._silent[unit]
             if time.monotonic() >= next_poll:
                 break
+
+    def _call_for(self, unit: int, silence: Silence) -> Question:
+        """Each tag's address in turn, since some devices are silent about the addresses that they lack."""
+        groups = [group for own in self._groups.values() for group in own if group.question.unit == unit]
+        tags = [tag for group in groups for tag in group.tags]
+        plain = Group([tags[self._vain_calls[unit] // 2 % len(tags)]]).question
+        # Such a device may ignore every roll call too; and by now, the reply that we missed will never come.
+        long_past = silence.calls % 2 and time.monotonic() > silence.since + LATEST_REPLY
+        if long_past or not self._settings.route.rtu:
+            return plain
+        return roll_call(plain, [silence.missed, *(group.question for group in groups)])
