@@ -100,7 +100,8 @@ def test_rate_of_a_slow_totaliser_stands_between_its_readings():
     ("text", "why"),
     [
         ("", "it ends where a number"), ("(speed", 'ends where ")"'), ("motor speed > 1", "`backticks`"),
-        ('"motor speed" > 1', "`backticks`"), ("speed == 'on", "never closed"), ("1 < speed < 2", "with `and`"),
+        ('"motor speed" > 1', "`backticks`"), ("speed == 'on", "never closed"),
+        ("1 < speed < 2", "with `and`"),
         ("speed && 1", "write and, or, not"), ("Sped > 1", 'no column "Sped"; did you mean `speed`'),
         ("flow > 1", "the columns are speed"), ("__import__('os')", "no function"), ("1e999", "not a value"),
         ("rate(speed * 2)", "takes one column"), ("(" * 500 + "1", "nested"), ("-" * 500 + "1", "nested"),

@@ -24,8 +24,9 @@ class Axis:
     labels: dict[float, str]
 
     def share(self, values: ArrayLike) -> Floats:
-        """0 at the low end and 1 at the high."""
-        return (np.asarray(values, np.float64) - self.low) / (self.high - self.low)
+        """0 at the low end and 1 at the high; NaN for a bad reading."""
+        values = np.asarray(values, np.float64)
+        return np.where(np.isinf(values), np.nan, ((values - self.low) / (self.high - self.low)).clip(0, 1))
 
     def ticks(self) -> list[tuple[float, str]]:
         """Each label, and how far along it stands in per cent."""

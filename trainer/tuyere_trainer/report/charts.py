@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tuyere.block import Floats
-from tuyere.engine.conditions import format_reading
+from tuyere.engine.changes import format_reading
 from tuyere_trainer.report.axes import Axis, date_axis, extent, format_moment, number_axis
 from tuyere_trainer.report.parts import Plot, Timeline
 
@@ -99,7 +99,7 @@ def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
         return x, y
     pause = PAUSE * np.median(np.diff(x))
     if len(x) > 2 * SIDE:
-        starts, y = _columns(x), np.where(np.isfinite(y), y, np.nan)
+        starts = _columns(x)
         peaks = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])
         falling = y[starts] > y[np.append(starts[1:], len(y)) - 1]
         peaks[falling] = peaks[falling, ::-1]

@@ -20,13 +20,12 @@ from tuyere_trainer.recipes.preparing import Prepared
 from tuyere_trainer.report.parts import Part, Table, Verdict
 from tuyere_trainer.tables import Recording
 
-
 NEIGHBOURS = 5
 MAX_REFERENCES = 1000
 MAX_VALIDATED = 20_000  # segments on which each metric is tried
 DISTANCE, VOTE = 0, 1  # columns of the neighbour stage
-# Each of these only counts or ranks, so it cannot say how far a segment is from normal.
-VOTING_ONLY = "hamming", "jaccard", "spearman"
+# These compare only counts, ranks or angles, so they cannot say how far a segment is from normal.
+VOTING_ONLY = "cosine", "spearman", "hamming", "jaccard"
 FIGURES = "F1", "Accuracy %", "False alarms %", "Missed %"
 
 
@@ -76,7 +75,7 @@ def _evenly(mask: Mask, most: int) -> NDArray[np.intp]:
 
 
 def references(segments: Segments, among: Mask, metric: str) -> StageSpec:
-    """Neighbouring segments are much alike, so thinning loses little. Rare faults keep up to half the room."""
+    """Neighbouring segments are much alike, so thinning loses little. Faults get up to half the room."""
     faulty = _evenly(among & (segments.level > 0), MAX_REFERENCES // 2)
     kept = np.sort(np.append(_evenly(among & (segments.level == 0), MAX_REFERENCES - len(faulty)), faulty))
     reads, votes = f"departures[0:{segments.entropy.shape[1]}]", segments.level[kept] > 0
@@ -119,7 +118,7 @@ def figures(truth: Mask, alarm: Mask) -> list[float]:
 
 
 def choose_metric(segments: Segments, only: str | None = None) -> tuple[str, dict[str, list[float]]]:
-    """The metric with the best F1 on blocks of time left out, and the figures of all, beside two baselines."""
+    """The metric with the best F1 on blocks of time left out, and every metric's figures."""
     asked = _evenly(np.ones(len(segments.row), bool), MAX_VALIDATED)
     truth = segments.level[asked] > 0
     found = {
