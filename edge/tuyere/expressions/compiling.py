@@ -57,12 +57,11 @@ def expression_stage(
             else:
                 program.append((code, 0))
         program.append((op.WRITE, 0))
-    arrays = {"program": np.array(program, np.int32).reshape(-1, 2), "numbers": np.array(numbers, np.float64)}
     timed = any(code in (op.RATE, op.SLOPE) for code, _ in program)
     return StageSpec(
         kind="expressions",
         reads=[reads, ages] if timed else [reads],
         writes=writes,
         settings={"keep": keep},
-        arrays=arrays,
+        arrays={"program": np.array(program, np.int32).reshape(-1, 2), "numbers": np.array(numbers)},
     )

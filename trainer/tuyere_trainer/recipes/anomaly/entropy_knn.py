@@ -71,7 +71,7 @@ def fit(prepared: Prepared, recording: Recording, options: AnomalyOptions, horiz
 
 def _evenly(mask: Mask, most: int) -> NDArray[np.intp]:
     chosen = np.flatnonzero(mask)
-    return chosen[np.linspace(0, len(chosen) - 1, min(most, len(chosen))).astype(int)]
+    return chosen if len(chosen) <= most else chosen[np.arange(most) * len(chosen) // most]
 
 
 def references(segments: Segments, among: Mask, metric: str) -> StageSpec:

@@ -86,7 +86,7 @@ def add_segments(prepared: Prepared, recording: Recording, classes: Indices, len
     model.stages.append(entropy_stage(replayed.kept.pop(prepared.reads)[normal], prepared.reads, length))
 
     entropy = replay(model, recording, ["entropy"]).kept["entropy"]
-    whole = (_sums(~usable, length) == 0) & np.isfinite(entropy).any(axis=1)[rows]
+    whole = (_sums(~usable, length) == 0) & np.isfinite(entropy[rows]).any(axis=1)
     level, rows = _sums(classes[rows] > NORMAL, length)[whole], rows[whole]
     normal = rows[level == 0]
     if np.bincount(recording.device[normal], minlength=1).max() < LEAST_SEGMENTS * length:
@@ -105,8 +105,9 @@ def add_segments(prepared: Prepared, recording: Recording, classes: Indices, len
 
 def _sums(marks: Mask, length: int) -> NDArray[np.int64]:
     """Over each entry and those before it, `length` in all."""
-    total = np.cumsum(marks)
-    return total - np.append(np.zeros(length, np.int64), total)[: len(total)]
+    total = np.cumsum(marks, dtype=np.int64)
+    total[length:] -= total[:-length].copy()
+    return total
 
 
 def _baseline_stage(entropy: Floats, device: Indices, devices: list[str], length: int) -> StageSpec:
