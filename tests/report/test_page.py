@@ -64,6 +64,12 @@ def test_a_long_series_is_thinned_but_keeps_its_peaks_and_its_short_alarms():
     assert points(span)[:, 0] == pytest.approx([250], abs=1)
 
 
+def test_a_ceiling_keeps_the_limit_in_sight_and_says_what_it_cut():
+    chart = timeline_chart(Timeline("", [0, 1], {"x": [0, 5000]}, limits={"limit": 1}, ceiling=4), "")
+    assert points(chart.marks[1])[0, 1] < 0.75 * SIDE
+    assert "5000" in chart.y_label
+
+
 @pytest.mark.parametrize("rows", [100, 10_000])
 def test_a_line_breaks_at_missing_readings_and_at_pauses(rows):
     time, values = np.arange(rows, dtype=float), np.ones(rows)

@@ -45,12 +45,15 @@ def timeline_chart(part: Timeline, clock_name: str) -> Chart:
     order = order[np.argsort(time[order], kind="stable")]
     start, end = extent(time)
     shown = *part.lines.values(), *part.dots.values(), *(part.band or ()), list(part.limits.values())
-    y = number_axis(*extent(*shown, margin=MARGIN))
+    low, high = extent(*shown)
+    cut = part.ceiling is not None and low < part.ceiling < high
+    y = number_axis(*extent([low, part.ceiling or 0 if cut else high], margin=MARGIN))
+    y_label = f"Cut off at the top; the peak is {format_reading(high)}" if cut else ""
     if part.dated:
         period = f"{format_moment(start)} to {format_moment(end)} {clock_name}"
-        chart = Chart(date_axis(start, end), y, period)
+        chart = Chart(date_axis(start, end), y, period, y_label)
     else:
-        chart = Chart(number_axis(start, end), y, "seconds")
+        chart = Chart(number_axis(start, end), y, "seconds", y_label)
     x = chart.across(time[order])
 
     def down(values: ArrayLike) -> Floats:
@@ -97,15 +100,25 @@ def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """The lowest and highest reading in each unit of width, with NaN in each pause."""
     if len(x) < 2:
         return x, y
-    pause = PAUSE * np.median(np.diff(x))
+    pause = _pause(x)
     if len(x) > 2 * SIDE:
         starts = _columns(x)
         peaks = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])
         falling = y[starts] > y[np.append(starts[1:], len(y)) - 1]
         peaks[falling] = peaks[falling, ::-1]
         x, y = np.repeat(x[starts], 2), peaks.ravel()
-    pauses = np.flatnonzero(np.diff(x) > max(pause, GRAIN)) + 1 if pause else np.zeros(0, int)
-    return np.insert(x, pauses, np.nan), np.insert(y, pauses, np.nan)
+    x, y = _broken(pause, x, y)
+    return x, y
+
+
+def _pause(x: Floats) -> float:
+    gaps = np.diff(x)
+    return max(PAUSE * float(np.median(gaps[gaps > 0])), GRAIN) if (gaps > 0).any() else SIDE
+
+
+def _broken(pause: float, x: Floats, *ys: Floats) -> list[Floats]:
+    pauses = np.flatnonzero(np.diff(x) > pause) + 1
+    return [np.insert(each, pauses, np.nan) for each in (x, *ys)]
 
 
 def _distinct(x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -140,7 +153,9 @@ def _band(x: Floats, low: Floats, high: Floats) -> str:
     if not len(x):
         return ""
     starts = _columns(x)
-    x, low, high = x[starts], np.fmax.reduceat(low, starts), np.fmin.reduceat(high, starts)
+    x, low, high = _broken(
+        _pause(x), x[starts], np.fmax.reduceat(low, starts), np.fmin.reduceat(high, starts)
+    )
     runs = [slice(*run) for run in _runs(np.isfinite(low + high))]
     return "".join(_line(np.r_[x[r], x[r][::-1]], np.r_[low[r], high[r][::-1]]) + "Z" for r in runs)
 

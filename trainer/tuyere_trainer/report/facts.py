@@ -18,7 +18,7 @@ TIMED_BLOCKS = 40
 
 
 def facts(model: Model, recording: Recording, replay: Replay) -> list[Table]:
-    return [_data(recording), _qualities(replay), _inputs(model, recording), _model(model, recording)]
+    return [_model(model, recording), _data(recording), _qualities(replay), _inputs(model, recording)]
 
 
 def _data(recording: Recording) -> Table:

@@ -10,7 +10,7 @@ import jinja2
 from tuyere import __version__
 from tuyere_trainer.report.charts import SIDE, plot_chart, timeline_chart
 from tuyere_trainer.report.parts import Bars, Part, Table, Verdict
-from tuyere_trainer.report.text import format_cell, numeric_columns
+from tuyere_trainer.report.text import format_cell, format_rows, numeric_columns
 
 
 def _tints(table: Table, row: Sequence[str | float | None]) -> list[float]:
@@ -44,6 +44,7 @@ def render_page(title: str, lead: str, parts: Sequence[Part], facts: Sequence[Ta
         timeline_chart=lambda part: timeline_chart(part, clock_name),
         plot_chart=plot_chart,
         numeric_columns=numeric_columns,
+        format_rows=format_rows,
         tints=_tints,
         lengths=_lengths,
     )

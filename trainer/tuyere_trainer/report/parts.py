@@ -39,6 +39,7 @@ class Timeline:
     spans: Mapping[str, ArrayLike] = field(default_factory=dict)  # masks, such as alarms and labelled events
     dated: bool = True  # else time is in plain seconds
     note: str = ""
+    ceiling: float | None = None  # higher values are drawn at the top, so that a spike cannot hide a limit
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from numbers import Real
 from tuyere_trainer.report.parts import Part, Table, Verdict
 
 TERMINAL_ROWS = 30
+MOST_PLACES = 3
 
 
 def format_cell(value: str | float | None) -> str:
@@ -15,8 +16,24 @@ def format_cell(value: str | float | None) -> str:
     if value is None or math.isnan(value):
         return "-"
     if abs(value) < 1e12 and (abs(value) >= 1000 or value == round(value)):
-        return f"{value + 0:,.0f}"
+        return f"{value:,.0f}"
     return f"{value:.4g}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def format_rows(table: Table) -> list[list[str]]:
+    """The fractions in a column get the same number of places, where few are enough."""
+    rows = [[format_cell(value) for value in row] for row in table.rows]
+    for j in range(len(table.columns)):
+        fractions = [
+            (cells, value)
+            for cells, row in zip(rows, table.rows, strict=True)
+            if isinstance(value := row[j], float) and abs(value) < 1000
+        ]
+        places = max((len(cells[j].partition(".")[2]) for cells, _ in fractions), default=0)
+        if places <= MOST_PLACES and not any("e" in cells[j] for cells, _ in fractions):
+            for cells, fraction in fractions:
+                cells[j] = f"{fraction:z.{places}f}"
+    return rows
 
 
 def numeric_columns(table: Table) -> list[bool]:
@@ -29,8 +46,7 @@ def _printable(text: str) -> str:
 
 
 def _table_lines(table: Table) -> Iterable[str]:
-    rows = [table.columns, *table.rows[:TERMINAL_ROWS]]
-    cells = [[format_cell(value) for value in row] for row in rows]
+    cells = [table.columns, *format_rows(table)[:TERMINAL_ROWS]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     forms = [f"{'>' if right else '<'}{w}" for right, w in zip(numeric_columns(table), widths, strict=True)]
     yield from ("", table.title)
