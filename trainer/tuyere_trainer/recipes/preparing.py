@@ -134,7 +134,9 @@ def _running(
     if not when:
         return np.ones(len(recording), bool)
     # A row that made no step of its own is in the state of the step before it.
-    running = (replayed.quality < quality.NOT_RUNNING)[last_marked_row(recording.device, replayed.stepped)]
+    running = (replayed.quality < quality.NOT_RUNNING)[
+        last_marked_row(recording, replayed.stepped, model.timing.batch)
+    ]
     if not running.any():
         raise TuyereError(f"--when '{when}' is never true; `tuyere inspect` shows each column's range")
     log.info("Left out %s rows in which '%s' does not hold.", f"{(~running).sum():,}", when)
