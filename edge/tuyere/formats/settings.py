@@ -7,9 +7,11 @@ from tuyere.times import Duration
 FORMATS = {
     "auto": "tuyere.formats.auto:Auto",
     "csv": "tuyere.formats.text:Csv",
+    "flows": "tuyere.formats.flows:FlowLog",  # Zeek, Suricata and nfdump
     "influx": "tuyere.formats.influx:Influx",
     "json": "tuyere.formats.objects:Objects",
     "pairs": "tuyere.formats.text:Pairs",
+    "sparkplug": "tuyere.formats.sparkplug:Sparkplug",
     "value": "tuyere.formats.text:Value",
     # One decoder, with a preset for each
     "chirpstack": "tuyere.formats.objects:Objects",

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from tuyere.block import ABSENT, BAD, Floats, number_of
+from tuyere.formats.clock import LATEST
 from tuyere.times import unix_scale
 
 Columns = Mapping[str, Sequence[Any]]
@@ -63,7 +64,7 @@ def times(column: Sequence[Any], zone: tzinfo | None) -> Floats:
         found = np.fromiter(map(float, column), float, len(column))
     except (TypeError, ValueError, OverflowError):
         found = np.fromiter(map(seconds, column), float, len(column))
-    found[~((found >= 0) & (found < 1e19))] = math.nan
-    for row in np.flatnonzero(found >= 1e11):
+    for row in np.flatnonzero(found >= LATEST):
         found[row] /= unix_scale(found[row])
+    found[~((found >= 0) & (found < LATEST))] = math.nan
     return found

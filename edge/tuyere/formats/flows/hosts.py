@@ -35,7 +35,8 @@ class Hosts:
         devices, name = self._devices, self._unnamed if source in UNSET else str(source).strip()
         if name in devices.known:
             return devices.known[name]
-        if len(name) > MAX_NAME_LENGTH or len(devices.names) >= devices.limit // 2:  # room stays for sensors
+        crowded = len(devices.names) >= devices.limit // 2  # room stays for sensors
+        if crowded or len(name) > MAX_NAME_LENGTH or not name.isprintable():
             return devices.index(OTHER_HOSTS)
         if len(devices.names) >= FREE_HOSTS:
             if len(self._candidates) >= MAX_CANDIDATES:

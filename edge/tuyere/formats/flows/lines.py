@@ -17,7 +17,8 @@ Number = float | None
 Text = str | None
 ZEEK_FIELDS = (
     "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state "
-    "local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes tunnel_parents"
+    "local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes "
+    "tunnel_parents"
 )
 NFDUMP_FIELDS = "ts te td sa da sp dp pr flg fwd stos ipkt ibyt opkt obyt"
 # For lines that come without their header, as over MQTT: the usual one, by separator and number of fields.
@@ -128,7 +129,7 @@ class FlowLines:
 
     def __init__(self, drops: Counter[str], extra: Sequence[str] = ()) -> None:
         self.header: Header | None = None
-        self._drops = drops
+        self._drops, self._headed = drops, False
         paths = {field.encode_name: field.name for field in msgspec.structs.fields(Event)}
         added = {f"extra{j}": name for j, name in enumerate(extra) if name not in paths}
         fields = [(name, str | int | float | bool | None, None) for name in added]
@@ -150,7 +151,9 @@ class FlowLines:
 
     def _of_events(self, events: list[Any]) -> Iterator[Run]:
         flows = [e for e in events if e.event_type == "flow" or e.conn_state]
-        if len(flows) < len(events) and (strangers := sum(not (e.event_type or e.conn_state) for e in events)):
+        if len(flows) < len(events) and (
+            strangers := sum(not (e.event_type or e.conn_state) for e in events)
+        ):
             self._drops["not-a-flow"] += strangers  # Suricata's other events are expected
         for event_type, group in groupby(flows, attrgetter("event_type")):
             yield self._event_run(SURICATA if event_type == "flow" else ZEEK, list(group))
@@ -181,14 +184,15 @@ class FlowLines:
         for line in lines:
             if (header := Header.parse(line)) or line.startswith("#fields"):
                 yield from self._of_records(records)
-                self.header, records = header, []
+                self.header, self._headed, records = header, True, []
             elif not line.startswith(("#", *NFDUMP_REMARKS)):
                 records.append(line)
         yield from self._of_records(records)
 
     def _of_records(self, lines: list[str]) -> Iterator[Run]:
-        header = self.header = self.header or next(filter(None, map(Header.usual, lines)), None)
-        if not header:
+        if not self.header and not self._headed:
+            self.header = next(filter(None, map(Header.usual, lines)), None)
+        if not (header := self.header):
             self._drops.update("not-a-flow" for _ in lines)
             return
         separator, width = header.separator, header.width

@@ -18,12 +18,15 @@ PROTOCOLS = "tcp", "udp", "icmp", "other"
 TCP_STATES = "none", "attempt", "open", "closed", "reset"
 TCP, UDP, ICMP, OTHER = map(code_of, PROTOCOLS)
 NONE, ATTEMPT, OPEN, CLOSED, RESET = map(code_of, TCP_STATES)
+SPELLINGS = {code_of(word): word for word in PROTOCOLS + TCP_STATES}
 ETHERNET_HEADER = 14  # bytes a packet that Suricata counts, and the others do not
 
 PROTOCOL_NAMES = {"tcp": TCP, "6": TCP, "udp": UDP, "17": UDP} | dict.fromkeys(
     ["icmp", "1", "icmp6", "icmpv6", "ipv6-icmp", "58"], ICMP
 )
-ZEEK_STATES = {"S0": ATTEMPT, "S1": OPEN, "OTH": OPEN} | dict.fromkeys(["SF", "S2", "S3", "SH", "SHR"], CLOSED)
+ZEEK_STATES = {"S0": ATTEMPT, "S1": OPEN, "OTH": OPEN} | dict.fromkeys(
+    ["SF", "S2", "S3", "SH", "SHR"], CLOSED
+)
 
 
 def _state_of_flags(flags: str) -> float:
@@ -52,7 +55,9 @@ class Log:
         self.columns, self._rows, self._zone = columns, rows, zone
 
     def text(self, *names: str) -> Sequence[Any]:
-        return next((self.columns[name] for name in names if name in self.columns), None) or [None] * self._rows
+        return (
+            next((self.columns[name] for name in names if name in self.columns), None) or [None] * self._rows
+        )
 
     def numbers(self, *names: str) -> Floats:
         return numbers(self.text(*names))
@@ -155,6 +160,10 @@ SHAPES = (
     Shape("nfdump", frozenset({"firstSeen", "duration", "proto", "srcAddr", "dstPort"}), _nfdump),
     Shape("flow features", frozenset({"time", "device", *FEATURES}), _plain),
 )
+
+
+def are_flow_features(names: Collection[str]) -> bool:
+    return {"source_port", "destination_port", "packets_out", "bytes_out"}.issubset(names)
 
 
 def shape_of(names: Collection[str]) -> Shape | None:

@@ -1,3 +1,8 @@
 """Features and alarms for network flows."""
 
-STAGES: dict[str, str] = {}  # kind: "module:Class"
+STAGES = {
+    "decide": "classes:Decide",
+    "encode": "encode:Encode",
+    "host_counts": "hosts:HostCounts",
+    "tally": "classes:Tally",
+}

@@ -1,0 +1,73 @@
+"""The format that reads flow logs."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from tuyere.block import ABSENT, Block
+from tuyere.delivery import Delivery, Record
+from tuyere.errors import PayloadError
+from tuyere.formats.flows.hosts import Hosts
+from tuyere.formats.flows.lines import FlowLines
+from tuyere.formats.flows.shapes import FEATURES, SPELLINGS, Flows, Log
+from tuyere.formats.format import MAX_PAYLOAD, Context, Format
+from tuyere.formats.settings import FormatSettings
+from tuyere.formats.topics import Topic
+from tuyere.model import Input
+
+
+class FlowLog(Format):
+    """Tells the programs apart by their fields. The device is a flow's source host, whatever the topic."""
+
+    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
+        super().__init__(settings, inputs, context)
+        self._names = tuple(signal.name for signal in inputs)
+        self._lacking = [j for j, name in enumerate(self._names) if name not in FEATURES]
+        self._columns = [FEATURES.index(name) if name in FEATURES else 0 for name in self._names]
+        self._lines = FlowLines(context.drops)
+        self._hosts = Hosts(context.devices, settings.device or context.source)
+        self._trial: FlowLines | None = FlowLines(Counter())
+
+    def recognises(self, payloads: Sequence[bytes]) -> bool:
+        """True from the first flow record or header on."""
+        if self._trial and (any(self._trial.cut(payloads)) or self._trial.header):
+            self._trial = None
+        return not self._trial
+
+    def read_all(self, delivery: Delivery, now: float) -> Block:
+        payloads, drops = delivery.payloads, self.context.drops
+        if delivery.retained:  # a flow is an event, and this one may have been counted already
+            drops.update("retained" for _ in payloads)
+            payloads = []
+        if max(map(len, payloads), default=0) > MAX_PAYLOAD:
+            drops.update("too-large" for payload in payloads if len(payload) > MAX_PAYLOAD)
+            payloads = [payload for payload in payloads if len(payload) <= MAX_PAYLOAD]
+        flows = self._flows(payloads)
+        values = flows.values.take(self._columns, axis=1)
+        values[:, self._lacking] = ABSENT
+        try:
+            return Block(self._names, self._hosts.indices(flows.sources), flows.time, values)
+        except PayloadError as error:  # other sources have used up the devices
+            drops[error.reason] += len(values)
+            return Block(self._names, np.zeros(0, np.int32), flows.time[:0], values[:0])
+
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+        records = []
+        for source, time, values in zip(*self._flows([payload]), strict=True):
+            named = zip(FEATURES, values.tolist(), strict=True)
+            fields = {name: SPELLINGS.get(value, value) for name, value in named if not math.isnan(value)}
+            records.append(Record(source, None if math.isnan(time) else float(time), fields))
+        return records
+
+    def _flows(self, payloads: Sequence[bytes]) -> Flows:
+        runs = self._lines.cut(payloads)
+        parts = [run.shape.read(Log(run.columns, run.rows, self.context.zone)) for run in runs]
+        if len(parts) == 1:
+            return parts[0]
+        return Flows(
+            [source for part in parts for source in part.sources],
+            np.concatenate([np.zeros(0), *(part.time for part in parts)]),
+            np.concatenate([np.zeros((0, len(FEATURES))), *(part.values for part in parts)]),
+        )

@@ -1,0 +1,166 @@
+"""Follows a file that another program writes lines to, across rotation by rename or by truncation."""
+
+import os
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from tuyere.delivery import Delivery
+from tuyere.sources.lines import MAX_LINE, LineCutter
+from tuyere.sources.source import Inlet, SourceDownError, SourceSettings, ThreadedSource
+
+CHUNK = 2**18  # bytes read at once
+POLL = 0.025  # seconds
+MARK = 256  # bytes by which a place is recognised
+BOOKMARK, BOOKMARK_FORMAT = struct.Struct("<BQ"), 1  # its format and the offset; then the bytes before
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+DATA = re.compile(rb"^\s*[{\[]|(^|[,;\t=:])[\s\"]*[-+]?\.?\d")  # JSON, or a field that is a number
+
+
+class FileSettings(SourceSettings, kw_only=True):
+    path: Path
+    from_start: bool = False  # also read what the file holds when it is first followed
+
+
+class Place(NamedTuple):
+    """Known by what comes before it, so that it can be found in a renamed file or a copy."""
+
+    offset: int = 0
+    before: bytes = b""
+
+    def is_in(self, file: BinaryIO) -> bool:
+        """Leaves the file at this place if so."""
+        file.seek(self.offset - len(self.before))
+        return file.read(len(self.before)) == self.before
+
+    def after(self, data: bytes) -> "Place":
+        return Place(self.offset + len(data), (self.before + data[-MARK:])[-MARK:])
+
+    def bookmark(self) -> bytes:
+        return BOOKMARK.pack(BOOKMARK_FORMAT, self.offset) + self.before
+
+
+def place_of(bookmark: bytes) -> Place | None:
+    if len(bookmark) < BOOKMARK.size:
+        return None
+    (version, offset), before = BOOKMARK.unpack_from(bookmark), bookmark[BOOKMARK.size :]
+    return Place(offset, before) if version == BOOKMARK_FORMAT and len(before) <= offset < 2**62 else None
+
+
+def end_of(file: BinaryIO) -> Place:
+    """The end of the last whole line."""
+    start = file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_LINE - MARK))
+    return Place(start).after(whole_lines(file.read(MAX_LINE + MARK)))
+
+
+def whole_lines(data: bytes) -> bytes:
+    return data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
+
+
+def header_of(file: BinaryIO, place: Place) -> list[bytes]:
+    """The lines that open the file and explain the rest: comments, then perhaps a row of names."""
+    file.seek(0)
+    header = []
+    for line in (
+        whole_lines(file.read(min(place.offset, MAX_LINE))).removeprefix(BYTE_ORDER_MARK).splitlines()
+    ):
+        if line.startswith(b"#"):
+            header.append(line)
+        elif line:
+            return header if DATA.search(line) else [*header, line]
+    return header
+
+
+class FileSource(ThreadedSource):
+    Settings = FileSettings
+    settings: FileSettings
+
+    def __init__(self, settings: FileSettings, inlet: Inlet) -> None:
+        super().__init__(settings, inlet)
+        self._place = Place()
+
+    def start(self) -> None:
+        if place := place_of(self.inlet.bookmark or b""):
+            self._place = place
+        elif not self.settings.from_start:
+            with (
+                suppress(OSError),
+                self._open(self.settings.path) as file,
+            ):  # one that comes later is all news
+                self._place = end_of(file)
+        self.inlet.deliver(Delivery(bookmark=self._place.bookmark()))
+        super().start()
+
+    def read(self) -> None:
+        path = self.settings.path
+        try:
+            while not self.inlet.stopping.is_set():
+                with self._open(path) as file:
+                    if self.inlet.problem or not self.inlet.connections:
+                        self.inlet.up()
+                    if not self._place.is_in(file):
+                        self._finish_rotated()
+                    self._follow(file)
+        except OSError as error:
+            raise SourceDownError(f"{path}: {error.strerror or error}") from None
+
+    @staticmethod
+    def _open(path: Path) -> BinaryIO:
+        if path.exists() and not path.is_file():  # opening a pipe would block
+            raise OSError("not a regular file")
+        return path.open("rb", buffering=0)
+
+    def _follow(self, file: BinaryIO) -> None:
+        """Until the file is cut short, or its name goes to another that has been written to."""
+        deliveries = self._deliveries(file)
+        while not self.inlet.stopping.is_set():
+            replaced = self._replaced(file)  # asked first, so that the old file's last lines are read
+            if not self._place.is_in(file):
+                return
+            if delivery := next(deliveries):
+                self.inlet.deliver(delivery)
+            elif replaced:
+                self._place = Place()
+                return
+            else:
+                self.inlet.stopping.wait(POLL)
+
+    def _replaced(self, file: BinaryIO) -> bool:
+        try:
+            named = self.settings.path.stat()
+        except FileNotFoundError:
+            return False
+        return named.st_size > 0 and not os.path.samestat(named, os.fstat(file.fileno()))
+
+    def _finish_rotated(self) -> None:
+        """Our place is gone from the file. The rest may be in one beside it, such as `conn.log.1`."""
+        path = self.settings.path
+        for other in sorted(path.parent.iterdir()):
+            if other != path and other.name.startswith(path.stem):
+                with suppress(OSError), self._open(other) as file:
+                    if self._place.is_in(file):
+                        for delivery in iter(self._deliveries(file).__next__, None):
+                            self.inlet.deliver(delivery)
+                            if self.inlet.stopping.is_set():
+                                return
+                        break
+        self._place = Place()
+
+    def _deliveries(self, file: BinaryIO) -> Iterator[Delivery | None]:
+        """What follows our place, after the header; None whenever there is no whole line more."""
+        cutter, header, first = LineCutter(self.inlet.drops), header_of(file, self._place), True
+        while True:
+            file.seek(self._place.offset)
+            data = file.read(CHUNK)
+            if not (data := whole_lines(data) or (data if len(data) == CHUNK else b"")):
+                yield None
+                continue
+            text = data if self._place.offset else data.removeprefix(BYTE_ORDER_MARK)
+            self._place = self._place.after(data)
+            # A writer that does not append goes on at its old offset after a truncation, behind zeros.
+            lines = header + cutter.cut(text.lstrip(b"\0"))
+            yield Delivery([b""] * len(lines), lines, restarted=first, bookmark=self._place.bookmark())
+            header, first = [], False
