@@ -33,7 +33,7 @@ def convert(estimator: Any, reads: Sequence[str], writes: str) -> StageSpec:
         kind, settings, arrays = estimator.stage_parts()
     elif hasattr(estimator, "_predictors"):
         kind, settings, arrays = _boosted(estimator)
-    elif hasattr(estimator, "tree_") or type(estimator).__name__.startswith(("RandomForest", "ExtraTrees")):
+    elif hasattr(getattr(estimator, "estimators_", [estimator])[0], "tree_"):
         kind, settings, arrays = _forest(estimator)
     elif hasattr(estimator, "coefs_"):
         kind, settings, arrays = _network(estimator)

@@ -19,6 +19,7 @@ class Candidate:
     scaled: bool = True  # features are standardised, and gaps filled
     copies: int = 1  # fitted with different seeds, and averaged
     most_rows: int | None = None  # beyond this, it is fitted to a random sample
+    rooted: bool = False  # fitted to the square root of the target, which suits one with a long upper tail
 
 
 def linear(name: str = "linear", reads: Sequence[str] = (), alpha: float | None = None) -> Candidate:

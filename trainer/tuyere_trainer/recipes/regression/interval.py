@@ -1,4 +1,4 @@
-"""A 90% interval from errors on held-back rows. Its width follows the size of the prediction."""
+"""A 90% interval from errors on held-back rows. Its width follows the prediction, or another column."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -16,52 +16,59 @@ RANGE_MARGIN = 0.05  # of the training range: new data often passes the old extr
 
 
 class Interval(NamedTuple):
-    """How far it reaches from a prediction that lies at each knot. Between knots, it is interpolated."""
+    """How far it reaches from the prediction, at each knot. Between knots, it is interpolated."""
 
     knots: Floats
     below: Floats
     above: Floats
 
-    def stretch_needed(self, predicted: Floats, truth: Floats) -> Floats:
+    def stretch_needed(self, predicted: Floats, truth: Floats, by: Floats) -> Floats:
         """At most 1 where the interval holds the truth."""
-        below, above = (np.interp(predicted, self.knots, reach) for reach in (self.below, self.above))
+        below, above = (np.interp(by, self.knots, reach) for reach in (self.below, self.above))
         return np.abs(truth - predicted) / np.where(truth < predicted, below, above)
 
 
-def calibrate(problem: Problem, predicted: Floats, rows: Rows | None = None) -> Interval:
-    """From held-back predictions, of the rows given or else all that the folds test."""
+def calibrate(
+    problem: Problem, predicted: Floats, rows: Rows | None = None, by: Floats | None = None
+) -> Interval:
+    """From held-back predictions, of the rows given or else all that the folds test.
+
+    `by` is finite, and has for each row what the width is to follow in place of the prediction.
+    """
     rows = problem.tested if rows is None else rows
     guess, truth, weights = predicted[rows], problem.target[rows], problem.weights_of(rows)
+
+    along = guess if by is None else by[rows]
 
     def quantile(values: Floats, level: float, part: Rows | slice = slice(None)) -> float:
         return float(np.quantile(values[part], level, weights=weights[part], method="inverted_cdf"))
 
     errors, tail = truth - guess, (1 - COVERAGE) / 2
-    parts = np.array_split(np.argsort(guess), np.clip(len(rows) // ROWS_A_KNOT, 1, MOST_KNOTS))
-    knots, first = np.unique([np.median(guess[part]) for part in parts], return_index=True)
+    parts = np.array_split(np.argsort(along), np.clip(len(rows) // ROWS_A_KNOT, 1, MOST_KNOTS))
+    knots, first = np.unique([np.median(along[part]) for part in parts], return_index=True)
     reach = np.array([[-quantile(errors, tail, part), quantile(errors, 1 - tail, part)] for part in parts])
     # Which way the held-back rows erred says little about later ones, so each side is half the other's.
     reach = (np.maximum(reach[first], 0) + np.abs(reach[first]).mean(axis=1, keepdims=True)) / 2
     reach = np.maximum(reach, max(1e-3 * reach.max(), 1e-12 * np.abs(truth).max(), 1e-300))
-    needed = Interval(knots, *reach.T).stretch_needed(guess, truth)
+    needed = Interval(knots, *reach.T).stretch_needed(guess, truth, along)
     stretch = max(quantile(needed, min(1, COVERAGE * (1 + 1 / len(rows)))), 1e-3)
     return Interval(knots, stretch * reach[:, 0], stretch * reach[:, 1])
 
 
-def held_out_coverage(problem: Problem, predicted: Floats) -> float | None:
+def held_out_coverage(problem: Problem, predicted: Floats, by: Floats | None = None) -> float | None:
     """The share of each fold's rows that lie in an interval calibrated on the other folds."""
     if len(problem.folds) < 2:
         return None
-    held = []
+    held, by = [], predicted if by is None else by
     for _, test in problem.folds:
-        interval = calibrate(problem, predicted, np.setdiff1d(problem.tested, test))
-        held.append(interval.stretch_needed(predicted[test], problem.target[test]) <= 1)
+        interval = calibrate(problem, predicted, np.setdiff1d(problem.tested, test), by)
+        held.append(interval.stretch_needed(predicted[test], problem.target[test], by[test]) <= 1)
     return float(np.average(np.concatenate(held), weights=problem.weights_of(problem.tested)))
 
 
 def interval_stage(
     interval: Interval, reads: str, watched: Mapping[str, Floats], writes: str = "estimate",
-    floor: float | None = None, ceiling: float | None = None,
+    floor: float | None = None, ceiling: float | None = None, by: str | None = None,
 ) -> StageSpec:  # fmt: skip
     """Writes value, low and high, each kept between `floor` and `ceiling`.
 
@@ -75,8 +82,8 @@ def interval_stage(
     margin = RANGE_MARGIN * np.maximum(most - least, 0)
     return StageSpec(
         kind="interval",
-        reads=[reads, *watched],
+        reads=[reads, *([by] if by else []), *watched],
         writes=writes,
-        settings={"floor": floor, "ceiling": ceiling},
+        settings={"floor": floor, "ceiling": ceiling, "by": by is not None},
         arrays={**interval._asdict(), "least": least - margin, "most": most + margin},
     )

@@ -33,6 +33,8 @@ class Problem:
     weights: Floats | None = None
     loss: Loss = "squared"
     seed: int = 0
+    # Where features were themselves chosen by the target: those that each fold's training rows chose.
+    fold_features: Sequence[Mapping[str, Floats]] | None = None
 
     @property
     def tested(self) -> Rows:

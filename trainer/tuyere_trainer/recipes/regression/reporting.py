@@ -18,7 +18,12 @@ DOTS = 400
 
 
 def summarise(
-    problem: Problem, found: Search, naive: Mapping[str, Floats], how: str, predicted: Floats | None = None
+    problem: Problem,
+    found: Search,
+    naive: Mapping[str, Floats],
+    how: str,
+    predicted: Floats | None = None,
+    by: Floats | None = None,
 ) -> dict[str, Any]:
     """For `model.summary["held_out"]`. `naive` has the held-back predictions of each naive rule, by name.
 
@@ -33,7 +38,7 @@ def summarise(
         "loss": problem.loss,
         "rows": len(problem.tested),
         "error": problem.error(predicted),
-        "coverage": held_out_coverage(problem, predicted),
+        "coverage": held_out_coverage(problem, predicted, by),
         "steady": bool(np.mean(wins) > 0.5),
         "naive": {name: problem.error(values) for name, values in naive.items()},
         "candidates": {name: problem.error(values) for name, values in found.predictions.items()},

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tuyere.model import StageSpec
 from tuyere_trainer.recipes.predictors import apply, average, convert, standardise
 from tuyere_trainer.recipes.regression.candidates import Candidate
 from tuyere_trainer.recipes.regression.problem import Problem, Rows
+from tuyere_trainer.recipes.regression.scale import Scale
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +43,9 @@ def search(problem: Problem, candidates: Sequence[Candidate], earlier: Search | 
     """The candidates of an `earlier` search of the same rows compete too, and are not fitted again."""
     predictions = {candidate.name: np.full(len(problem.target), np.nan) for candidate in candidates}
     for predicted in predictions.values():
-        predicted[problem.tested] = problem.target.mean()
-    for candidate, test, predicted in _fit_all(problem, candidates, problem.folds):
-        predictions[candidate.name][test] += predicted * _spread(problem) / candidate.copies
+        predicted[problem.tested] = 0
+    for candidate, test, predicted in _fit_all(problem, candidates, held_back=True):
+        predictions[candidate.name][test] += predicted / candidate.copies
     if earlier:
         candidates, predictions = [*earlier.candidates, *candidates], {**earlier.predictions, **predictions}
     return Search(candidates, predictions, choose_shares(problem, predictions))
@@ -67,34 +69,48 @@ def fit_stages(problem: Problem, found: Search, writes: str = "predicted") -> li
     """Fit the average to all rows. The last of the stages writes the prediction, as one column."""
     chosen = [candidate for candidate in found.candidates if candidate.name in found.shares]
     scalers: dict[tuple[str, ...], StageSpec] = {}
-    members, weights = [], []
-    for candidate, _, estimator in _fit_all(problem, chosen, [(np.arange(len(problem.target)), None)]):
+    members: list[StageSpec] = []
+    plain, rooted = {}, {}  # the share of each member, by its name
+    for candidate, _, estimator in _fit_all(problem, chosen, held_back=False):
         reads = _reads(problem, candidate)
         if candidate.scaled:
             if reads not in scalers:
-                scalers[reads] = _scaler(problem, reads, f"{writes}.scaled{len(scalers)}")
+                features = _joined(problem.features, reads)
+                scalers[reads] = _scaler(features, reads, f"{writes}.scaled{len(scalers)}")
             reads = (scalers[reads].writes,)
         members.append(convert(estimator, reads, f"{writes}.member{len(members)}"))
-        weights.append(found.shares[candidate.name] * _spread(problem) / candidate.copies)
-    last = average([member.writes for member in members], weights, writes)
-    last.arrays["bias"] += problem.target.mean()
+        (rooted if candidate.rooted else plain)[members[-1].writes] = (
+            found.shares[candidate.name] / candidate.copies
+        )
+    scale, root = Scale.of(problem.target, False), Scale.of(problem.target, True)
+    names, weights = list(plain), [share * scale.spread for share in plain.values()]
+    if rooted:
+        arrays = {"weights": root.spread * np.eye(len(rooted)), "bias": np.full(len(rooted), root.centre)}
+        names.append(f"{writes}.squared")
+        weights += rooted.values()
+        members.append(
+            StageSpec(
+                kind="linear",
+                reads=list(rooted),
+                writes=names[-1],
+                settings={"link": "square"},
+                arrays=arrays,
+            )
+        )
+    last = average(names, weights, writes)
+    last.arrays["bias"] += scale.centre * sum(plain.values()) + root.origin * sum(rooted.values())
     return [*scalers.values(), *members, last]
-
-
-def _spread(problem: Problem) -> float:
-    return float(problem.target.std()) or 1.0
 
 
 def _reads(problem: Problem, candidate: Candidate) -> tuple[str, ...]:
     return tuple(candidate.reads or problem.features)
 
 
-def _joined(problem: Problem, reads: Sequence[str]) -> Floats:
-    return np.column_stack([problem.features[reference] for reference in reads])
+def _joined(features: Mapping[str, Floats], reads: Sequence[str]) -> Floats:
+    return np.column_stack([features[reference] for reference in reads])
 
 
-def _scaler(problem: Problem, reads: Sequence[str], writes: str) -> StageSpec:
-    features = _joined(problem, reads)
+def _scaler(features: Floats, reads: Sequence[str], writes: str) -> StageSpec:
     spec = standardise(features, reads, writes)
     reach = np.nanmax(np.abs(apply(spec, features)), initial=0)
     spec.settings["bound"] = max(BOUND, min(float(reach), 4 * BOUND))
@@ -102,27 +118,29 @@ def _scaler(problem: Problem, reads: Sequence[str], writes: str) -> StageSpec:
 
 
 def _fit_all(
-    problem: Problem, candidates: Sequence[Candidate], folds: Sequence[tuple[Rows, Rows | None]]
+    problem: Problem, candidates: Sequence[Candidate], held_back: bool
 ) -> Iterator[tuple[Candidate, Rows | None, Any]]:
-    """Each copy of each candidate on each fold: its predictions or, with no rows to test, its estimator."""
+    """For each copy of each candidate: its predictions for each fold, or else its estimator of all rows."""
     from joblib import Parallel, delayed
 
-    matrices = {}
-    for reads, scaled in dict.fromkeys((_reads(problem, c), c.scaled) for c in candidates):
-        raw = _joined(problem, reads)
-        matrices[reads, scaled] = np.nan_to_num(apply(_scaler(problem, reads, "_"), raw)) if scaled else raw
-    target = (problem.target - problem.target.mean()) / _spread(problem)
+    @cache
+    def matrix(reads: tuple[str, ...], scaled: bool, fold: int | None) -> Floats:
+        raw = _joined(problem.features if fold is None else (problem.fold_features or ())[fold], reads)
+        return np.nan_to_num(apply(_scaler(raw, reads, "scaled"), raw)) if scaled else raw
+
+    everything = [(np.arange(len(problem.target)), None)]
     labels, jobs, cells = [], [], 0
     for candidate in candidates:
-        features = matrices[_reads(problem, candidate), candidate.scaled]
-        for train, test in folds:
+        for fold, (train, test) in enumerate(problem.folds if held_back else everything):
+            own = fold if held_back and problem.fold_features else None
+            features = matrix(_reads(problem, candidate), candidate.scaled, own)
             for seed in range(problem.seed, problem.seed + candidate.copies):
                 rows = train
                 if candidate.most_rows and len(train) > candidate.most_rows:
                     rows = np.sort(np.random.default_rng(seed).choice(train, candidate.most_rows, False))
                 weights = None if problem.weights is None else problem.weights_of(rows)
                 labels.append((candidate, test))
-                jobs.append(delayed(_fit)(candidate.estimator, seed, features, target, weights, rows, test))
+                jobs.append(delayed(_fit)(candidate, seed, features, problem.target, weights, rows, test))
                 cells += len(rows) * features.shape[1]
     workers = -1 if cells > WORTH_WORKERS and len(jobs) > 1 else 1
     said = time.monotonic()
@@ -134,14 +152,14 @@ def _fit_all(
 
 
 def _fit(
-    estimator: Any, seed: int, features: Floats, target: Floats, weights: Floats | None, train: Rows,
+    candidate: Candidate, seed: int, features: Floats, target: Floats, weights: Floats | None, train: Rows,
     test: Rows | None,
 ) -> Any:  # fmt: skip
     from sklearn.base import clone
     from sklearn.exceptions import ConvergenceWarning
     from threadpoolctl import threadpool_limits
 
-    estimator = clone(estimator)
+    estimator, scale = clone(candidate.estimator), Scale.of(target, candidate.rooted)
     if "random_state" in estimator.get_params():
         estimator.set_params(random_state=seed)
     known = features[train]
@@ -149,5 +167,7 @@ def _fit(
     # One thread, so that a model does not depend on the number of cores.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        estimator.fit(known, target[train], **{} if weights is None else {"sample_weight": weights})
-        return estimator if test is None else estimator.predict(features[test])
+        estimator.fit(
+            known, scale.forth(target[train]), **{} if weights is None else {"sample_weight": weights}
+        )
+        return estimator if test is None else scale.back(estimator.predict(features[test]))

@@ -22,16 +22,18 @@ class Interval(Stage):
     class Settings(msgspec.Struct, forbid_unknown_fields=True):
         floor: float | None = None
         ceiling: float | None = None
+        by: bool = False  # the knots lie along the second column, and not along the prediction
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        settings, knots, watched = self.settings(self.Settings), self.array("knots", None), in_width - 1
+        settings, knots = self.settings(self.Settings), self.array("knots", None)
+        self.by, watched = settings.by, in_width - 1 - settings.by
         self.require(len(knots) > 0, "it has no knots")
         self.floor = -math.inf if settings.floor is None else settings.floor
         self.ceiling = math.inf if settings.ceiling is None else settings.ceiling
         self._kernel = interval.bind(
             len(knots), knots, self.array("below", len(knots)), self.array("above", len(knots)), self.floor,
-            self.ceiling, watched, self.array("least", watched), self.array("most", watched),
+            self.ceiling, int(self.by), watched, self.array("least", watched), self.array("most", watched),
         )  # fmt: skip
 
     def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:

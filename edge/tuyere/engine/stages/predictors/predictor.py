@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Literal
 
 import msgspec
+import numpy as np
 
 from tuyere.block import Floats
 from tuyere.engine.stages.stage import Stage
@@ -12,9 +13,12 @@ from tuyere.kernels import dense
 
 
 class Linked(msgspec.Struct, forbid_unknown_fields=True):
-    """`softmax` turns the outputs into probabilities. Of a lone output, it is the sigmoid."""
+    """`softmax` turns the outputs into probabilities. Of a lone output, it is the sigmoid.
 
-    link: Literal["identity", "softmax"] = "identity"
+    `square` undoes the square root of a target, and takes a negative root for 0.
+    """
+
+    link: Literal["identity", "softmax", "square"] = "identity"
 
 
 class Predictor(Stage):
@@ -31,3 +35,5 @@ class Predictor(Stage):
         self.predict(values, out)
         if self.link == "softmax":
             dense.softmax(self.width, len(out), out)
+        elif self.link == "square":
+            out *= np.maximum(out, 0)

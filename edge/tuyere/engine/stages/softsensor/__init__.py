@@ -1,3 +1,3 @@
-"""Lags, intervals and correction by lab results."""
+"""Stages of a soft sensor: the past of its signals, and the correction by lab results."""
 
-STAGES: dict[str, str] = {}  # kind: "module:Class"
+STAGES = {"lags": "lags:Lags", "lab": "lab:Lab"}  # kind: "module:Class"

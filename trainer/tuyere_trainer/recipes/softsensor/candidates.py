@@ -1,0 +1,74 @@
+"""What each method tries."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tuyere_trainer.recipes.regression import (
+    Candidate,
+    Problem,
+    Search,
+    boosted,
+    forest,
+    linear,
+    network,
+    search,
+)
+from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
+
+CENTRES = 2, 4, 8, 16, 32, 64
+PLAIN_CENTRES = 4, 8, 16, 32, 64, 128
+ROWS_A_CENTRE = 4
+WORTH_MORE_CENTRES = 0.02  # the share of the error that twice as many must remove
+LONG_TAIL = 0.5  # the skewness of a target whose square root is worth trying
+NETWORK_STEPS = 3000
+
+
+def search_method(problem: Problem, options: SoftSensorOptions, signals: str) -> Search:
+    if options.method == "auto":
+        return search(problem, _everything(problem, options, signals))
+    refined = options.method == "rbf"
+    most = max(len(problem.target) // ROWS_A_CENTRE, min(PLAIN_CENTRES))
+    counts = [options.centres] if options.centres else CENTRES if refined else PLAIN_CENTRES
+    found, best, least, misses = None, "", np.inf, 0
+    for count in counts:
+        if misses == 2 or (found and count > most):
+            break
+        candidate = _rbf(count, starts=3 if refined else 0)
+        found = search(problem, [candidate], found)
+        error, misses = problem.error(found.predictions[candidate.name]), misses + 1
+        if error < least * (1 - WORTH_MORE_CENTRES):
+            best, least, misses = candidate.name, error, 0
+    assert found
+    return replace(found, shares={best: 1.0})
+
+
+def _rbf(centres: int, starts: int) -> Candidate:
+    from tuyere_trainer.recipes.softsensor.rbf import RbfNetwork
+
+    return Candidate(f"RBF, {centres} centres", RbfNetwork(centres, starts), most_rows=30_000)
+
+
+def _everything(problem: Problem, options: SoftSensorOptions, signals: str) -> list[Candidate]:
+    rows = len(problem.target)
+    batch = int(np.clip(rows // 20, 16, 200))
+    kinds = [
+        linear(),
+        linear("linear, shrunk", alpha=0.02 * rows),
+        network(
+            copies=3,
+            alpha=batch / 200,
+            batch_size=batch,
+            max_iter=int(np.clip(NETWORK_STEPS * batch / rows, 20, 200)),
+        ),
+        boosted(min_samples_leaf=int(np.clip(rows // 50, 3, 20))),
+        forest(n_estimators=40),
+        _rbf(options.centres or (12 if rows > 300 else 4), starts=1),
+    ]
+    if "lags" in problem.features:
+        few = [name for name in problem.features if name != signals]
+        kinds += [replace(kind, name=f"{kind.name}, on chosen lags", reads=few) for kind in kinds]
+    standard = (problem.target - problem.target.mean()) / problem.target.std()
+    if np.mean(standard**3) > LONG_TAIL:
+        kinds += [replace(kind, name=f"{kind.name}, of the root", rooted=True) for kind in kinds]
+    return kinds

@@ -1,0 +1,117 @@
+"""Builds a soft sensor: features, the predictor, its interval, and the correction by lab results."""
+
+import logging
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from tuyere.engine.stages.softsensor.lab import LabSettings
+from tuyere.model import Input, Model
+from tuyere_trainer.recipes.regression import Search, calibrate, fit_stages, interval_stage, summarise
+from tuyere_trainer.recipes.regression.searching import choose_shares
+from tuyere_trainer.recipes.softsensor.candidates import search_method
+from tuyere_trainer.recipes.softsensor.correcting import (
+    Rehearsal,
+    lab_stage,
+    slope_stages,
+    usual_settings,
+)
+from tuyere_trainer.recipes.softsensor.features import Features, find_features
+from tuyere_trainer.recipes.softsensor.lags import hold_of
+from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
+from tuyere_trainer.recipes.softsensor.samples import last_known, usual_gap
+from tuyere_trainer.tables import Recording
+
+log = logging.getLogger(__name__)
+
+MEAN, LAST_KNOWN = "the training mean", "the last lab value"
+IN_TIME = "Each of {} stretches was predicted by a model of the rows before it."
+IN_BLOCKS = "Each of {} blocks of rows was predicted by a model of the others."
+USUAL_PACE = 3600.0  # between lab results, where training does not show it
+
+
+def fit_soft_sensor(recording: Recording, options: SoftSensorOptions) -> Model:
+    features = find_features(recording, options)
+    model, problem = features.model, features.problem
+    log.info('Learning "%s" from %s rows.', options.target, f"{len(problem.target):,}")
+    found = search_method(problem, options, features.signals)
+    settings, naive = _lab_settings(features, found, options.delay), {MEAN: problem.typical()}
+    sparse = (
+        settings.pace > 2 * settings.period * features.thinning
+        and np.isnan(recording.column(options.target)).mean() > 0.5
+    )
+    if options.delay is not None or sparse:
+        last = last_known(features.device, features.time, problem.target, options.delay or 0.0)
+        naive[LAST_KNOWN] = np.where(np.isnan(last), naive[MEAN], last)
+    how = (IN_BLOCKS if options.no_history else IN_TIME).format(len(problem.folds))
+    lab_reads, before_lab = ["estimate"], []
+    if options.delay is None:
+        held_out = summarise(problem, found, naive, how)
+    else:
+        before_lab, slopes = slope_stages({**problem.features})
+        rehearsal = Rehearsal(problem, features.device, features.time, slopes)
+        settings = rehearsal.tune(settings, found.predicted)
+        corrected = {
+            name: rehearsal.run(settings, values)[:, 0] for name, values in found.predictions.items()
+        }
+        if options.method == "auto":
+            found = replace(found, shares=choose_shares(problem, corrected))
+        value, low, high = rehearsal.run(settings, found.predicted, calibrate(problem, found.predicted)).T
+        how += " All were corrected by late lab values."
+        held_out = summarise(problem, replace(found, predictions=corrected), naive, how, value)
+        held_out["coverage"] = float(
+            ((low <= problem.target) & (problem.target <= high))[problem.tested].mean()
+        )
+        held_out["candidates"]["this model, with no lab values"] = problem.error(found.predicted)
+        before_lab = before_lab if settings.slope_drift else []
+        lab_reads += [stage.writes for stage in before_lab[-1:]] + [f"inputs[{len(model.inputs)}]"]
+
+    watched = {features.signals: problem.features[features.signals]}
+    model.stages += [
+        *fit_stages(problem, found),
+        interval_stage(calibrate(problem, found.predicted), "predicted", watched),
+        *before_lab,
+        lab_stage(settings, lab_reads),
+    ]
+    if options.delay is not None:
+        _add_input(
+            model, Input(name=options.target, unit=recording.units.get(options.target, ""), optional=True)
+        )
+    lagged = any("lags" in stage.reads for stage in model.stages)
+    model.stages = [stage for stage in model.stages if lagged or stage.kind != "lags"]
+    model.outputs = {name: f"corrected[{j}]" for j, name in enumerate(("value", "low", "high"))}
+    model.method, model.target, model.unit = (
+        options.method,
+        options.target,
+        recording.units.get(options.target, ""),
+    )
+    model.summary = {
+        "held_out": held_out,
+        "mean": float(problem.target.mean()),
+        "lags": features.lags if lagged else [],
+    }
+    return model
+
+
+def _add_input(model: Model, signal: Input) -> None:
+    """The stages so far go on reading only the inputs so far."""
+    for stage in model.stages:
+        stage.reads = [
+            f"{name}[0:{len(model.inputs)}]" if name in ("inputs", "ages") else name for name in stage.reads
+        ]
+    model.inputs.append(signal)
+
+
+def _lab_settings(features: Features, found: Search, delay: float | None) -> LabSettings:
+    model, target = features.model, features.problem.target
+    period, pace = model.timing.period or 1.0, usual_gap(features.device, features.time)
+    settings = usual_settings(
+        features.problem, features.problem.error(found.predicted), period, hold_of(model),
+        pace if delay is not None else max(pace, USUAL_PACE),
+    )  # fmt: skip
+    # A content that was never negative, but came near 0, is taken to be unable to go below it.
+    floor = 0.0 if 0 <= target.min() < 0.1 * target.mean() else None
+    return msgspec.structs.replace(
+        settings, delay=delay, floor=floor, reach=max(settings.reach, 2 * (delay or 0))
+    )

@@ -1,0 +1,109 @@
+"""Finds how long ago each signal had its effect on the target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tuyere.block import Floats
+from tuyere.model import Model, StageSpec
+from tuyere_trainer.recipes.predictors import apply, standardise
+from tuyere_trainer.recipes.preparing import Prepared
+from tuyere_trainer.recipes.regression.problem import Rows
+from tuyere_trainer.recipes.regression.searching import BOUND
+from tuyere_trainer.replaying import replay
+from tuyere_trainer.tables import Recording
+
+EDGES = 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64  # of windows, in cells
+CELLS = 1, 16, 256  # periods in a cell: coarser grids reach further back
+LONGEST_SHARE = 0.05  # of a device's rows; a longer lag cannot be told from a trend
+MOST_SIGNALS, MOST_WINDOWS = 24, 24
+BLOCKS = 5
+RIDGE = 0.01
+LEAST_GAIN = 0.005  # the share of the error that one more window must remove
+REPLAY_CELLS = 2**24
+
+
+class Window(NamedTuple):
+    """The mean of a signal between two ages, in cells. The present reading begins and ends at 0."""
+
+    cell: int
+    signal: int
+    begins: int
+    ends: int
+
+
+def hold_of(model: Model) -> float:
+    return min(signal.hold for signal in model.inputs if not signal.optional)
+
+
+def lag_stage(prepared: Prepared, windows: Sequence[Window]) -> StageSpec:
+    settings = {"period": prepared.model.timing.period or 1.0, "hold": hold_of(prepared.model)}
+    arrays = {"windows": np.array(windows, np.int32)}
+    return StageSpec(kind="lags", reads=[prepared.reads], writes="lags", settings=settings, arrays=arrays)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Windows that might matter, with their values at the rows that have a target."""
+
+    windows: list[Window]
+    values: Floats
+
+    def of(self, windows: Sequence[Window]) -> Floats:
+        return self.values[:, [self.windows.index(window) for window in windows]]
+
+    def choose(self, target: Floats, rows: Rows) -> list[Window]:
+        """Adds one window at a time: that which most helps a linear model on left-out blocks of `rows`."""
+        scaled = _scaled(self.values[rows])
+        table = np.column_stack([scaled, np.ones(len(rows)), target[rows] - target[rows].mean()])
+        held = np.array([block.T @ block for block in np.array_split(table, BLOCKS)])
+        rest = held.sum(axis=0) - held + RIDGE * len(rows) * np.eye(table.shape[1])
+        chosen, least = [len(self.windows)], np.inf  # the column of ones
+        # With few rows, the best of many useless windows gains more by luck.
+        gain = max(LEAST_GAIN, np.log(len(self.windows)) / len(rows))
+        while len(chosen) <= min(MOST_WINDOWS, len(self.windows)):
+            trials = np.array([[*chosen, j] for j in range(len(self.windows)) if j not in chosen])
+            square = np.s_[:, trials[:, :, None], trials[:, None, :]]
+            weights = np.linalg.solve(rest[square], rest[:, trials, -1:])
+            errors = (weights * (held[square] @ weights - 2 * held[:, trials, -1:])).sum(axis=(0, 2, 3))
+            errors += held[:, -1, -1].sum()
+            if errors.min() >= least * (1 - gain) ** 2:
+                break
+            chosen, least = list(trials[errors.argmin()]), errors.min()
+        return sorted(self.windows[j] for j in chosen[1:])
+
+
+def pool_windows(prepared: Prepared, recording: Recording, rows: Rows, target: Floats) -> Pool:
+    """Of many signals, only those most correlated with the target, at any lag, are kept."""
+    span = np.ptp(recording.time) / (prepared.model.timing.period or 1.0)
+    longest = max(LONGEST_SHARE * min(span, np.bincount(recording.device).max()), 8)
+    spans = [(0, 0, 0)] + [
+        (cell, begins, ends)
+        for cell in CELLS
+        for begins, ends in pairwise(EDGES)
+        if cell * ends <= longest and (cell == 1 or begins >= 4)
+    ]
+    count, at_once = len(prepared.names), max(1, REPLAY_CELLS // (len(recording) * len(spans)))
+    best: list[tuple[float, list[Window], Floats]] = []
+    for first in range(0, count, at_once):
+        signals = range(first, min(first + at_once, count))
+        windows = [[Window(cell, signal, begins, ends) for cell, begins, ends in spans] for signal in signals]
+        stage = lag_stage(prepared, [window for own in windows for window in own])
+        kept = replay(
+            replace(prepared.model, stages=[*prepared.model.stages, stage]), recording, ["lags"]
+        ).kept
+        for own, values in zip(windows, np.hsplit(kept["lags"], len(signals)), strict=True):
+            correlations = (target - target.mean()) @ _scaled(values[rows])
+            best.append((float(np.abs(correlations).max()), own, values[rows]))
+        best = sorted(best, key=lambda entry: -entry[0])[:MOST_SIGNALS]
+    return Pool(
+        [window for _, own, _ in best for window in own], np.column_stack([entry[2] for entry in best])
+    )
+
+
+def _scaled(values: Floats) -> Floats:
+    return np.nan_to_num(apply(standardise(values, [], "scaled", BOUND), values))
