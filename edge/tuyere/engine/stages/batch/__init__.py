@@ -1,3 +1,9 @@
-"""The course of a batch so far."""
+"""The course of a batch so far. `batch` comes first: the others read the clock that it writes."""
 
-STAGES: dict[str, str] = {}  # kind: "module:Class"
+STAGES = {  # kind: "module:Class"
+    "batch": "following:Batch",
+    "earlier-batches": "following:EarlierBatches",
+    "either": "following:Either",
+    "history": "course:History",
+    "grey": "course:Grey",
+}
