@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from tuyere.delivery import Record
+from tuyere.block import Block
+from tuyere.delivery import Delivery, Record
 from tuyere.errors import PayloadError
 from tuyere.formats import influx
+from tuyere.formats.flows import FlowLog, are_flow_features
 from tuyere.formats.format import Context, Format
 from tuyere.formats.objects import Objects
 from tuyere.formats.settings import FORMATS, FormatSettings
@@ -23,6 +25,7 @@ class Auto(Lines):
         self._objects = Objects(settings, inputs, context)
         self._influx = influx.Influx(settings, inputs, context)
         self._value = Value(settings, inputs, context)
+        self._flows = FlowLog(settings, inputs, context) if are_flow_features(self.wanted) else None
         self.csv = Csv(settings, inputs, context)
 
     @cached_property
@@ -37,15 +40,24 @@ class Auto(Lines):
     def takes_flat_json(self, topic: Topic) -> bool:
         return self._objects.takes_flat_json(topic) and not topic.name.startswith(SPARKPLUG)
 
+    def read_all(self, delivery: Delivery, now: float) -> Block | None:
+        if self._flows and self._flows.recognises(delivery.payloads):
+            return self._flows.read_all(delivery, now)
+        return None
+
+    def tick(self, now: float) -> list[Record]:
+        named = any(pattern.startswith(SPARKPLUG) for pattern in self.context.filters)
+        return self._sparkplug.tick(now) if named or "_sparkplug" in vars(self) else []
+
     def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
         if topic.name.startswith(SPARKPLUG):
             self.name = "sparkplug"
             return self._sparkplug.read(topic, payload, now)
-        if payload.lstrip(b" \t\r\n\xef\xbb\xbf").startswith((b"{", b"[")):
+        if payload.lstrip(b" \t\r\n\xef\xbb\xbf")[:1] in (b"{", b"["):
             records = self._objects.read(topic, payload, now)
             self.name = self._objects.name
             return records
-        return super().read(topic, payload, now)
+        return Lines.read(self, topic, payload, now)
 
     def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
         if line.startswith("#"):
@@ -55,18 +67,20 @@ class Auto(Lines):
         if "=" in line and (match := influx.LINE.fullmatch(line)):
             self.name = "influx"
             return self._influx.read_matched(match, now)
-        if (":" in line or "=" in line) and self._pairs.matches(line):
+        if (":" in line or "=" in line) and (record := self._pairs.read_if_pairs(line, now)):
             self.name = "pairs"
-            return self._pairs.read_matched(line, now)
-        in_table = self.settings.columns or topic.name in self.csv.headers
-        if (
-            in_table
-            or "," in line
-            or ";" in line
-            or "\t" in line
-            or not (topic.name or READING.fullmatch(line))
-        ):
+            return record
+        if self._is_table(topic, line):
             self.name = "csv"
             return self.csv.read_line(topic, line, now)
         self.name = "value"
         return self._value.read_line(topic, line, now)
+
+    def _is_table(self, topic: Topic, line: str) -> bool:
+        if self.settings.columns or topic.name in self.csv.headers:
+            return True
+        if not topic.name:
+            return not READING.fullmatch(line)
+        if topic.signal or topic.value_of[1] in self.wanted:
+            return False
+        return "," in line or ";" in line or "\t" in line or self.csv.names_inputs(line)

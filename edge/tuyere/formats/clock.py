@@ -10,10 +10,12 @@ LATEST = 4_102_444_800.0  # the year 2100
 
 def read_time(stamp: object, zone: tzinfo | None, now: float) -> float:
     """Unix seconds from ISO 8601, or from a Unix time in any unit."""
+    if type(stamp) is float and 0 <= stamp < LATEST:
+        return stamp
     try:
         if isinstance(stamp, str) and (":" in stamp or "T" in stamp):
             time = _read_iso(stamp.strip(), zone, now)
-        elif isinstance(stamp, float | int | str) and not isinstance(stamp, bool):
+        elif isinstance(stamp, (float, int, str)) and type(stamp) is not bool:
             time = float(stamp)
             time /= unix_scale(time)
         else:

@@ -1,25 +1,29 @@
 """From a source's deliveries to blocks of the inputs that models want."""
 
+import logging
 import math
-from collections.abc import Sequence
-from itertools import repeat
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from tuyere.block import ABSENT, Block, code_of, number_of
-from tuyere.delivery import Delivery, Record
+from tuyere.block import ABSENT, BAD, Block, code_of, number_of
+from tuyere.delivery import Delivery
 from tuyere.errors import PayloadError
+from tuyere.formats.advice import ADVICE
 from tuyere.formats.flat import FlatJson, Shape
 from tuyere.formats.format import Context
 from tuyere.formats.held import INSTANT
-from tuyere.formats.reader import Reader
+from tuyere.formats.reader import Reader, Row
 from tuyere.formats.settings import FormatSettings
-from tuyere.formats.topics import Topic
+from tuyere.formats.topics import NO_TOPIC
 from tuyere.model import Input
 
-REST = 20  # deliveries that skip the fast path after one of which it could read nothing
-NO_TOPIC = Topic("")
+log = logging.getLogger(__name__)
+
+REST = 200  # messages for which the fast path is left alone, after it was found not to fit
 
 
 class Decoder:
@@ -27,8 +31,11 @@ class Decoder:
 
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
         self.names = tuple(signal.name for signal in inputs)
-        self._texts = [(j, signal.name) for j, signal in enumerate(inputs) if signal.text]
+        self._columns = {it.name: (j, code_of if it.text else number_of) for j, it in enumerate(inputs)}
+        self._all_numeric = not any(signal.text for signal in inputs)
+        self._pick = itemgetter(*self.names or [""])
         self._devices, self._drops = context.devices, context.drops
+        self._source, self._advice = context.source, dict(ADVICE)
         self._reader = Reader(settings, inputs, context)
         self._flat: FlatJson | None = None
         self._shapes: dict[Shape, FlatJson | None] = {}
@@ -42,30 +49,23 @@ class Decoder:
         block = self._reader.format.read_all(delivery, now)
         if block is not None:
             return self._dated(block, now)
-        if (
-            self._flat
-            and not self._resting
-            and delivery.payloads
-            and not (delivery.retained or delivery.records)
-        ):
+        if self._flat and delivery.payloads and not (delivery.retained or delivery.records):
             return self._decode_flat(self._flat, delivery, now)
-        for position in range(len(delivery.payloads)):
-            self._add_message(delivery, position, now)
+        self._add_messages(delivery, range(len(delivery.payloads)), now)
+        self._resting -= len(delivery.payloads)
+        if self._resting <= 0 and self._position:
+            self._choose_shape(delivery, now)
         for record in delivery.records:
             try:
-                self._add(self._reader.finish([record], NO_TOPIC, now), -1)
+                self._add(self._reader.finish([record], NO_TOPIC, now))
             except PayloadError as error:
-                self._drops[error.reason] += 1
-        self._resting = max(self._resting - 1, 0)
-        if not self._resting:
-            self._choose_shape(delivery)
+                self._drop(error.reason)
         return self._dated(self._take_rows(), now)
 
     def tick(self, now: float) -> Block | None:
         """Call once a second while the source is up. Repeats the readings of senders of changes only."""
-        for record in self._reader.tick(now):
-            if record.device in self._devices.known:
-                self._add_row(record)
+        with suppress(PayloadError):
+            self._add([row for row in self._reader.tick(now) if row[0] in self._devices.known])
         return self._take_rows() if self._device else None
 
     def _decode_flat(self, flat: FlatJson, delivery: Delivery, now: float) -> Block:
@@ -73,79 +73,84 @@ class Decoder:
         if not odd:
             block = Block(self.names, device, time, values)
             return block if flat.shape.time else self._dated(block, now)
-        for position in odd:
-            added = self._add_message(delivery, position, now)
-            if added and position in strangers and self._reader.takes_flat_json(delivery.topics[position]):
-                flat.learn(strangers[position], self._device[-1])
-        misfits = len(odd) - len(strangers)
-        if 2 * misfits > len(device):
-            self._choose_shape(delivery)
-            self._resting = REST if self._flat is flat and misfits == len(device) > 1 else 0
+        self._add_messages(delivery, odd, now)
+        for position, index in zip(self._position, self._device, strict=True):
+            if position in strangers and self._reader.takes_flat_json(delivery.topics[position]):
+                flat.learn(strangers[position], index)
+                strangers[position] = None
+        learnt = sum(key is None for key in strangers.values())
+        if self._position and 2 * (len(odd) - learnt) > len(device):
+            self._choose_shape(delivery, now)
         fast = np.delete(np.arange(len(device)), odd)
         order = np.argsort(np.concatenate([fast, self._position]), kind="stable")
         slow = self._take_rows()
-        device, time, values = (
-            np.concatenate([ours[fast], theirs])[order]
-            for ours, theirs in ((device, slow.device), (time, slow.time), (values, slow.values))
-        )
+        device = np.concatenate([device[fast], slow.device])[order]
+        time = np.concatenate([time[fast], slow.time])[order]
+        values = np.concatenate([values[fast], slow.values])[order]
         return self._dated(Block(self.names, device, time, values), now)
 
-    def _choose_shape(self, delivery: Delivery) -> None:
+    def _choose_shape(self, delivery: Delivery, now: float) -> None:
         """Set the fast path for messages like the last that gave a row."""
-        position = self._position[-1] if self._position else -1
-        if position < 0 or not delivery.payloads[position].startswith(b"{"):
-            return
-        format = self._reader.format
-        if self._reader.takes_flat_json(delivery.topics[position]) and (
-            shape := Shape.of(delivery.payloads[position], format)
-        ):
+        topic, payload = delivery.topics[self._position[-1]], delivery.payloads[self._position[-1]]
+        format, flat = self._reader.format, None
+        if self._reader.takes_flat_json(topic) and (shape := Shape.of(payload, format)):
             if shape not in self._shapes:
-                try:
+                self._shapes[shape] = None
+                with suppress(ValueError):  # a name that msgspec cannot match, such as one with a quote in it
                     self._shapes[shape] = FlatJson(shape, format)
-                except ValueError:  # a name that msgspec cannot match, such as one with a quote in it
-                    self._shapes[shape] = None
-            self._flat = self._shapes[shape]
+            flat = self._shapes[shape]
+        self._flat = flat if flat and flat.fits(payload, now) else None
+        self._resting = REST
 
-    def _add_message(self, delivery: Delivery, position: int, now: float) -> bool:
-        topic, payload = delivery.topics[position], delivery.payloads[position]
-        try:
-            self._add(self._reader.read(topic, payload, now, delivery.retained), position)
-        except PayloadError as error:
-            self._drops[error.reason] += 1
-            return False
-        return True
-
-    def _add(self, records: list[Record], position: int) -> None:
-        valid, problem = not records, None
-        for record in records:
+    def _add_messages(self, delivery: Delivery, positions: Iterable[int], now: float) -> None:
+        read, topics, payloads = self._reader.read, delivery.topics, delivery.payloads
+        for position in positions:
             try:
-                valid |= self._add_row(record, position)
-            except PayloadError as error:  # its device is refused; the others' readings still count
-                problem = error
-        if problem or not valid:
-            raise problem or PayloadError("no-valid-reading")
+                self._add(read(topics[position], payloads[position], now, delivery.retained), position)
+            except PayloadError as error:
+                self._drop(error.reason)
 
-    def _add_row(self, record: Record, position: int = -1) -> bool:
-        """False if no reading is valid. Such a row ends the holds of a known device, but makes no new one."""
-        device, time, fields = record
-        cells: list[Any] = list(map(fields.get, self.names, repeat(ABSENT)))
-        try:
-            row = list(map(float, cells))
-            plain = math.isfinite(sum(row))
-        except (TypeError, ValueError, OverflowError):
-            plain = False
-        if not plain:
-            row = [cell if cell is ABSENT else number_of(cell) for cell in cells]
-        for column, name in self._texts:
-            if name in fields:
-                row[column] = code_of(fields[name])
-        valid = plain or any(map(math.isfinite, row))
-        if valid or device in self._devices.known:
-            self._device.append(self._devices.index(device or ""))
+    def _drop(self, reason: str) -> None:
+        self._drops[reason] += 1
+        if advice := self._advice.pop(reason, None):
+            log.warning("source %s drops messages: %s", self._source, advice)
+
+    def _add(self, rows: list[Row], position: int = -1) -> None:
+        """A row without a valid reading ends the holds of a known device, but makes no new one."""
+        problem, any_valid = None, not rows
+        for device, time, fields in rows:
+            values, valid = self._values_of(fields)
+            any_valid |= valid
+            if (index := self._devices.known.get(device)) is None:
+                try:
+                    if not valid:
+                        continue
+                    index = self._devices.index(device)
+                except PayloadError as error:  # the readings of the message's other devices still count
+                    problem = error.reason
+                    continue
+            self._device.append(index)
             self._time.append(math.nan if time is None else time)
             self._position.append(position)
-            self._values += row
-        return valid
+            self._values += values
+        if problem or not any_valid:
+            raise PayloadError(problem or "no-valid-reading")
+
+    def _values_of(self, fields: Mapping[str, Any]) -> tuple[list[float], bool]:
+        """A value for each input, and whether any of them is valid."""
+        if len(fields) >= len(self.names) > 1 and self._all_numeric:
+            try:
+                values = list(map(float, self._pick(fields)))
+                if math.isfinite(sum(values)):
+                    return values, True
+            except (KeyError, TypeError, ValueError, OverflowError):
+                pass
+        values, valid = [ABSENT] * len(self.names), False
+        for name, value in fields.items():
+            if found := self._columns.get(name):
+                values[found[0]] = number = found[1](value)
+                valid = valid or number != BAD
+        return values, valid
 
     def _start_rows(self) -> None:
         self._device: list[int] = []

@@ -5,13 +5,15 @@ device that the general path has named. Every other message is left to that path
 """
 
 import math
+import struct
 from functools import lru_cache
-from itertools import chain, repeat
-from operator import attrgetter
-from typing import Any, NamedTuple
+from itertools import repeat, starmap
+from operator import attrgetter, itemgetter
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from tuyere.block import ABSENT, BAD, Floats, Indices, code_of
 from tuyere.delivery import Delivery
@@ -30,7 +32,7 @@ Scalar = float | int | bool | str | None
 
 class Shape(NamedTuple):
     time: str | None = None  # the field that holds it
-    time_is_text: bool = False
+    scale: float | None = None  # its units to a second; None for text
     device: str | None = None
 
     @classmethod
@@ -43,7 +45,8 @@ class Shape(NamedTuple):
             next((name for name in names if members.get(name) is not None), None)
             for names in (format.time_fields, format.device_fields)
         )
-        return cls(time, isinstance(members.get(time or ""), str), device)
+        stamp = members[time] if time else None
+        return cls(time, unix_scale(stamp) if isinstance(stamp, float | int) else None, device)
 
 
 class Rows(NamedTuple):
@@ -59,35 +62,31 @@ class Rows(NamedTuple):
 class FlatJson:
     def __init__(self, shape: Shape, format: Format) -> None:
         self.shape, self._zone, inputs = shape, format.context.zone, format.inputs
-        members: dict[str, tuple[Any, Any]] = {}
-        if shape.time:
-            members[shape.time] = (str, "") if shape.time_is_text else (float, LEFT_OUT)
-        for signal in inputs:
-            members[signal.name] = (Scalar if signal.text else float | bool | None, LEFT_OUT)
-        if shape.device:
-            members[shape.device] = (str | int, "")
-        # The rest only turn away messages that the general path would read differently.
-        for chosen, names in ((shape.time, format.time_fields), (shape.device, format.device_fields)):
-            for name in names[: names.index(chosen)] if chosen else names:
-                members.setdefault(name, (None, None))
-        for name in MARKS | {name[:i] for name in members for i, c in enumerate(name) if c == "/"}:
-            members.setdefault(name, (Scalar, None))
+        members = _members(shape, format)
         slot = {name: f"m{i}" for i, name in enumerate(members)}
         row = msgspec.defstruct(
             "Row", [(slot[name], *how) for name, how in members.items()],
             rename={short: name for name, short in slot.items()}, gc=False,
         )  # fmt: skip
         self._decode, self._blank = msgspec.json.Decoder(row).decode, row()
-        self._time = attrgetter(slot[shape.time]) if shape.time else None
+        self._stamp = attrgetter(slot[shape.time]) if shape.time and not shape.scale else None
         self._device = attrgetter(slot[shape.device]) if shape.device else None
         self._texts = [(j, attrgetter(slot[it.name])) for j, it in enumerate(inputs) if it.text]
-        self._numeric = [j for j, signal in enumerate(inputs) if not signal.text]
-        self._numbers = attrgetter(*[slot[inputs[j].name] for j in self._numeric] or ["m0"])
+        self._width = len(inputs)
+        # A row is packed as a double for each input and the time. Other members take a byte, and no notice.
+        numeric = [not signal.text for signal in inputs] + [bool(shape.scale)] * bool(shape.time)
+        self._numeric = [j for j, wanted in enumerate(numeric) if wanted]
+        self._columns = len(numeric)
+        cells = "".join("d" if wanted else "?7x" for wanted in numeric)
+        self._pack = struct.Struct(f"{cells}{len(members) - len(numeric)}?0d").pack
         self._known: dict[object, int] = {}
 
     def learn(self, key: object, device: int) -> None:
         if len(self._known) < MAX_TOPICS:
             self._known[key] = device
+
+    def fits(self, payload: bytes, now: float) -> bool:
+        return bool(self.read(Delivery([b"+"], [payload]), now).strangers)
 
     def read(self, delivery: Delivery, now: float) -> Rows:
         count, rows = len(delivery.payloads), self._parse(delivery.payloads)
@@ -95,14 +94,16 @@ class FlatJson:
         if self._device:
             keys = list(zip(keys, map(self._device, rows), strict=True))
         device = np.fromiter(map(self._known.get, keys, repeat(-1)), np.int32, count)
-        values, time = self._values(rows), self._times(rows, now)
-        valid = np.isfinite(values)
-        whole = valid.all()
-        if whole and device.min() >= 0 and not (self._time and math.isnan(time.sum())):
+        table = self._table(rows, now)
+        values = table[:, : self._width].copy()
+        time = (
+            table[:, self._width] / (self.shape.scale or 1) if self.shape.time else np.full(count, math.nan)
+        )
+        valid = np.isfinite(table)
+        if np.count_nonzero(valid) == valid.size and device[device.argmin()] >= 0:
             return Rows(device, time, values, [], {})
-        if not whole:
-            values = np.where(valid, values, np.where(values == LEFT_OUT, ABSENT, BAD))
-        fits = valid.any(axis=1) & ~np.isnan(time) if self._time else valid.any(axis=1)
+        fits = valid[:, : self._width].any(axis=1) & valid[:, self._width :].all(axis=1)
+        values = np.where(valid[:, : self._width], values, np.where(values == LEFT_OUT, ABSENT, BAD))
         strangers = {i: keys[i] for i in np.flatnonzero(fits & (device < 0)).tolist()}
         if self._device:  # without the field, something else names the device
             strangers = {i: key for i, key in strangers.items() if key[1] != ""}
@@ -120,36 +121,49 @@ class FlatJson:
             except FAILURES:
                 rows.append(self._blank)
 
-    def _values(self, rows: list[Any]) -> Floats:
-        count, width = len(rows), len(self._numeric)
-        cells = map(self._numbers, rows)
-        numbers = np.fromiter(chain.from_iterable(cells) if width > 1 else cells, float, count * width)
-        if not self._texts:
-            return numbers.reshape(count, width)
-        values = np.empty((count, width + len(self._texts)))
-        values[:, self._numeric] = numbers.reshape(count, width)
+    def _table(self, rows: list[Any], now: float) -> Floats:
+        """A column for each input, then one for the time if the shape has any."""
+        try:
+            packed = bytearray().join(starmap(self._pack, map(astuple, rows)))
+            table = np.frombuffer(packed).reshape(len(rows), -1)[:, : self._columns]
+        except struct.error:  # a null, which only NumPy turns into NaN
+            table = np.empty((len(rows), self._columns))
+            cells = np.array(list(map(itemgetter(*self._numeric), map(astuple, rows))), float)
+            table[:, self._numeric] = cells.reshape(len(rows), -1)
         for column, text_of in self._texts:
-            values[:, column] = np.fromiter(map(_code, map(text_of, rows)), float, count)
-        return values
+            table[:, column] = list(map(_code, map(text_of, rows)))
+        if self._stamp:
+            table[:, -1] = list(map(self._time_of, map(self._stamp, rows), repeat(now)))
+        return table
 
-    def _times(self, rows: list[Any], now: float) -> Floats:
-        """NaN where there is none, or none that can be read."""
-        if not self._time:
-            return np.full(len(rows), math.nan)
-        stamps = list(map(self._time, rows))
-        if not self.shape.time_is_text:
-            least, most = min(stamps), max(stamps)
-            scale = unix_scale(most)
-            if least >= 0 and most / scale < LATEST and unix_scale(least) == scale:
-                time = np.array(stamps)
-                return time if scale == 1 else time / scale
-        times = dict.fromkeys(stamps, math.nan)
-        for stamp in times:
-            try:  # noqa: SIM105 - `suppress` would cost as much as the parsing
-                times[stamp] = read_time(stamp, self._zone, now)
-            except PayloadError:
-                pass
-        return np.fromiter(map(times.__getitem__, stamps), float, len(rows))
+    def _time_of(self, stamp: str, now: float) -> float:
+        try:
+            return read_time(stamp, self._zone, now)
+        except PayloadError:
+            return math.nan
+
+
+def _members(shape: Shape, format: Format) -> dict[str, tuple[Any, Any]]:
+    """The type and the default of each member that matters, the inputs and the time first."""
+    members: dict[str, tuple[Any, Any]] = {
+        signal.name: (Scalar if signal.text else float | bool | None, LEFT_OUT) for signal in format.inputs
+    }
+    if not members.keys().isdisjoint([shape.time, shape.device]):
+        raise ValueError("an input is also the time or the device")
+    if shape.time and shape.scale:
+        usual = msgspec.Meta(ge=0 if shape.scale == 1 else 2e8 * shape.scale, lt=(LATEST - 1) * shape.scale)
+        members[shape.time] = (Annotated[float, usual], LEFT_OUT)
+    elif shape.time:
+        members[shape.time] = (str, "")
+    if shape.device:
+        members[shape.device] = (str | int, "")
+    # The rest only turn away messages that the general path would read differently.
+    for chosen, names in ((shape.time, format.time_fields), (shape.device, format.device_fields)):
+        for name in names[: names.index(chosen)] if chosen else names:
+            members.setdefault(name, (None, None))
+    for name in MARKS | {path[:i] for path in members for i, c in enumerate(path) if c == "/"}:
+        members.setdefault(name, (Scalar, None))
+    return members
 
 
 @lru_cache(maxsize=256, typed=True)

@@ -22,6 +22,8 @@ TIME_FIELDS = ("time", "timestamp", "ts", "datetime", "Time", "Timestamp", "Date
 DEVICE_FIELDS = ("device", "device_id", "deviceId", "Device")
 LOOSE_DEVICE_FIELDS = ("node", "node_id", "mote", "mote_id", "sensor_id", "id", "ID")
 
+Reading = tuple[float | None, str, object]  # time, signal, value
+
 
 @dataclass
 class Context:
@@ -40,6 +42,19 @@ class Change(Record):
     lasts = math.inf  # seconds of silence after which the sender no longer counts as alive
 
 
+def changes(device: str | None, readings: list[Reading]) -> list[Record]:
+    """What was reported together is one change, dated by its newest part, unless a signal comes twice."""
+    records: list[Record] = []
+    fields: dict[str, object] = {}
+    newest = None
+    for time, name, value in sorted(readings, key=lambda reading: reading[0] or 0):
+        if name in fields:
+            records.append(Change(device, newest, fields))
+            fields = {}
+        fields[name], newest = value, time
+    return [*records, Change(device, newest, fields)]
+
+
 class Format(ABC):
     """Made anew whenever its source connects. Without `inputs`, every field is wanted."""
 
@@ -53,7 +68,6 @@ class Format(ABC):
         usual = () if by_topic else DEVICE_FIELDS + (() if context.filters else LOOSE_DEVICE_FIELDS)
         self.device_fields = self._fields(settings.device_field, usual)
         self.time_fields = self._fields(settings.time_field, TIME_FIELDS)
-        self._special = frozenset(self.device_fields + self.time_fields)
 
     @abstractmethod
     def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
@@ -63,6 +77,10 @@ class Format(ABC):
         """Override to decode a whole delivery at once, counting drops. A time of NaN means arrival."""
         return None
 
+    def tick(self, now: float) -> list[Record]:
+        """Called once a second while the source is up."""
+        return []
+
     def takes_flat_json(self, topic: Topic) -> bool:
         """True if, on this topic, a flat JSON object gives just `self.record` of its members."""
         return False
@@ -70,15 +88,14 @@ class Format(ABC):
     def record(self, fields: dict[str, object], now: float) -> Record:
         """Takes the device and the time out of `fields`."""
         device = time = None
-        if not self._special.isdisjoint(fields):
-            for name in self.time_fields:
-                if name in fields and (stamp := fields.pop(name)) is not None:
-                    time = read_time(stamp, self.context.zone, now)
-                    break
-            for name in self.device_fields:
-                if name in fields and (label := fields.pop(name)) is not None:
-                    device = str(label)
-                    break
+        for name in self.time_fields:
+            if name in fields and (stamp := fields.pop(name)) is not None:
+                time = read_time(stamp, self.context.zone, now)
+                break
+        for name in self.device_fields:
+            if name in fields and (label := fields.pop(name)) is not None:
+                device = str(label)
+                break
         return Record(device, time, fields)
 
     def _fields(self, chosen: str | None, usual: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """InfluxDB line protocol. The measurement and its tags name the device."""
 
 import re
+from typing import Any
 
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
@@ -15,6 +16,7 @@ LINE = re.compile(rf"({KEY})((?:,{KEY}={KEY})*+) ((?:{KEY}=(?:{VALUE})(?:,|(?= )
 FIELD = re.compile(rf"({KEY})=({VALUE})")
 TAG = re.compile(rf",{KEY}={KEY}")
 ESCAPE = re.compile(r'\\([ ,="\\])')
+NOT_A_FLOAT = re.compile(r",(?<=\D,)")
 TRUTHS = {"t": True, "T": True, "f": False, "F": False}
 
 
@@ -30,14 +32,22 @@ class Influx(Lines):
         measurement, tags, members, stamp = match.groups()
         if tags.count(",") > 1:  # their order carries no meaning
             tags = "".join(sorted(TAG.findall(tags)))
-        fields: dict[str, object] = {
-            name: text[1:-1] if text[0] == '"' else TRUTHS.get(text, text.rstrip("iu"))
-            for name, text in FIELD.findall(members)
-        }
+        escaped = "\\" in match.string
+        fields: dict[str, Any]
+        if escaped or '"' in members:
+            fields = dict(FIELD.findall(members))
+        else:
+            parts = members.replace("=", ",").split(",")
+            fields = dict(zip(parts[::2], parts[1::2], strict=False))
+        if NOT_A_FLOAT.search(members + ","):
+            fields = {
+                name: text[1:-1] if text[0] == '"' else TRUTHS.get(text, text.rstrip("iu"))
+                for name, text in fields.items()
+            }
         if len(fields) > MAX_FIELDS:
             raise PayloadError("too-many-fields")
         device = measurement + tags
-        if "\\" in match.string:
+        if escaped:
             device = _unescape(device)
             fields = {_unescape(k): _unescape(v) if isinstance(v, str) else v for k, v in fields.items()}
         dated = stamp and self.settings.time_field != ""

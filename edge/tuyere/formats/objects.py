@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -85,7 +86,9 @@ class Objects(Format):
         link = _link_health(document, preset) if self._link else {}
         if type(readings) is not dict and not link:
             raise PayloadError(preset.absent)
-        device = "/".join([str(it) for path in preset.device if (it := dig(document, path)) is not None])
+        device = preset.device and "/".join(
+            [str(part) for path in preset.device if (part := dig(document, path)) is not None]
+        )
         time = None
         for path in preset.time if self.settings.time_field is None else self.time_fields:
             if (stamp := dig(document, path)) is not None:
@@ -94,7 +97,8 @@ class Objects(Format):
         fields = flatten(readings) if type(readings) is dict else {}
         if preset.skip and not self.wanted:  # a model takes only its own inputs anyway
             fields = {key: value for key, value in fields.items() if not re.fullmatch(preset.skip, key)}
-        return (Notification if preset.changes else Record)(device or None, time, fields | link)
+        fields.update(link)
+        return (Notification if preset.changes else Record)(device or None, time, fields)
 
 
 def flatten(document: dict[str, Any]) -> dict[str, object]:
@@ -111,9 +115,10 @@ def flatten(document: dict[str, Any]) -> dict[str, object]:
 def _flatten_into(fields: dict[str, object], prefix: str, members: Any, depth: int) -> None:
     for key, value in members:
         if type(value) not in NESTED:
-            fields[f"{prefix}{key}"] = value
+            fields[prefix + key] = value
         elif depth and len(fields) <= MAX_FIELDS and len(name := f"{prefix}{key}/") < MAX_NAME_LENGTH:
-            _flatten_into(fields, name, value.items() if type(value) is dict else enumerate(value), depth - 1)
+            inner = value.items() if type(value) is dict else zip(map(str, count()), value, strict=False)
+            _flatten_into(fields, name, inner, depth - 1)
 
 
 def dig(document: Any, path: str) -> Any:

@@ -1,16 +1,18 @@
-"""From messages to records whose device and fields have their final names."""
+"""From messages to rows whose device and fields have their final names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tuyere.block import MAX_NAME_LENGTH
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
-from tuyere.formats.format import MAX_PAYLOAD, Change, Context, Format
+from tuyere.formats.format import MAX_PAYLOAD, Context, Format
 from tuyere.formats.held import Held
 from tuyere.formats.settings import FORMATS, FormatSettings
-from tuyere.formats.topics import Topic, Topics
+from tuyere.formats.topics import NO_TOPIC, Topic, Topics
 from tuyere.model import Input
 from tuyere.registry import look_up
+
+Row = tuple[str, float | None, Mapping[str, object]]  # device, time, fields
 
 
 class Reader:
@@ -29,8 +31,8 @@ class Reader:
         )
         self._held = Held()
 
-    def read(self, raw_topic: bytes, payload: bytes, now: float, retained: bool = False) -> list[Record]:
-        """One message's records that hold a wanted field; none for a header. Raises PayloadError."""
+    def read(self, raw_topic: bytes, payload: bytes, now: float, retained: bool = False) -> list[Row]:
+        """One message's rows that hold a wanted field; none for a header. Raises PayloadError."""
         if not payload or len(payload) > MAX_PAYLOAD:
             raise PayloadError("too-large" if payload else "empty")
         known = self._topics.known.get(raw_topic)
@@ -39,45 +41,66 @@ class Reader:
             raise PayloadError("not-readings")
         records = self.format.read(topic, payload, now)
         if retained and records:
-            # A retained change is no proof that its sender lives, so it is not held.
-            records = [Record(*record) for record in records if record.time is not None]
+            records = [record for record in records if record.time is not None]
             if not records:
                 raise PayloadError("retained")
-        records = self.finish(records, topic, now, retained)
-        if records and not known:
+        rows = self.finish(records, topic, now, retained)
+        if not known and rows:
             self._topics.remember(raw_topic, topic)
-        return records
+        return rows
 
-    def finish(self, records: list[Record], topic: Topic, now: float, retained: bool = False) -> list[Record]:
+    def finish(self, records: list[Record], topic: Topic, now: float, retained: bool = False) -> list[Row]:
         """Also for the records of a source that needs no format."""
-        settings, finished = self._settings, []
+        settings, rows = self._settings, []
         for record in records:
             device, time, fields = record
             device = device or topic.device
-            if signal := topic.signal:
-                fields = {signal if k == "value" else f"{signal}/{k}": v for k, v in fields.items()}
-            if settings.gather and device:
-                fields = {f"{device[:MAX_NAME_LENGTH]}/{name}": value for name, value in fields.items()}
-            if self._wanted.isdisjoint(fields) if self._wanted else not fields:
-                continue
+            if topic.signal or settings.gather:
+                fields = _renamed(fields, device if settings.gather else None, topic.signal)
             device = device or settings.device or topic.name or self._context.source
+            if self._wanted.isdisjoint(fields) if self._wanted else not fields:
+                self._held.heard_from(device, now)
+                continue
             if not device.isprintable():
                 raise PayloadError("bad-device-name")
-            lasts = settings.unchanged_for or (record.lasts if isinstance(record, Change) else 0)
-            if lasts and not retained:
-                if self._wanted:
-                    fields = {name: value for name, value in fields.items() if name in self._wanted}
-                _, time, fields = self._held.complete(Record(device, time, fields), lasts, now)
-            finished.append(Record(settings.gather or device, time, fields))
-        if records and not finished:
+            # A retained change is no proof that its sender lives.
+            if (settings.unchanged_for or type(record) is not Record) and not retained:
+                lasts = settings.unchanged_for or getattr(record, "lasts", 0)
+                time, fields = self._hold(device, time, fields, lasts, now)
+            rows.append((settings.gather or device, time, fields))
+        if records and not rows:
             raise PayloadError("no-inputs")
-        return finished
+        return rows
 
-    def tick(self, now: float) -> list[Record]:
-        gather = self._settings.gather
-        return [Record(gather or device, time, fields) for device, time, fields in self._held.repeat(now)]
+    def tick(self, now: float) -> list[Row]:
+        try:
+            ended = self.finish(self.format.tick(now), NO_TOPIC, now)
+        except PayloadError:  # nothing that is wanted has ended
+            ended = []
+        return ended + [
+            (self._settings.gather or device, time, fields) for device, time, fields in self._held.repeat(now)
+        ]
 
     def takes_flat_json(self, raw_topic: bytes) -> bool:
         topic = self._topics.known.get(raw_topic)
         renamed = self._settings.gather or self._settings.unchanged_for
         return bool(topic and not topic.signal and not renamed and self.format.takes_flat_json(topic))
+
+    def _hold(
+        self, device: str, time: float | None, fields: Mapping[str, object], lasts: float, now: float
+    ) -> tuple[float, Mapping[str, object]]:
+        devices = self._context.devices
+        if len(devices.known) >= devices.limit and (self._settings.gather or device) not in devices.known:
+            raise PayloadError("too-many-devices")
+        if len(device) > MAX_NAME_LENGTH:
+            raise PayloadError("device-name-too-long")
+        if self._wanted and not self._wanted.issuperset(fields):
+            fields = {name: value for name, value in fields.items() if name in self._wanted}
+        return self._held.complete(device, time, fields, lasts, now)
+
+
+def _renamed(fields: Mapping[str, object], device: str | None, signal: str | None) -> dict[str, object]:
+    start = f"{device[:MAX_NAME_LENGTH]}/" if device else ""
+    if not signal:
+        return {start + name: value for name, value in fields.items()}
+    return {start + signal + ("" if name == "value" else f"/{name}"): it for name, it in fields.items()}

@@ -15,12 +15,12 @@ from tuyere.model import Input
 
 MAX_HEADERS = 2000  # topics whose header is remembered
 MAX_HEADER_TEXT = 2**20  # and the length of those headers together
+RELEARN = 1000  # lines unlike the one that was learnt
 NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 NO_READING = r"-?(?i:nan|inf|ovf|none|null|unknown|unavailable)"
 READING = re.compile(rf"{NUMBER}|{NO_READING}|(?i:on|off|true|false)")
 NAME = r"[^\W\d][\w./()\[\]%°-]*+"
-PLAIN_NAME = re.compile(NAME)
-COLUMN_NAME = re.compile(r"[^\W\d][^:=]*|\d+[^\W\d][^:=]*|")
+COLUMN_NAME = re.compile(r"(?:\d*+[^\W\d][^:=]*+)?")
 
 
 class Lines(Format):
@@ -60,37 +60,63 @@ class Value(Lines):
         if not topic.name and len(self.settings.columns) == 1:
             return Record(None, None, {self.settings.columns[0]: line})
         device, signal = topic.value_of
-        return Record(device, None, {signal: line})
+        return Record(device, None, {signal: line.strip('"')})
 
     def _is_state(self, line: str) -> bool:
         return len(line) <= MAX_NAME_LENGTH and line.isprintable() and "\ufffd" not in line
 
 
 class Pairs(Lines):
-    """`temp:22.8,hum:40` or `Temp = 22.8 C`. A line counts whole or not at all, which keeps out boot noise."""
+    """`temp:22.8,hum:40` or `Temp = 22.8 C`. A line counts whole or not at all, so boot noise does not."""
 
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
         super().__init__(settings, inputs, context)
-        unusual = sorted((name for name in self.wanted if not PLAIN_NAME.fullmatch(name)), reverse=True)
+        unusual = sorted((name for name in self.wanted if not re.fullmatch(NAME, name)), reverse=True)
         name = "|".join([*map(re.escape, unusual), NAME])
         end = r"(?:[,;\s]++|$)"
         unit = r" ?(?!x[\da-fA-F])[^\s\d,;:=.+-][^\s,;:=]{0,7}+(?! *[:=])"
-        pair = rf"(?:{name}) *+[:=] *+(?:{NUMBER}(?:{unit})?{end}|(?!0x)[^\s,;]*+{end})"
-        self.matches = re.compile(rf">?(?:{pair})++").fullmatch
-        self._pairs = re.compile(rf"({name}) *+[:=] *+({NUMBER}(?=(?:{unit})?{end})|[^\s,;]*+)").findall
+        # Only the value of a field that is known to be text may hold spaces.
+        texts = [*self.time_fields, *self.device_fields, *(signal.name for signal in inputs if signal.text)]
+        known = "|".join(rf"(?<=\b{re.escape(text)}[:=])" for text in texts) or "(?!)"
+        spaced = rf"(?:{known})(?:[^\s,;]++| (?!(?:{name}) *+[:=]))++"
+        value = rf"(?>{spaced}| *+{NUMBER}(?=(?:{unit})?{end})| *+(?!0x)[^\s,;]*+)"
+        self._matches = re.compile(rf">?(?:(?:{name}) *+[:=]{value}(?:(?<=[\d.]){unit})?{end})++").fullmatch
+        self._pair = re.compile(rf"({name}) *+[:=]({value})")
+        self._like_last, self._unlike = self._matches, 0
+        self._names: list[str] = []
 
     def read_line(self, topic: Topic, line: str, now: float) -> Record:
-        if not self.matches(line):
+        if not (record := self.read_if_pairs(line, now)):
             raise PayloadError("unreadable")
-        return self.read_matched(line, now)
+        return record
 
-    def read_matched(self, line: str, now: float) -> Record:
-        fields = dict(self._pairs(line))
+    def read_if_pairs(self, line: str, now: float) -> Record | None:
+        if (names := self._names) and (like_last := self._like_last(line)):
+            return self.record(dict(zip(names, like_last.groups(), strict=True)), now)
+        if not self._matches(line):
+            return None
+        pairs = self._pair.findall(line)
+        fields = dict(pairs)
+        if " " in line:
+            fields = {name: value.strip() for name, value in fields.items()}
         if len(fields) > MAX_FIELDS:
             raise PayloadError("too-many-fields")
         if self.wanted.isdisjoint(fields) and not any(map(READING.fullmatch, fields.values())):
             raise PayloadError("unreadable")
+        self._learn(line, pairs)
         return self.record(fields, now)
+
+    def _learn(self, line: str, pairs: list[tuple[str, str]]) -> None:
+        """Firmware prints one line again and again, and a pattern for just that line is far quicker."""
+        self._unlike += 1
+        if self._unlike % RELEARN == 2 and len(line) < 4096:
+            pattern, at = "", 0
+            for match in self._pair.finditer(line):
+                start = match.end(2) - len(match[2].lstrip())
+                pattern += re.escape(line[at:start]) + r"([-+.\d]++)"
+                at = match.end(2)
+            self._like_last = re.compile(pattern + re.escape(line[at:])).fullmatch
+            self._names = [name for name, _ in pairs]
 
 
 class Csv(Lines):
@@ -105,8 +131,12 @@ class Csv(Lines):
     def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
         cells = split_cells(line)
         names = self.headers.get(topic.name, self.settings.columns)
+        if len(cells) == len(names) and READING.fullmatch(cells[-1]):
+            return self.record(dict(zip(names, cells, strict=True)), now)
         if not any(map(READING.fullmatch, cells)):
-            if self._is_header(cells, names):
+            if len(cells) == 1 and self.names_inputs(line):
+                cells = line.split()
+            if self._is_header(line, cells, names):
                 self._keep_header(topic.name, cells)
                 return None
             if all(cells) or len(cells) != len(names):  # else a row in which every reading failed
@@ -123,14 +153,21 @@ class Csv(Lines):
             cells.pop()
         return self.record(dict(zip(names, cells, strict=True)), now)
 
-    def _is_header(self, cells: list[str], names: Sequence[str]) -> bool:
+    def names_inputs(self, line: str) -> bool:
+        """Words between spaces are a header only if they are plainly no sentence."""
+        return len(self.wanted) > 1 and self.wanted.issubset(line.split())
+
+    def _is_header(self, line: str, cells: list[str], names: Sequence[str]) -> bool:
         """Chatter such as `Low battery, sleeping` must not rename the columns."""
-        if not all(map(COLUMN_NAME.fullmatch, cells)) or "\ufffd" in "".join(cells):
+        named = all(cell in self.wanted or COLUMN_NAME.fullmatch(cell) for cell in cells)
+        if not named or "\ufffd" in line or not any(cells):
             return False
-        if not self.wanted.isdisjoint(cells) or not set(names).isdisjoint(filter(None, cells)):
+        ours = not self.wanted.isdisjoint(cells) if self.wanted else len(cells) > 1
+        if not names:
+            return ours
+        if 2 * len(set(names).intersection(cells)) > len(names):
             return True
-        plain = all(map(PLAIN_NAME.fullmatch, cells))
-        return len(cells) > 1 and (plain or not (names or self.wanted))
+        return len(cells) > 1 and " " not in line and all(cells) and (ours or len(cells) == len(names))
 
     def _keep_header(self, topic: str, names: list[str]) -> None:
         if not names[-1]:
@@ -140,15 +177,13 @@ class Csv(Lines):
             raise PayloadError("repeated-column")
         if len(self.headers) >= MAX_HEADERS or sum(map(len, names)) > self._room:
             raise PayloadError("too-many-headers")
-        if topic and self.wanted and self.wanted.isdisjoint(names) and not self.settings.columns:
-            raise PayloadError("no-inputs")
         self._room -= sum(map(len, names))
         self.headers[topic] = names
 
 
 def split_cells(line: str) -> list[str]:
     delimiter = "\t" if "\t" in line else ";" if ";" in line else "," if "," in line else " "
-    if line.count(delimiter) > MAX_FIELDS:
+    if len(line) > MAX_FIELDS and line.count(delimiter) > MAX_FIELDS:
         raise PayloadError("too-many-fields")
     if '"' in line:
         try:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tuyere.block import MAX_NAME_LENGTH
 from tuyere.errors import PayloadError, TuyereError
 from tuyere.formats.presets import PRESETS
 from tuyere.formats.settings import FormatSettings
@@ -22,13 +23,16 @@ class Topic(NamedTuple):
     chatter: bool = False  # that vendor sends no readings here
 
 
+NO_TOPIC = Topic("")
+
+
 class Topics:
     def __init__(self, settings: FormatSettings, filters: Sequence[str]) -> None:
         self._settings = settings
-        self._filters = [pattern.split("/") for pattern in map(unshared, filters)]
+        self._filters = [pattern.split("/") for pattern in filters]
         self._layout = _compile_layout(settings.layout) if settings.layout else None
         self._presets = {name: it for name, it in PRESETS.items() if settings.format in ("auto", name)}
-        self.known: dict[bytes, Topic] = {b"": Topic("")}
+        self.known: dict[bytes, Topic] = {b"": NO_TOPIC}
 
     def parse(self, raw: bytes) -> Topic:
         if len(raw) > MAX_TOPIC_LENGTH:
@@ -54,7 +58,7 @@ class Topics:
 
     def remember(self, raw: bytes, topic: Topic) -> None:
         """Call only for a topic that gave readings, so that a flood of others takes no room."""
-        if len(self.known) < MAX_TOPICS:
+        if len(self.known) < MAX_TOPICS and len(raw) <= MAX_NAME_LENGTH:
             self.known[raw] = topic
 
     def _wild_levels(self, levels: list[str]) -> list[int]:
@@ -75,10 +79,6 @@ class Topics:
             for role in ("device", "signal")
         )
         return Topic(name, device, signal, (device, "value" if signal else name.rpartition("/")[2]))
-
-
-def unshared(pattern: str) -> str:
-    return re.sub(r"^\$share/[^/]+/", "", pattern)
 
 
 def _compile_layout(layout: str) -> re.Pattern[str]:

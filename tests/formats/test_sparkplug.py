@@ -1,0 +1,172 @@
+"""The payloads were made by pysparkplug; see samples/make_sparkplug.py."""
+
+import json
+
+import pytest
+
+from support.decoding import NOW, SAMPLES, START, Decoding
+from tuyere.block import BAD, code_of
+
+PAYLOADS = {
+    name: bytes.fromhex(it) for name, it in json.loads((SAMPLES / "sparkplug.json").read_text()).items()
+}
+NODE, DEVICE = "melt/edge", "melt/edge/furnace"
+BORN = {"temp": 1538.5, "tilt": -5}
+
+
+class Host(Decoding):
+    def __init__(self, names=("temp", "tilt", "supply"), pattern="spBv1.0/#", **settings):
+        super().__init__(names, pattern, **settings)
+
+    def hear(self, kind, name, after=0.0):
+        topic = f"spBv1.0/melt/{kind}/edge" + "/furnace" * kind.startswith("D")
+        return self.send(topic, PAYLOADS[name], now=START + after)
+
+    def born(self):
+        self.hear("NBIRTH", "node birth")
+        self.hear("DBIRTH", "device birth")
+        return self
+
+    def standing(self, after):
+        return {device: values for device, _, values in self.tick(START + after)}
+
+
+@pytest.mark.parametrize("format", ["auto", "sparkplug"])
+def test_a_birth_gives_every_type_its_value(format):
+    values = {
+        **BORN, "trim": -300, "offset": -70_000, "balance": -5e9, "total": 4e9, "flow": 0.25, "lance": 1,
+        "heat": code_of("H-1"), "spare": BAD,
+    }  # fmt: skip
+    host = Host([*values, "blob", "bdSeq", "supply"], text=["heat"], format=format)
+    assert host.hear("NBIRTH", "node birth") == [(NODE, START, {"supply": 24})]
+    assert host.hear("DBIRTH", "device birth") == [(DEVICE, START, values)]
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("temp and tilt 2", [(1.002, {"temp": 1540, "tilt": -128})]),
+        ("temp twice 2", [(1, {**BORN, "temp": 1540}), (2, {**BORN, "temp": 1541})]),
+        ("null 2", [(1, {**BORN, "temp": BAD})]),
+        ("bad quality 2", [(1, {**BORN, "temp": BAD})]),
+        ("good quality 2", [(1, {**BORN, "temp": 0})]),
+    ],
+)
+def test_data_is_read_by_the_aliases_and_types_of_the_birth(name, rows):
+    assert Host().born().hear("DDATA", name, 2) == [(DEVICE, START + after, it) for after, it in rows]
+
+
+@pytest.mark.parametrize("name", ["historical", "unknown alias"])
+def test_history_and_unknown_aliases_change_nothing(name):
+    host = Host().born()
+    assert host.hear("DDATA", f"{name} 2") == []
+    assert host.drops == {name.replace(" ", "-"): 1}
+    assert host.standing(5)[DEVICE] == BORN
+
+
+def test_a_templates_members_are_signals():
+    host = Host(["motor/speed"])
+    host.hear("NBIRTH", "node birth")
+    rows = host.hear("DBIRTH", "template birth") + host.hear("DDATA", "template 2")
+    assert [values for _, _, values in rows] == [{"motor/speed": -20}, {"motor/speed": -25}]
+
+
+def test_silence_means_unchanged_until_a_death():
+    host = Host().born()
+    assert host.standing(86_400) == {NODE: {"supply": 24}, DEVICE: BORN}
+    assert host.hear("DDEATH", "device death 2", 86_401)[0][2] == {"temp": BAD, "tilt": BAD}
+    assert host.standing(86_405) == {NODE: {"supply": 24}}
+
+
+def test_a_nodes_death_ends_all_its_devices():
+    host = Host().born()
+    assert [values for _, _, values in host.hear("NDEATH", "node death", 1)] == [
+        {"supply": BAD},
+        {"temp": BAD, "tilt": BAD},
+    ]
+    assert host.standing(5) == {}
+    assert host.hear("DDATA", "temp 2", 6) == []
+
+
+def test_the_will_of_an_earlier_connection_is_ignored():
+    host = Host()
+    host.hear("NBIRTH", "next node birth")
+    assert host.hear("NDEATH", "node death") == []
+    assert host.standing(5) == {NODE: {"supply": 24}}
+
+
+def test_nothing_is_held_if_deaths_would_not_be_heard_or_after_a_reconnection():
+    deaf = Host(pattern="spBv1.0/melt/+/edge/furnace")
+    assert deaf.hear("DBIRTH", "device birth") == [(DEVICE, START, BORN)]
+    assert deaf.standing(5) == {}
+    host = Host().born()
+    host.send("", restarted=True)
+    assert host.standing(5) == {}
+    assert host.hear("DDATA", "temp 2") == []
+
+
+def test_a_new_birth_replaces_aliases_and_metrics():
+    host = Host(["temp", "flow", "tilt"]).born()
+    host.hear("NBIRTH", "next node birth", 0.1)
+    host.hear("DBIRTH", "device birth, aliases swapped", 0.2)
+    assert host.hear("DDATA", "temp 2", 1)[0][2] == {"temp": 1538.5, "flow": 1540, "tilt": BAD}
+
+
+def test_the_sequence_wraps_and_a_resent_message_is_a_repeat():
+    host = Host()
+    host.hear("NBIRTH", "node birth at 254")
+    host.hear("DBIRTH", "device birth at 255")
+    assert host.hear("DDATA", "temp 0", 1)
+    assert not host.hear("DDATA", "temp 0", 1)
+    assert host.standing(9)[DEVICE] == {**BORN, "temp": 1530}
+    assert host.drops == {"repeat": 1}
+
+
+def test_an_overtaken_message_fills_its_gap_but_undoes_nothing():
+    host = Host(rebirth=True).born()
+    host.hear("DDATA", "temp 3", 2)
+    host.standing(3)
+    host.hear("DDATA", "temp and tilt 2", 3.1)
+    assert host.standing(9)[DEVICE] == {"temp": 1541, "tilt": -128}
+    assert host.published == []
+
+
+@pytest.mark.parametrize("rebirth", [False, True])
+def test_after_a_lost_message_only_what_came_since_is_trusted(rebirth, caplog):
+    host = Host(rebirth=rebirth).born()
+    host.hear("DDATA", "temp 3", 2)
+    assert host.standing(5) == {NODE: {"supply": BAD}, DEVICE: {"temp": 1541, "tilt": BAD}}
+    assert host.drops == {"sequence-gap": 1}
+    assert len(host.published) == rebirth
+    assert ("rebirth = true" in caplog.text) != rebirth
+
+
+def test_a_late_joiner_reads_only_what_is_plain_and_never_asks_unless_allowed():
+    host = Host()
+    assert host.hear("DDATA", "named 2") == [(DEVICE, START, {"temp": 1500})]  # the integer's sign is unknown
+    assert host.hear("DDATA", "temp 3") == []
+    assert host.standing(60) == {}
+    assert host.drops["no-birth"] == 1
+    assert host.published == []
+
+
+def test_rebirth_is_asked_for_twice_a_minute_until_the_birth_comes():
+    host = Host(rebirth=True)
+    for second in range(60):
+        host.hear("DDATA", f"temp {2 + second % 2}", second)
+        host.standing(second)
+    assert host.published[0] == ("spBv1.0/melt/NCMD/edge", PAYLOADS["rebirth"])
+    assert len(host.published) == 2
+    host.born().standing(200)
+    assert len(host.published) == 2
+
+
+def test_many_nodes_are_asked_a_few_at_a_time_and_a_named_one_unprompted():
+    host = Host(rebirth=True)
+    for node in range(20):
+        host.send(f"spBv1.0/melt/NDATA/{node}", PAYLOADS["node data 2"])
+    host.tick(NOW)
+    assert len(host.published) == 5
+    named = Host(pattern="spBv1.0/melt/+/edge/#", rebirth=True)
+    named.tick(START)
+    assert named.published == [("spBv1.0/melt/NCMD/edge", PAYLOADS["rebirth"])]
