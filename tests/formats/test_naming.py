@@ -7,7 +7,6 @@ import pytest
 from support.decoding import NOW, START, Decoding
 from tuyere.block import BAD, code_of
 from tuyere.delivery import Delivery, Record
-from tuyere.errors import TuyereError
 
 
 @pytest.mark.parametrize(
@@ -66,7 +65,7 @@ def test_a_layout_says_which_levels_name_what():
 
 @pytest.mark.parametrize("layout", ["plant/#", "a/{sensor}", "a/x{device}", "a/b"])
 def test_a_wrong_layout_is_refused(layout):
-    with pytest.raises(TuyereError, match="layout"):
+    with pytest.raises(ValueError, match="layout"):
         Decoding(["t"], "#", layout=layout)
 
 
@@ -82,8 +81,8 @@ def test_gather_makes_many_devices_the_signals_of_one():
 @pytest.mark.parametrize(
     "stamp",
     [
-        START, int(START) * 10**3, int(START) * 10**6, int(START) * 10**9, "1773130500", "2026-03-10T08:15:00Z",
-        "2026-03-10 09:15:00", "2026-03-10T03:15:00.000000001-0500",
+        START, int(START) * 10**3, int(START) * 10**6, int(START) * 10**9, "1773130500",
+        "2026-03-10T08:15:00Z", "2026-03-10 09:15:00", "2026-03-10T03:15:00.000000001-0500",
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("field", ["time", "timestamp", "ts"])

@@ -46,7 +46,8 @@ CASES = {
         {"no-inputs": 1},
     ),
     "tts_uplink.json": (
-        "tts", TTS, [("cold-room-3", START + 3.413, {"battery": 3.05, "humidity": 81, "temperature": 4.25})], {}
+        "tts", TTS,
+        [("cold-room-3", START + 3.413, {"battery": 3.05, "humidity": 81, "temperature": 4.25})], {},
     ),
     "chirpstack_v4_uplink.json": (
         "chirpstack", CHIRPSTACK,
@@ -61,7 +62,8 @@ CASES = {
     "influx_line_protocol.txt": (
         "influx", "telegraf/plant/furnace",
         [(ROOF, START, {"temp": 1184.5, "burners": 6, "door_open": 0}),
-         ("furnace,line=1,zone=hearth left", START + 0.25, {"temp": 1102.5, "note": code_of("tap at 9, hold=2")}),
+         ("furnace,line=1,zone=hearth left", START + 0.25,
+          {"temp": 1102.5, "note": code_of("tap at 9, hold=2")}),
          ("gas meter,line=1", START + 1, {"total": 88123456789}),
          (ROOF, NOW, {"temp": 1185.25})], {},
     ),
@@ -80,16 +82,19 @@ CASES = {
     ),
     "arduino_plotter.txt": (
         "pairs", "",
-        [("port", NOW, {"temp": t, "hum": h}) for t, h in [(22.81, 40.2), (22.88, 40.1), (BAD, 40.3), (-3.5, BAD)]],
+        [("port", NOW, {"temp": t, "hum": h})
+         for t, h in [(22.81, 40.2), (22.88, 40.1), (BAD, 40.3), (-3.5, BAD)]],
         {},
     ),
     "arduino_csv.txt": (
         "csv", "",
-        [("port", NOW, {"temp": t, "light": n}) for t, n in [(22.81, 512), (22.88, 509), (BAD, 511), (23, 515)]],
+        [("port", NOW, {"temp": t, "light": n})
+         for t, n in [(22.81, 512), (22.88, 509), (BAD, 511), (23, 515)]],
         {"wrong-column-count": 1},
     ),
     "arduino_boot_noise.bin": (
-        "pairs", "", [("port", NOW, {"temp": 22.81, "hum": 40.2}), ("port", NOW, {"temp": 22.94, "hum": 40.4})],
+        "pairs", "",
+        [("port", NOW, {"temp": 22.81, "hum": 40.2}), ("port", NOW, {"temp": 22.94, "hum": 40.4})],
         {"unreadable": 9},
     ),
 }  # fmt: skip

@@ -11,9 +11,10 @@ BOTH = [{"temp": 22.5, "hum": 40}]
     [
         ["temp:22.5,hum:40"], ["temp: 22.5; hum: 40;"], ["temp=22.5 hum=40"], [">temp:22.5,hum:40"],
         ["hum: 40 %  temp: 22.5°C"], ["temp:2.25e1\thum:+40\tstate:RUN"],
-        ["temp,hum", "22.5,40"], ["temp, hum,", "22.5, 40,"], ["temp;hum", "22,5;40"], ["temp hum", "22.5 40"],
-        ["temp\thum", "22.5\t40"], ['"temp","note","hum"', '22.5,"a, b",40'], ["\ufefftemp,hum\r\n22.5,40\r\n"],
-        ["hum,temp", "temp,hum", "22.5,40"], ["temp,hum", "Hello, world", "temp, too high", "a,b,c", "ready", "22.5,40"],
+        ["temp,hum", "22.5,40"], ["temp, hum,", "22.5, 40,"], ["temp;hum", "22,5;40"],
+        ["temp hum", "22.5 40"], ["temp\thum", "22.5\t40"], ['"temp","note","hum"', '22.5,"a, b",40'],
+        ["\ufefftemp,hum\r\n22.5,40\r\n"], ["hum,temp", "temp,hum", "22.5,40"],
+        ["temp,hum", "Hello, world", "temp, too high", "a,b,c", "ready", "22.5,40"],
         ['\ufeff{"temp": 22.5, "hum": "40"}\0'], [b'{"temp": 22.5, "unit": "\xb0C", "hum": 40}'],
         ['[{"temp": 22.5, "hum": 40}]'],
     ],

@@ -1,7 +1,11 @@
 """The formats, and the settings of a source that say how its payloads are read."""
 
+import re
+
 from msgspec import Struct
 
+from tuyere.block import MAX_NAME_LENGTH
+from tuyere.registry import either
 from tuyere.times import Duration
 
 FORMATS = {
@@ -24,6 +28,7 @@ FORMATS = {
     "zigbee2mqtt": "tuyere.formats.objects:Objects",
     "esphome": "tuyere.formats.text:Value",
 }
+LAYOUT = re.compile(r"((\{device\}|\{signal\}|\+|[^{}+#/]*)/)+")
 
 
 class FormatSettings(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -37,3 +42,16 @@ class FormatSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     unchanged_for: Duration | None = None  # for senders of changes only: how long silence means "the same"
     link: bool = False  # LoRaWAN: also give signal strength and frame counter
     rebirth: bool = False  # Sparkplug: we may ask a node to publish its births again
+
+    def __post_init__(self) -> None:
+        if self.format not in FORMATS:
+            raise ValueError(f'format: unknown "{self.format}"; choose {either(FORMATS)}')
+        if self.layout is not None and not (LAYOUT.fullmatch(f"{self.layout}/") and "{" in self.layout):
+            raise ValueError(
+                'layout: write a topic with levels {device}, {signal} or +, like "a/{device}/{signal}"'
+            )
+        if len(set(self.columns)) < len(self.columns):
+            raise ValueError("columns: one is named twice")
+        for name in filter(None, (self.device, self.gather)):
+            if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+                raise ValueError(f"a device's name is at most {MAX_NAME_LENGTH} printable characters")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tuyere.block import MAX_NAME_LENGTH
-from tuyere.errors import PayloadError, TuyereError
+from tuyere.errors import PayloadError
 from tuyere.formats.presets import PRESETS
 from tuyere.formats.settings import FormatSettings
 
@@ -83,8 +83,6 @@ class Topics:
 
 def _compile_layout(layout: str) -> re.Pattern[str]:
     *levels, last = layout.split("/")
-    if not re.fullmatch(r"((\{device\}|\{signal\}|\+|[^{}+#/]*)/)+", layout + "/") or "{" not in layout:
-        raise TuyereError(f'layout "{layout}" must be a topic with levels {{device}}, {{signal}} or +')
 
     def part(i: int, level: str, text: str) -> str:
         if level.startswith("{"):
