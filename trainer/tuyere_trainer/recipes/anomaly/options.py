@@ -2,11 +2,28 @@
 
 from dataclasses import dataclass
 
+from tuyere.engine.stages.predictors.neighbours import METRICS
 from tuyere.options import option
-from tuyere_trainer.recipes.recipe import TrainOptions
+from tuyere_trainer.recipes.preparing import PreparingOptions
 
 
 @dataclass(frozen=True)
-class AnomalyOptions(TrainOptions):
+class AnomalyOptions(PreparingOptions):
     method: str = option("how to fit", "auto", choices=("auto", "entropy-knn"))
     label: str | None = option("a column that marks known faults, or names their kinds", None, metavar="COL")
+    false_alarms: str | None = option(
+        "the most for each device (default: 1/week; with --label, whatever gives the best F1)",
+        None,
+        metavar="N/D",
+    )
+    on_delay: str = option("how long a fault must last before it alarms", "0s", metavar="D")
+    off_delay: str = option("how long it must be over before the alarm clears", "0s", metavar="D")
+    range: tuple[str, ...] = option(
+        "what a sound sensor can read, like 'temperature=-40..125'; may be repeated",
+        (),
+        metavar="NAME=LOW..HIGH",
+    )
+    metric: str | None = option(
+        "entropy-knn's distance (default: the best in cross-validation)", None, choices=tuple(METRICS)
+    )
+    segment: int = option("readings in each of entropy-knn's segments", 50, type=int, metavar="N")

@@ -1,3 +1,3 @@
 """Detectors."""
 
-STAGES = {"detectors": "detectors:Detectors"}
+STAGES = {"bank": "bank:Bank", "states": "states:States", "verdict": "verdict:Verdict"}

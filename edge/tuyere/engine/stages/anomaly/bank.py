@@ -1,0 +1,100 @@
+"""The bank of detectors, which judges each device by a profile of its own normal running."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta, Struct, to_builtins
+
+from tuyere.block import Floats, Indices
+from tuyere.engine.stages.stage import Stage
+from tuyere.engine.steps import Steps
+from tuyere.kernels import bank
+from tuyere.model import StageSpec
+
+PHASES = np.tile([0, np.pi / 2], bank.HARMONICS // 2)
+FREQUENCIES = np.repeat(np.arange(1, bank.HARMONICS // 2 + 1), 2) * 2 * np.pi / 86_400
+
+
+class Profile(NamedTuple):
+    """The fields of each array are named in `kernels.bank`."""
+
+    signals: Floats
+    series: Floats
+    joint: Floats
+    terms: Indices  # for each signal, the features that explain it; -1 ends the list
+    weights: Floats
+    modes: Floats  # their centres, as levels; rows of NaN are unused
+
+
+class Settings(Struct, forbid_unknown_fields=True):
+    devices: list[str]  # one for each profile; "" serves a device of any name
+    template: Annotated[int, Meta(ge=0)]  # the profile that any other device adapts while it warms up
+    period: Annotated[float, Meta(gt=0)]
+    history: bool = True
+    daily: bool = False  # the time of day is among the features
+    traced: bool = False  # the features and checks are written too
+
+
+def bank_stage(profiles: Sequence[Profile], settings: Settings, reads: str) -> StageSpec:
+    arrays = dict(zip(Profile._fields, map(np.stack, zip(*profiles, strict=True)), strict=True))
+    return StageSpec(kind="bank", reads=[reads], writes="bank", settings=to_builtins(settings), arrays=arrays)
+
+
+class Layout:
+    """The stage's columns, for this many signals. Those from `features` on are there only if it is traced."""
+
+    def __init__(self, signals: int) -> None:
+        sizes = [1, 1, *[signals] * bank.KINDS, 2 * signals + bank.HARMONICS, signals]
+        stops = np.cumsum([*sizes, 2 * signals * bank.CHECKS, bank.JOINT_CHECKS]).tolist()
+        columns = list(map(slice, [0, *stops], stops))
+        self.score, self.duration, self.blame, self.expected, self.stuck, self.outside = columns[:6]
+        self.features, self.levels, self.checks, self.joint = columns[6:]
+
+
+def reference(columns: slice, first: int | None = None) -> str:
+    """To some of the stage's columns, or to the `first` few of those."""
+    return f"bank[{columns.start}:{columns.start + first if first else columns.stop}]"
+
+
+class Bank(Stage):
+    def __init__(self, spec: StageSpec, in_width: int) -> None:
+        super().__init__(spec, in_width)
+        settings, layout = self.settings(Settings), Layout(in_width)
+        count, plain, whole = len(settings.devices), layout.features.start, layout.joint.stop
+        self.require(settings.template < count, "its template is not among its profiles")
+        self._profiles = {name: index for index, name in enumerate(settings.devices)}
+        self._template, self._daily = settings.template, settings.daily
+        self.width = whole if settings.traced else plain
+        self.state_width = bank.HEAD + in_width * bank.FIELDS
+        self._scratch = None if settings.traced else np.empty(whole - plain)
+        self._detect = bank.detect.bind(
+            in_width,
+            count,
+            self.array("signals", count, in_width, bank.SIGNAL),
+            self.array("series", count, 2 * in_width, bank.SERIES),
+            self.array("joint", count, bank.JOINT),
+            self.indices("terms", count, in_width, bank.TERMS, least=-1, below=layout.features.stop - plain),
+            self.array("weights", count, in_width, bank.TERMS),
+            self.array("modes", count, bank.MODES, in_width),
+            settings.period,
+            settings.history,
+            settings.daily,
+            settings.traced,
+        )
+
+    def initial_state(self, device: str | None) -> Floats:
+        profile = None if device is None else self._profiles.get(device, self._profiles.get(""))
+        state = np.zeros(self.state_width)
+        state[bank.PROFILE] = self._template if profile is None else profile
+        signals = state[bank.HEAD :].reshape(-1, bank.FIELDS)
+        signals[:, bank.LAST] = np.nan
+        if profile is not None:
+            signals[:, bank.OWN + bank.GAIN :: bank.TRACK] = 1
+            signals[:, bank.OWN + bank.TREND :: bank.TRACK] = np.nan
+        return state
+
+    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
+        clock = np.sin(np.outer(steps.time_of_day(), FREQUENCIES) + PHASES) if self._daily else values
+        trace = out if self._scratch is None else self._scratch
+        self._detect(state, len(steps), steps.slot, steps.gap, steps.quality, values, clock, out, trace)

@@ -1,0 +1,259 @@
+"""The bank of detectors, in one pass over each row.
+
+Each signal gives two series: its standardised reading (its level), and the part of that which other signals,
+the operating mode and the time of day do not explain (its relation). Every series gets the same four checks,
+and two joint checks pool the signals. A check's evidence is 1 at its limit, and the score is the largest.
+"""
+
+import math
+
+from tuyere.kernels import F64, I8, I32, inline, kernel
+from tuyere.quality import MISSING, NOT_RUNNING, PARTIAL, WARMING_UP
+
+# A profile is what is normal for one device. It has these for each signal, NaN where one does not apply...
+CENTRE, SCALE, BIAS, LOW, HIGH, LEAST, MOST, STUCK_ROWS = range(8)
+SIGNAL = 8
+# ...these for each series, levels first, beginning with the checks' gains: 1 / limit, or 0 for no check...
+NOW, LASTING, JUMP, ACTIVITY, USUAL_ACTIVITY, NOISE, PER_NOISE, SPREAD, SCATTER_WEIGHT = range(9)
+CHECKS, SERIES = 4, 9
+# ...and these for the joint checks.
+STIR, SCATTER, USUAL_STIR, USUAL_SCATTER = range(4)
+JOINT_CHECKS, JOINT = 2, 4
+TERMS, MODES, HARMONICS = 6, 8, 6  # at most: in a relation, of a device, and waves of the time of day
+
+# A device's state begins with these fields...
+STIRRED, SCATTERED, PROFILE, STRANGE_FOR, LULL, PATIENCE = range(6)
+HEAD = 6
+# ...and has these for each signal, followed by those of its two series.
+LAST, REPEATS, BLAME, EVIDENCE, SINCE = range(5)
+OFFSET, GAIN, LAG_1, LAG_2, TREND, AVERAGE, ACTIVE = range(7)
+OWN, TRACK = 5, 7
+FIELDS = OWN + 2 * TRACK
+SEEN, SQUARES, CHANGES = AVERAGE, TREND, ACTIVE  # reused during warm-up, while GAIN is 0
+
+# A row of output has these, and then a column of each kind for each signal.
+SCORE, DURATION = range(2)
+BLAMED, EXPECTED, STUCK, OUTSIDE = range(4)
+LEAD, KINDS = 2, 4
+
+SLOW, QUICK = 1 / 16, 1 / 4  # weights of the newest row in the averages of a series
+STIR_WEIGHT, SCATTERED_WEIGHT = 1 / 2, 1 / 8  # and in the joint ones
+OUTLIER = 4.0  # in an average, one row counts for at most this many usual changes
+CEILING = 1.25  # an average stops at this many limits, so that an alarm ends soon after its fault
+CLEAR = 0.75  # the score at which it ends
+ONSET = 0.5  # a fault's duration counts from when its evidence passed this
+LONGEST_LULL = 50  # rows
+PAUSE = 5  # usual gaps, after which a change is no jump
+WARM_ROWS = 200
+WARM_MARGIN = 1.5  # on the limits of a baseline learnt live, which rests on few rows
+
+
+@inline
+def clip(value: float, size: float) -> float:
+    return min(max(value, -size), size)
+
+
+@inline
+def capped(average: float, gain: float) -> float:
+    return clip(average, CEILING / gain) if abs(average) * gain > CEILING else average
+
+
+@inline
+def judge_sensor(
+    state: F64, own: int, signals: F64, of: int, value: float, period: float, out: F64, to: int, width: int
+) -> float:
+    """Gives the standardised reading: NaN if it is missing, infinite if the sensor is surely at fault."""
+    if math.isnan(value):
+        out[to + STUCK * width] = out[to + OUTSIDE * width] = math.nan
+        return math.nan
+    repeats = state[own + REPEATS] = state[own + REPEATS] + 1 if value == state[own + LAST] else 0.0
+    state[own + LAST] = value
+    level = clip((value - signals[of + CENTRE]) / signals[of + SCALE], 1e30)
+    adjusted = (level - state[own + OWN + OFFSET]) * state[own + OWN + GAIN]
+    impossible = value < signals[of + LEAST] or value > signals[of + MOST]
+    stuck = repeats >= signals[of + STUCK_ROWS]
+    out[to + STUCK * width] = repeats * period if stuck else 0.0
+    out[to + OUTSIDE * width] = impossible or adjusted < signals[of + LOW] or adjusted > signals[of + HIGH]
+    return math.inf if stuck or impossible else level
+
+
+@inline
+def nearest_mode(modes: F64, first: int, width: int, trace: F64, levels: int) -> None:
+    """After the levels, put the centre of the operating mode that is nearest to them."""
+    best, least = first, math.inf
+    for mode in range(first, first + MODES):
+        if math.isnan(modes[mode * width]):
+            break
+        distance = 0.0
+        for j in range(width):
+            apart = (trace[levels + j] - modes[mode * width + j]) ** 2
+            distance += apart if apart > 0 else 0.0
+        if distance < least:
+            best, least = mode, distance
+    for j in range(width):
+        trace[levels + width + j] = modes[best * width + j]
+
+
+@inline
+def warm_up(state: F64, at: int, series: F64, of: int, value: float) -> None:
+    """Learn where a new device's series lies, and whether it varies more than the profile's."""
+    seen = state[at + SEEN] = state[at + SEEN] + 1
+    error = value - state[at + OFFSET]
+    state[at + OFFSET] += error / seen
+    state[at + SQUARES] += error * (value - state[at + OFFSET])
+    if seen > 1:
+        state[at + CHANGES] += (value - state[at + LAG_1]) ** 2
+    state[at + LAG_1] = value
+    if seen >= WARM_ROWS:
+        wider = math.sqrt(state[at + SQUARES] / seen) / series[of + SPREAD]
+        rougher = math.sqrt(state[at + CHANGES] / seen) * series[of + PER_NOISE]
+        state[at + GAIN] = 1 / (WARM_MARGIN * max(1.0, wider, rougher))
+        state[at + LAG_1] = state[at + AVERAGE] = state[at + ACTIVE] = 0.0
+        state[at + TREND] = math.nan
+
+
+@inline
+def follow(
+    state: F64, at: int, series: F64, of: int, value: float, afresh: bool
+) -> tuple[float, float, float, float]:
+    """Take in a series' next value, and give its four checks."""
+    last, older, trend, active = state[at + LAG_1], state[at + LAG_2], state[at + TREND], state[at + ACTIVE]
+    if afresh or math.isnan(trend):
+        now, trend, last = value, value, 0.0
+    else:
+        now = max(min(value, last), min(max(value, last), older))  # the median, which ignores a lone spike
+        change = min(abs(value - last) * series[of + PER_NOISE], OUTLIER) - series[of + USUAL_ACTIVITY]
+        active = capped(active + SLOW * (change - active), series[of + ACTIVITY])
+    tamed, average = now + clip(value - now, OUTLIER * series[of + NOISE]), state[at + AVERAGE]
+    average = capped(average + SLOW * (tamed - average), series[of + LASTING])
+    state[at + LAG_1], state[at + LAG_2], state[at + TREND] = value, last, trend + QUICK * (now - trend)
+    state[at + AVERAGE], state[at + ACTIVE] = average, active
+    return now, average, now - trend, active
+
+
+@inline
+def judge_series(
+    state: F64, at: int, series: F64, of: int, value: float, afresh: bool, trace: F64, to: int
+) -> tuple[float, float]:
+    """Gives the strongest evidence, NaN if none, and how far the value is from what that check expects."""
+    gain = state[at + GAIN]
+    if gain == 0 or not math.isfinite(value):
+        if gain != 0:
+            state[at + TREND] = math.nan
+        elif math.isfinite(value):
+            warm_up(state, at, series, of, value)
+        trace[to + NOW] = trace[to + LASTING] = trace[to + JUMP] = trace[to + ACTIVITY] = math.nan
+        return math.nan, math.nan
+    value = (value - state[at + OFFSET]) * gain
+    now, average, jump, active = follow(state, at, series, of, value, afresh)
+    trace[to + NOW], trace[to + LASTING], trace[to + JUMP], trace[to + ACTIVITY] = now, average, jump, active
+    shifted = max(abs(now) * series[of + NOW], abs(average) * series[of + LASTING])
+    evidence = max(shifted, abs(jump) * series[of + JUMP], active * series[of + ACTIVITY])
+    if shifted < 1 < evidence:  # a jump is measured from the trend; restlessness has no expected value
+        value = value - now + jump if evidence > active * series[of + ACTIVITY] else math.nan
+    return evidence, value / gain
+
+
+@inline
+def pool(state: F64, at: int, joint: F64, of: int, value: float, weight: float) -> float:
+    average = state[at] + weight * (value - joint[of + JOINT_CHECKS] - state[at])
+    state[at] = capped(average, joint[of]) if weight == SCATTERED_WEIGHT else average
+    return float(state[at] * joint[of])
+
+
+@inline
+def bridge_lulls(state: F64, at: int, score: float) -> float:
+    """A fault that comes and goes is one fault: each return keeps the score above CLEAR for longer."""
+    lull = state[at + LULL]  # 0 if there has been no fault of late, else 1 more than the calm rows since
+    if score > 1:
+        if lull > 1:
+            state[at + PATIENCE] = min(state[at + PATIENCE] + 2 * lull, LONGEST_LULL)
+        state[at + LULL] = 1
+    elif lull > LONGEST_LULL:
+        state[at + LULL] = state[at + PATIENCE] = 0
+    elif lull and score <= CLEAR:
+        state[at + LULL] = lull + 1
+        if lull < state[at + PATIENCE]:
+            return CLEAR + 0.01
+    return score
+
+
+@kernel()
+def detect(
+    width: int, profiles: int, signals: F64, series: F64, joint: F64, terms: I32, weights: F64, modes: F64,
+    period: float, history: int, daily: int, traced: int, state: F64,
+    rows: int, slot: I32, gap: F64, quality: I8, values: F64, clock: F64, out: F64, trace: F64,
+) -> None:  # fmt: skip
+    """`trace` is one scratch row, or with `traced` it is `out`, each row of which then ends in its trace.
+
+    That has the features which `terms` point to (levels, the mode's centre, harmonics), each signal's last
+    known level, and every check before its gain.
+    """
+    plain, feature_count = LEAD + KINDS * width, 2 * width + HARMONICS
+    out_width = plain + feature_count + width + 2 * width * CHECKS + JOINT_CHECKS if traced else plain
+    for row in range(rows):
+        at, to = slot[row] * (HEAD + width * FIELDS), row * out_width
+        features = to + plain if traced else 0
+        levels, checks = features + feature_count, features + feature_count + width
+        profile = min(max(int(state[at + PROFILE]), 0), profiles - 1)
+        afresh, passed = not history or gap[row] > PAUSE * period, min(gap[row], PAUSE * period)
+        for j in range(width):
+            own, of, cell = at + HEAD + j * FIELDS, (profile * width + j) * SIGNAL, to + LEAD + j
+            level = judge_sensor(state, own, signals, of, values[row * width + j], period, out, cell, width)
+            trusted = level < math.inf and out[cell + OUTSIDE * width] == 0
+            trace[levels + j], trace[features + j] = level, level if trusted else math.nan
+        nearest_mode(modes, profile * MODES, width, trace, features)
+        for k in range(HARMONICS):
+            trace[features + 2 * width + k] = clock[row * HARMONICS + k] if daily else math.nan
+
+        score = duration = stir = scatter = 0.0
+        judged = warming = 0
+        for j in range(width):
+            own, signal = at + HEAD + j * FIELDS, profile * width + j
+            level, explained = trace[levels + j], signals[signal * SIGNAL + BIAS]
+            for term in range(signal * TERMS, (signal + 1) * TERMS):
+                if terms[term] < 0:
+                    break
+                explained += weights[term] * trace[features + terms[term]]
+            blame, strongest, expected = 0.0, 0.0, math.nan
+            for kind in range(2):
+                track, which = own + OWN + kind * TRACK, kind * width + j
+                of, mark = (2 * profile * width + which) * SERIES, checks + which * CHECKS
+                value = level - explained if kind else level
+                evidence, excess = judge_series(state, track, series, of, value, afresh, trace, mark)
+                if not math.isnan(evidence):
+                    blame += evidence * evidence
+                    scatter += min(abs(trace[mark + NOW]) * series[of + SCATTER_WEIGHT], 1.0) ** 2
+                    if evidence >= strongest:
+                        strongest, expected = evidence, level - excess
+            if not math.isnan(trace[checks + j * CHECKS]):
+                stir += abs(trace[checks + j * CHECKS + JUMP])
+                judged += 1
+            elif math.isfinite(level):
+                warming += 1
+            elif math.isnan(level) and quality[row] != NOT_RUNNING:  # silence does not acquit a signal
+                blame, strongest = state[own + BLAME], state[own + EVIDENCE]
+            state[own + BLAME], state[own + EVIDENCE] = blame, strongest
+            state[own + SINCE] = state[own + SINCE] + passed if strongest > ONSET else 0.0
+            if strongest > score:
+                score, duration = strongest, state[own + SINCE]
+            expected = signals[signal * SIGNAL + CENTRE] + expected * signals[signal * SIGNAL + SCALE]
+            out[to + LEAD + BLAMED * width + j], out[to + LEAD + EXPECTED * width + j] = blame, expected
+            trace[levels + j] = state[own + OWN + LAG_1] if state[own + OWN + GAIN] else math.nan
+
+        mark, of = checks + 2 * width * CHECKS, profile * JOINT
+        if not judged:
+            out[to + SCORE] = out[to + DURATION] = trace[mark + STIR] = trace[mark + SCATTER] = math.nan
+            if quality[row] != NOT_RUNNING:
+                quality[row] = WARMING_UP if warming else MISSING
+            continue
+        pooled = max(
+            pool(state, at + STIRRED, joint, of + STIR, stir / judged, STIR_WEIGHT),
+            pool(state, at + SCATTERED, joint, of + SCATTER, scatter, SCATTERED_WEIGHT if history else 1.0),
+        )
+        trace[mark + STIR], trace[mark + SCATTER] = state[at + STIRRED], state[at + SCATTERED]
+        state[at + STRANGE_FOR] = state[at + STRANGE_FOR] + passed if pooled > ONSET else 0.0
+        out[to + DURATION] = duration if score > pooled else state[at + STRANGE_FOR]
+        out[to + SCORE] = bridge_lulls(state, at, max(score, pooled)) if history else max(score, pooled)
+        if judged < width:
+            quality[row] = max(quality[row], PARTIAL)

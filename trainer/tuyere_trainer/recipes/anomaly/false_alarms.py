@@ -1,0 +1,96 @@
+"""`--false-alarms`: the target, and its proof by replaying rows that the fit never saw."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.special import gammaincinv
+
+from tuyere.errors import TuyereError
+from tuyere.model import Model
+from tuyere.times import format_duration, parse_duration
+from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms, fit_baselines
+from tuyere_trainer.recipes.anomaly.figures import Judge, Mask, in_alarm
+from tuyere_trainer.recipes.anomaly.fleet import Fleet, widened
+from tuyere_trainer.replaying import replay
+from tuyere_trainer.report.parts import Verdict
+
+DEFAULT_TARGET = "1/week"
+HELD_BACK = 0.25  # of each device's rows: the last
+MOST_DEVICES = 100  # in the proof
+BY_CHANCE = 2  # alarms, which are too few to say that the threshold is low
+WIDENINGS = 1.0, 1.1, 1.25, 1.5, 2.0
+CONFIDENCE = 0.95
+
+
+def seconds_between(target: str | None) -> float:
+    """For a target like `1/week` or `2/8h`."""
+    match = re.fullmatch(
+        r"\s*(\d+\.?\d*|\.\d+)\s*/\s*([\d.]*)\s*([a-z]+)\s*", (target or DEFAULT_TARGET).lower()
+    )
+    if not match or not float(match[1]) or not (span := parse_duration((match[2] or "1") + match[3])):
+        raise TuyereError(f'--false-alarms "{target}" is not a rate above 0; write it like 1/week or 2/8h')
+    return span / float(match[1])
+
+
+def prove(
+    fleet: Fleet, build: Callable[[Mask], Model], normal: Mask, target: str | None, adjustable: bool
+) -> dict[str, Any]:
+    """Replay the last of the normal rows through a model that `build` fits to the others.
+
+    If it is `adjustable`, a widening of its limits that meets the target is sought. Gives the summary.
+    """
+    recording = fleet.recording
+    counts = np.bincount(recording.device[normal], minlength=len(recording.devices))
+    sampled = np.isin(recording.device, np.argsort(-counts, kind="stable")[:MOST_DEVICES])
+    late = fleet.position(normal) >= 1 - HELD_BACK
+    early = normal & sampled & ~late
+    try:
+        model = build(early)
+    except TuyereError:  # too few rows are left
+        return {"seconds": 0.0, "widened": 1.0}
+    served = np.bincount(recording.device[early], minlength=len(counts))[recording.device] > 0
+    judge = Judge(recording, normal & late & served & fleet.watched.judged, np.zeros_like(late), fleet.period)
+    allowed = max(judge.normal_seconds / seconds_between(target), BY_CHANCE)
+    tried = {}
+    for factor in WIDENINGS if adjustable else WIDENINGS[:1]:
+        stages = [widened(stage, factor) if stage.kind == "bank" else stage for stage in model.stages]
+        tried[factor] = judge.figures(in_alarm(recording, replay(replace(model, stages=stages), recording)))
+        if tried[factor].false_alarms <= allowed:
+            break
+    else:  # what no reasonable threshold silences is a change in the process, and worth an alarm
+        factor = 1.0
+    names = [signal.name for signal in model.inputs if not signal.text]
+    rivals = baseline_alarms(fit_baselines(recording, names, normal & ~late), recording)
+    figures = {"tuyere": tried[factor]} | {name: judge.figures(alarm) for name, alarm in rivals.items()}
+    return {
+        "seconds": judge.normal_seconds,
+        "widened": factor,
+        "figures": {name: list(each) for name, each in figures.items()},
+    }
+
+
+def verdict(proof: dict[str, Any], target: str | None) -> Verdict:
+    """How much the held-back rows prove, taking false alarms to come at random."""
+    seconds, between, target = proof["seconds"], seconds_between(target), target or DEFAULT_TARGET
+    if not seconds:
+        return Verdict(f"Too few rows could be held back to test the target of {target}.", warning=True)
+    count = proof["figures"]["tuyere"][0]
+    proven = seconds / float(gammaincinv(count + 1, CONFIDENCE))
+    text = f"{count or 'No'} false alarm{'' if count == 1 else 's'} in {format_duration(seconds)} of held-back running"
+    if proof["widened"] > 1:
+        text += (
+            f", once the limits were widened by {proof['widened'] - 1:.0%} for it, which flatters the count"
+        )
+    if proven >= between:
+        return Verdict(f"{text}. That proves the target of {target} for each device, with 95% confidence.")
+    if count > max(seconds / between, BY_CHANCE):
+        advice = "Look at those times in the report: --exclude a fault, or add --when for a stop."
+        return Verdict(f"{text}. That misses the target of {target}. {advice}", warning=True)
+    needed = format_duration(between * float(gammaincinv(1, CONFIDENCE)))
+    return Verdict(
+        f"{text}. With 95% confidence that proves at most one in {format_duration(proven)} for each device. "
+        f"The target of {target} is extrapolated: proving it takes {needed} without one."
+    )

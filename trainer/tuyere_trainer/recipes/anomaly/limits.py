@@ -1,0 +1,82 @@
+"""How far a check may go by chance, judged from its values on rows that the fit left out."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from tuyere.block import Floats
+
+BLOCKS = 20
+MEMORY_POINTS = 2048
+FREEDOM = 0.4  # degrees of freedom for each independent stretch; a record understates its own memory
+LEAST_FREEDOM = 3.5
+MOST_TIME_IN_ALARM = 0.01  # by chance, however loose the target
+TAIL_MARGIN = 1.15
+FAULT = 4.0  # times a check's usual peak
+MOST_FAULTY = 0.2  # of the rows; more than this is how the device runs
+FAULT_EDGE = 4  # rows
+
+
+def mean(values: Floats) -> Floats:
+    """Of each column's numbers, and 0 if it has none."""
+    known = ~np.isnan(values)
+    return np.asarray(values.sum(axis=0, where=known) / np.maximum(known.sum(axis=0), 1))
+
+
+def rms(values: Floats) -> Floats:
+    return np.sqrt(mean(values**2))
+
+
+def memory(values: Floats) -> Floats:
+    """Each column's integrated autocorrelation time: the rows that it takes to say something new."""
+    stride = -(-len(values) // MEMORY_POINTS)
+    values = values[: len(values) // stride * stride]
+    values = np.where(np.isnan(values), 0, values - mean(values))
+    means = values.reshape(-1, stride, values.shape[1]).mean(axis=1)
+    spectrum = np.abs(np.fft.rfft(means, 2 * len(means), axis=0)) ** 2
+    covariance = np.fft.irfft(spectrum, axis=0)[: len(means)] / len(means)
+    covariance *= np.logical_and.accumulate(covariance > 0, axis=0)
+    total = 2 * covariance.sum(axis=0) - covariance[0]
+    return np.asarray(np.maximum(stride * total / ((values**2).mean(axis=0) + 1e-300), 1))
+
+
+def stretches(values: Floats) -> Floats:
+    """How many independent values each column amounts to. A signal that wanders has few."""
+    return np.asarray((~np.isnan(values)).sum(axis=0) / memory(values))
+
+
+def _block_peaks(sizes: Floats) -> Floats:
+    return np.fmax.reduceat(sizes, np.unique(np.arange(BLOCKS) * len(sizes) // BLOCKS), axis=0)
+
+
+def limits(
+    checks: Floats, one_sided: NDArray[np.bool_], horizon: float, seen: Floats | None = None
+) -> Floats:
+    """For each column, a limit that chance passes at most once in `horizon` rows: the larger of two.
+
+    Student's t allows for wander, since few independent stretches (`seen`, or else the column's own) leave
+    the spread uncertain. Gumbel's law, fitted to the peaks of blocks of rows, allows for heavy tails.
+    """
+    rows, lasts = np.maximum((~np.isnan(checks)).sum(axis=0), 1), memory(checks)
+    freedom = np.maximum(FREEDOM * (rows / lasts if seen is None else seen), LEAST_FREEDOM)
+    student = -stdtrit(freedom, np.minimum(lasts / horizon, MOST_TIME_IN_ALARM) / 2) * rms(checks)
+    peaks = _block_peaks(np.where(one_sided, np.maximum(checks, 0), np.abs(checks)))
+    usual, blocks_to_pass = mean(peaks), horizon * len(peaks) / rows
+    decay = rms(peaks - usual) * np.sqrt(6) / np.pi
+    gumbel = usual + decay * np.maximum(np.log(blocks_to_pass) - np.euler_gamma, 0)
+    return np.asarray(np.maximum(student, TAIL_MARGIN * gumbel))
+
+
+def hidden_faults(checks: Floats, least: Floats) -> NDArray[np.bool_]:
+    """The episodes in which some column stands far above both `least` and its peaks in most blocks."""
+    whole = np.isnan(checks).mean(axis=0) < 0.5
+    filled = np.where(np.isnan(checks), mean(checks), checks)[:, whole]
+    sizes = np.where(np.isnan(checks[:, whole]), 0, np.abs(filled - np.median(filled, axis=0)))
+    usual = np.maximum(np.quantile(_block_peaks(sizes), 0.75, axis=0), least[whole])
+    faulty = np.zeros(len(checks), bool)
+    for j in np.flatnonzero(sizes.max(axis=0) > FAULT * usual):
+        episode = np.cumsum(np.diff(sizes[:, j] > usual[j], prepend=False))
+        found = faulty | np.isin(episode, episode[sizes[:, j] > FAULT * usual[j]])
+        if found.mean() <= MOST_FAULTY:
+            faulty = found
+    return np.convolve(faulty, np.ones(2 * FAULT_EDGE + 1))[FAULT_EDGE:-FAULT_EDGE] > 0

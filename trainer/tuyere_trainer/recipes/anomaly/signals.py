@@ -1,0 +1,77 @@
+"""The signals that the detectors watch, aligned as a gateway would have them."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuyere import quality
+from tuyere.block import Floats
+from tuyere.errors import TuyereError
+from tuyere.model import StageSpec
+from tuyere_trainer.recipes.inputs import usable_signals
+from tuyere_trainer.recipes.preparing import Prepared
+from tuyere_trainer.replaying import replay
+from tuyere_trainer.tables import Recording
+
+log = logging.getLogger(__name__)
+
+MAX_SIGNALS = 2000
+LEAST_RISES = 50  # with no fall, to be taken for a totaliser
+
+
+@dataclass(frozen=True)
+class Watched:
+    reads: str
+    names: list[str]  # numeric signals, and then the switches of text ones
+    numeric: int
+    values: Floats  # a row for each of the recording's
+    judged: NDArray[np.bool_]  # the rows that made a step, while running
+
+
+def choose_signals(recording: Recording, label: str | None) -> list[str]:
+    """Numeric ones first."""
+    chosen = []
+    for name in usable_signals(recording, [label] if label else []):
+        if _only_rises(recording, name):
+            log.info(
+                "Left out \"%s\": it only ever rises. --derive 'r = rate(`%s`)' watches its rate.", name, name
+            )
+        else:
+            chosen.append(name)
+    return sorted(chosen, key=lambda name: name in recording.words)
+
+
+def _only_rises(recording: Recording, name: str) -> bool:
+    valid = np.isfinite(recording.column(name))
+    order = np.argsort(recording.device[valid], kind="stable")
+    changes = np.diff(recording.column(name)[valid][order])[np.diff(recording.device[valid][order]) == 0]
+    return bool((changes >= 0).all() and np.count_nonzero(changes) >= LEAST_RISES)
+
+
+def watch(prepared: Prepared, recording: Recording) -> Watched:
+    """Adds the stage that turns text into switches to the model, if it has any text."""
+    reads, names = prepared.reads, [name for name in prepared.names if name not in recording.words]
+    numeric, texts = len(names), [name for name in prepared.names if name in recording.words]
+    if texts:
+        states = [
+            (name, code)
+            for name in texts
+            for code in np.unique(recording.column(name)[prepared.rows]).tolist()
+            if code in recording.words[name]
+        ]
+        arrays = {
+            "numeric": np.array([prepared.names.index(name) for name in names], np.int32),
+            "source": np.array([prepared.names.index(name) for name, _ in states], np.int32),
+            "codes": np.array([code for _, code in states], float),
+        }
+        prepared.model.stages.append(StageSpec(kind="states", reads=[reads], writes="states", arrays=arrays))
+        reads = "states"
+        names += [f"{name} is {recording.words[name][code]}" for name, code in states]
+        names += [f"{name} is new" for name in dict(states)]
+    if len(names) > MAX_SIGNALS:
+        raise TuyereError(f"{len(names):,} signals and states are more than {MAX_SIGNALS:,}; split the table")
+    replayed = replay(prepared.model, recording, [reads])
+    judged = replayed.stepped & (replayed.quality < quality.NOT_RUNNING)
+    return Watched(reads, names, numeric, replayed.kept[reads], judged)
