@@ -77,7 +77,11 @@ def elapsed(times: Floats) -> Floats:
 
 
 def play(
-    simulated: Simulated, outlet: Outlet, speed: float, after: Callable[[int], None] | None = None
+    simulated: Simulated,
+    outlet: Outlet,
+    speed: float,
+    after: Callable[[int], None] | None = None,
+    progress: bool = True,
 ) -> None:
     """Returns when the far end has every row, or when `outlet.stopping` is set."""
     due = elapsed(simulated.recording.time if simulated.sent is None else simulated.sent) / speed
@@ -92,7 +96,7 @@ def play(
         outlet.send(row)
         if after:
             after(row)
-        if now > told + PROGRESS_EVERY:
+        if progress and now > told + PROGRESS_EVERY:
             told, left = now, max(due[-1] - now, now * (len(due) / (row + 1) - 1))
             log.info("Sent %s of %s rows; %s left.", f"{row + 1:,}", f"{len(due):,}", format_duration(left))
     outlet.finish()

@@ -44,11 +44,11 @@ class Poller:
         self._silent: dict[int, Silence] = {}
         self._vain_calls: Counter[int] = Counter()
         self._times: dict[str | None, float] = {}
-        self.faults: dict[Question, str] = {}
         self.regroup()
 
     def regroup(self) -> None:
         """Forget which requests had to be split. A device's time is read before the rest of it."""
+        self.faults: dict[Question, str] = {}
         self._groups = {
             device: sorted(grouped(tags, self._settings.gap), key=lambda group: not group.dates)
             for device, tags in self._tags.items()

@@ -87,6 +87,7 @@ class ModbusSettings(SourceSettings, kw_only=True):
     gap: Annotated[int, Meta(ge=0)] = 0  # unused addresses that one request may span
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if bool(self.url) == bool(self.port) or "://" in (self.port or ""):
             raise ValueError('give either url = "tcp://HOST:502" or a serial port = "/dev/ttyUSB0"')
         if self.url:

@@ -30,6 +30,7 @@ class ModbusSource(ThreadedSource):
         while not inlet.stopping.wait(due - time.monotonic()):
             if records := poller.poll(client):
                 inlet.deliver(Delivery(records=records))
+            inlet.faults = list(poller.faults.values())
             due = max(due + self.settings.every, time.monotonic())
             if not up and not poller.all_silent:
                 up = True

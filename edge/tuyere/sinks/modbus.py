@@ -1,0 +1,169 @@
+"""Shows predictions and alarms as registers that an HMI can poll, and that nobody can write."""
+
+import math
+import re
+import struct
+import time
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta, Struct
+
+from tuyere import quality
+from tuyere.alarms import Alarm, State
+from tuyere.engine.monitor import Monitor
+from tuyere.errors import TuyereError
+from tuyere.modbus.server import TcpServer
+from tuyere.modbus.values import ADDRESSES, LAYOUTS, Order, reordered
+from tuyere.registry import either
+from tuyere.sinks.sink import Sink, SinkSettings, Value, Wiring
+from tuyere.times import Duration
+
+POINT_REGISTERS = 10
+MAX_POINTS = 1000
+USUAL_PATIENCE = 60.0  # seconds, for a model that has no limit on silence
+STALLED = 10.0  # seconds without an update, after which the loop no longer vouches for the registers
+NEVER = 0xFFFF
+LARGEST_FLOAT32 = 3.4e38
+
+# An HMI that has lost us often shows zeros, so 0 is "unknown" in both codes.
+UNKNOWN, NORMAL = 0, 1
+QUALITIES = {
+    quality.GOOD: 1, quality.OUTSIDE_TRAINING_RANGE: 2, quality.PARTIAL: 3,
+    quality.WARMING_UP: 4, quality.NOT_RUNNING: 5,
+}  # fmt: skip
+JUDGED = (quality.GOOD, quality.OUTSIDE_TRAINING_RANGE, quality.PARTIAL, quality.NOT_RUNNING)
+STATES = {State.SUPPRESSED: 2, State.SHELVED: 2, State.CLEARED: 3, State.ACKNOWLEDGED: 4, State.ACTIVE: 5}
+
+
+class Point(Struct, kw_only=True, forbid_unknown_fields=True):
+    address: Annotated[int, Meta(ge=0, le=ADDRESSES - POINT_REGISTERS)]
+    model: str
+    device: str
+    alarm: str | None = None  # one of the model's; else any alarm of the device counts
+
+
+class ModbusSinkSettings(SinkSettings, kw_only=True):
+    points: Annotated[list[Point], Meta(min_length=1, max_length=MAX_POINTS)]
+    listen: str = "127.0.0.1:5020"
+    order: Order = "ABCD"
+    stale_after: Duration | None = None
+
+    def __post_init__(self) -> None:
+        host, _, port = self.listen.rpartition(":")
+        if not (re.fullmatch(r"[\w.:\[\]-]+", host, re.ASCII) and port.isdecimal() and int(port) < 65_536):
+            raise ValueError("listen: write HOST:PORT, like 127.0.0.1:5020")
+        for one, following in pairwise(sorted(point.address for point in self.points)):
+            if following < one + POINT_REGISTERS:
+                raise ValueError(
+                    f"points: {one} and {following} overlap; each has {POINT_REGISTERS} registers"
+                )
+
+
+class Heard(NamedTuple):
+    steps: int
+    at: float
+
+
+class ModbusSink(Sink):
+    Settings = ModbusSinkSettings
+
+    def __init__(self, name: str, settings: Any, wiring: Wiring) -> None:
+        super().__init__(name, settings, wiring)
+        self._points: list[Point] = settings.points
+        self._values: dict[tuple[str, str], Value | None] = {(p.model, p.device): None for p in self._points}
+        self._heard: dict[tuple[str, str], Heard] = {}
+        self._beat, self._news = 0, False
+        self._unknown = bytearray(b"\xff\xff" * (max(p.address for p in self._points) + POINT_REGISTERS))
+        for point in self._points:
+            self._unknown[2 * point.address : 2 * point.address + 4] = bytes(4)
+        self._shown = b"", -math.inf  # one assignment, since the server's threads read it
+
+    def start(self) -> None:
+        for point in self._points:
+            where, monitor = f"sinks.{self.name}.points", self.wiring.monitors.get(point.model)
+            if monitor is None:
+                raise TuyereError(f"{where}: there is no [models.{point.model}]")
+            names = {"stale", *(rule.name for rule in monitor.model.alarms)}
+            if point.alarm and point.alarm not in names:
+                raise TuyereError(
+                    f'{where}: {point.model} has no alarm "{point.alarm}"; choose {either(names)}'
+                )
+        host, _, port = self.settings.listen.rpartition(":")
+        self._server = TcpServer(host.strip("[]"), int(port), self._registers)
+
+    def stop(self) -> None:
+        self._server.close()
+
+    def _registers(self, unit: int, address: int) -> bytes:
+        shown, at = self._shown
+        return shown if time.monotonic() < at + STALLED else bytes(self._unknown)
+
+    def hear_alarm(self, alarm: Alarm) -> None:
+        self._news = True
+
+    def hear_values(self, values: list[Value]) -> None:
+        for value in values:
+            if (value.model, value.device) in self._values:
+                self._values[value.model, value.device] = value
+
+    def send(self) -> None:
+        if self._news:
+            self._show()
+
+    def tick(self) -> None:
+        self._beat = (self._beat + 1) % NEVER
+        self._show()
+
+    def _show(self) -> None:
+        self._news, now, registers = False, time.monotonic(), self._unknown.copy()
+        alarms: dict[str, list[Alarm]] = {}
+        for alarm in self.wiring.book.standing.values():
+            alarms.setdefault(alarm.key.device, []).append(alarm)
+        for point in self._points:
+            block = self._block(point, alarms.get(point.device, []), now)
+            registers[2 * point.address : 2 * (point.address + POINT_REGISTERS)] = block
+        self._shown = bytes(registers), now
+
+    def _block(self, point: Point, alarms: list[Alarm], now: float) -> bytes:
+        monitor = self.wiring.monitors[point.model]
+        device = monitor.index.get(point.device)
+        age, grade, numbers = math.inf, quality.MISSING, [None, None, None]
+        if device is not None and (steps := int(monitor.history.written[device])):
+            heard = self._heard.get((point.model, point.device))
+            if heard is None or heard.steps != steps:
+                heard = self._heard[point.model, point.device] = Heard(steps, now)
+            age = now - heard.at
+            if age <= self._patience(monitor, device):
+                grade, numbers = int(monitor.history.quality[device]), self._numbers(point, monitor, device)
+        states = [
+            STATES[alarm.state]
+            for alarm in alarms
+            if point.alarm is None or (alarm.key.model, alarm.key.name) == (point.model, point.alarm)
+        ]
+        state = max(states, default=NORMAL if grade in JUDGED else UNKNOWN)
+        return b"".join(
+            [
+                struct.pack(">HH", QUALITIES.get(grade, UNKNOWN), state),
+                *(
+                    reordered(LAYOUTS["float32"].pack(_shown(number)), self.settings.order)
+                    for number in numbers
+                ),
+                struct.pack(">HH", int(min(age, NEVER)), self._beat),
+            ]
+        )
+
+    def _patience(self, monitor: Monitor, device: int) -> float:
+        if self.settings.stale_after is not None:
+            return float(self.settings.stale_after)
+        return USUAL_PATIENCE if monitor.model.timing.silence is None else monitor.patience(device)
+
+    def _numbers(self, point: Point, monitor: Monitor, device: int) -> list[Any]:
+        if value := self._values[point.model, point.device]:
+            return [value.value, value.low, value.high]
+        _, [latest] = monitor.history.recent(device, 1)
+        return [float(latest[-1]) if monitor.history.output else None, None, None]
+
+
+def _shown(number: float | None) -> float:
+    return number if number is not None and abs(number) < LARGEST_FLOAT32 else math.nan
