@@ -100,7 +100,8 @@ def test_the_labels_of_an_axis_differ(low, size):
 
 
 def test_the_terminal_gets_aligned_tables_then_verdicts_and_no_control_codes():
-    table = Table("Errors", ["Model", "Mean"], [["a\x1b[2Jb", 1234.5678], ["naive", None], ["c", 0.12345]])
+    rows = [["a\x1b[2Jb", 1234.5678, ""], ["naive", None, ""], ["c", 0.12345, ""]]
+    table = Table("Errors", ["Model", "Mean", "Blank"], rows)
     assert terminal_text([Verdict("Too short.", warning=True), table, Bars("unseen", {})]).splitlines() == [
         "Errors",
         "  Model    Mean",

@@ -139,7 +139,7 @@ def _running(
     ]
     if not running.any():
         raise TuyereError(f"--when '{when}' is never true; `tuyere inspect` shows each column's range")
-    log.info("Left out %s rows in which '%s' does not hold.", f"{(~running).sum():,}", when)
+    log.info("'%s' holds in %s of %s rows.", when, f"{running.sum():,}", f"{len(running):,}")
     return running
 
 

@@ -10,7 +10,7 @@ import jinja2
 from tuyere import __version__
 from tuyere_trainer.report.charts import SIDE, plot_chart, timeline_chart
 from tuyere_trainer.report.parts import Bars, Part, Table, Verdict
-from tuyere_trainer.report.text import format_cell, format_rows, numeric_columns
+from tuyere_trainer.report.text import format_cell, format_rows, numeric_columns, without_blank_columns
 
 
 def _tints(table: Table, row: Sequence[str | float | None]) -> list[float]:
@@ -45,6 +45,7 @@ def render_page(title: str, lead: str, parts: Sequence[Part], facts: Sequence[Ta
         plot_chart=plot_chart,
         numeric_columns=numeric_columns,
         format_rows=format_rows,
+        without_blank_columns=without_blank_columns,
         tints=_tints,
         lengths=_lengths,
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Real
 
 from tuyere_trainer.report.parts import Part, Table, Verdict
@@ -36,6 +37,13 @@ def format_rows(table: Table) -> list[list[str]]:
     return rows
 
 
+def without_blank_columns(table: Table) -> Table:
+    """Such as the device's, where there is only one."""
+    kept = [j for j in range(len(table.columns)) if not table.rows or any(row[j] != "" for row in table.rows)]
+    rows = [[row[j] for j in kept] for row in table.rows]
+    return replace(table, columns=[table.columns[j] for j in kept], rows=rows)
+
+
 def numeric_columns(table: Table) -> list[bool]:
     return [any(isinstance(row[j], Real) for row in table.rows) for j in range(len(table.columns))]
 
@@ -64,7 +72,7 @@ def terminal_text(parts: Iterable[Part]) -> str:
     verdicts = [""]
     for part in parts:
         if isinstance(part, Table):
-            tables += _table_lines(part)
+            tables += _table_lines(without_blank_columns(part))
         elif isinstance(part, Verdict):
             verdicts.append(("Warning: " if part.warning else "") + part.text)
     return "\n".join(map(_printable, tables + verdicts)).strip()

@@ -12,6 +12,7 @@ from tuyere.engine.stages.signals.entropy import MAX_LENGTH
 from tuyere.errors import TuyereError
 from tuyere.expressions import expression_stage, parse
 from tuyere.model import AlarmRule, Explanation, Model, StageSpec
+from tuyere_trainer.recipes.anomaly.figures import f1
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, label_classes
 from tuyere_trainer.recipes.anomaly.limits import limits
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
@@ -41,6 +42,8 @@ def fit(prepared: Prepared, recording: Recording, options: AnomalyOptions, horiz
     model, segments = prepared.model, add_segments(prepared, recording, classes, options.segment)
     everything = np.ones(len(segments.row), bool)
     if segments.level.any():
+        if options.false_alarms:
+            raise TuyereError("with labels, entropy-knn alarms on a majority vote; drop --false-alarms")
         metric, model.summary["metrics"] = choose_metric(segments, options.metric)
         column, limit, deadband = VOTE, 0.5, 0.2
     else:
@@ -101,7 +104,7 @@ def _held_out(segments: Segments, metric: str, asked: NDArray[np.intp]) -> Float
 def _distance_limit(segments: Segments, metric: str, horizon: float) -> float:
     distances = _held_out(segments, metric, np.arange(len(segments.row)))[:, [DISTANCE]]
     usual = float(np.median(distances))
-    margin = float(limits(distances - usual, np.ones(1, bool), horizon)[0][0])
+    margin = float(limits(distances - usual, np.ones(1, bool), horizon)[0])
     # Signals that were flat throughout training would otherwise have a limit of 0.
     return usual + (margin or LEAST_SPREAD)
 
@@ -110,7 +113,7 @@ def figures(truth: Mask, alarm: Mask) -> list[float]:
     """In the order of FIGURES."""
     hits, false, missed = (int(np.sum(each)) for each in (truth & alarm, ~truth & alarm, truth & ~alarm))
     return [
-        2 * hits / max(2 * hits + false + missed, 1),
+        f1(truth, alarm),
         100 * (1 - (false + missed) / len(truth)),
         100 * false / max(len(truth) - hits - missed, 1),
         100 * missed / max(hits + missed, 1),
