@@ -18,10 +18,10 @@ def pump(seed, fault=0):
 @pytest.fixture
 def trained(tuyere, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    pump(0)[0].write_csv("normal.csv")
+    pump(0)[0].with_columns(fault=0).write_csv("normal.csv")
     table, truth = pump(1, fault=20)
     table.with_columns(fault=truth.astype(int)).write_csv("march.csv")
-    tuyere("train", "anomaly", "normal.csv", "-o", "pump.tuyere")
+    tuyere("train", "anomaly", "normal.csv", "-o", "pump.tuyere", "--ignore", "fault")
 
 
 def test_train_and_evaluate_each_write_their_own_report(trained, tuyere, tmp_path):

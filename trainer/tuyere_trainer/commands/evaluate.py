@@ -41,6 +41,8 @@ def main(arguments: Namespace) -> None:
         if label in [signal.name for signal in model.inputs]:
             raise TuyereError(f'"{label}" is an input of the model; train again with --ignore for it')
         model.options["label"] = label
+        ignored = model.table_options.get("ignore", ())
+        model.table_options["ignore"] = [name for name in ignored if name != label]
     recording = read_for(model, arguments.files, **given_options(arguments, TableOptions))
     if label and label not in recording.names:
         raise TuyereError(f'there is no column "{label}"; the columns are {", ".join(recording.names)}')
