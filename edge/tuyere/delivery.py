@@ -22,3 +22,4 @@ class Delivery:
     records: list[Record] = field(default_factory=list)
     retained: bool = False  # the broker kept these from before we subscribed, so they may be of any age
     restarted: bool = False  # the source has just connected, so a format forgets what it learnt before
+    bookmark: bytes | None = None  # where to go on from after a restart; see `Inlet.bookmark`

@@ -27,3 +27,10 @@ class Secret(Struct, forbid_unknown_fields=True):
         if not text.strip():
             raise TuyereError(f"the secret in {self.file or f'${self.env}'} is empty or not set")
         return text.strip("\r\n")
+
+    def reveal_token(self) -> str:
+        """For a secret that travels in an HTTP header."""
+        token = self.reveal().strip()
+        if not (token.isascii() and token.isprintable()):
+            raise TuyereError(f"the token in {self.file or f'${self.env}'} must be one line of plain ASCII")
+        return token

@@ -22,7 +22,7 @@ class Mosquitto:
             "max_queued_messages 1000000",
             "max_inflight_messages 1024",
             f"listener {self.port} {HOST}",
-            "allow_anonymous true",
+            *([] if "allow_anonymous false" in settings else ["allow_anonymous true"]),
         ]
         self._settings.write_text("\n".join([*lines, *settings, ""]))
 

@@ -13,6 +13,7 @@ from tuyere.engine import Change, Pipeline
 from tuyere.engine.pipeline import MAX_ROWS
 from tuyere.engine.steps import Columns
 from tuyere.model import Model
+from tuyere.quality import MERGED, REPEAT
 from tuyere.times import find_zone
 from tuyere_trainer.tables import Recording
 
@@ -21,7 +22,10 @@ BLOCK_CELLS = 2**20  # of all the stages' matrices together
 
 @dataclass(frozen=True)
 class Replay:
-    """Arrays have an entry for each row of the recording, which is NaN where the row made no step."""
+    """Arrays have an entry for each row of the recording.
+
+    It is NaN where the row made no step, except that a merged or repeated row has the last step's outputs.
+    """
 
     stepped: NDArray[np.bool_]
     quality: NDArray[np.int8]
@@ -63,15 +67,31 @@ def replay(
         for reference, columns in wanted.items():
             kept[reference][at] = columns.of(result.matrices)
         changes += [replace(change, step=int(at[change.step])) for change in result.changes]
-    if changes and not stepped.all():
+    if not stepped.all():  # what a gateway said last still stands
         alarm = alarm[last_marked_row(recording, stepped)]
+        source = last_marked_row(recording, stepped, model.timing.batch)
+        standing = np.isin(quality, [MERGED, REPEAT])
+        for values in outputs.values():
+            values[standing] = values[source[standing]]
     return Replay(stepped, quality, alarm, outputs, kept, changes)
 
 
-def last_marked_row(recording: Recording, marked: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """For each row, its device's latest marked row so far, or else its device's first row."""
-    order = np.argsort(recording.device, kind="stable")
-    counts = marked[order] | (np.diff(recording.device[order], prepend=-1) != 0)
+def last_marked_row(
+    recording: Recording, marked: NDArray[np.bool_], batch: str | None = None
+) -> NDArray[np.int64]:
+    """For each row, the latest marked row so far of its device or batch, or else the first."""
+    group = groups(recording, batch)
+    order = np.argsort(group, kind="stable")
+    counts = marked[order] | (np.diff(group[order], prepend=-1) != 0)
     found = np.empty(len(order), np.int64)
     found[order] = order[np.maximum.accumulate(np.where(counts, np.arange(len(order)), 0))]
     return found
+
+
+def groups(recording: Recording, batch: str | None) -> NDArray[np.integer]:
+    """A number for each row's device, or for its batch of that device."""
+    if not batch:
+        return recording.device
+    return (
+        np.unique(recording.column(batch), return_inverse=True)[1] * len(recording.devices) + recording.device
+    )

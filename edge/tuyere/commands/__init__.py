@@ -2,6 +2,7 @@
 
 COMMANDS = {
     "listen": "watch a broker or serial port, and write settings for what arrives",
+    "probe": "show a Modbus device's registers under each word order",
     "run": "score live streams and publish alarms",
     "alarms": "list, acknowledge and shelve a running agent's alarms",
 }

@@ -1,6 +1,6 @@
 """Blocks in; outputs and changes of alarm conditions out. No threads and no clock: time is an argument."""
 
-from tuyere.engine.conditions import Cause, Change
+from tuyere.engine.changes import Cause, Change
 from tuyere.engine.opening import load_model, open_model, save_model
 from tuyere.engine.pipeline import Pipeline, Result
 

@@ -11,6 +11,7 @@ from tuyere import quality
 from tuyere.block import Floats, Indices
 from tuyere.engine.state import StateTable
 from tuyere.engine.steps import Matrices, Steps
+from tuyere.errors import ModelError
 from tuyere.kernels import align
 from tuyere.model import Model
 
@@ -38,7 +39,13 @@ class Aligner:
         self._events = timing.events
         self._needed = np.array([not signal.optional for signal in model.inputs])
         hold = np.array([max(signal.hold, 1e-9) for signal in model.inputs]) * self._needed
-        self._align = align.align.bind(self._width, hold, timing.period or math.nan, timing.spacing)
+        names = [signal.name for signal in model.inputs]
+        if timing.batch and timing.batch not in names:
+            raise ModelError(f'its batch column "{timing.batch}" is not among its inputs')
+        self.batch_column = names.index(timing.batch) if timing.batch else -1
+        self._align = align.align.bind(
+            self._width, hold, self.batch_column, timing.period or math.nan, timing.spacing
+        )
         self.state = StateTable(0 if self._events else align.HEAD + self._width * align.FIELDS)
 
     def initial_state(self) -> Floats:
@@ -47,6 +54,11 @@ class Aligner:
             state[[align.WHOLE, align.STRAYS]] = 0
             state[align.HEAD + align.FRESH :: align.FIELDS] = 0
         return state
+
+    def forget_arrivals(self, slot: int) -> None:
+        """For state from an earlier run, whose steady clock was another."""
+        if not self._events:
+            self.state.rows[slot, [align.STRAYS, align.ARRIVED]] = 0, np.nan
 
     def run(self, slot: Indices, time: Floats, values: Floats, clocks: Clocks) -> Aligned:
         if self._events:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from tuyere.block import Floats, Indices
 from tuyere.engine.aligner import RECORDED, Aligner, Clocks
 from tuyere.engine.batches import MAX_OPEN_BATCHES, BatchSlots
-from tuyere.engine.conditions import Change, Conditions
+from tuyere.engine.changes import Change
+from tuyere.engine.conditions import Conditions
 from tuyere.engine.stages import Stage, build_stage
 from tuyere.engine.state import StateTable
 from tuyere.engine.steps import Columns, Matrices, Steps
@@ -63,10 +64,6 @@ class Pipeline:
         self.conditions = Conditions(model.alarms, self.widths, self.devices)
         self._tables = [self._aligner.state, *(link.state for link in self._links)]
         self._batches = BatchSlots(self._open_slot) if model.timing.batch else None
-        names = [signal.name for signal in model.inputs]
-        if model.timing.batch and model.timing.batch not in names:
-            raise ModelError(f'its batch column "{model.timing.batch}" is not among its inputs')
-        self._batch_column = names.index(model.timing.batch) if model.timing.batch else 0
 
     def admit(self, name: str) -> int:
         """Make room for a new device, and give the index by which rows name it."""
@@ -79,7 +76,9 @@ class Pipeline:
 
     def run(self, device: Indices, time: Floats, values: Floats, clocks: Clocks = RECORDED) -> Result:
         """At most MAX_ROWS rows of admitted devices, with a column for each of the model's inputs."""
-        slot = self._batches.assign(device, values[:, self._batch_column]) if self._batches else device
+        slot = (
+            self._batches.assign(device, values[:, self._aligner.batch_column]) if self._batches else device
+        )
         verdicts, row, steps, matrices = self._aligner.run(slot, time, values, clocks)
         count = len(row)
         for link in self._links:
@@ -119,6 +118,7 @@ class Pipeline:
         slot = self._batches.slot(device, float(batch[0])) if self._batches else device
         for table, part in zip(self._tables, parts, strict=True):
             table.put(slot, part)
+        self._aligner.forget_arrivals(slot)
 
     def rebaseline(self, device: int) -> None:
         """Forget what is normal for a device, so that it warms up like one never seen."""

@@ -6,14 +6,15 @@ from tuyere.kernels import F64, I8, I32, inline, kernel
 from tuyere.quality import FUTURE, GOOD, LATE, MERGED, MISSING, NO_INPUT, PARTIAL, REPEAT
 
 # A device's state begins with these fields...
-STEPPED, NEWEST, WHOLE, STRAYS, STRAY_FIRST, STRAY_LAST, STRAY_ARRIVAL = range(7)
-HEAD = 7
+STEPPED, NEWEST, WHOLE, STRAYS, STRAY_FIRST, STRAY_LAST, STRAY_ARRIVAL, ARRIVED = range(8)
+HEAD = 8
 # ...and has these for each signal.
 VALUE, READ_AT, VALID_AT, INTERVAL, FRESH = range(5)
 FIELDS = 5
 
 CLOCK_AHEAD = 90.0  # seconds by which a device's clock may lead ours: a minute, with room to spare
 STRAYS_TO_BELIEVE = 3  # rows in order on another clock, before we take it that the clock was set
+OUR_CLOCK, CLOCK_STEP = 1.0, 5.0  # seconds: a row this near our clock follows it; a jump this long is a step
 WATCH_STRAYS = 2.0  # seconds of arrivals in which a resent backlog gives itself away by its pace
 
 
@@ -66,37 +67,44 @@ def shift_clock(state: F64, at: int, width: int, shift: float) -> None:
 
 
 @inline
-def take_readings(state: F64, at: int, width: int, hold: F64, values: F64, row: int, time: float) -> bool:
+def more_is_due(state: F64, at: int, width: int, hold: F64, time: float, pace: float) -> bool:
+    """Whether another signal should arrive about now, if `pace` is the interval of the one that just did."""
+    for j in range(width):
+        signal = at + HEAD + j * FIELDS
+        since, interval = time - state[signal + READ_AT], state[signal + INTERVAL]
+        overdue = since - (pace if math.isnan(interval) else interval)
+        unheard = math.isnan(since) and math.isnan(state[at + STEPPED])
+        if hold[j] > 0 and (unheard or -0.25 * pace <= overdue <= 0.5 * pace):
+            return True
+    return False
+
+
+@inline
+def take_readings(
+    state: F64, at: int, width: int, hold: F64, batch: int, values: F64, row: int, time: float
+) -> bool:
     """Store the row's readings. True if they complete a step, or show that no more will come for it."""
-    whole, overtaken, awaited = True, False, False
+    whole, overtaken, given, pace = True, False, 0, math.nan
     for j in range(width):
         signal = at + HEAD + j * FIELDS
         value = values[row * width + j]
         since = time - state[signal + READ_AT]
-        if math.isnan(state[signal + VALID_AT]):
+        if math.isnan(state[signal + VALID_AT]) or (math.isfinite(value) and not since < 0):
             state[signal + VALID_AT] = time
         if math.isnan(value) or since < 0:
-            if hold[j] > 0:
-                whole = False
-                interval = state[signal + INTERVAL]
-                due = 0.5 * interval <= since <= 1.5 * interval
-                starting = math.isnan(interval) and not since > hold[j]
-                first_step = math.isnan(state[at + STEPPED])
-                if state[signal + FRESH] == 0 and (due or (starting and (first_step or since > 0))):
-                    awaited = True
+            whole = whole and hold[j] == 0
             continue
+        given += 1
         overtaken = overtaken or state[signal + FRESH] != 0
         if since > 0:
-            state[signal + INTERVAL] = since
+            state[signal + INTERVAL] = pace = since
         state[signal + VALUE] = value
         state[signal + READ_AT] = time
         state[signal + FRESH] = 1
-        if math.isfinite(value):
-            state[signal + VALID_AT] = time
-    if whole:
+    if whole or (batch >= 0 and given > 1 and not math.isnan(values[row * width + batch])):
         state[at + WHOLE] = 1
     # A device that can send everything at once has left out what it does not have.
-    return bool(state[at + WHOLE] != 0 or overtaken or not awaited)
+    return bool(state[at + WHOLE] != 0 or overtaken or not more_is_due(state, at, width, hold, time, pace))
 
 
 @inline
@@ -128,16 +136,24 @@ def write_step(
 
 @kernel()
 def align(
-    width: int, hold: F64, period: float, spacing: float, state: F64, now: float, arrival: float,
+    width: int, hold: F64, batch: int, period: float, spacing: float, state: F64, now: float, arrival: float,
     rows: int, slot: I32, time: F64, values: F64,
     verdicts: I8, step_row: I32, step_time: F64, step_gap: F64, step_quality: I8, inputs: F64, ages: F64,
 ) -> int:  # fmt: skip
-    """Gives the number of steps. `period` is NaN if unknown; `now` and `arrival` are NaN for a recording."""
+    """Gives the number of steps.
+
+    `batch` is the column that names the batch, or -1. `period` is NaN if unknown. `now` is the wall clock
+    and `arrival` a steady one; both are NaN for a recording.
+    """
     paced = not math.isnan(period)
     usual_gap = period if paced else 1.0
     steps = 0
     for row in range(rows):
         at, when = slot[row] * (HEAD + width * FIELDS), time[row]
+        on_our_clock = abs(when - now) < OUR_CLOCK
+        jump = when - state[at + NEWEST] - (arrival - state[at + ARRIVED])
+        if on_our_clock and abs(jump) > CLOCK_STEP:  # our own clock was set, and dates this device
+            shift_clock(state, at, width, jump)
         verdict = judge_time(state, at, width, values, row, when)
         follows_on = when - state[at + NEWEST] <= CLOCK_AHEAD + 5 * usual_gap
         if verdict == GOOD and when > now + CLOCK_AHEAD and not follows_on:
@@ -147,10 +163,11 @@ def align(
             verdict = GOOD
         if verdict == GOOD:
             state[at + STRAYS] = 0
+            state[at + ARRIVED] = arrival if on_our_clock else math.nan
             if not state[at + NEWEST] > when:
                 state[at + NEWEST] = when
             gap = state[at + NEWEST] - state[at + STEPPED]
-            if take_readings(state, at, width, hold, values, row, when) and not gap < spacing:
+            if take_readings(state, at, width, hold, batch, values, row, when) and not gap < spacing:
                 step_quality[steps] = write_step(state, at, width, hold, paced, steps, inputs, ages)
                 step_row[steps] = row
                 step_time[steps] = state[at + STEPPED] = state[at + NEWEST]

@@ -28,13 +28,15 @@ class Manifest(msgspec.Struct):
     model: msgspec.Raw
 
 
-def encode(model: Model) -> bytes:
+def encode(model: Model, compress: bool = True) -> bytes:
     """The same model always gives the same bytes."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
 
         def add(name: str, data: bytes) -> str:
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+            archive.writestr(
+                zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+            )
             return name
 
         def add_array(value: Any) -> Any:

@@ -29,6 +29,7 @@ class Input(Part, kw_only=True):
     optional: bool = False  # may never come, and is neither held nor waited for
     low: float | None = None  # the range seen in training
     high: float | None = None
+    change: float | None = None  # the mean size of its change from one reading to the next
 
 
 class Timing(Part, kw_only=True):
@@ -58,7 +59,10 @@ class Explanation(Part, kw_only=True):
 
 
 class AlarmRule(Part, kw_only=True):
-    """One condition for each column that it reads. A NaN level leaves a condition as it is."""
+    """One condition for each column that it reads.
+
+    A NaN level leaves a condition as it is, unless the row is `not-running`, which clears it.
+    """
 
     name: str
     reads: Reference
@@ -71,8 +75,10 @@ class AlarmRule(Part, kw_only=True):
     on_rows: Annotated[int, Meta(ge=1)] = 1
     off_rows: Annotated[int, Meta(ge=1)] = 1
     expires: Seconds | None = None  # clears by itself when the device has been silent this long
+    needs_level: bool = False  # clears at once when the level is unknown
+    reports_peak: bool = False  # its score and message follow the worst level so far, such as a count
     priority: Priority = "medium"
-    # May use $signal, $level, $limit, $causes, $duration, and the keys of `details`.
+    # May use $device, $signal, $level, $limit, $causes, $duration, and the keys of `details`.
     message: str = "$signal $level, limit $limit"
     # One column, or one for each of the rule's. `duration`, in seconds, replaces the delay waited.
     details: dict[str, Reference] = {}

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from tuyere.delivery import Delivery
 from tuyere.formats import FormatSettings
+from tuyere.mqtt.link import Link
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,11 @@ class SourceSettings(FormatSettings, kw_only=True):
 
     type: str
 
+    @property
+    def filters(self) -> list[str]:
+        """The topic filters whose wildcards name the device."""
+        return []
+
 
 class SourceDownError(Exception):
     """The far end is gone or refuses us. The message is shown to operators, so it holds no secret."""
@@ -32,11 +38,16 @@ class SourceDownError(Exception):
 class Inlet:
     """The only thing that a source's thread and the loop share."""
 
-    def __init__(self, name: str, wake: Callable[[], None], drops: Counter[str]) -> None:
+    def __init__(
+        self, name: str, wake: Callable[[], None], drops: Counter[str], link: Link | None = None
+    ) -> None:
         self.name = name
+        self.link = link
         self.stopping = threading.Event()
         self.problem: str | None = None  # why the source is down
+        self.faults: list[str] = []  # what is wrong with parts of a source that is up
         self.connections = 0
+        self.bookmark: bytes | None = None  # before `start`: the last one that an earlier run dealt with
         self.crash: BaseException | None = None
         self.drops = drops
         self.wake = wake
@@ -46,8 +57,12 @@ class Inlet:
         """Waits while the loop is behind, so that memory stays bounded and nothing is dropped."""
         while len(self._waiting) >= MAX_WAITING and not self.stopping.wait(0.002):
             pass
-        self._waiting.append(delivery)
+        self.put(delivery)
         self.wake()
+
+    def put(self, delivery: Delivery) -> None:
+        """For a source that runs on the loop itself."""
+        self._waiting.append(delivery)
 
     def take(self) -> list[Delivery]:
         return [self._waiting.popleft() for _ in range(len(self._waiting))]

@@ -5,9 +5,11 @@ import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tuyere.block import Floats, Indices
+from tuyere.block import Floats
 from tuyere.model import Input, Model, Timing
+from tuyere_trainer.replaying import groups
 from tuyere_trainer.tables import Recording
 
 log = logging.getLogger(__name__)
@@ -51,7 +53,7 @@ def _why_not(recording: Recording, name: str, constants: bool) -> str | None:
     return None
 
 
-def _differences(values: Floats, group: Indices | Floats) -> Floats:
+def _differences(values: Floats, group: NDArray[np.integer]) -> Floats:
     """Between each value and the one before it in its group; a lone 0 if there are none."""
     if (group != group[0]).any():
         order = np.argsort(group, kind="stable")
@@ -65,9 +67,7 @@ def blank_model(
     task: str, recording: Recording, names: Sequence[str], *, events: bool = False, batch: str | None = None
 ) -> Model:
     """A model with inputs and timing, to which a recipe adds stages. `batch` must be among `names`."""
-    group: Indices | Floats = recording.device
-    if batch:
-        group = np.unique(recording.column(batch), return_inverse=True)[1] * len(recording.devices) + group
+    group = groups(recording, batch)
     timed = recording.clock != "rows" and not events
     inputs, paces = [], []
     for name in names:
@@ -76,6 +76,7 @@ def blank_model(
         valid, present = column[np.isfinite(column)], ~np.isnan(column)
         if len(valid) and not signal.text:
             signal.low, signal.high = float(valid.min()), float(valid.max())
+            signal.change = float(np.abs(_differences(valid, group[np.isfinite(column)])).mean())
         if timed and present.any():
             gaps = _differences(recording.time[present], group[present])
             if (gaps > 0).any():

@@ -1,0 +1,128 @@
+"""What operators may ask of a running gateway, by the page, by `tuyere alarms` or over MQTT."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tuyere.alarms import Event, State
+from tuyere.alarms.book import MAX_SHELVE
+from tuyere.errors import PayloadError, TuyereError
+from tuyere.formats.clock import read_time
+from tuyere.times import format_duration, parse_duration
+
+if TYPE_CHECKING:
+    from tuyere.agent.gateway import Gateway
+
+MAX_BYTES = 16_384
+
+
+class Command(Struct, tag_field="command", tag=str.lower, kw_only=True, forbid_unknown_fields=True):
+    by: Annotated[str, Meta(max_length=64)] = ""
+
+    def carry_out(self, gateway: "Gateway", now: float) -> str:
+        """Gives what was done, or raises TuyereError."""
+        raise NotImplementedError
+
+
+class OnAlarm(Command, kw_only=True):
+    """An occurrence is named, so that a late command cannot touch a newer alarm that nobody has seen."""
+
+    occurrence: str
+
+    def act(self, gateway: "Gateway", event: Event, now: float, seconds: float | None = None) -> str:
+        wanted = self.occurrence.partition("-")[0]  # the id of any of its changes will do
+        alarm = next((each for each in gateway.book.standing.values() if each.occurrence == wanted), None)
+        if alarm is None:
+            raise TuyereError(f"no alarm {wanted!r} stands; `tuyere alarms` lists those that do")
+        already = event == Event.ACKNOWLEDGE and alarm.state == State.ACKNOWLEDGED
+        if not already and not gateway.book.act(alarm.key, event, now, self.by, seconds):
+            raise TuyereError(f"cannot {event} an alarm that is {alarm.state}")
+        return f"{event}d {alarm.key.name} on {alarm.key.device}"
+
+
+class Acknowledge(OnAlarm):
+    def carry_out(self, gateway: "Gateway", now: float) -> str:
+        if self.occurrence != "all":
+            return self.act(gateway, Event.ACKNOWLEDGE, now)
+        done = sum(
+            gateway.book.act(key, Event.ACKNOWLEDGE, now, self.by) for key in list(gateway.book.standing)
+        )
+        return f"acknowledged {done}"
+
+
+class Shelve(OnAlarm, kw_only=True):
+    duration: float | str = "1h"
+
+    def carry_out(self, gateway: "Gateway", now: float) -> str:
+        seconds = parse_duration(self.duration)
+        if not 0 < seconds <= MAX_SHELVE:
+            raise TuyereError(f"an alarm is shelved for at most {format_duration(MAX_SHELVE)}")
+        return f"{self.act(gateway, Event.SHELVE, now, seconds)} for {format_duration(seconds)}"
+
+
+class Unshelve(OnAlarm):
+    def carry_out(self, gateway: "Gateway", now: float) -> str:
+        return self.act(gateway, Event.UNSHELVE, now)
+
+
+class Rebaseline(Command, kw_only=True):
+    device: str
+
+    def carry_out(self, gateway: "Gateway", now: float) -> str:
+        if not sum(runner.rebaseline(self.device, now) for runner in gateway.runners.values()):
+            raise TuyereError(f"no anomaly model knows a device {self.device!r}")
+        return f"{self.device} is learning a new baseline"
+
+
+class Forget(Command, kw_only=True):
+    device: str
+
+    def carry_out(self, gateway: "Gateway", now: float) -> str:
+        if not sum(runner.forget(self.device, now) for runner in gateway.runners.values()):
+            raise TuyereError(f"there is no device {self.device!r}")
+        return f"{self.device} is no longer expected"
+
+
+class Lab(Command, kw_only=True, forbid_unknown_fields=False):
+    device: str
+    time: float | str  # when the sample was taken
+    value: float
+    output: str | None = None  # needed only if the device has several soft sensors
+
+    def carry_out(self, gateway: "Gateway", now: float) -> str:
+        sensors = [
+            runner
+            for runner in gateway.runners.values()
+            if runner.plan.model.task == "softsensor"
+            and self.device in runner.monitor.index
+            and self.output in (None, runner.plan.model.target)
+        ]
+        if len({runner.plan.model.target for runner in sensors}) != 1:
+            raise TuyereError(f"{self.device!r} has no such soft sensor, or has several; name its output")
+        try:
+            sampled = read_time(self.time, gateway.zone, now)
+        except PayloadError:
+            raise TuyereError("write the time sampled in Unix seconds or ISO 8601") from None
+        used = False
+        for runner in sensors:
+            device = runner.monitor.index[self.device]
+            if runner.monitor.pipeline.tell(device, "lab", sampled, self.value):
+                runner.memory.keep(device, urgent=True)
+                used = True
+        if not used:
+            raise TuyereError("there is no prediction from the time of that sample, or it was given before")
+        return f"took {self.value:g} for {self.device}"
+
+
+def read_command(payload: bytes, **given: Any) -> Command:
+    try:
+        if len(payload) > MAX_BYTES:
+            raise TuyereError("the command is too long")
+        fields = msgspec.json.decode(payload, type=dict[str, Any]) | given
+        command: Command = msgspec.convert(
+            fields, Acknowledge | Shelve | Unshelve | Rebaseline | Forget | Lab
+        )
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise TuyereError(f"that is not a command: {error}") from None
+    return command

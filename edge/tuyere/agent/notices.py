@@ -1,0 +1,90 @@
+"""Things that an engineer should know, but that are no alarm: drift, and inputs that never arrive."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection
+
+import numpy as np
+
+from tuyere.agent.runner import Runner
+from tuyere.engine.drift import findings
+from tuyere.times import SECONDS
+
+log = logging.getLogger(__name__)
+
+DEVICES_AT_ONCE = 10
+RESTING_TICKS = 60  # between rounds of all the devices
+PATIENCE = 30.0  # seconds before we say that a model has had nothing at all
+MANY_ALARMS_A_DAY = 10
+TOO_OFTEN = "alarms far more often than training promised; take a new baseline, or train on recent data"
+
+
+class Notices:
+    """Looks at a few of a runner's devices at each tick. New devices come first."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._found: dict[int, list[tuple[str, str]]] = {}
+        self._checked_at = np.zeros(0, np.int64)  # each device's count of steps
+        self._said: set[tuple[str, str]] = set()
+        self._ticks, self._age = 0, 0.0
+        self.current: list[str] = []
+
+    @property
+    def devices(self) -> Collection[int]:
+        return self._found.keys()
+
+    def of(self, device: int) -> list[str]:
+        return [f"{subject} {matter}" for subject, matter in self._found.get(device, ())]
+
+    def tick(self, elapsed: float) -> None:
+        monitor = self._runner.monitor
+        self._ticks, self._age = self._ticks + 1, self._age + elapsed
+        written, checked = monitor.history.written, self._checked_at
+        if len(checked) < len(written):
+            checked = self._checked_at = np.r_[checked, np.zeros(len(written) - len(checked), np.int64)]
+        due = np.flatnonzero((checked < 5) & (written >= 5))
+        if not len(due):
+            lap = self._ticks % (len(written) // DEVICES_AT_ONCE + RESTING_TICKS) * DEVICES_AT_ONCE
+            due = lap + np.flatnonzero((written != checked)[lap : lap + DEVICES_AT_ONCE])
+        changed = False
+        for device in due[:DEVICES_AT_ONCE].tolist():
+            checked[device] = written[device]
+            found = (
+                []
+                if self._runner.plan.model.task == "limits"
+                else [*findings(monitor, device), *self._rate(device)]
+            )
+            changed |= found != self._found.pop(device, [])
+            if found:
+                self._found[device] = found
+        unfed = not monitor.steps and self._age > PATIENCE
+        if changed or unfed != bool(self.current and not self._found):
+            self._sum_up(unfed)
+
+    def _rate(self, device: int) -> list[tuple[str, str]]:
+        runner = self._runner
+        if runner.plan.model.task != "anomaly" or len(runner.raised) < MANY_ALARMS_A_DAY:
+            return []
+        name, (newest,) = runner.monitor.pipeline.devices[device], runner.monitor.history.recent(device, 1)[0]
+        count = Counter(each for time, each in runner.raised if abs(newest - time) < SECONDS["day"])[name]
+        promised = float(runner.plan.model.summary.get("promised_alarms_a_week") or 1) / 7
+        return [("it", TOO_OFTEN)] if count >= max(MANY_ALARMS_A_DAY, 10 * promised) else []
+
+    def _sum_up(self, unfed: bool) -> None:
+        plan, names = self._runner.plan, self._runner.monitor.pipeline.devices
+        devices: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for device, found in self._found.items():
+            for finding in found:
+                devices[finding].append(names[device])
+        lines = {
+            (subject, matter): f"{plan.key} on {some[0]!r}{f' and {len(some) - 1} more' * (len(some) > 1)}: "
+            f"{subject} {matter}"
+            for (subject, matter), some in list(devices.items())[:50]
+        }
+        if unfed:
+            wanted = ", ".join(plan.live_names[:8]) + ", ..." * (len(plan.live_names) > 8)
+            lines["", ""] = f"{plan.key}: none of its inputs has arrived ({wanted}); see `tuyere listen`"
+        for finding in lines.keys() - self._said:
+            log.warning("%s", lines[finding])
+        self._said, self.current = set(lines), list(lines.values())

@@ -1,0 +1,55 @@
+"""The gateway's own alarms. A lost broker, port or PLC is one alarm, and its devices' silence is excused."""
+
+from collections.abc import Iterator, Mapping
+
+from tuyere.engine import Change
+from tuyere.sources.intake import Intake
+from tuyere.times import format_duration
+
+GATEWAY = "gateway"  # the model that these alarms are said to come from
+GRACE = 2.0  # seconds of trouble that are no news
+CROWD = 3  # this many devices falling silent together have one cause
+
+
+class Outages:
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+        self._lasted: dict[tuple[str, str], float] = {}
+        self._quiet_for = dict.fromkeys(intake.inlets, 0.0)
+        self.out: list[int] = []  # the sources, by number, that their devices cannot be heard through
+
+    def heard(self, source: str) -> None:
+        self._quiet_for[source] = 0.0
+
+    def tick(
+        self,
+        elapsed: float,
+        now: float,
+        crowds: Mapping[str, float],
+        troubles: Mapping[tuple[str, str], str | None],
+    ) -> Iterator[Change]:
+        """Gives every condition, on or off. `crowds` is how long each busy source may be silent."""
+        intake, link, found = self._intake, self._intake.link, dict(troubles)
+        if link:
+            found["broker", "source-down"] = (
+                None if link.online else f"{link.settings}: {link.problem or 'connecting'}"
+            )
+        self.out = []
+        for number, name in enumerate(intake.inlets):
+            problem, patience = intake.problem(name), crowds.get(name, float("inf"))
+            quiet_for = self._quiet_for[name] = 0.0 if problem else self._quiet_for[name] + elapsed
+            brokers_fault = link and name in intake.on_broker and not link.online
+            found[name, "source-down"] = None if brokers_fault else problem
+            if not problem and (quiet_for <= elapsed or quiet_for > patience):
+                silent = (
+                    f"none of its devices has sent anything for over {format_duration(min(patience, 1e9))}"
+                )
+                found[name, "source-silent"] = silent if quiet_for > patience else None
+            if problem or quiet_for > patience / 2:
+                self.out.append(number)
+        for (device, name), message in found.items():
+            lasted = self._lasted[device, name] = (
+                self._lasted.get((device, name), 0.0) + elapsed if message else 0.0
+            )
+            if not message or lasted > GRACE:
+                yield Change(device, name, None, bool(message), now, "high", message=message or "")

@@ -1,0 +1,156 @@
+"""From settings to the models that the gateway runs. A limit or a plant state becomes a tiny model too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from tuyere.agent.settings import LimitSettings, ModelSettings, Settings, SuppressionSettings, Tuning
+from tuyere.engine import load_model
+from tuyere.errors import TuyereError
+from tuyere.expressions import expression_stage, parse
+from tuyere.model import AlarmRule, Input, Model, Timing, file
+from tuyere.registry import either
+
+LIMITS = "limits"  # the model that plain limit alarms are said to come from
+
+
+@dataclass(frozen=True)
+class Plan:
+    key: str  # tells it from every other plan, from run to run
+    name: str  # its alarms' `model`
+    model: Model
+    fingerprint: str  # state is kept only for the model that made it
+    live_names: Sequence[str]
+    sources: Sequence[str]
+    devices: Sequence[str]
+    suppression: SuppressionSettings | None = None  # its one condition is a plant state, not an alarm
+
+
+def fingerprint(model: Model) -> str:
+    return sha256(file.encode(model, compress=False)).hexdigest()[:16]
+
+
+def plans_of(settings: Settings) -> list[Plan]:
+    """Plant states come first, so that a row which starts one is suppressed by it."""
+    models = [model_plan(settings, name, load_model(entry.file)) for name, entry in settings.models.items()]
+    states = [_state_plan(name, entry) for name, entry in settings.suppress.items()]
+    return [*states, *models, *_limit_plans(settings)]
+
+
+def model_plan(settings: Settings, name: str, model: Model) -> Plan:
+    """The model as the settings for `name` tune it."""
+    entry: ModelSettings = settings.models[name]
+    inputs, rules = [signal.name for signal in model.inputs], {rule.name for rule in model.alarms}
+    for part, given, known in (("inputs", entry.inputs, inputs), ("alarms", entry.alarms, rules)):
+        for unknown in set(given) - set(known):
+            choices = either(list(known)[:30]) if known else "none"
+            raise TuyereError(f'models.{name}.{part}: the model has no "{unknown}"; it has {choices}')
+    alarms = []
+    for rule in model.alarms:
+        tuning = entry.alarms.get(rule.name)
+        if tuning is None:
+            alarms.append(rule)
+        elif tuning.enabled:
+            alarms.append(_tuned(rule if tuning.limit is None else replace(rule, limit=tuning.limit), tuning))
+    for alarm_name, limit in settings.alarms.items():
+        if limit.model == name:
+            output = "value" if "value" in model.outputs else "score"
+            if alarm_name in rules or output not in model.outputs:
+                raise TuyereError(f"alarms.{alarm_name}: the model has an alarm of that name, or no output")
+            alarms.append(_limit_rule(alarm_name, limit, model.outputs[output], model.target or output))
+    timing = (
+        model.timing if entry.stale_after is None else replace(model.timing, silence=float(entry.stale_after))
+    )
+    tuned = replace(model, alarms=alarms, timing=timing)
+    live_names = [entry.inputs.get(each, each) for each in inputs]
+    return Plan(name, name, tuned, fingerprint(model), live_names, entry.sources, entry.devices)
+
+
+def _tuned(rule: AlarmRule, tuning: Tuning) -> AlarmRule:
+    given = {name: getattr(tuning, name) for name in Tuning.__struct_fields__}
+    return replace(rule, **{k: v if k == "priority" else float(v) for k, v in given.items() if v is not None})
+
+
+def _limit_rule(name: str, limit: LimitSettings, reads: str, signal: str) -> AlarmRule:
+    below = limit.below is not None
+    message = limit.message or f"$signal $level, {'below' if below else 'above'} $limit"
+    rule = AlarmRule(
+        name=name, reads=reads, signals=[signal], limit=(limit.below if below else limit.above) or 0.0,
+        below=below, message=message, details={"value": reads},
+    )  # fmt: skip
+    return _tuned(rule, limit)
+
+
+def _limit_plans(settings: Settings) -> Iterator[Plan]:
+    def scope(entry: tuple[str, LimitSettings]) -> tuple[list[str], list[str]]:
+        return entry[1].sources, entry[1].devices
+
+    on_signals = sorted(((name, limit) for name, limit in settings.alarms.items() if limit.signal), key=scope)
+    for (sources, devices), group in groupby(on_signals, scope):  # one pass over a block serves them all
+        limits = dict(group)
+        patience = {str(limit.signal): float(limit.stale_after) for limit in limits.values()}
+        signals = list(patience)
+        rules = [
+            _limit_rule(name, limit, f"inputs[{signals.index(str(limit.signal))}]", str(limit.signal))
+            for name, limit in limits.items()
+        ]
+        inputs = [Input(name=signal, optional=True) for signal in signals]
+        rules.append(_stale_rule(signals, list(patience.values())))
+        model = Model(task=LIMITS, inputs=inputs, timing=Timing(silence=min(patience.values())), alarms=rules)
+        yield _plan(f"{LIMITS}/{min(limits)}", model, sources, devices)
+    for name, limit in settings.alarms.items():
+        if limit.when:
+            message = limit.message or limit.when.replace("$", "$$")
+            rule = _tuned(AlarmRule(name=name, reads="truth", limit=0.5, message=message), limit)
+            model = _condition_model(f"alarms.{name}", limit.when, rule, float(limit.stale_after))
+            model.timing.silence = float(limit.stale_after)
+            yield _plan(f"{LIMITS}/{name}", model, limit.sources, limit.devices)
+
+
+def _stale_rule(signals: list[str], limits: list[float]) -> AlarmRule:
+    message, details = "no valid $signal for $duration", {"duration": "ages"}
+    return AlarmRule(
+        name="stale", reads="ages", signals=signals, limit=limits, message=message, details=details
+    )
+
+
+def _state_plan(name: str, entry: SuppressionSettings) -> Plan:
+    """A state that is not known suppresses nothing."""
+    patience = float(entry.stale_after)
+    rule = AlarmRule(
+        name=name,
+        reads="truth",
+        limit=0.5,
+        off_delay=float(entry.off_delay),
+        needs_level=True,
+        expires=patience,
+    )
+    model = _condition_model(f"suppress.{name}", entry.when, rule, patience)
+    return _plan(f"suppress/{name}", model, entry.sources, [entry.of] if entry.of else entry.devices, entry)
+
+
+def _condition_model(where: str, text: str, rule: AlarmRule, hold: float) -> Model:
+    try:
+        expression = parse(text)
+        names = list(expression.names)
+        if not names:
+            raise TuyereError("it names no signal")
+        stage = expression_stage([expression], names, "truth")
+    except TuyereError as error:
+        raise TuyereError(f"{where}.when: {error}") from None
+    inputs = [Input(name=name, text=name in expression.text_names, hold=hold) for name in names]
+    return Model(task=LIMITS, inputs=inputs, timing=Timing(), stages=[stage], alarms=[rule])
+
+
+def _plan(
+    key: str,
+    model: Model,
+    sources: Sequence[str],
+    devices: Sequence[str],
+    state: SuppressionSettings | None = None,
+) -> Plan:
+    names = [signal.name for signal in model.inputs]
+    return Plan(key, LIMITS, model, fingerprint(replace(model, alarms=[])), names, sources, devices, state)

@@ -1,0 +1,187 @@
+"""One plan at work: its monitor's results become alarms, predictions, journal entries and checkpoints."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+
+from tuyere import quality
+from tuyere.agent.memory import Memory
+from tuyere.agent.plans import Plan
+from tuyere.alarms import AlarmBook, Event, Key
+from tuyere.block import Block, Devices, Floats
+from tuyere.engine import Change, Result
+from tuyere.engine.aligner import Clocks
+from tuyere.engine.changes import finite
+from tuyere.engine.monitor import Monitor
+from tuyere.sinks.sink import Value
+from tuyere.store.database import Database
+from tuyere.store.journal import Journal
+
+MAX_CAPTURES = 1000
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all runners share."""
+
+    devices: Devices
+    zone: tzinfo | None
+    sources: list[str]
+    database: Database
+    journal: Journal
+    book: AlarmBook
+    publish: Callable[[list[Value]], None]
+
+
+@dataclass(slots=True)
+class Capture:
+    """The readings around an alarm, while those after it are still coming."""
+
+    occurrence: str
+    device: int
+    times: Floats
+    rows: np.ndarray
+    seen: int  # the device's count of steps when `times` was last added to
+    wanted: int
+
+
+class Runner:
+    def __init__(self, plan: Plan, around: Surroundings) -> None:
+        self.plan, self._around = plan, around
+        self.monitor = Monitor(plan.model, plan.live_names, around.devices, plan.devices, around.zone)
+        self.memory = Memory(around.database, plan, self.monitor, around.sources)
+        self.latest: dict[str, Value] = {}
+        self.holds_for: set[str] = set()  # for a plant state: the devices that are in it
+        self.raised: deque[tuple[float, str]] = deque(maxlen=1000)  # time and device of its latest own alarms
+        self._captures: deque[Capture] = deque(maxlen=MAX_CAPTURES)
+
+    def resume(self, on: Sequence[Key]) -> set[Key]:
+        """Take up checkpoints, and conditions that were on. Gives those of them that are its own."""
+        monitor, own = self.monitor, set()
+        self.memory.restore()
+        for key in on if not self.plan.suppression else ():
+            if key.model == self.plan.name and (device := monitor.admit(key.device)) is not None:
+                score = self._around.book.standing[key].score
+                if (key.name, key.signal) == ("stale", None):
+                    if monitor.expected[device]:
+                        monitor.stale[device] = True
+                        own.add(key)
+                elif monitor.pipeline.conditions.switch(device, key.name, key.signal, True, score):
+                    own.add(key)
+        return own
+
+    def run(self, block: Block, clocks: Clocks, source: int) -> None:
+        for result in self.monitor.run(block, clocks, source):
+            if result.changes:
+                self._report(result)
+            if "value" in self.plan.model.outputs and len(result.row):
+                self._publish(result)
+
+    def _report(self, result: Result) -> None:
+        history = self.monitor.history
+        for change in result.changes:
+            if occurrence := self._tell(change):
+                device = int(result.device[change.step])
+                times, rows, wanted = history.around(result, change.step)
+                self._around.journal.add_readings(occurrence, history.readings(times, rows))
+                seen = int(history.written[device] + np.count_nonzero(result.device == device))
+                self._captures.append(Capture(occurrence, device, times, rows, seen, wanted))
+                self.raised.append((change.time, change.device))
+        # So that after a crash these readings, sent again, are known for repeats.
+        for device in {int(result.device[change.step]) for change in result.changes}:
+            if not self.plan.model.timing.events:
+                self.memory.keep(device)
+
+    def _tell(self, change: Change) -> str | None:
+        book = self._around.book
+        if self.plan.suppression:
+            (self.holds_for.add if change.on else self.holds_for.discard)(change.device)
+            book.review_suppression(change.time)
+            return None
+        alarm = book.report(self.plan.name, change)
+        return alarm.occurrence if alarm else None
+
+    def _publish(self, result: Result) -> None:
+        model, pipeline = self.plan.model, self.monitor.pipeline
+        numbers = [
+            map(finite, pipeline.output(result, name).tolist())
+            if name in model.outputs
+            else [None] * len(result.row)
+            for name in ("value", "low", "high")
+        ]
+        steps = result.device.tolist(), result.steps.time.tolist(), result.steps.quality.tolist()
+        values = [
+            Value(
+                pipeline.devices[device],
+                self.plan.name,
+                model.target or "value",
+                time,
+                v,
+                low,
+                high,
+                quality.NAMES[q],
+            )
+            for device, time, q, v, low, high in zip(*steps, *numbers, strict=True)
+        ]
+        self.latest.update((value.device, value) for value in values)
+        self._around.publish(values)
+
+    def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
+        """`slow` is set every few seconds, for what need not be prompt."""
+        for change in self.monitor.tick(elapsed, now, sources_out, slow):
+            self._tell(change)
+        self.memory.tick(elapsed)
+        for _ in range(len(self._captures)):
+            capture = self._captures.popleft()
+            if not self._finish(capture):
+                self._captures.append(capture)
+
+    def _finish(self, capture: Capture, now: bool = False) -> bool:
+        history = self.monitor.history
+        new = int(history.written[capture.device]) - capture.seen
+        if new < capture.wanted and not now and not self.monitor.stale[capture.device]:
+            return False
+        if capture.wanted and new:
+            times, rows = (part[: capture.wanted] for part in history.recent(capture.device, new))
+            readings = history.readings(np.r_[capture.times, times], np.r_[capture.rows, rows])
+            self._around.journal.add_readings(capture.occurrence, readings)
+        return True
+
+    def settle(self, occurrence: str | None = None) -> None:
+        """Write what has been captured so far, of one alarm or of all."""
+        for capture in self._captures:
+            if occurrence in (None, capture.occurrence):
+                self._finish(capture, now=True)
+
+    def rebaseline(self, name: str, now: float) -> bool:
+        device = self.monitor.index.get(name)
+        if device is None or self.plan.model.task != "anomaly":
+            return False
+        self.monitor.pipeline.rebaseline(device)
+        for key in self._conditions_on(name):
+            if self.monitor.pipeline.conditions.switch(device, key.name, key.signal, False):
+                self._tell(Change(name, key.name, key.signal, False, now))
+        self.memory.keep(device, urgent=True)
+        self.memory.hurry(device)
+        return True
+
+    def forget(self, name: str, now: float) -> bool:
+        """Stop expecting a device that has been taken out of service."""
+        device = self.monitor.index.get(name)
+        if device is None:
+            return False
+        for key in self._conditions_on(name):
+            self.monitor.pipeline.conditions.switch(device, key.name, key.signal, False)
+            self._around.book.act(key, Event.REMOVE, now)
+        self.monitor.forget(device)
+        self.memory.forget(name)
+        self.latest.pop(name, None)
+        return True
+
+    def _conditions_on(self, name: str) -> list[Key]:
+        return [
+            key for key in self._around.book.standing if (key.device, key.model) == (name, self.plan.name)
+        ]

@@ -1,0 +1,122 @@
+"""The gateway's health, and the retained topic that carries it."""
+
+import platform
+import time
+from typing import Any
+
+from msgspec.json import encode
+
+from tuyere import __version__, quality
+from tuyere.agent.gateway import Gateway, Service
+from tuyere.alarms import State
+from tuyere.mqtt import topics
+from tuyere.times import format_time
+
+EVERY = 15.0  # seconds, unless something has changed
+NO_READING = (quality.REPEAT, quality.LATE, quality.FUTURE, quality.NO_INPUT)
+
+
+def dropped(gateway: Gateway) -> dict[str, int]:
+    """By reason. A row that several models turned down counts once."""
+    counts = dict(gateway.drops)
+    tallies = [runner.monitor.history.tally for runner in list(gateway.runners.values())]
+    for code in NO_READING:
+        if count := max(int(tally[code]) for tally in tallies):
+            counts[quality.NAMES[code]] = counts.get(quality.NAMES[code], 0) + count
+    return counts
+
+
+def rows(gateway: Gateway) -> dict[str, int]:
+    """For each model, the rows whose readings it took in."""
+    return {
+        key: runner.monitor.steps + int(runner.monitor.history.tally[quality.MERGED])
+        for key, runner in list(gateway.runners.items())
+        if not runner.plan.suppression
+    }
+
+
+class Status(Service):
+    def __init__(self, gateway: Gateway) -> None:
+        super().__init__(gateway)
+        self.extras: dict[str, Any] = {}  # what other services have to say
+        self._topic = topics.of_gateway(gateway.name, "status")
+        self._started = time.monotonic()
+        self._said_at, self._connections = 0.0, 0
+        self._gist: object = None
+        self._rate, self._counted = 0.0, (self._started, 0)
+        if gateway.link:
+            gateway.link.will = self._topic, self._offline()
+
+    def _offline(self) -> bytes:
+        return encode({"state": "offline", "name": self.gateway.name, "version": __version__})
+
+    def snapshot(self) -> dict[str, Any]:
+        gateway, intake, counts = self.gateway, self.gateway.intake, rows(self.gateway)
+        states = [alarm.state for alarm in gateway.book.standing.values()]
+        notices = [line for each in gateway.notices.values() for line in each.current]
+        return {
+            "state": "online",
+            "name": gateway.name,
+            "version": __version__,
+            "python": platform.python_version(),
+            "machine": platform.machine(),
+            "time": format_time(time.time()),
+            "uptime": round(time.monotonic() - self._started),
+            "rate": round(self._rate, 1),
+            "devices": len({name for runner in gateway.runners.values() for name in runner.monitor.index}),
+            "alarms": {state.value: states.count(state) for state in State if state != State.NORMAL},
+            "models": [
+                {
+                    "name": key,
+                    "task": runner.plan.model.task,
+                    "method": runner.plan.model.method,
+                    "fingerprint": runner.plan.fingerprint,
+                    "devices": len(runner.monitor.index),
+                    "rows": counts[key],
+                }
+                for key, runner in gateway.runners.items()
+                if key in counts
+            ],
+            "sources": [
+                {
+                    "name": name,
+                    "type": source.type,
+                    "problem": intake.problem(name),
+                    "faults": intake.inlets[name].faults[:20],
+                    "messages": gateway.feeds.feeds[name].messages,
+                }
+                for name, source in gateway.settings.sources.items()
+            ],
+            "sinks": [{"name": sink.name, "problem": sink.problem} for sink in gateway.sinks],
+            "outbox": {"alarms": gateway.outbox.alarms.waiting, "values": gateway.outbox.values.waiting},
+            "dropped": dropped(gateway),
+            "notices": [gateway.database.loss, *notices] if gateway.database.loss else notices,
+            **self.extras,
+        }
+
+    def turn(self) -> None:
+        link = self.gateway.link
+        if link and link.connections != self._connections:
+            self._connections = link.connections
+            self.publish()
+
+    def tick(self, elapsed: float) -> None:
+        gateway, now = self.gateway, time.monotonic()
+        since, counted = self._counted
+        if now - since >= 3:
+            total = sum(feed.messages for feed in gateway.feeds.feeds.values())
+            self._rate, self._counted = (total - counted) / (now - since), (now, total)
+        notices = sum(len(each.current) for each in gateway.notices.values())
+        gist = gateway.outbox.alarms.last, notices, bool(self._rate)
+        if now - self._said_at >= EVERY or gist != self._gist:
+            self._gist = gist
+            self.publish()
+
+    def publish(self) -> None:
+        self._said_at = time.monotonic()
+        if self.gateway.link and self.gateway.link.online:
+            self.gateway.link.publish(self._topic, encode(self.snapshot()), retain=True)
+
+    def stop(self) -> None:
+        if self.gateway.link:  # a clean goodbye sends no will
+            self.gateway.link.publish(self._topic, self._offline(), retain=True)

@@ -1,0 +1,115 @@
+"""Every alarm that is not normal, and what conditions, operators and time do to it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from tuyere.alarms.alarm import Alarm, Key
+from tuyere.alarms.lifecycle import NEXT, Event, State
+from tuyere.engine import Change
+
+MAX_SHELVE = 30 * 86_400.0
+MAX_STANDING = 20_000  # past this, the oldest cleared alarms stop waiting to be acknowledged
+PRIORITIES = ("critical", "high", "medium", "low")
+URGENCY = (State.ACTIVE, State.ACKNOWLEDGED, State.CLEARED, State.SHELVED, State.SUPPRESSED)
+
+
+class AlarmBook:
+    """`keep` is told of whatever must survive a restart, and `announce` of what others must hear."""
+
+    def __init__(
+        self, gateway: str, keep: Callable[[Alarm], None], announce: Callable[[Alarm], None]
+    ) -> None:
+        self.standing: dict[Key, Alarm] = {}
+        self.suppressor: Callable[[Key], str | None] = lambda key: None
+        self.suggest: Callable[[Key], Sequence[str]] = lambda key: ()
+        self._gateway, self._keep, self._announce = gateway, keep, announce
+        self._shelves: dict[Key, float] = {}  # seconds left
+
+    def restore(self, alarms: Iterable[Alarm], now: float) -> None:
+        for alarm in alarms:
+            self.standing[alarm.key] = alarm
+            if alarm.shelved_for is not None:  # a clock that has fallen back must not lengthen it
+                self._shelves[alarm.key] = alarm.shelved_for - max(0.0, now - alarm.time)
+
+    def by_urgency(self) -> list[Alarm]:
+        def rank(alarm: Alarm) -> tuple[int, int, float]:
+            return URGENCY.index(alarm.state), PRIORITIES.index(alarm.priority), -alarm.raised
+
+        return sorted(self.standing.values(), key=rank)
+
+    def report(self, model: str, change: Change) -> Alarm | None:
+        """Gives the alarm if the change began a new occurrence."""
+        key = Key(change.device, model, change.name, change.signal)
+        alarm = self.standing.get(key) or Alarm(key)
+        if change.message and alarm.on and change.message != alarm.message:
+            alarm = replace(alarm, score=change.score, message=change.message)
+            if change.on:  # news of a standing alarm is no new notification
+                self._store(alarm)
+        if change.on == alarm.on:
+            return None
+        if not change.on:
+            self._apply(replace(alarm, on=False), Event.CLEAR, change.time)
+            return None
+        alarm = replace(
+            alarm, on=True, priority=change.priority, score=change.score, causes=change.causes,
+            message=change.message, suggestions=tuple(self.suggest(key)),
+        )  # fmt: skip
+        if alarm.state == State.SHELVED:
+            self._store(alarm)
+            return None
+        # Made from what happened, so that the same readings give the same id again after a crash.
+        seed = repr(
+            (self._gateway, *key, round(change.time, 6), alarm.occurrence * (alarm.raised == change.time))
+        )
+        occurrence = blake2b(seed.encode(errors="replace"), digest_size=8).hexdigest()
+        alarm = replace(alarm, occurrence=occurrence, number=0, raised=change.time)
+        reason = self.suppressor(key)
+        self._apply(alarm, Event.SUPPRESS if reason else Event.TRIP, change.time, reason or "")
+        return self.standing[key]
+
+    def act(self, key: Key, event: Event, now: float, by: str = "", seconds: float | None = None) -> bool:
+        """False if the alarm is in no state for that."""
+        return key in self.standing and self._apply(self.standing[key], event, now, by, seconds)
+
+    def review_suppression(self, now: float) -> None:
+        """Call when the plant's state has changed."""
+        for key, alarm in list(self.standing.items()):
+            if alarm.on:
+                reason = self.suppressor(key)
+                self.act(key, Event.SUPPRESS if reason else Event.RELEASE, now, reason or "")
+
+    def tick(self, elapsed: float, now: float) -> None:
+        for key in list(self._shelves):
+            self._shelves[key] -= elapsed
+            if self._shelves[key] <= 0:
+                self.act(key, Event.UNSHELVE, now)
+        if (excess := len(self.standing) - MAX_STANDING) > 0:
+            for key in [key for key, alarm in self.standing.items() if alarm.state == State.CLEARED][:excess]:
+                self.act(key, Event.REMOVE, now)
+
+    def _apply(
+        self, alarm: Alarm, event: Event, now: float, by: str = "", seconds: float | None = None
+    ) -> bool:
+        if (alarm.state, event) not in NEXT:
+            if event == Event.CLEAR:
+                self._store(alarm)
+            return False
+        state = NEXT[alarm.state, event][not alarm.on]
+        if state == State.ACTIVE and (reason := self.suppressor(alarm.key)):
+            state, by = State.SUPPRESSED, reason
+        self._shelves.pop(alarm.key, None)
+        if seconds is not None:
+            self._shelves[alarm.key] = seconds
+        alarm = replace(alarm, state=state, number=alarm.number + 1, time=now, by=by, shelved_for=seconds)
+        self._store(alarm)
+        self._announce(alarm)
+        return True
+
+    def _store(self, alarm: Alarm) -> None:
+        if alarm.state == State.NORMAL:
+            self.standing.pop(alarm.key, None)
+        else:
+            self.standing[alarm.key] = alarm
+        self._keep(alarm)

@@ -1,0 +1,103 @@
+"""List, acknowledge and shelve a running agent's alarms, through its status page's address.
+
+examples:
+  tuyere alarms
+  tuyere alarms acknowledge 3f9c1a2b7d6e5f40
+  tuyere alarms shelve 3f9c1a2b7d6e5f40 --for 8h
+  tuyere alarms journal
+  tuyere alarms readings 3f9c1a2b7d6e5f40 > last-night.csv
+  tuyere alarms rebaseline pump-3
+
+TUYERE_HTTP_TOKEN gives the token, if the page has one.
+"""
+
+import csv
+import getpass
+import json
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from typing import Any
+from urllib.parse import urlencode
+
+from tuyere.errors import TuyereError
+from tuyere.secrets import Secret
+from tuyere.text import cell_text, print_table
+from tuyere.times import format_time
+from tuyere.web.settings import DEFAULT, TOKEN_VARIABLE, split_address
+
+# Each action, and what it is done to.
+ACTIONS = {
+    "list": None,
+    "journal": None,
+    "readings": "occurrence",
+    "acknowledge": "occurrence",
+    "shelve": "occurrence",
+    "unshelve": "occurrence",
+    "rebaseline": "device",
+    "forget": "device",
+}
+COLUMNS = ("occurrence", "raised", "state", "priority", "device", "name", "message")
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("action", nargs="?", default="list", choices=ACTIONS)
+    add("target", nargs="?", help="an alarm's occurrence, or `all` to acknowledge; or a device")
+    add("--for", dest="duration", default="1h", metavar="D", help="how long to shelve (default: 1h)")
+    add("--skip", type=int, default=0, metavar="N", help="of the journal's newest alarms")
+    add("--http", default=DEFAULT, metavar="HOST:PORT", help=f"the agent's address (default: {DEFAULT})")
+    add("--json", action="store_true", help="print JSON instead of a table")
+
+
+def request(address: str, path: str, command: dict[str, str] | None = None) -> Any:
+    headers = {"Content-Type": "application/json"}
+    if os.environ.get(TOKEN_VARIABLE):
+        headers["Authorization"] = f"Bearer {Secret(env=TOKEN_VARIABLE).reveal_token()}"
+    try:
+        host, port = split_address(address.removeprefix("http://").rstrip("/"))
+        with closing(HTTPConnection(host, port, timeout=20)) as connection:
+            connection.request("POST" if command else "GET", path, command and json.dumps(command), headers)
+            response = connection.getresponse()
+            answer = json.load(response)
+    except (OSError, HTTPException, ValueError) as error:
+        raise TuyereError(f"no agent answers at {address} ({error}); give its address with --http") from None
+    if response.status != 200:
+        raise TuyereError(f"{answer['message']}{f'; set {TOKEN_VARIABLE}' * (response.status == 401)}")
+    return answer
+
+
+def main(arguments: Namespace) -> None:
+    action, target, address = arguments.action, arguments.target, arguments.http
+    subject = ACTIONS[action]
+    if bool(subject) != (target is not None):
+        raise TuyereError(
+            f"{action} needs the {subject} after it" if subject else f"{action} takes nothing after it"
+        )
+    if subject is None:
+        alarms = request(
+            address, "/api/alarms" if action == "list" else f"/api/journal?skip={arguments.skip}"
+        )
+        if arguments.json:
+            print(json.dumps(alarms, indent=2))
+        else:
+            print_table(COLUMNS, [[alarm[column] for column in COLUMNS] for alarm in alarms])
+    elif action == "readings":
+        _print_readings(request(address, f"/api/occurrence?{urlencode({'id': target})}")["readings"])
+    else:
+        command = {"command": action, subject: target} | (
+            {"duration": arguments.duration} if action == "shelve" else {}
+        )
+        with suppress(OSError, KeyError):
+            command["by"] = getpass.getuser()
+        print(request(address, "/api/command", command)["message"], file=sys.stderr)
+
+
+def _print_readings(readings: dict[str, Any] | None) -> None:
+    if not readings:
+        raise TuyereError("the journal has no readings for that alarm")
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["time", *map(cell_text, readings["names"])])
+    writer.writerows(zip(map(format_time, readings["time"]), *readings["values"], strict=True))

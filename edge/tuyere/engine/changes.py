@@ -1,0 +1,125 @@
+"""One alarm condition of a model, and what is said when it comes on or goes off."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from string import Template
+
+import numpy as np
+from msgspec import Struct
+
+from tuyere.engine.steps import Columns, Matrices
+from tuyere.errors import ModelError
+from tuyere.model.schema import AlarmRule, Explanation, Priority
+from tuyere.times import format_duration
+
+MAX_CAUSES = 3
+SHARE_OF_BLAME = 0.5  # of the worst signal's, to be named beside it
+
+
+class Cause(Struct, frozen=True):
+    signal: str
+    value: float | None = None
+    expected: float | None = None
+
+    def __str__(self) -> str:
+        value = "" if self.value is None else f" {format_reading(self.value)}"
+        expected = "" if self.expected is None else f", expected {format_reading(self.expected)}"
+        return self.signal + value + expected
+
+
+class Change(Struct, frozen=True):
+    """A condition came on or went off; or, if it was on already, it has news."""
+
+    device: str
+    name: str
+    signal: str | None
+    on: bool
+    time: float
+    priority: Priority = "medium"
+    score: float | None = None
+    causes: tuple[Cause, ...] = ()
+    message: str = ""
+    step: int = -1  # within its result; -1 if the passing of time caused it
+
+
+def format_reading(value: float) -> str:
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+class Explainer:
+    def __init__(self, explanation: Explanation, widths: dict[str, int]) -> None:
+        self._signals = explanation.signals
+        references = explanation.blame, explanation.actual, explanation.expected
+        self._columns = [Columns.parse(each, widths, len(self._signals)) for each in references if each]
+        if not (explanation.blame and explanation.actual):
+            raise ModelError("an alarm's explanation is incomplete")
+
+    def causes(self, matrices: Matrices, step: int) -> tuple[Cause, ...]:
+        blame, *readings = (columns.of(matrices)[step] for columns in self._columns)
+        worst = np.argsort(-blame, kind="stable")[:MAX_CAUSES]  # NaN sorts last
+        named = [j for j in worst if blame[j] > 0 and blame[j] >= SHARE_OF_BLAME * blame[worst[0]]]
+        return tuple(Cause(self._signals[j], *(finite(each[j]) for each in readings)) for j in named)
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    rule: AlarmRule
+    signal: str | None
+    limit: float
+    matrix: str
+    column: int
+    details: dict[str, tuple[str, int]]
+    explainer: Explainer | None
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.rule.below else 1
+
+    def raised(self, device: str, time: float, matrices: Matrices, step: int, waited: float) -> Change:
+        rule, level = self.rule, matrices[self.matrix][step, self.column]
+        details = {name: matrices[matrix][step, column] for name, (matrix, column) in self.details.items()}
+        causes = self.explainer.causes(matrices, step) if self.explainer else ()
+        if not causes and self.signal:
+            causes = (Cause(self.signal, finite(details.get("value", math.nan))),)
+        words = {name: format_reading(value) for name, value in details.items()}
+        words["causes"] = "; ".join(map(str, causes))
+        words["duration"] = format_duration(details.get("duration", waited))
+        message = self._message(device, level, words)
+        return Change(
+            device, rule.name, self.signal, True, time, rule.priority, finite(level), causes, message, step
+        )
+
+    def at_peak(self, device: str, on: bool, time: float, peak: float, step: int = -1) -> Change:
+        """Going off; or, for a rule that reports its peak, still on."""
+        rule, level = self.rule, self.sign * peak if self.rule.reports_peak else math.nan
+        message = self._message(device, level, {}) if math.isfinite(level) else ""
+        return Change(
+            device, rule.name, self.signal, on, time, rule.priority, finite(level), (), message, step
+        )
+
+    def _message(self, device: str, level: float, words: dict[str, str]) -> str:
+        return Template(self.rule.message).safe_substitute(
+            words,
+            device=device,
+            signal=self.signal or self.rule.name,
+            level=format_reading(level),
+            limit=format_reading(self.limit),
+        )
+
+
+def conditions_of(rule: AlarmRule, widths: dict[str, int]) -> Iterator[Condition]:
+    signals: Sequence[str | None] = rule.signals or [None]
+    levels = Columns.parse(rule.reads, widths, len(signals))
+    limits = rule.limit if isinstance(rule.limit, list) else [rule.limit] * len(signals)
+    details = {name: Columns.parse(reference, widths) for name, reference in rule.details.items()}
+    if len(limits) != len(signals) or any(each.count not in (1, len(signals)) for each in details.values()):
+        raise ModelError(f'the parts of alarm "{rule.name}" differ in length')
+    explainer = Explainer(rule.explanation, widths) if rule.explanation else None
+    for j, (signal, limit) in enumerate(zip(signals, limits, strict=True)):
+        own = {name: (each.matrix, each.start + j % each.count) for name, each in details.items()}
+        yield Condition(rule, signal, limit, levels.matrix, levels.start + j, own, explainer)

@@ -1,0 +1,48 @@
+"""Notices when a device's live readings are not what its model was trained on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tuyere.engine.monitor import Monitor
+
+LEAST_STEPS = 5
+LEAST_STEPS_FOR_NOISE = 60
+NOISE_RATIO = 3.0
+
+NEVER_ARRIVES = "never arrives; check its name, or map it under `inputs` in the settings"
+FAR_OUTSIDE = "is far outside its training range; check its unit, scaling and word order"
+OUTSIDE = (
+    "has stayed outside its training range; if that is the new normal, take a new baseline or train again"
+)
+NOISIER = "is much noisier than in training, as when a historian smooths; train on a live recording"
+
+
+def findings(monitor: Monitor, device: int) -> Iterator[tuple[str, str]]:
+    """Each is a signal's live name, and what is the matter with it."""
+    model, (_, rows) = monitor.model, monitor.history.recent(device)
+    if len(rows) < LEAST_STEPS:
+        return
+    valid = np.isfinite(rows)
+    counts = valid.sum(axis=0).tolist()
+    least, most = (bound.reduce(rows, axis=0).tolist() for bound in (np.fmin, np.fmax))
+    moves = np.nan_to_num(np.abs(np.diff(rows, axis=0)), posinf=0)
+    changes = (moves.sum(axis=0) / len(moves)).tolist()
+    for j, (name, signal) in enumerate(zip(monitor.live_names, model.inputs, strict=True)):
+        if not counts[j]:
+            if not signal.optional:
+                yield name, NEVER_ARRIVES
+        elif signal.low is not None and signal.high is not None and name != model.timing.batch:
+            span = max(signal.high - signal.low, 1e-6 * abs(signal.high))
+            beyond = max(least[j] - signal.high, signal.low - most[j])  # the nearest reading's distance
+            climbs = least[j] > signal.high and (np.diff(rows[valid[:, j], j]) >= 0).all() and changes[j] > 0
+            if climbs:  # a totaliser leaves any range
+                continue
+            if beyond > 3 * span:
+                yield name, FAR_OUTSIDE
+            elif beyond > 0.1 * span and len(rows) == monitor.history.depth:
+                yield name, OUTSIDE
+            elif signal.change and len(rows) >= min(LEAST_STEPS_FOR_NOISE, monitor.history.depth):
+                typical = float(np.median(moves[:, j]))  # a few real steps must not count as noise
+                if not model.timing.events and typical > NOISE_RATIO * signal.change:
+                    yield name, NOISIER

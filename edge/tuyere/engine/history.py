@@ -1,0 +1,81 @@
+"""What each device has lately sent and scored: for plots, the journal, and noticing drift."""
+
+import numpy as np
+from msgspec import Struct
+
+from tuyere import quality
+from tuyere.block import Floats
+from tuyere.engine.pipeline import Pipeline, Result
+from tuyere.engine.state import with_row
+from tuyere.engine.steps import Columns
+from tuyere.kernels.ring import remember
+
+CELLS = 1200  # for each device, so that a wide model keeps fewer steps
+DEPTHS = 24, 240
+
+
+class Readings(Struct):
+    """A stretch of one device's steps. `values` has a list for each of `names`, with None for missing."""
+
+    names: list[str]
+    time: list[float]
+    values: list[list[float | None]]
+
+
+class History:
+    def __init__(self, pipeline: Pipeline) -> None:
+        model = pipeline.model
+        self.output = next((name for name in ("value", "score") if name in model.outputs), None)
+        self._output = pipeline.outputs[self.output] if self.output else Columns("ages", 0, 1)
+        self._names = [signal.name for signal in model.inputs] + ([self.output] if self.output else [])
+        self._shown = [j for j, signal in enumerate(model.inputs) if not signal.text]
+        self._shown += [len(model.inputs)] if self.output else []
+        width = len(model.inputs)
+        self.depth = DEPTHS[0] if model.timing.events else int(np.clip(CELLS // (width + 3), *DEPTHS))
+        self.tally = np.zeros(len(quality.NAMES), np.int64)
+        self.written, self.quality = np.zeros(0, np.int64), np.zeros(0, np.int8)
+        self._times, self._ring = np.zeros((0, self.depth)), np.zeros((0, self.depth, width + 1), np.float32)
+        self._bind()
+
+    def _bind(self) -> None:
+        tables = self.tally, self.written, self.quality, self._times, self._ring
+        self._remember = remember.bind(self.depth, self._ring.shape[2] - 1, *tables)
+
+    def admit(self, device: int) -> None:
+        if device >= len(self.written):
+            self.written, self.quality = with_row(self.written, device), with_row(self.quality, device)
+            self._times, self._ring = with_row(self._times, device), with_row(self._ring, device)
+            self._bind()
+
+    def add(self, result: Result) -> None:
+        steps, outputs = result.steps, result.matrices[self._output.matrix]
+        self._remember(
+            len(result.verdicts), result.verdicts, len(result.row), result.device, steps.time, steps.quality,
+            result.matrices["inputs"], outputs, outputs.shape[1], self._output.start,
+        )  # fmt: skip
+
+    def recent(self, device: int, count: int | None = None) -> tuple[Floats, np.ndarray]:
+        """Times, and rows of the inputs and the output, oldest first."""
+        end = int(self.written[device])
+        places = (
+            np.arange(end - min(end, self.depth, self.depth if count is None else count), end) % self.depth
+        )
+        return self._times[device, places], self._ring[device, places]
+
+    def around(self, result: Result, step: int) -> tuple[Floats, np.ndarray, int]:
+        """The steps before and after one of a result not yet added, and how many more should follow."""
+        device, after = int(result.device[step]), self.depth // 2
+        theirs = np.flatnonzero(result.device == device)
+        later = int(np.count_nonzero(theirs > step))
+        theirs = theirs[: len(theirs) - max(0, later - after)]
+        fresh = np.c_[result.matrices["inputs"][theirs], self._output.of(result.matrices)[theirs]]
+        times, rows = self.recent(device)
+        kept = slice(-self.depth - min(later, after), None)
+        return np.r_[times, result.steps.time[theirs]][kept], np.r_[rows, fresh][kept], max(0, after - later)
+
+    def readings(self, times: Floats, rows: np.ndarray) -> Readings:
+        columns = rows.T[self._shown].tolist()
+        values = [
+            [float(f"{value:.7g}") if value == value else None for value in column] for column in columns
+        ]
+        return Readings([self._names[j] for j in self._shown], times.tolist(), values)

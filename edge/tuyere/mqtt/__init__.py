@@ -1,0 +1,1 @@
+"""The connection to the broker, which sources, sinks and commands share."""

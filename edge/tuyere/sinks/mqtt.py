@@ -1,0 +1,82 @@
+"""Publishes the outbox to the gateway's broker."""
+
+import logging
+import time
+from collections import deque
+from functools import partial
+
+from tuyere.alarms import Key, State
+from tuyere.mqtt import topics
+from tuyere.mqtt.link import Link
+from tuyere.sinks.letters import alarm_letter
+from tuyere.sinks.sink import Sink, Wiring
+from tuyere.store.outbox import Reader
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 5.0
+
+
+class MqttSink(Sink):
+    def __init__(self, link: Link, wiring: Wiring) -> None:
+        super().__init__("broker", None, wiring)
+        self._link, self._root = link, topics.of_gateway(wiring.gateway) + "/"
+        self._alarms, self._values = (wiring.outbox.reader(self.name, kind) for kind in ("alarms", "values"))
+        self._connections = 0
+        self._refused_at: dict[Reader, float] = {}
+        self._to_repeat: deque[Key] = deque()
+
+    def send(self) -> None:
+        link = self._link
+        if link.connections != self._connections:
+            self._connections = link.connections
+            self._alarms.rewind()
+            self._values.rewind()
+            # The broker may have lost what it retained. Those with letters waiting will be told of anyway.
+            waiting = {letter.topic for letter in self._alarms.waiting()}
+            standing = self.wiring.book.standing.values()
+            self._to_repeat = deque(
+                alarm.key for alarm in standing if alarm_letter(alarm).topic not in waiting
+            )
+        if self._alarms.pending:
+            self._send(self._alarms)
+        while self._to_repeat and not self._alarms.pending and link.room > 0:
+            if alarm := self.wiring.book.standing.get(self._to_repeat.popleft()):
+                letter = alarm_letter(alarm)
+                link.publish(self._root + letter.topic, letter.payload, alarm.state != State.NORMAL)
+        if self._values.pending:
+            self._send(self._values)
+
+    def _send(self, reader: Reader) -> None:
+        link = self._link
+        while reader not in self._refused_at and (letters := reader.take(link.room)):
+            for number, letter in letters:
+                topic, receipt = self._root + letter.topic, partial(self._receipted, reader, number)
+                if (
+                    reader is self._alarms and not letter.retain
+                ):  # back to normal: say so, then free the topic
+                    link.publish(topic, letter.payload)
+                    link.publish(topic, b"", True, receipt)
+                else:
+                    link.publish(topic, letter.payload, letter.retain, receipt)
+
+    def _receipted(self, reader: Reader, number: int, refusal: str | None) -> None:
+        if reader in self._refused_at:
+            return
+        if refusal:
+            if not self.problem:
+                log.warning(
+                    "the broker refuses what we publish under %s: %s; trying again", self._root, refusal
+                )
+            self.problem = f"the broker refuses our {reader.lane.kind}: {refusal}"
+            self._refused_at[reader] = time.monotonic()
+        else:
+            reader.done(number)
+            if not self._refused_at:
+                self.problem = None
+
+    def tick(self) -> None:
+        for reader, refused_at in list(self._refused_at.items()):
+            if time.monotonic() > refused_at + RETRY_SECONDS:
+                del self._refused_at[reader]
+                reader.rewind()

@@ -1,0 +1,74 @@
+"""What every sink is. Its methods run on the agent's loop, so none may block."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from tuyere.alarms import Alarm, AlarmBook
+from tuyere.engine.monitor import Monitor
+from tuyere.mqtt.link import Link
+from tuyere.store.outbox import Outbox
+
+
+class Value(Struct, frozen=True):
+    """A prediction. None, never 0, stands for no number."""
+
+    device: str
+    model: str
+    output: str
+    time: float
+    value: float | None
+    low: float | None
+    high: float | None
+    quality: str
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """What a sink may use of the gateway."""
+
+    gateway: str  # its name
+    outbox: Outbox
+    link: Link | None
+    book: AlarmBook
+    monitors: Mapping[str, Monitor]  # by model name
+    drops: Counter[str]
+    wake: Callable[[], None]
+
+
+class SinkSettings(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A table under `[sinks]`. A subclass checks itself in `__post_init__`, raising ValueError."""
+
+    type: str
+
+
+class Sink:
+    """One that must lose nothing reads the outbox in `send`. One that shows the present just listens."""
+
+    Settings: ClassVar[type[SinkSettings]] = SinkSettings
+    problem: str | None = None  # why it is not getting through
+
+    def __init__(self, name: str, settings: Any, wiring: Wiring) -> None:
+        """Opens nothing."""
+        self.name, self.settings, self.wiring = name, settings, wiring
+
+    def start(self) -> None:
+        """Raises TuyereError for what trying again cannot mend."""
+
+    def stop(self) -> None:
+        pass
+
+    def hear_alarm(self, alarm: Alarm) -> None:
+        pass
+
+    def hear_values(self, values: list[Value]) -> None:
+        pass
+
+    def send(self) -> None:
+        """Called after every commit, and every time that the loop wakes."""
+
+    def tick(self) -> None:
+        """Called once a second."""

@@ -1,0 +1,107 @@
+"""All the sources and the broker, as one thing to wait on and take from."""
+
+import select
+import socket
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+
+from tuyere.delivery import Delivery
+from tuyere.mqtt.link import Link
+from tuyere.mqtt.settings import BrokerSettings
+from tuyere.registry import look_up
+from tuyere.sources import SOURCES
+from tuyere.sources.mqtt import MqttSettings
+from tuyere.sources.source import Inlet, Source, SourceSettings
+
+TICK = 0.025  # seconds between reads while messages flow: a wake-up costs as much as dozens of messages
+HURRIED_TICK = 0.001
+
+
+class Intake(ExitStack):
+    """Within `with`: `wait`, `take`, make the results safe, `acknowledge`; and `tick` once a second."""
+
+    def __init__(
+        self,
+        sources: Mapping[str, SourceSettings],
+        broker: BrokerSettings | None,
+        drops: Counter[str],
+        client_id: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._woken = self._waiting = self._flowing = False
+        self._taken_at = 0.0
+        self.link = Link(broker, client_id, drops, self.wake) if broker else None
+        self.inlets = {name: Inlet(name, self.wake, drops, self.link) for name in sources}
+        self.on_broker = [name for name, settings in sources.items() if isinstance(settings, MqttSettings)]
+        self._sources: list[Source] = [
+            look_up(SOURCES, settings.type)(settings, self.inlets[name]) for name, settings in sources.items()
+        ]
+        self._connections = 0
+
+    def __enter__(self) -> "Intake":
+        with ExitStack() as opened:
+            self._bell, self._ringer = map(opened.enter_context, socket.socketpair())
+            self._ringer.setblocking(False)
+            for source in self._sources:
+                source.start()
+                opened.callback(source.stop)
+            if self.link:
+                opened.callback(self.link.close)
+            self.push(opened.pop_all())
+        return self
+
+    def wake(self) -> None:
+        """End a `wait`, from any thread or a signal handler."""
+        self._woken = True
+        if self._waiting:
+            self._waiting = False
+            try:  # noqa: SIM105
+                self._ringer.send(b"!")
+            except OSError:
+                pass
+
+    def wait(self, longest: float) -> None:
+        if self._flowing and self.link:
+            pause = HURRIED_TICK if self.link.behind else self._taken_at + TICK - time.monotonic()
+            time.sleep(max(pause, 0))
+            return
+        reading, writing, limit = self.link.waiting_for() if self.link else ([], [], longest)
+        self._waiting = True
+        if not self._woken:
+            ready, _, _ = select.select([self._bell, *reading], writing, [], max(0, min(longest, limit)))
+            if self._bell in ready:
+                self._bell.recv(4096)
+        self._waiting = False
+
+    def take(self) -> Iterator[tuple[str, Delivery]]:
+        self._woken = False
+        if self.link:
+            self._taken_at = time.monotonic()
+            self._flowing = self.link.read()
+            if self.link.connections != self._connections:
+                self._connections = self.link.connections
+                yield from ((name, Delivery(restarted=True)) for name in self.on_broker)
+        for name, inlet in self.inlets.items():
+            if inlet.crash:
+                raise inlet.crash
+            for delivery in inlet.take():
+                yield name, delivery
+
+    def acknowledge(self) -> None:
+        if self.link:
+            self.link.acknowledge()
+
+    def tick(self) -> None:
+        if self.link:
+            self.link.tick()
+
+    def problem(self, name: str) -> str | None:
+        """Why a source is not delivering, if it is not."""
+        if self.link and name in self.on_broker:
+            if not self.link.online:
+                return self.link.problem or "connecting"
+            settings = next(source.settings for source in self._sources if source.inlet.name == name)
+            return "the broker refused its topic" if self.link.refused.intersection(settings.topics) else None
+        return self.inlets[name].problem

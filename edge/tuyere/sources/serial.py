@@ -1,0 +1,90 @@
+"""Lines from a serial port."""
+
+import errno
+import os
+import time
+from typing import Annotated, Literal
+
+import serial
+from msgspec import Meta
+
+from tuyere.delivery import Delivery
+from tuyere.errors import TuyereError
+from tuyere.sources.lines import LineCutter
+from tuyere.sources.source import SourceDownError, SourceSettings, ThreadedSource
+
+POLL_SECONDS = 0.025  # wake-ups cost more than bytes do
+NEARLY_FULL = 2048  # of the system's buffer, which is 4 kB
+MAX_READ = 2**17
+
+
+class SerialSettings(SourceSettings, kw_only=True):
+    port: str  # a device, or a pyserial URL such as socket://HOST:PORT
+    baud: Annotated[int, Meta(gt=0, le=50_000_000)] = 115_200
+    parity: Literal["none", "even", "odd"] = "none"
+    data_bits: Literal[7, 8] = 8
+    stop_bits: Literal[1, 2] = 1
+
+
+class PortTakenError(SourceDownError):
+    pass
+
+
+class SerialSource(ThreadedSource):
+    Settings = SerialSettings
+
+    def start(self) -> None:
+        self._opened: tuple[serial.SerialBase, LineCutter] | None = None
+        try:
+            self._opened = self._open()
+        except PortTakenError as error:
+            raise TuyereError(f"{error}; stop that one first") from None
+        except SourceDownError as error:  # it may be plugged in later
+            self.inlet.down(str(error))
+        super().start()
+
+    def read(self) -> None:
+        (port, cutter), self._opened = self._opened or self._open(), None
+        self.inlet.up()
+        # No slower than half the time in which the line could fill the system's buffer.
+        pause = min(POLL_SECONDS, 10 * NEARLY_FULL / self.settings.baud)
+        with port:
+            while not self.inlet.stopping.is_set():
+                data = self._drain(port)
+                if lines := cutter.cut(data) if data else None:
+                    self.inlet.deliver(Delivery([b""] * len(lines), lines))
+                if len(data) < NEARLY_FULL:
+                    time.sleep(pause)
+
+    def _open(self) -> tuple[serial.SerialBase, LineCutter]:
+        settings = self.settings
+        try:
+            port = serial.serial_for_url(
+                settings.port, settings.baud, settings.data_bits, settings.parity[0].upper(), settings.stop_bits,
+                timeout=0, exclusive=True,
+            )  # fmt: skip
+        except Exception as error:  # pyserial lets through termios.error and ValueError as well as OSError
+            number = getattr(error, "errno", None)
+            if number in (errno.EAGAIN, errno.EBUSY):
+                raise PortTakenError(f"{settings.port} is in use by another program") from None
+            raise SourceDownError(f"{settings.port}: {os.strerror(number) if number else error}") from None
+        # If bytes come at once, we have joined in the middle of a line.
+        time.sleep(0.02 + 20 / settings.baud)
+        joined = self._drain(port)
+        cutter = LineCutter(self.inlet.drops, mid_line=bool(joined))
+        lines = cutter.cut(joined)
+        self.inlet.deliver(Delivery([b""] * len(lines), lines, restarted=True))
+        return port, cutter
+
+    def _drain(self, port: serial.SerialBase) -> bytes:
+        data = b""
+        try:
+            while chunk := port.read(2**16):
+                data += chunk
+                if len(chunk) < NEARLY_FULL or len(data) >= MAX_READ:
+                    break
+        except Exception:
+            if not data:
+                port.close()
+                raise SourceDownError(f"{self.settings.port} went away") from None
+        return data

@@ -1,0 +1,183 @@
+"""Letters wait here until every sink has them: at least once, and in order."""
+
+from bisect import bisect_right
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from tuyere.store.database import Database
+
+Kind = Literal["alarms", "values"]
+
+BUNDLE = 256  # values are written together, which spares an SD card
+MEMORY_LIMIT = 8 * 2**20  # of letters, while they cannot be written
+
+
+class Letter(NamedTuple):
+    topic: str  # under `tuyere/NAME/`
+    payload: bytes  # JSON
+    retain: bool = False
+
+
+class Bundle(NamedTuple):
+    last: int  # the number of its last letter, which is its key
+    size: int
+
+
+_decode = msgspec.msgpack.Decoder(list[Letter]).decode
+
+
+class Lane:
+    """Letters of one kind, numbered from 1. The newest are loose in memory; older ones are in bundles."""
+
+    def __init__(self, database: Database, kind: Kind) -> None:
+        self.kind, self._database = kind, database
+        self._bundles = deque(Bundle(*row) for row in database.sizes(kind))
+        self._loose: list[Letter] = []
+        self.size = sum(bundle.size for bundle in self._bundles)
+        self.last = self._bundles[-1].last if self._bundles else 0
+        self.readers: list[Reader] = []
+        self._open: tuple[int, list[Letter]] = (0, [])
+
+    def add(self, letter: Letter) -> None:
+        self._loose.append(letter)
+        self.last += 1
+        if self.kind == "alarms" or len(self._loose) >= 8 * BUNDLE:
+            self.bundle()
+
+    def bundle(self) -> None:
+        """Write the loose letters that some sink still lacks."""
+        self.discard_delivered()
+        while self._loose:
+            letters, self._loose = self._loose[:BUNDLE], self._loose[BUNDLE:]
+            content, last = msgspec.msgpack.encode(letters), self.last - len(self._loose)
+            self._database.put(self.kind, last, content, urgent=self.kind == "alarms")
+            self._bundles.append(Bundle(last, len(content)))
+            self.size += len(content)
+
+    def after(self, number: int, limit: int) -> list[tuple[int, Letter]]:
+        """The next letters there are. Some may have been dropped, so their numbers can jump."""
+        last, letters = self.last, self._loose
+        if self._bundles and number < self._bundles[-1].last:
+            last = self._bundles[bisect_right(self._bundles, number, key=lambda bundle: bundle.last)].last
+            letters = self._read(last)
+            if not letters:
+                return self.after(last, limit)
+        skip = max(0, number - (last - len(letters)))
+        return list(enumerate(letters[skip : skip + limit], last - len(letters) + skip + 1))
+
+    def _read(self, last: int) -> list[Letter]:
+        if self._open[0] != last:
+            try:
+                self._open = last, _decode(self._database.get(self.kind, last) or b"")
+            except msgspec.DecodeError:
+                return []
+        return self._open[1]
+
+    @property
+    def delivered(self) -> int:
+        return min((reader.delivered for reader in self.readers), default=self.last)
+
+    @property
+    def waiting(self) -> int:
+        return self.last - self.delivered
+
+    def discard_delivered(self) -> None:
+        delivered = self.delivered
+        while self._bundles and self._bundles[0].last <= delivered:
+            self._discard_oldest()
+        del self._loose[: max(0, delivered - (self.last - len(self._loose)))]
+
+    def drop_oldest(self) -> int:
+        """Gives the number of letters that some sink will now never get."""
+        last = self._bundles[0].last
+        lost = min(len(self._read(last)), last - self.delivered)
+        self._discard_oldest()
+        for reader in self.readers:
+            reader.done(last)
+        return max(lost, 0)
+
+    def _discard_oldest(self) -> None:
+        bundle = self._bundles.popleft()
+        self.size -= bundle.size
+        self._database.delete(self.kind, bundle.last, urgent=self.kind == "alarms")
+
+
+class Reader:
+    """One sink's place in a lane."""
+
+    def __init__(self, lane: Lane, delivered: int) -> None:
+        self.lane = lane
+        self.delivered = self.taken = self.kept = delivered
+
+    @property
+    def pending(self) -> bool:
+        return self.taken < self.lane.last
+
+    def take(self, limit: int) -> list[tuple[int, Letter]]:
+        letters = self.lane.after(self.taken, limit) if self.pending and limit > 0 else []
+        if letters:
+            self.taken = letters[-1][0]
+        elif limit > 0 and self.delivered == self.taken:
+            self.done(self.lane.last)  # what was left is unreadable
+        return letters
+
+    def waiting(self) -> Iterator[Letter]:
+        number = self.delivered
+        while letters := self.lane.after(number, 10_000):
+            number = letters[-1][0]
+            yield from (letter for _, letter in letters)
+
+    def done(self, number: int) -> None:
+        """All up to this letter has arrived."""
+        self.delivered = max(self.delivered, number)
+        self.taken = max(self.taken, number)
+
+    def rewind(self) -> None:
+        self.taken = self.delivered
+
+
+class Outbox:
+    """Alarms are written at once. Values are written only if a sink is still without them after a while."""
+
+    def __init__(self, database: Database, limit: int, drops: Counter[str]) -> None:
+        self.alarms, self.values = Lane(database, "alarms"), Lane(database, "values")
+        self._database, self._limit, self._drops = database, limit, drops
+        self._readers: dict[str, Reader] = {}
+        self._values_due = 0
+
+    def reader(self, sink: str, kind: Kind) -> Reader:
+        lane, key = self.alarms if kind == "alarms" else self.values, f"{kind}/{sink}"
+        delivered = int(self._database.get("delivered", key) or 0)
+        # Numbers go on from where they were, even if the lane has been empty since.
+        lane.last = max(lane.last, delivered)
+        first = lane.after(delivered, 1)
+        reader = self._readers[key] = Reader(lane, first[0][0] - 1 if first else lane.last)
+        lane.readers.append(reader)
+        return reader
+
+    def add(self, kind: Kind, letters: Iterable[Letter]) -> None:
+        """Past the limit, the oldest values are given up before any alarm."""
+        for letter in letters:
+            (self.alarms if kind == "alarms" else self.values).add(letter)
+        limit = self._limit if not self._database.problem else min(self._limit, MEMORY_LIMIT)
+        while self.alarms.size + self.values.size > limit:
+            lane = self.values if self.values.size else self.alarms
+            if lost := lane.drop_oldest():
+                self._drops[f"outbox-full-{lane.kind}"] += lost
+
+    def tidy(self, spill: bool) -> None:
+        """Forget what has arrived. With `spill`, write the values that have waited since the last spill."""
+        written = {lane.kind for lane in (self.alarms, self.values) if lane.size}
+        if spill:
+            if self.values.delivered < self._values_due:
+                self.values.bundle()
+            self._values_due = self.values.last
+        for key, reader in self._readers.items():
+            if reader.lane.kind in written and reader.kept != reader.delivered:
+                reader.kept = reader.delivered
+                self._database.put("delivered", key, b"%d" % reader.delivered, reader.lane.kind == "alarms")
+        self.alarms.discard_delivered()
+        self.values.discard_delivered()

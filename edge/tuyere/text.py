@@ -1,0 +1,25 @@
+"""Names come from users and the network. Wherever they are written, they must stay text."""
+
+import sys
+from collections.abc import Sequence
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: str) -> str:
+    """For a terminal, which control characters would steer."""
+    safe = text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "ascii"
+    return safe.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def cell_text(text: str) -> str:
+    """For a spreadsheet, which would run a formula."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+
+
+def print_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in [columns, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

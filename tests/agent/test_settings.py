@@ -1,0 +1,73 @@
+import pytest
+
+from support.models import echo_model, saved
+from tuyere.agent.reading import read_settings
+
+SOUND = """name = "Ofen Süd"
+[broker]
+url = "mqtt://127.0.0.1:1"
+[sources.kiln]
+type = "mqtt"
+topic = "plant/+"
+[models.echo]
+file = "echo.tuyere"
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    saved(echo_model(), tmp_path / "echo.tuyere")
+    (tmp_path / "cut.tuyere").write_bytes((tmp_path / "echo.tuyere").read_bytes()[:300])
+    return tmp_path / "gateway.toml"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_settings_are_read_as_notepad_saves_them(path, encoding):
+    path.write_text(SOUND, encoding, newline="\r\n")
+    settings = read_settings(path)
+    assert (settings.name, settings.models["echo"].file) == ("Ofen Süd", path.with_name("echo.tuyere"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('"plant/+"', '"plant/+"\nformat = "jsn"', 'sources.kiln.format: unknown "jsn"; choose '),
+        ("topic =", "topics =", 'sources.kiln: unknown setting "topics"; choose '),
+        ('"plant/+"', '"plant/#/x"', "sources.kiln: in the topic"),
+        ('"mqtt"', '"mqt"', 'sources.kiln.type: unknown "mqt"; choose '),
+        ('"mqtt"\ntopic = "plant/+"', '"serial"', "sources.kiln: it needs port"),
+        (
+            '"mqtt"\ntopic = "plant/+"',
+            '"serial"\nport = "x"\nparity = "E"',
+            "parity: unknown 'E'; choose even, none or odd",
+        ),
+        ("mqtt://", "http://op:hunter2@", "broker: write the broker's URL as"),
+        (
+            "[broker]",
+            '[broker]\nusername = "op"\npassword = "hunter2"',
+            "broker.password: a secret is not written here",
+        ),
+        (
+            "[broker]",
+            '[broker]\nusername = "op"\npassword = { env = "NO_SUCH" }',
+            "$NO_SUCH is empty or not set",
+        ),
+        ("[broker]", '[http]\nlisten = "192.0.2.1:8080"\n[broker]', "http.token: anywhere but loopback"),
+        ("[broker]", 'zone = "CEST"\n[broker]', 'unknown time zone "CEST"'),
+        ("[sources.kiln]", "[sources]", "as in [sources.NAME]"),
+        ('"echo.tuyere"', '"C:\\Users\\echo.tuyere"', "'single quotes'"),
+        ('"echo.tuyere"', '"none.tuyere"', "none.tuyere: No such file"),
+        ('"echo.tuyere"', '"cut.tuyere"', "cut.tuyere: damaged"),
+        ("file =", 'sources = ["oven"]\nfile =', 'models.echo.sources: unknown "oven"; choose kiln'),
+        ("file =", 'inputs = { z = "y" }\nfile =', 'models.echo.inputs: the model has no "z"; it has a or b'),
+        ("file =", 'stale_after = "soon"\nfile =', 'models.echo.stale_after: "soon" is not a duration'),
+        ("[broker]", '[alarms.hot]\nsignal = "a"\n[broker]', "alarms.hot: give one of above or below"),
+        ("[broker]", '[alarms.hot]\nwhen = "a >"\n[broker]', "alarms.hot.when: "),
+    ],
+)
+def test_a_mistake_is_one_line_and_nothing_is_opened(path, tuyere, old, new, complaint):
+    path.write_text(SOUND.replace(old, new), "utf-8")
+    (line,) = tuyere("run", path, fails=True).err.splitlines()
+    assert complaint in line
+    assert "hunter2" not in line
+    assert not path.with_name("tuyere-state").exists()

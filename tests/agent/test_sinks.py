@@ -1,0 +1,104 @@
+import json
+import os
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import jinja2
+import pytest
+
+from support import HOST, wait_for
+from support.agent import Agent
+from support.broker import Client
+from support.models import START, echo_model, saved
+
+HOT = '[alarms.hot]\nsignal = "a"\nabove = 80\n'
+TOKEN = "hook-token-0123456789"
+
+
+@pytest.fixture
+def hook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            alarm = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.calls.append((server.status, self.path, self.headers["Authorization"], alarm["device"]))
+            self.send_response(server.calls[-1][0])
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+    with HTTPServer((HOST, 0), Handler) as server:
+        server.calls, server.status = [], 302
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_webhook_is_retried_in_order_across_a_kill_and_its_secrets_stay_secret(
+    gateway, client, hook, tmp_path
+):
+    (tmp_path / "url").write_text(f"http://{HOST}:{hook.server_port}/{TOKEN}\n")
+    (tmp_path / "token").write_text(TOKEN + "\r\n")
+    sink = '[sinks.chat]\ntype = "webhook"\nsecret_url = { file = "url" }\ntoken = { file = "token" }'
+    with gateway(HOT + sink) as agent:
+        agent.wait_for_sources()
+        for n in range(3):
+            client.publish(f"plant/d{n}", {"a": 99})
+        wait_for(lambda: len(hook.calls) >= 2 and client.events("alarm", name="sink-down"))
+        assert TOKEN not in agent.output + agent.get("/api/overview") + str(client.heard)
+        agent.kill()
+        hook.status = 204
+        agent.start()
+        wait_for(lambda: (204, f"/{TOKEN}", f"Bearer {TOKEN}", "d2") in hook.calls)
+    assert [device for status, *_, device in hook.calls if status == 204][:3] == ["d0", "d1", "d2"]
+    assert {path for _, path, *_ in hook.calls} == {f"/{TOKEN}"}
+
+
+def test_a_json_lines_file_gets_alarms_and_values(gateway, client, tmp_path):
+    sink = '[sinks.log]\ntype = "jsonl"\nfile = "out.jsonl"\nvalues = true'
+    with gateway(HOT + sink, "--model", saved(echo_model("a"), tmp_path / "echo.tuyere")) as agent:
+        agent.wait_for_sources()
+        client.publish('plant/"=cmd', {"a": 99})
+        wait_for(lambda: client.events("value"))
+        agent.stop()
+    alarm, value = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    assert (alarm, value) == (*client.events("alarm"), *client.events("value"))
+
+
+def test_home_assistant_is_told_of_entities_whose_templates_read_our_topics(
+    gateway, broker, client, tmp_path
+):
+    def state(config, topic="state_topic", template="value_template"):
+        latest = dict(client.heard).get(config[topic])
+        return latest and jinja2.Template(config[template]).render(value_json=json.loads(latest))
+
+    sink = '[sinks.home]\ntype = "home-assistant"'
+    model = saved(echo_model("a"), tmp_path / "echo.tuyere")
+    with (
+        gateway(HOT + sink, "--model", model) as agent,
+        Client(broker.port, "homeassistant/+/+/config") as home,
+    ):
+        agent.wait_for_sources()
+        for n, value in enumerate([1, 2, 99]):
+            client.publish("plant/{{ kiln }}", {"time": START + n, "a": value})
+        wait_for(lambda: len(home.heard) >= 2)
+        configs = {topic.split("/")[1]: json.loads(body) for topic, body in home.heard}
+        assert all(topic.split("/")[2].isidentifier() for topic, _ in home.heard)
+        wait_for(lambda: (state(configs["binary_sensor"]), state(configs["sensor"])) == ("ON", "99.0"))
+        assert state(configs["sensor"], "availability_topic", "availability_template") == "online"
+        client.publish("homeassistant/status", "online")
+        wait_for(lambda: len(home.heard) >= 4)
+
+
+@pytest.mark.skipif(not hasattr(socket, "AF_UNIX"), reason="systemd's socket is a Unix one")
+def test_systemd_hears_that_we_are_ready_alive_and_stopping(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a socket's path must be short
+    (tmp_path / "gateway.toml").write_text(HOT)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("notify")
+        systemd.settimeout(30)
+        with Agent(
+            tmp_path, "gateway.toml", "--serial", "loop://", env={**os.environ, "NOTIFY_SOCKET": "notify"}
+        ) as agent:
+            assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
+            agent.stop()
+            wait_for(lambda: systemd.recv(99) == b"STOPPING=1")

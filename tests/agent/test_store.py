@@ -1,0 +1,114 @@
+import sqlite3
+import tracemalloc
+from collections import Counter
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tuyere.alarms import Alarm, Key
+from tuyere.errors import TuyereError
+from tuyere.store import journal
+from tuyere.store.database import Database
+from tuyere.store.outbox import Letter, Outbox
+
+
+class Post:
+    def __init__(self, folder, limit=10**8):
+        self.database, self.drops = Database(folder), Counter()
+        self.outbox = Outbox(self.database, limit, self.drops)
+        self.alarms, self.values = (self.outbox.reader("sink", kind) for kind in ("alarms", "values"))
+
+    def add(self, kind, numbers, size=1):
+        self.outbox.add(kind, (Letter("t", b"%*d" % (size, number)) for number in numbers))
+        self.database.commit()
+
+    def crash(self):
+        self.database._writes.clear()
+        self.database.close()
+
+
+def deliver(reader, most=10**9):
+    taken = []
+    while letters := reader.take(most - len(taken)):
+        taken += [int(letter.payload) for _, letter in letters]
+        reader.done(letters[-1][0])
+    return taken
+
+
+@given(st.lists(st.sampled_from(["add", "add", "deliver", "tidy", "crash"]), max_size=15))
+def test_every_alarm_arrives_at_least_once_and_in_order(tmp_path_factory, steps):
+    folder = tmp_path_factory.mktemp("state")
+    post, added, heard = Post(folder), 0, []
+    for step in steps:
+        if step == "add":
+            post.add("alarms", [added := added + 1])
+        elif step == "deliver":
+            heard += deliver(post.alarms, 1)
+        elif step == "tidy":
+            post.outbox.tidy(spill=True)
+            post.database.commit()
+        else:
+            post.crash()
+            post = Post(folder)
+    assert list(dict.fromkeys(heard + deliver(post.alarms))) == list(range(1, added + 1))
+    post.crash()
+
+
+def test_with_the_sink_away_memory_stays_flat_and_old_values_go_before_any_alarm(tmp_path):
+    post, sizes = Post(tmp_path, limit=5_000_000), []
+    tracemalloc.start()
+    for thousand in range(200):
+        post.add("alarms", [thousand])
+        post.add("values", range(1000 * thousand, 1000 * thousand + 1000), size=150)
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert max(sizes[100:]) < max(sizes[:100]) + 200_000 < 3_000_000
+    assert sum(path.stat().st_size for path in tmp_path.glob("state.db*")) < 8_000_000
+    assert deliver(post.alarms) == list(range(200))
+    dropped = post.drops["outbox-full-values"]
+    assert dropped > 150_000
+    assert deliver(post.values) == list(range(dropped, 200_000))
+
+
+def test_values_that_are_delivered_promptly_are_never_written(tmp_path):
+    post = Post(tmp_path)
+    before = [path.read_bytes() for path in sorted(tmp_path.iterdir())]
+    for _ in range(50):
+        post.add("values", range(100))
+        post.outbox.tidy(spill=True)
+        deliver(post.values)
+    assert [path.read_bytes() for path in sorted(tmp_path.iterdir())] == before
+
+
+def test_values_that_wait_survive_a_crash(tmp_path):
+    post = Post(tmp_path)
+    post.add("values", range(300))
+    for _ in range(2):
+        post.outbox.tidy(spill=True)
+    post.database.commit()
+    post.crash()
+    assert deliver(Post(tmp_path).values) == list(range(300))
+
+
+def test_the_journal_is_bounded_and_keeps_the_newest(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "MAX_OCCURRENCES", 3)
+    database = Database(tmp_path)
+    for number in range(5):
+        journal.Journal(database).add(Alarm(Key("d", "m", "hot", None), str(number)))
+        database.commit()
+    assert [alarm.occurrence for alarm in journal.Journal(database).latest(9)] == ["4", "3", "2"]
+    assert len(list(database.items("journal"))) == 3
+
+
+def test_state_that_is_in_use_or_from_a_newer_version_is_refused_and_left_alone(tmp_path):
+    database = Database(tmp_path)
+    with pytest.raises(TuyereError, match="another agent"):
+        Database(tmp_path)
+    database.close()
+    with closing(sqlite3.connect(tmp_path / "state.db")) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(TuyereError, match="newer tuyere"):
+        Database(tmp_path)
+    assert not list(tmp_path.glob("*damaged*"))

@@ -1,0 +1,77 @@
+import io
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.models import echo_model
+from tuyere.engine import open_model
+from tuyere.errors import ModelError
+from tuyere.model import file
+
+CONTENT = file.encode(echo_model())
+
+
+def altered(change):
+    with zipfile.ZipFile(io.BytesIO(CONTENT)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    manifest = json.loads(members["manifest.json"])
+    change(manifest, members)
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in {**members, "manifest.json": json.dumps(manifest)}.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def npy(array):
+    content = io.BytesIO()
+    np.save(content, array)
+    return content.getvalue()
+
+
+def test_a_model_is_read_back_as_it_was_written():
+    assert file.encode(open_model(CONTENT)) == CONTENT
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        (lambda manifest, _: manifest.update(format=2), "format 2.*upgrade"),
+        (lambda manifest, _: manifest["model"].update(outputs={"value": "inputs[7]"}), "does not fit"),
+        (lambda manifest, _: manifest["model"].update(outputs={"value": "ages[0]"}), "known answers"),
+        (lambda manifest, _: manifest["model"].update(known=None), "known answers"),
+        (
+            lambda m, _: m["model"].update(stages=[{"kind": "x", "reads": ["inputs"], "writes": "y"}]),
+            "upgrade",
+        ),
+        (
+            lambda _, members: members.update({"arrays/0.npy": npy(np.array([print], object))}),
+            "array of object",
+        ),
+        (lambda _, members: members.update({"arrays/1.npy": npy(np.ones((3, 1)))}), "known answers"),
+        (lambda _, members: members.pop("arrays/0.npy"), "damaged"),
+    ],
+)
+def test_an_unsound_model_is_refused_with_the_reason(change, why):
+    with pytest.raises(ModelError, match=why):
+        open_model(altered(change))
+
+
+def test_a_model_that_unpacks_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(file, "MAX_BYTES", 2**20)
+    with pytest.raises(ModelError, match="limit of 1 MiB"):
+        open_model(altered(lambda _, members: members.update(padding=bytes(2**21))))
+
+
+@given(at=st.integers(0, len(CONTENT) - 1), bits=st.integers(1, 255), cut=st.booleans())
+def test_damage_is_refused_unless_it_touched_nothing_that_matters(at, bits, cut):
+    damaged = CONTENT[:at] + (b"" if cut else bytes([CONTENT[at] ^ bits]) + CONTENT[at + 1 :])
+    try:
+        model = open_model(damaged)
+    except ModelError:
+        return
+    assert file.encode(model) == CONTENT
