@@ -1,0 +1,242 @@
+"""Against a real asyncua server on loopback."""
+
+import asyncio
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import pytest
+from asyncua import Server, ua
+from asyncua.crypto.cert_gen import setup_self_signed_certificate
+from asyncua.crypto.permission_rules import User, UserRole
+from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from support import HOST, free_port, wait_for
+from support.agent import Agent
+from support.decoding import Decoding
+from tuyere.agent.reading import check_settings
+from tuyere.block import BAD, code_of
+from tuyere.errors import TuyereError
+from tuyere.sources.intake import Intake
+
+SPACE = "urn:example:plant"
+START = {"Temp": 20.5, "Mode": "auto", "Bands": [1.0, 2.0], "Motor.On": True}
+NODES = {"temp": f"nsu={SPACE};s=Temp", "mode": "ns=2;s=Mode", "bands": "ns=2;s=Bands"}
+
+
+class Logins:
+    def get_user(self, iserver, username=None, password=None, certificate=None):
+        return User(role=UserRole.User) if (username, password) in [(None, None), ("ops", "s3cret")] else None
+
+
+class Plant:
+    def __init__(self, folder):
+        self.url, self.folder = f"opc.tcp://{HOST}:{free_port()}", folder
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self.call(self._build())
+
+    def call(self, work):
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result(120)
+
+    async def _build(self):
+        uses = [ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH]
+        for name in ("server", "client"):
+            files = self.folder / f"{name}.pem", self.folder / f"{name}.der"
+            await setup_self_signed_certificate(*files, f"urn:example:{name}", "localhost", uses, {})
+        self.server = server = Server(user_manager=Logins())
+        await server.init()
+        server.set_endpoint(self.url)
+        await server.load_certificate(self.folder / "server.der")
+        await server.load_private_key(self.folder / "server.pem")
+        space = await server.register_namespace(SPACE)
+        pump = await server.nodes.objects.add_object(ua.NodeId("Pump", space), "2:Pump")
+        motor = await pump.add_folder(ua.NodeId("Motor", space), "2:Motor")
+        await pump.add_property(ua.NodeId("Serial", space), "2:Serial", 1234)
+        for name, value in START.items():
+            parent = motor if "." in name else pump
+            await parent.add_variable(ua.NodeId(name, space), f"2:{name.split('.')[-1]}", value)
+        await server.start()
+
+    def set(self, name, value, status=ua.StatusCodes.Good, at=None):
+        data = ua.DataValue(ua.Variant(value), ua.StatusCode(status), SourceTimestamp=at or datetime.now(UTC))
+        self.call(self.server.write_attribute_value(ua.NodeId(name, 2), data))
+
+    @contextmanager
+    def unplugged(self):
+        self.call(self.server.bserver.stop())
+        yield
+        self.call(self.server.bserver.start())
+
+    def settings(self, **table):
+        source = {
+            "type": "opcua",
+            "url": self.url,
+            "every": "50ms",
+            "security": "none",
+            "nodes": NODES,
+            **table,
+        }
+        return check_settings(
+            {"sources": {"plc": source}, "models": {"m": {"file": "m"}}}, self.folder
+        ).sources
+
+    def secure(self, **table):
+        files = {"certificate": "client.der", "key": "client.pem", "server_certificate": "server.der"}
+        return self.settings(**{"security": "Basic256Sha256", **files, **table})
+
+
+class Listener(Decoding):
+    def __init__(self, intake, names):
+        super().__init__(names, text=["mode"])
+        self.intake, self.heard = intake, []
+
+    def until(self, **values):
+        def reached():
+            for _, delivery in self.intake.take():
+                self.heard += self.rows(self.decoder.decode(delivery, time.time()))
+            return self.heard and values.items() <= self.heard[-1][2].items() and self.heard[-1]
+
+        return wait_for(reached, 30)
+
+    def problem(self):
+        return wait_for(lambda: self.intake.problem("plc"), 30)
+
+
+@contextmanager
+def listening(sources, names=("temp", "mode", "bands/0", "bands/1")):
+    with Intake(sources, None, Counter()) as intake:
+        yield Listener(intake, names)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    plant = Plant(tmp_path_factory.mktemp("opcua"))
+    yield plant
+    plant.call(plant.server.stop())
+
+
+@pytest.fixture
+def plant(running):
+    for name, value in START.items():
+        running.set(name, value, at=datetime(2020, 1, 1, tzinfo=UTC))
+    return running
+
+
+def test_values_arrive_stand_and_change(plant):
+    with listening(plant.settings()) as listener:
+        whole = {"temp": 20.5, "mode": code_of("auto"), "bands/0": 1, "bands/1": 2}
+        _, first, _ = listener.until(**whole)
+        assert first == pytest.approx(time.time(), abs=30)  # not 2020, when it last changed
+        plant.set("Temp", 21.5, at=datetime.fromtimestamp(first + 0.25, UTC))
+        assert listener.until(temp=21.5)[1:] == (
+            pytest.approx(first + 0.25, abs=1e-3),
+            whole | {"temp": 21.5},
+        )
+        assert listener.tick(time.time() + 3600)[0][2] == whole | {"temp": 21.5}
+
+
+@pytest.mark.parametrize("status", ["BadSensorFailure", "UncertainLastUsableValue"])
+def test_a_value_that_is_not_good_is_bad_until_it_is_good_again(plant, status):
+    with listening(plant.settings()) as listener:
+        listener.until(temp=20.5)
+        plant.set("Temp", 0.0, getattr(ua.StatusCodes, status))
+        plant.set("Bands", [0.0, 0.0], getattr(ua.StatusCodes, status))
+        listener.until(temp=BAD, **{"bands/1": BAD})
+        plant.set("Temp", 22.0)
+        listener.until(temp=22)
+
+
+def test_a_folder_is_a_device(plant):
+    sources = plant.settings(nodes={}, folders={"pump": "ns=2;s=Pump"})
+    with listening(sources, ["Temp", "Motor/On", "Serial"]) as listener:
+        device, _, values = listener.until(Temp=20.5, **{"Motor/On": 1})
+    assert (device, len(values)) == ("pump", 2)
+
+
+def test_a_wrong_node_is_named_and_stops_no_other(plant, caplog):
+    with listening(plant.settings(nodes={**NODES, "flow": "ns=2;s=Flwo"})) as listener:
+        listener.until(temp=20.5)
+        wait_for(lambda: "flow (ns=2;s=Flwo): BadNodeIdUnknown" in caplog.text)
+    with listening(plant.settings(nodes={"temp": "nsu=urn:other;s=Temp"})) as listener:
+        assert SPACE in listener.problem()
+
+
+def test_it_reconnects_and_learns_what_changed_meanwhile(plant):
+    with listening(plant.settings()) as listener:
+        listener.until(temp=20.5)
+        with plant.unplugged():
+            assert plant.url in listener.problem()
+            plant.set("Temp", 30.0)
+        listener.until(temp=30, mode=code_of("auto"))
+        wait_for(lambda: not listener.intake.problem("plc"))
+
+
+def test_a_subscription_that_falls_silent_is_not_taken_for_steady_values(plant, monkeypatch):
+    monkeypatch.setattr("tuyere.sources.opcua.subscription.GRACE", 1.0)
+    monkeypatch.setattr("tuyere.sources.opcua.subscription.KEEP_ALIVE", 0.1)
+    with listening(plant.settings()) as listener:
+        listener.until(temp=20.5)
+        service = plant.server.iserver.subscription_service
+        plant.call(service.delete_subscriptions(list(service.subscriptions)))
+        assert "stopped publishing" in listener.problem()
+        plant.set("Temp", 31.0)
+        listener.until(temp=31)
+
+
+@pytest.mark.parametrize("security", ["Basic256Sha256", "Aes128Sha256RsaOaep", "Aes256Sha256RsaPss"])
+def test_an_encrypted_session_with_a_login(plant, security, monkeypatch):
+    monkeypatch.setenv("PLC_PASSWORD", "s3cret")
+    with listening(
+        plant.secure(security=security, username="ops", password={"env": "PLC_PASSWORD"})
+    ) as listener:
+        listener.until(temp=20.5)
+
+
+def test_a_wrong_password_or_server_is_refused_with_advice(plant, monkeypatch):
+    monkeypatch.setenv("PLC_PASSWORD", "wr0ng")
+    with listening(plant.secure(username="ops", password={"env": "PLC_PASSWORD"})) as listener:
+        assert "check username and password" in listener.problem()
+        assert "wr0ng" not in listener.problem()
+    with listening(plant.secure(server_certificate="client.der")) as listener:
+        assert "server_certificate" in listener.problem()
+        assert not listener.intake.inlets["plc"].connections
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"security": "Basic256Sha256"}, "give certificate"),
+        ({"username": "ops", "password": {"env": "X"}}, "password is not safe"),
+        ({"url": "opc.tcp://ops:s3cret@plc:4840"}, "keep the login out"),
+        ({"url": "http://plc"}, "opc.tcp"),
+        ({"nodes": {"temp": "Temp"}}, "not a node id"),
+        ({"nodes": {}}, "nodes or folders"),
+    ],
+)
+def test_wrong_settings_are_refused(plant, table, message):
+    with pytest.raises(TuyereError, match=message):
+        plant.settings(**table)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [({"key": "server.pem"}, "not the key of"), ({"certificate": "client.pem"}, "not an RSA")],
+)
+def test_wrong_files_stop_the_start(plant, table, message):
+    with pytest.raises(TuyereError, match=message), listening(plant.secure(**table)):
+        pass
+
+
+def test_the_agent_alarms_on_a_value_that_stands_above_its_limit(plant, tmp_path):
+    settings = tmp_path / "gateway.toml"
+    settings.write_text(
+        f'[sources.plc]\ntype = "opcua"\nurl = "{plant.url}"\nsecurity = "none"\nevery = "100ms"\n'
+        'nodes = { temp = "ns=2;s=Temp" }\n[alarms.hot]\nsignal = "temp"\nabove = 50\non_delay = 2\n'
+    )
+    with Agent(tmp_path, settings) as agent:
+        agent.wait_for_rows(1)
+        plant.set("Temp", 60.0)
+        wait_for(lambda: "hot" in agent.get("/api/overview") and "60" in agent.output.partition("hot")[2], 30)
