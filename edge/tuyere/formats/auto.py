@@ -26,7 +26,8 @@ class Auto(Lines):
         self._influx = influx.Influx(settings, inputs, context)
         self._value = Value(settings, inputs, context)
         self._flows = FlowLog(settings, inputs, context) if are_flow_features(self.wanted) else None
-        self.csv = Csv(settings, inputs, context)
+        self._csv = Csv(settings, inputs, context)
+        self.headers = self._csv.headers
 
     @cached_property
     def _pairs(self) -> Pairs:
@@ -72,15 +73,15 @@ class Auto(Lines):
             return record
         if self._is_table(topic, line):
             self.name = "csv"
-            return self.csv.read_line(topic, line, now)
+            return self._csv.read_line(topic, line, now)
         self.name = "value"
         return self._value.read_line(topic, line, now)
 
     def _is_table(self, topic: Topic, line: str) -> bool:
-        if self.settings.columns or topic.name in self.csv.headers:
+        if self.settings.columns or topic.name in self.headers:
             return True
         if not topic.name:
             return not READING.fullmatch(line)
         if topic.signal or topic.value_of[1] in self.wanted:
             return False
-        return "," in line or ";" in line or "\t" in line or self.csv.names_inputs(line)
+        return "," in line or ";" in line or "\t" in line or self._csv.names_inputs(line)

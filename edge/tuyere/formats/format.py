@@ -61,6 +61,7 @@ class Format(ABC):
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
         self.settings, self.inputs, self.context = settings, inputs, context
         self.name = settings.format  # of what was read last
+        self.headers: dict[str, Sequence[str]] = {}  # of CSV, by topic
         self.wanted = {signal.name for signal in inputs}
         if settings.gather or settings.layout:  # these put names in front of a payload's own
             self.wanted |= {name[i + 1 :] for name in self.wanted for i, c in enumerate(name) if c == "/"}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from tuyere.block import MAX_NAME_LENGTH
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
-from tuyere.formats.format import MAX_PAYLOAD, Context, Format
+from tuyere.formats.format import MAX_PAYLOAD, Change, Context, Format
 from tuyere.formats.held import Held
 from tuyere.formats.settings import FORMATS, FormatSettings
 from tuyere.formats.topics import NO_TOPIC, Topic, Topics
@@ -65,7 +65,7 @@ class Reader:
                 raise PayloadError("bad-device-name")
             # A retained change is no proof that its sender lives.
             if (settings.unchanged_for or type(record) is not Record) and not retained:
-                lasts = settings.unchanged_for or getattr(record, "lasts", 0)
+                lasts = settings.unchanged_for or (record.lasts if isinstance(record, Change) else 0.0)
                 time, fields = self._hold(device, time, fields, lasts, now)
             rows.append((settings.gather or device, time, fields))
         if records and not rows:

@@ -124,7 +124,6 @@ class Csv(Lines):
 
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
         super().__init__(settings, inputs, context)
-        self.headers: dict[str, Sequence[str]] = {}
         self._room = MAX_HEADER_TEXT
         self._numbered = not self.wanted or "value1" in self.wanted
 

@@ -1,0 +1,147 @@
+"""Watch a broker or a serial port, show what arrives, and write a gateway.toml that reads it.
+
+examples:
+  tuyere listen --broker mqtt://localhost
+  tuyere listen --serial /dev/ttyUSB0 --baud 9600 --record normal.csv
+  tuyere listen gateway.toml --record normal.csv --seconds 24h
+
+Then `tuyere train anomaly normal.csv -o normal.tuyere` and `tuyere run gateway.toml`.
+"""
+
+import logging
+import math
+import os
+import shlex
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tuyere.agent.reading import check_settings, read_settings
+from tuyere.agent.settings import Settings
+from tuyere.errors import TuyereError
+from tuyere.listening.drafting import draft, write_beside
+from tuyere.listening.recorder import Recorder
+from tuyere.listening.summary import summarise
+from tuyere.listening.survey import EVERYTHING, Survey
+from tuyere.listening.watching import watch
+from tuyere.mqtt.settings import add_broker_flags, broker_table
+from tuyere.sources.intake import Intake
+from tuyere.times import find_zone, parse_duration
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 30.0
+NO_MODEL_YET = {"models": {"listen": {"file": "none"}}}  # settings are refused without one
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("settings", nargs="?", type=Path, metavar="gateway.toml", help="listen to the sources in this file")
+    add_broker_flags(parser)
+    add("--topic", action="append", help="what the wildcards match names the device (default: every topic)")
+    add("--serial", metavar="PORT", help="a serial port; without it or --broker, the broker on this machine")
+    add("--baud", type=int, help="default: 115200")
+    add("--parity", choices=("none", "even", "odd"))
+    add("--format", help="of the payloads, if it is not recognised")
+    add("--columns", metavar="A,B", help="the names of CSV fields that come without a header")
+    add("--layout", help="which levels of a topic name what, like 'plant/{device}/{signal}/value'")
+    add("--gather", metavar="NAME", help="take every device's readings as the signals of this one")
+    add("--rebirth", action="store_true", default=None, help="Sparkplug: ask nodes for births that we missed")
+    add("--zone", metavar="NAME", help="of times without an offset (default: this machine's)")
+    add("--seconds", metavar="D", help="how long, like 90 or 24h (default: 30; with --record, until Ctrl-C)")
+    add("--record", type=Path, metavar="FILE", help="add the readings to this CSV file, which `train` reads")
+    add("-o", "--output", type=Path, metavar="FILE", help="the settings to write (default: gateway.toml)")
+
+
+def main(arguments: Namespace) -> None:
+    seconds = math.inf if arguments.record else LOOK_SECONDS
+    seconds = parse_duration(arguments.seconds) if arguments.seconds else seconds
+    tables, output = _tables(arguments), arguments.output or Path("gateway.toml")
+    if arguments.settings and (tables or arguments.output):
+        raise TuyereError(
+            f"{arguments.settings} says how to listen; give only --record and --seconds with it"
+        )
+    if not output.parent.is_dir():
+        raise TuyereError(f"there is no folder {output.parent} to write {output.name} in")
+    if arguments.settings:
+        settings = read_settings(arguments.settings, NO_MODEL_YET)
+    else:
+        settings = check_settings(tables | NO_MODEL_YET, Path())
+    survey, spent = _listen(settings, seconds, arguments.record, settled=bool(arguments.settings))
+    heard = {name: stream for name, stream in survey.streams.items() if stream.devices}
+    model = arguments.record.with_suffix(".tuyere") if arguments.record else Path("model.tuyere")
+    if heard and not arguments.settings:
+        given = tables["sources"]
+        tables["sources"] = {
+            name: (given.get(name) or given[EVERYTHING]) | it.learnt for name, it in heard.items()
+        }
+        tables["models"] = {"anomaly": {"file": _seen_from(output.parent, model)}}
+        output = write_beside(output, draft(tables))
+    for line in summarise(survey, spent):
+        print(line)
+    if not heard:
+        advice = "check the baud rate and --format" if arguments.serial else "check --topic and --format"
+        raise TuyereError(f"no readings came; {advice}, or listen for longer with --seconds")
+    if survey.recorder:
+        log.info("Recorded %s readings in %s.", f"{survey.recorder.readings:,}", arguments.record)
+    if not arguments.settings:
+        history = shlex.quote(str(arguments.record or "HISTORY.csv"))
+        log.info("Wrote %s. Next:\n  tuyere train anomaly %s -o %s", output, history, shlex.quote(str(model)))
+        log.info("  tuyere run %s", shlex.quote(str(output)))
+
+
+def _tables(arguments: Namespace) -> dict[str, Any]:
+    """What the flags say, as the tables of a settings file."""
+
+    def given(*names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+    payloads = given("format", "layout", "gather", "rebirth")
+    payloads |= {"columns": arguments.columns.split(",")} if arguments.columns else {}
+    broker, sources = broker_table(arguments), {}
+    if arguments.serial:
+        sources["serial"] = {
+            "type": "serial",
+            "port": arguments.serial,
+            **given("baud", "parity"),
+            **payloads,
+        }
+    elif arguments.settings and not (broker or payloads or given("topic", "zone", "baud", "parity")):
+        return {}
+    if arguments.topic or not arguments.serial:  # beside a port, a broker alone is only where alarms will go
+        topics = arguments.topic or ["#"]
+        table = {"type": "mqtt", "topic": topics if topics[1:] else topics[0], **payloads}
+        sources[EVERYTHING if topics == ["#"] else "mqtt"] = table
+        broker = {"url": "mqtt://localhost", **broker}
+    return {**given("zone"), **({"broker": broker} if broker else {}), "sources": sources}
+
+
+def _listen(settings: Settings, seconds: float, record: Path | None, settled: bool) -> tuple[Survey, float]:
+    # A running agent must lose neither its session nor its share of a subscription to us.
+    sources = {
+        name: replace(it, topic=it.filters) if it.filters else it for name, it in settings.sources.items()
+    }
+    needed = any(source.filters for source in sources.values())
+    broker = replace(settings.broker, client_id=None) if settings.broker and needed else None
+    drops: Counter[str] = Counter()
+    intake = Intake(sources, broker, drops)
+
+    def publish(topic: str, payload: bytes) -> None:
+        if intake.link:
+            intake.link.publish(topic, payload)
+
+    survey = Survey(sources, drops, find_zone(settings.zone) if settings.zone else None, publish, settled)
+    with ExitStack() as opened:
+        if record:
+            survey.recorder = Recorder(record)
+            opened.callback(survey.recorder.close)
+        return survey, watch(intake, survey, seconds)
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    inside = path.absolute().is_relative_to(folder.absolute())
+    return Path(os.path.relpath(path, folder) if inside else path.absolute()).as_posix()

@@ -1,0 +1,161 @@
+"""`tuyere listen`, as its own process, on a real broker and a pseudo-terminal."""
+
+import csv
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+import tomllib
+from contextlib import contextmanager
+
+import pytest
+
+from support import COMMAND, HOST, free_port, process, wait_for
+from support.agent import Agent
+from support.decoding import SAMPLES
+from tuyere.agent.reading import read_settings
+from tuyere.listening.drafting import draft, write_beside
+from tuyere.listening.filters import Filters
+
+
+@contextmanager
+def listening(folder, *words):
+    """Ends with Ctrl-C. What it printed is then in `out` and `err`."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with process(*COMMAND, "listen", "--record", "normal.csv", *words, cwd=folder, **pipes) as child:
+        assert "Listening" in child.stderr.readline()
+        yield child
+        child.send_signal(signal.SIGINT)
+        child.out, child.err = child.communicate(timeout=30)
+        assert child.returncode == 0, child.err
+
+
+def recorded(folder):
+    with (folder / "normal.csv").open(newline="", encoding="utf-8") as file:
+        return [(row["device"], row["name"], row["value"]) for row in csv.DictReader(file)]
+
+
+def sources(folder):
+    return tomllib.loads((folder / "gateway.toml").read_text("utf-8"))["sources"]
+
+
+def test_listen_train_and_run_need_no_editing(tmp_path, broker, client, tuyere):
+    noise, start = random.Random(0), time.time() - 1000
+
+    def send(steps, fault=0):
+        for step in steps:
+            for device in ("fan", "pump"):
+                fields = {"time": start + step, "seq": step, "millis": 997 * step, "temp": noise.gauss(50, 1)}
+                fields |= {"motor": {"amps": noise.gauss(9, 1) + fault * (device == "pump")}}
+                fields |= {"late": noise.gauss(0, 1)} if step >= 100 else {}
+                client.publish(f"plant/{device}/state", fields)
+
+    with listening(tmp_path, "--broker", broker.url) as listen:
+        send(range(500))
+        wait_for(lambda: len(recorded(tmp_path)) == 2 * (500 + 500 + 400))
+    assert "plant/+/state: json, 1,000 messages" in listen.out
+    assert "tuyere train anomaly normal.csv -o normal.tuyere" in listen.err
+    assert {name for _, name, _ in recorded(tmp_path)} == {"temp", "motor/amps", "late"}
+    tuyere("train", "anomaly", tmp_path / "normal.csv", "-o", tmp_path / "normal.tuyere")
+    with Agent(tmp_path, tmp_path / "gateway.toml") as agent:
+        agent.wait_for_sources()
+        send(range(500, 530))
+        send(range(530, 550), fault=30)
+        [alarm] = wait_for(lambda: client.events("alarm", name="anomaly", state="active"))
+    assert alarm["device"] == "pump"
+    assert "motor/amps" in json.dumps(alarm["causes"])
+
+
+def test_a_broker_of_many_vendors_gets_a_source_for_each(tmp_path, broker, client):
+    messages = {
+        "tele/plug/LWT": "Online",
+        "tuyere/gw/status": '{"uptime": 1, "rows": 2}',
+        "plant/pump/set": '{"speed": 1}',
+        "tele/plug/SENSOR": (SAMPLES / "tasmota_sensor.json").read_text(),
+        "zigbee2mqtt/store/door": (SAMPLES / "zigbee2mqtt.json").read_text(),
+        "greenhouse/sensor/air/state": "21.7",
+        "lab/in": '{"device": "=oven", "time": 5012, "note": "=1+1", "t": -2}',
+        "hall/kiln/temp": "900",
+    }
+    with listening(tmp_path, "--broker", broker.url, "--zone", "Europe/Berlin") as listen:
+        for topic, payload in messages.items():
+            client.publish(topic, payload)
+        wait_for(lambda: ("kiln", "temp", "900") in recorded(tmp_path))
+    assert list(sources(tmp_path).values()) == [
+        {"type": "mqtt", "topic": "tele/+/SENSOR"},
+        {"type": "mqtt", "topic": "zigbee2mqtt/#"},
+        {"type": "mqtt", "topic": "+/sensor/+/state"},
+        {"type": "mqtt", "topic": "lab/+", "time_field": "", "device_field": "device"},
+        {"type": "mqtt", "topic": "hall/+/+"},
+    ]
+    assert read_settings(tmp_path / "gateway.toml").zone == "Europe/Berlin"
+    assert {
+        ("plug", "AM2301/Humidity", "NaN"), ("store/door", "contact", "0"), ("greenhouse", "air", "21.7"),
+        ("'=oven", "note", "'=1+1"), ("'=oven", "t", "-2"),
+    } <= set(recorded(tmp_path))  # fmt: skip
+    assert "tasmota" in listen.out
+    assert "Dropped 3 as not-readings" in listen.out
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_a_serial_header_is_kept_for_an_agent_that_joins_later(tmp_path):
+    far, near = os.openpty()
+    with listening(tmp_path, "--serial", os.ttyname(near), "--baud", "9600") as listen:
+        os.write(far, b"ets Jun  8 2016 00:22:57\r\n" + (SAMPLES / "arduino_csv.txt").read_bytes())
+        wait_for(lambda: len(recorded(tmp_path)) == 8)
+    assert sources(tmp_path)["serial"] == {
+        "type": "serial", "port": os.ttyname(near), "baud": 9600, "columns": ["millis", "temp", "light"],
+    }  # fmt: skip
+    assert "clock, left out" in listen.out
+    os.close(far), os.close(near)
+
+
+def test_it_adds_to_a_recording_and_leaves_the_settings_that_it_reads(tmp_path, broker, client):
+    text = f'[broker]\nurl = "{broker.url}"\n[sources.a]\ntype = "mqtt"\ntopic = "p/+"\ngather = "line"\n'
+    (tmp_path / "gateway.toml").write_text(text)
+    for count in (1, 2):
+        with listening(tmp_path, "gateway.toml"):
+            client.publish("p/fan", {"amps": count}).wait_for_publish()
+            wait_for(lambda: len(recorded(tmp_path)) == count)  # noqa: B023
+    assert recorded(tmp_path) == [("line", "fan/amps", "1"), ("line", "fan/amps", "2")]
+    assert [path.read_text() for path in tmp_path.glob("*.toml")] == [text]
+
+
+def test_a_users_files_are_never_overwritten(tmp_path, tuyere, broker):
+    mine = tmp_path / "gateway.toml"
+    mine.write_text("mine")
+    assert write_beside(mine, "new").name == write_beside(mine, "new").name == "gateway-2.toml"
+    assert write_beside(mine, "newer").name == "gateway-3.toml"
+    assert "not a recording" in tuyere("listen", "--broker", broker.url, "--record", mine, fails=True).err
+    assert mine.read_text() == "mine"
+
+
+def test_the_settings_hold_no_password_and_topics_stay_text():
+    topic = 'a"\n[x]\\\x7f\U0001f321'
+    tables = {"broker": {"url": "mqtt://me:secret@host"}, "sources": {"a": {"topic": topic}}, "models": {}}
+    assert "secret" not in draft(tables)
+    assert tomllib.loads(draft(tables))["sources"] == {"a": {"topic": topic}}
+
+
+def test_nothing_to_hear_is_one_clear_error(tmp_path, tuyere, broker):
+    output = "-o", tmp_path / "gateway.toml"
+    assert (
+        "no readings came"
+        in tuyere("listen", "--broker", broker.url, "--seconds", 0.2, *output, fails=True).err
+    )
+    for flags in (("--broker", f"mqtt://{HOST}:{free_port()}"), ("--serial", tmp_path / "port")):
+        [line] = tuyere("listen", *flags, *output, fails=True).err.splitlines()
+        assert str(flags[1]).removeprefix("mqtt://") in line
+    assert not list(tmp_path.glob("*.toml"))
+
+
+def test_chosen_filters_never_overlap():
+    filters, topics = (
+        Filters(),
+        ["p/a/state", "p/b/state", "p/a/temp", "p/hall/one", "q/a/x", "q/a/state", "a/data"],
+    )
+    for topic in topics:
+        filters.chosen.append(filters.choose(topic, bare=topic.endswith("temp")))
+    assert filters.chosen == ["p/+/state", "p/+/state", "p/+/temp", "p/hall/one", "q/+/+", "q/+/+", "+/data"]
