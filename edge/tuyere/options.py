@@ -23,7 +23,7 @@ def add_options(parser: ArgumentParser, declared: type) -> None:
             how["action"] = "append"
         elif field.default is not None:
             how["help"] += f" (default: {field.default})"
-        parser.add_argument("--" + field.name.replace("_", "-"), **{**how, "default": None})
+        parser.add_argument("--" + field.name.replace("_", "-"), default=None, **how)
 
 
 def given_options(arguments: Namespace, declared: type) -> dict[str, Any]:

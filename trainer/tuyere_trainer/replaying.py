@@ -36,9 +36,13 @@ class Replay:
 
 
 def replay(
-    model: Model, recording: Recording, keep: Sequence[str] = (), block_rows: int = MAX_ROWS
-) -> Replay:
-    """`model` may be half built: a recipe replays its first stages to get the features for the next."""
+    model: Model, recording: Recording, keep: Sequence[str] = (), block_rows: int = MAX_ROWS,
+    only: NDArray[np.bool_] | None = None,
+) -> Replay:  # fmt: skip
+    """`model` may be half built: a recipe replays its first stages to get the features for the next.
+
+    With `only`, the kept matrices have just those rows.
+    """
     zone = recording.options.zone
     if recording.clock != "utc":  # such times already are the wall clock
         model, zone = replace(model, timing=replace(model.timing, zone=None)), None
@@ -47,7 +51,9 @@ def replay(
         pipeline.admit(name)
     rows, names = len(recording), [signal.name for signal in model.inputs]
     wanted = {reference: Columns.parse(reference, pipeline.widths) for reference in keep}
-    kept = {reference: np.full((rows, columns.count), np.nan) for reference, columns in wanted.items()}
+    only = np.ones(rows, bool) if only is None else only
+    place = np.cumsum(only) - 1
+    kept = {name: np.full((only.sum(), columns.count), np.nan) for name, columns in wanted.items()}
     outputs = {name: np.full(rows, np.nan) for name in model.outputs}
     stepped, alarm, quality = np.zeros(rows, bool), np.zeros(rows, bool), np.empty(rows, np.int8)
     changes: list[Change] = []
@@ -65,7 +71,7 @@ def replay(
         for name, values in outputs.items():
             values[at] = pipeline.output(result, name)
         for reference, columns in wanted.items():
-            kept[reference][at] = columns.of(result.matrices)
+            kept[reference][place[at[only[at]]]] = columns.of(result.matrices)[only[at]]
         changes += [replace(change, step=int(at[change.step])) for change in result.changes]
     if not stepped.all():  # what a gateway said last still stands
         alarm = alarm[last_marked_row(recording, stepped)]

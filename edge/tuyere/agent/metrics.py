@@ -21,7 +21,7 @@ def _family(name: str, meaning: str, label: str, values: Mapping[str, float]) ->
 def metrics(gateway: Gateway) -> bytes:
     states = Counter(alarm.state for alarm in list(gateway.book.standing.values()))
     feeds, outbox, runners = gateway.feeds.feeds, gateway.outbox, dict(gateway.runners)
-    families = [
+    families: list[tuple[str, str, str, Mapping[str, float]]] = [
         ("info", "The agent's version.", "version", {__version__: 1}),
         (
             "messages_total",

@@ -24,7 +24,7 @@ class Event(StrEnum):
 
 
 # (state, event): the next state while the condition is on, and while it is off
-NEXT = {
+NEXT: dict[tuple[State, Event], tuple[State, State]] = {
     (State.NORMAL, Event.TRIP): (State.ACTIVE, State.NORMAL),
     (State.NORMAL, Event.SUPPRESS): (State.SUPPRESSED, State.NORMAL),
     (State.ACTIVE, Event.CLEAR): (State.ACTIVE, State.CLEARED),

@@ -59,7 +59,7 @@ def request(address: str, path: str, command: dict[str, str] | None = None) -> A
     try:
         host, port = split_address(address.removeprefix("http://").rstrip("/"))
         with closing(HTTPConnection(host, port, timeout=20)) as connection:
-            connection.request("POST" if command else "GET", path, command and json.dumps(command), headers)
+            connection.request("POST" if command else "GET", path, json.dumps(command) if command else None, headers)
             response = connection.getresponse()
             answer = json.load(response)
     except (OSError, HTTPException, ValueError) as error:

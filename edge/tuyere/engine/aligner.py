@@ -75,8 +75,8 @@ class Aligner:
             self.state.rows, *clocks, rows, slot, time, values, verdicts, row, when, gap, marks, inputs, ages
         )
         if count < rows:
-            row, when, gap, marks, inputs, ages = (a[:count] for a in (row, when, gap, marks, inputs, ages))
-            slot = slot[row]
+            row, when, gap, marks = row[:count], when[:count], gap[:count], marks[:count]
+            slot, inputs, ages = slot[row], inputs[:count], ages[:count]
         return Aligned(
             verdicts, row, Steps(slot, when, gap, marks, self._zone), {"inputs": inputs, "ages": ages}
         )

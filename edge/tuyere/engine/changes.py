@@ -87,6 +87,9 @@ class Condition:
         if not causes and self.signal:
             causes = (Cause(self.signal, finite(details.get("value", math.nan))),)
         words = {name: format_reading(value) for name, value in details.items()}
+        for name, choices in rule.words.items():
+            index = details.get(name, math.nan)
+            words[name] = choices[int(index)] if 0 <= index < len(choices) else ""
         words["causes"] = "; ".join(map(str, causes))
         words["duration"] = format_duration(details.get("duration", waited))
         message = self._message(device, level, words)

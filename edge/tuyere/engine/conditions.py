@@ -31,7 +31,7 @@ class Latches:
 
     def of(self, device: int) -> Floats:
         """A view with a row for each condition."""
-        return self.state.rows[device].reshape(-1, latch.FIELDS)
+        return np.reshape(self.state.rows[device], (-1, latch.FIELDS))
 
     def switch(self, device: int, which: int, on: bool, peak: float = -math.inf) -> None:
         self.of(device)[which] = on, 0, 0, peak

@@ -4,7 +4,7 @@ The trainer and the gateway both run this, and its results do not depend on how 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 import numpy as np
@@ -70,6 +70,9 @@ class Pipeline:
         self.devices.append(name)
         device = len(self.devices) - 1
         self.conditions.admit(device)
+        for link in self._links:
+            if link.stage.per_device:
+                link.state.put(device, link.stage.initial_state(name))
         if not self._batches:
             self._open_slot(device, device)
         return device
@@ -81,6 +84,8 @@ class Pipeline:
         )
         verdicts, row, steps, matrices = self._aligner.run(slot, time, values, clocks)
         count = len(row)
+        if count < len(device):
+            device = device[row]
         for link in self._links:
             if len(link.reads) == 1:
                 read = np.ascontiguousarray(link.reads[0].of(matrices))
@@ -88,9 +93,8 @@ class Pipeline:
                 read = np.concatenate([columns.of(matrices) for columns in link.reads], axis=1)
             written = matrices[link.writes] = np.empty((count, link.stage.width))
             if count:
-                link.stage.run(steps, read, link.state.rows, written)
-        if count < len(device):
-            device = device[row]
+                own = replace(steps, slot=device) if link.stage.per_device else steps
+                link.stage.run(own, read, link.state.rows, written)
         return Result(verdicts, row, device, steps, matrices, *self.conditions.run(device, steps, matrices))
 
     def output(self, result: Result, name: str) -> Floats:
@@ -99,15 +103,15 @@ class Pipeline:
 
     def tell(self, device: int, fact: str, *numbers: float) -> bool:
         """Pass something that is no reading, such as a lab result, to the stages. True if one used it."""
-        slot = self._slot(device)
-        used = [link.stage.tell(link.state.rows[slot], fact, *numbers) for link in self._links]
+        links = zip(self._links, self._rows(device, self._slot(device))[1:], strict=True)
+        used = [link.stage.tell(link.state.rows[row], fact, *numbers) for link, row in links]
         return any(used)
 
     def checkpoint(self, device: int) -> Floats:
         """All that the model remembers of a device, but for its alarms."""
-        slot = self._slot(device)
+        tables = zip(self._tables, self._rows(device, self._slot(device)), strict=True)
         batch = self._batches.current[device] if self._batches else np.nan
-        return np.concatenate([[batch], *(table.rows[slot] for table in self._tables)])
+        return np.concatenate([[batch], *(table.rows[row] for table, row in tables)])
 
     def restore(self, device: int, checkpoint: Floats) -> None:
         """Take back a checkpoint of this same model."""
@@ -116,15 +120,18 @@ class Pipeline:
             raise ModelError("the checkpoint belongs to another model")
         batch, *parts = np.split(checkpoint, np.cumsum(widths)[:-1])
         slot = self._batches.slot(device, float(batch[0])) if self._batches else device
-        for table, part in zip(self._tables, parts, strict=True):
-            table.put(slot, part)
+        for table, row, part in zip(self._tables, self._rows(device, slot), parts, strict=True):
+            table.put(row, part)
         self._aligner.forget_arrivals(slot)
 
     def rebaseline(self, device: int) -> None:
         """Forget what is normal for a device, so that it warms up like one never seen."""
-        slot = self._slot(device)
-        for link in self._links:
-            link.state.put(slot, link.stage.initial_state(None))
+        for link, row in zip(self._links, self._rows(device, self._slot(device))[1:], strict=True):
+            link.state.put(row, link.stage.initial_state(None))
+
+    def _rows(self, device: int, slot: int) -> list[int]:
+        """Where each of the tables keeps this batch of this device."""
+        return [slot, *(device if link.stage.per_device else slot for link in self._links)]
 
     def _slot(self, device: int) -> int:
         return self._batches.slot(device) if self._batches else device
@@ -132,4 +139,5 @@ class Pipeline:
     def _open_slot(self, slot: int, device: int) -> None:
         self._aligner.state.put(slot, self._aligner.initial_state())
         for link in self._links:
-            link.state.put(slot, link.stage.initial_state(self.devices[device]))
+            if not link.stage.per_device:
+                link.state.put(slot, link.stage.initial_state(self.devices[device]))

@@ -82,6 +82,7 @@ class AlarmRule(Part, kw_only=True):
     message: str = "$signal $level, limit $limit"
     # One column, or one for each of the rule's. `duration`, in seconds, replaces the delay waited.
     details: dict[str, Reference] = {}
+    words: dict[str, list[str]] = {}  # for a detail that is an index: what each number stands for
     explanation: Explanation | None = None
 
 

@@ -24,6 +24,7 @@ class Stage(ABC):
 
     width: int  # columns written
     state_width = 0
+    per_device = False  # its state outlasts a batch: `steps.slot` is then the device
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         self.spec = spec
