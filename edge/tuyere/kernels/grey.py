@@ -17,6 +17,7 @@ SUM, A, U, SHIFT, NEWEST = range(5)
 FIELDS = 5
 
 FEWEST_POINTS = 4
+LIFT = 3.0  # ranges of the series; nearer to 0, a straight ramp would be fitted as a steep curve
 MOST_GROWTH = 30.0  # of an exponent, so that a wild fit stays finite
 
 
@@ -27,8 +28,8 @@ def fit(state: F64, own: int, count: int) -> None:
     least = most = state[points]
     for k in range(1, count):
         least, most = min(least, state[points + k]), max(most, state[points + k])
-    # The model holds for positive series only, so any other is lifted clear of 0 by its own range.
-    shift = 0.0 if least > 0 else (most - least if most > least else 1.0) - least
+    # The model holds for positive series only, so any other is lifted well clear of 0.
+    shift = 0.0 if least > 0 else (LIFT * (most - least) if most > least else 1.0) - least
     first = total = state[points] + shift
     mean_z = mean_x = spread = joint = 0.0
     for k in range(1, count):

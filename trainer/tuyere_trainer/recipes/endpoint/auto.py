@@ -1,0 +1,122 @@
+"""`--method auto`: trees, a network and a linear model on a batch's history, averaged."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from tuyere.kernels import batch as clock
+from tuyere.kernels import history
+from tuyere.model import Model, StageSpec
+from tuyere_trainer.recipes.endpoint.batches import CLOCK, ELAPSED, MATRIX
+from tuyere_trainer.recipes.endpoint.earlier import add_earlier_batches
+from tuyere_trainer.recipes.endpoint.examples import Examples
+from tuyere_trainer.recipes.endpoint.signals import Signals
+from tuyere_trainer.recipes.predictors import average
+from tuyere_trainer.recipes.regression import (
+    Candidate,
+    Problem,
+    Search,
+    fit_stages,
+    forest,
+    linear,
+    network,
+    search,
+)
+
+log = logging.getLogger(__name__)
+
+SCALES = np.array([0.02, 0.08, 0.25])  # of the usual batch's length, as is EARLY
+EARLY = 0.15
+MOST_SIGNALS = 32
+FEW_ROWS = (
+    20  # in a batch: its rows are then events, such as probes, and their number and pace tell something
+)
+
+
+def boosted(name: str, reads: list[str], copies: int = 1, **how: float) -> Candidate:
+    from tuyere_trainer.recipes.endpoint.boosting import RandomBoosting
+
+    return Candidate(name, RandomBoosting(**how), reads, copies=copies, most_rows=30_000)  # type: ignore[arg-type]
+
+
+def fit_rows_alone(model: Model, signals: Signals, examples: Examples) -> tuple[Problem, Search]:
+    """From each row's own readings."""
+    problem = examples.problem(model, signals.reads)
+    candidates = [linear(), _network(problem, signals.reads), forest(), boosted("boosted trees", [])]
+    found = search(problem, candidates)
+    model.stages += fit_stages(problem, found)
+    return problem, found
+
+
+def fit_history(model: Model, signals: Signals, examples: Examples) -> tuple[Problem, Search]:
+    signals, length = _most_telling(model, signals, examples), float(np.median(examples.lengths)) or 1.0
+    model.stages.append(
+        StageSpec(
+            kind="history",
+            reads=[CLOCK, *signals.reads],
+            writes="history",
+            settings={"early": EARLY * length},
+            arrays={"scales": SCALES * length},
+        )
+    )
+
+    def features(first: int, stop: int) -> str:
+        return f"history[{first * len(signals.names)}:{stop * len(signals.names)}]"
+
+    earlier = add_earlier_batches(model, signals, examples)
+    smooth = [ELAPSED, features(0, history.NOW), *earlier]
+    every = [*smooth, features(history.NOW, history.STEP)]
+    if examples.rows.sum() < FEW_ROWS * examples.whole.sum():
+        pace = [f"{MATRIX}[{clock.ROWS}]", f"{MATRIX}[{clock.GAP}]"]
+        smooth = every = [*every, features(history.STEP, history.FEATURES), *pace]
+    # The time left may be easier to learn as the batch's length, and an end value as the change to come.
+    target = examples.options.target
+    known = signals.reference(target) if target and target in signals.names else ELAPSED
+    problem = examples.problem(model, [*every, known])
+    width = sum(problem.features[reference].shape[1] for reference in every)
+    candidates = [
+        boosted("time so far alone", [ELAPSED], trees=40, rate=0.3, leaves=4),
+        linear(reads=smooth, alpha=3 * examples.rows.sum() / examples.whole.sum()),
+        _network(problem, smooth),
+        forest(reads=every, most_rows=4000, min_samples_leaf=2, max_features=min(width // 5, 40)),
+        boosted("boosted trees", every, copies=2),
+    ]
+    sign = 1 if target else -1
+    offset = sign * problem.features[known][:, 0]
+    rest = replace(problem, target=problem.target - offset)
+    if (target and known == ELAPSED) or not _is_easier(rest, problem, every):
+        found = search(problem, candidates)
+        model.stages += fit_stages(problem, found)
+        return problem, found
+    found = search(rest, candidates)
+    model.stages += [*fit_stages(rest, found, "rest"), average(["rest", known], [1, sign], "predicted")]
+    return problem, replace(found, predictions={name: offset + p for name, p in found.predictions.items()})
+
+
+def _network(problem: Problem, reads: list[str]) -> Candidate:
+    rows = min(len(problem.target), 8000)
+    batch = min(128, rows // 4)
+    return network(
+        reads=reads, copies=3, most_rows=rows, alpha=batch / 128, batch_size=batch,
+        max_iter=min(max(1600 * batch // rows, 30), 300),
+    )  # fmt: skip
+
+
+def _is_easier(one: Problem, other: Problem, reads: list[str]) -> bool:
+    probe = [boosted("probe", reads, trees=40, rate=0.35, rows=1500)]
+    return one.error(search(one, probe).predicted) < other.error(search(other, probe).predicted)
+
+
+def _most_telling(model: Model, signals: Signals, examples: Examples) -> Signals:
+    """Each signal has twenty features, so beyond MOST_SIGNALS a forest picks those that it leans on most."""
+    if len(signals.names) <= MOST_SIGNALS:
+        return signals
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    problem = examples.problem(model, [*signals.reads, ELAPSED])
+    trees = ExtraTreesRegressor(50, max_features=0.2, min_samples_leaf=20, random_state=problem.seed)
+    trees.fit(np.column_stack([*problem.features.values()]), problem.target)
+    use = trees.feature_importances_[:-1] + [name == examples.options.target for name in signals.names]
+    log.info("Kept the history of the %d most telling of %d signals.", MOST_SIGNALS, len(use))
+    return signals.chosen(sorted(np.argsort(-use)[:MOST_SIGNALS].tolist()))

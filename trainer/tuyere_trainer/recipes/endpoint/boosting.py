@@ -1,0 +1,50 @@
+"""Boosting of scikit-learn's extremely randomised trees.
+
+A batch's rows are so alike that a tree which searches for its best cuts learns single batches by heart.
+Random cuts cannot, and cost far less.
+"""
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.tree import ExtraTreeRegressor
+
+from tuyere.block import Floats
+
+SMALL_ERRORS = 0.25  # the share of errors that count squared; larger ones count by their size (Huber's loss)
+
+
+class RandomBoosting(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Its trees are scaled so that their average is the prediction, as in a forest."""
+
+    def __init__(
+        self, trees: int = 200, rate: float = 0.12, leaves: int = 16, rows: int = 3000, random_state: int = 0
+    ) -> None:
+        self.trees, self.rate, self.leaves, self.rows = trees, rate, leaves, rows
+        self.random_state = random_state
+
+    def fit(self, features: Floats, target: Floats, sample_weight: Floats) -> "RandomBoosting":
+        random, single = np.random.default_rng(self.random_state), np.asfortranarray(features, np.float32)
+        count, width = single.shape
+        rows, start = min(self.rows, (count + 1) // 2), np.median(target)
+        errors, self.estimators_ = target - start, []
+        for seed in random.integers(2**31, size=self.trees).tolist():
+            sizes, weights = np.abs(errors), np.zeros(count)
+            drawn, small = random.choice(count, rows, False), np.quantile(sizes, SMALL_ERRORS)
+            small = max(small, 0.1 * sizes.mean(), 1e-9)
+            weights[drawn] = sample_weight[drawn] / np.maximum(sizes[drawn] / small, 1)
+            tree = ExtraTreeRegressor(
+                max_leaf_nodes=self.leaves,
+                max_features=min(width, int(np.clip(0.3 * width, 3, 50))),
+                min_samples_leaf=int(np.clip(rows // 100, 2, 20)),
+                random_state=seed,
+            ).fit(single, errors, weights, check_input=False)
+            errors = errors - self.rate * tree.predict(single, check_input=False)
+            tree.tree_.value[:] = start + self.trees * self.rate * tree.tree_.value
+            self.estimators_.append(tree)
+        return self
+
+    def predict(self, features: Floats) -> Floats:
+        single = features.astype(np.float32)
+        return (
+            np.asarray(sum(tree.predict(single, check_input=False) for tree in self.estimators_)) / self.trees
+        )

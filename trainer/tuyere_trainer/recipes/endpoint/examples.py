@@ -1,0 +1,106 @@
+"""The rows that an end-point model learns from, and what it should say at each."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tuyere.block import Floats
+from tuyere.errors import TuyereError
+from tuyere.model import Model
+from tuyere_trainer.recipes.endpoint.batches import Batches, Mask
+from tuyere_trainer.recipes.endpoint.marking import Marked
+from tuyere_trainer.recipes.endpoint.options import EndpointOptions
+from tuyere_trainer.recipes.endpoint.signals import Signals
+from tuyere_trainer.recipes.regression import Problem, folds_by_group
+from tuyere_trainer.replaying import replay
+from tuyere_trainer.tables import Recording
+
+log = logging.getLogger(__name__)
+
+FEWEST_BATCHES, ENOUGH_BATCHES = 10, 30
+MOST_ROWS = 12_000  # neighbouring rows of a batch say much the same
+FEWEST_ROWS_A_BATCH = 12
+SHORT = 0.1  # the quantile of lengths below which a batch at the table's edge is taken to be cut off
+
+
+@dataclass(frozen=True)
+class Examples:
+    recording: Recording
+    options: EndpointOptions
+    batches: Batches
+    outcomes: Floats  # for each batch: its length, or its end value
+    whole: Mask  # the batches to learn from
+    shortest: float  # see SHORT
+    rows: Mask
+
+    @property
+    def lengths(self) -> Floats:
+        return self.batches.lengths[self.whole]
+
+    @property
+    def elapsed(self) -> Floats:
+        return self.batches.elapsed[self.rows]
+
+    def readings(self, model: Model, signals: Signals, rows: Mask | None = None) -> Floats:
+        """At the rows learnt from, or at others."""
+        kept = replay(model, self.recording, signals.reads, only=self.rows if rows is None else rows).kept
+        return np.column_stack([*kept.values()])
+
+    def problem(self, model: Model, references: Sequence[str]) -> Problem:
+        """With these of the half-built model's columns as features. Each batch weighs the same."""
+        number = self.batches.number[self.rows]
+        return Problem(
+            replay(model, self.recording, references, only=self.rows).kept,
+            truth(self.batches, self.recording, self.options)[self.rows],
+            folds_by_group(number),
+            weights=1 / np.bincount(number)[number],
+            loss="absolute",
+            seed=self.options.seed,
+        )
+
+
+def truth(batches: Batches, recording: Recording, options: EndpointOptions) -> Floats:
+    """What a perfect model would say at each row."""
+    if options.target:
+        return batches.each_row(batches.end_values(recording.column(options.target)))
+    return batches.remaining(options.horizon)
+
+
+def choose_examples(marked: Marked, recording: Recording, options: EndpointOptions) -> Examples:
+    batches = marked.batches
+    inner = batches.lengths[~batches.at_edge]
+    shortest = float(np.quantile(inner, SHORT)) if len(inner) >= FEWEST_BATCHES // 2 else 0.0
+    outcomes = batches.end_values(recording.column(options.target)) if options.target else batches.lengths
+    excluded = np.isin(np.arange(len(batches)), batches.number[batches.running & ~marked.allowed])
+    faults = {
+        "of which the table seems to hold only a part": batches.cut_off(shortest),
+        "that --exclude or --when touches": excluded,
+        f'with no value of "{options.target}"': np.isnan(outcomes),
+        "that lasted no time": (batches.lengths == 0) & (not options.target),
+    }
+    whole = np.ones(len(batches), bool)
+    for why, faulty in faults.items():
+        if count := np.sum(whole & faulty):
+            log.info("Left out %s %s %s.", f"{count:,}", "batch" if count == 1 else "batches", why)
+        whole &= ~faulty
+    if whole.sum() < FEWEST_BATCHES:
+        raise TuyereError(
+            f"found {whole.sum()} whole batches, and an end point needs {FEWEST_BATCHES}, or better "
+            f"{ENOUGH_BATCHES}; export a longer period, or check what marks a batch"
+        )
+    if whole.sum() < ENOUGH_BATCHES:
+        log.warning("%d batches are few: the model and its interval may be off.", whole.sum())
+    rows = _sample(batches, whole, options.seed)
+    return Examples(recording, options, batches, outcomes, whole, shortest, rows)
+
+
+def _sample(batches: Batches, whole: Mask, seed: int) -> Mask:
+    """Up to an equal number of rows from each batch, at random."""
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(batches.before_the_end(whole)))
+    rows = rows[np.argsort(batches.number[rows], kind="stable")]
+    rank = np.arange(len(rows)) - np.searchsorted(batches.number[rows], batches.number[rows])
+    chosen = np.zeros(len(batches.running), bool)
+    chosen[rows[rank < max(MOST_ROWS // whole.sum(), FEWEST_ROWS_A_BATCH)]] = True
+    return chosen

@@ -1,0 +1,126 @@
+"""The first stages of an end-point model: its signals, and what begins and ends a batch."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from tuyere.block import Floats
+from tuyere.errors import TuyereError
+from tuyere.expressions import expression_stage, parse
+from tuyere.kernels import batch as clock
+from tuyere.model import Model, StageSpec
+from tuyere_trainer.recipes.endpoint.batches import MATRIX, Batches, Mask, find_batches
+from tuyere_trainer.recipes.endpoint.options import EndpointOptions
+from tuyere_trainer.recipes.endpoint.signals import Signals, as_numbers
+from tuyere_trainer.recipes.inputs import usable_signals
+from tuyere_trainer.recipes.preparing import check_expression, prepare
+from tuyere_trainer.tables import Recording
+
+log = logging.getLogger(__name__)
+
+ABANDON_AFTER = 4  # long batches: a name that returns after so long a silence is a new batch
+FOR_EVER = 1e12
+
+
+class Marked(NamedTuple):
+    model: Model
+    signals: Signals
+    batches: Batches
+    allowed: Mask  # the rows that --when and --exclude leave
+
+
+def mark_batches(recording: Recording, options: EndpointOptions) -> Marked:
+    name = _name_of_each_row(recording, options.batch) if options.batch else None
+    one_row_each = not options.marked or (name is not None and _have_one_row_each(name))
+    if one_row_each and not options.target:
+        raise TuyereError(
+            f'nearly every "{options.batch}" has a single row, so no time left can be worked out; '
+            "give the column that holds each batch's length as --target"
+        )
+    names = usable_signals(recording, [each for each in (options.batch, options.target) if each])
+    if one_row_each:
+        prepared = prepare("endpoint", recording, options, names)
+        model, signals = prepared.model, as_numbers(prepared, recording)
+        model.timing.events, model.timing.silence = True, None
+        return Marked(model, signals, find_batches(model, recording), prepared.rows)
+    if options.target:
+        marked = _follow_batches(recording, options, [*names, options.target], name)
+        if _is_read_on_the_way(recording.column(options.target), marked.batches):
+            return marked
+        log.info('"%s" is no input: it has one value for each batch, known at its end.', options.target)
+    return _follow_batches(recording, options, names, name)
+
+
+def _follow_batches(
+    recording: Recording, options: EndpointOptions, names: list[str], name: Floats | None
+) -> Marked:
+    batch, conditions = options.batch, [parse(text) for text in (options.start, options.end) if text]
+    for condition in conditions:
+        check_expression(condition, recording)
+    extra = [column for condition in conditions for column in condition.names]
+    prepared = prepare("endpoint", recording, options, names, batch=batch, extra=extra)
+    model, signals = prepared.model, as_numbers(prepared, recording)
+    model.timing.spacing = 0.0  # every row gets a value, however soon it follows another
+    columns, reads, abandon = [signal.name for signal in model.inputs], signals.reads, None
+    if batch and name is not None:
+        blanks_are_pauses = _blanks_are_pauses(recording.column(batch), name)
+        model.inputs[columns.index(batch)].hold = 0.0 if blanks_are_pauses else FOR_EVER
+        model.timing.period = model.timing.period or 1.0
+        reads.append(f"inputs[{columns.index(batch)}]")
+        abandon = ABANDON_AFTER * _long_batch(recording, name) or None
+    if conditions:
+        model.stages.append(expression_stage(conditions, columns, "marks"))
+        reads.append("marks")
+    settings = {
+        "named": bool(batch), "start": bool(options.start), "end": bool(options.end),
+        "counts_rows": recording.clock == "rows", "abandon": None if recording.clock == "rows" else abandon,
+    }  # fmt: skip
+    width = len(signals.names)
+    arrays = {"usual": np.full(width, np.nan), "low": np.full(width, -np.inf), "high": np.full(width, np.inf)}
+    model.stages.append(StageSpec(kind="batch", reads=reads, writes=MATRIX, settings=settings, arrays=arrays))
+    held = Signals(MATRIX, list(range(clock.CLOCK, clock.CLOCK + width)), signals.names)
+    return Marked(model, held, find_batches(model, recording), prepared.rows)
+
+
+def _name_of_each_row(recording: Recording, batch: str) -> Floats:
+    """A number for each pair of device and batch name. A blank belongs to the name before it."""
+    column, order = recording.column(batch), np.argsort(recording.device, kind="stable")
+    if not np.isfinite(column).any():
+        raise TuyereError(f'the batch column "{batch}" is empty; name another with --batch')
+    given = np.maximum.accumulate(np.where(np.isnan(column[order]), 0, np.arange(len(order))))
+    name = np.empty(len(order))
+    name[order] = np.unique(column[order][given], return_inverse=True)[1]
+    return np.asarray(name * len(recording.devices) + recording.device)
+
+
+def _have_one_row_each(name: Floats) -> bool:
+    return bool(np.mean(np.unique(name, return_counts=True)[1] == 1) > 0.9)
+
+
+def _blanks_are_pauses(column: Floats, name: Floats) -> bool:
+    """A table that names the batch on row after row means no batch by a run of blanks after it."""
+    order = np.argsort(name, kind="stable")
+    ends = order[np.diff(name[order], append=-1) != 0]
+    named = np.isfinite(column)
+    repeats = np.median(np.unique(name[named], return_counts=True)[1]) > 1
+    follows = np.mean(named[order][1:][named[order][:-1]]) > 0.5
+    return bool(repeats and follows and np.mean(~named[ends]) > 0.5)
+
+
+def _long_batch(recording: Recording, name: Floats) -> float:
+    """In seconds. A name may be used again later, so where batches take turns each run of it counts alone."""
+    order = np.argsort(recording.device, kind="stable")
+    if np.mean(np.diff(name[order]) != 0) > 0.5:
+        order = np.argsort(name, kind="stable")
+    starts, time = np.flatnonzero(np.diff(name[order], prepend=-1)), recording.time[order]
+    return float(np.quantile(np.maximum.reduceat(time, starts) - np.minimum.reduceat(time, starts), 0.95))
+
+
+def _is_read_on_the_way(column: Floats, batches: Batches) -> bool:
+    """False for a result that stands on a batch's last row, or is copied to all: a gateway never has it."""
+    valid = batches.running & np.isfinite(column)
+    least, most = np.full(len(batches), np.inf), np.full(len(batches), -np.inf)
+    np.minimum.at(least, batches.number[valid], column[valid])
+    np.maximum.at(most, batches.number[valid], column[valid])
+    return bool(2 * np.sum(most > least) > np.sum(most >= least))

@@ -1,0 +1,154 @@
+"""`tuyere train endpoint`."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from tuyere.errors import TuyereError
+from tuyere.model import AlarmRule, Model, StageSpec
+from tuyere.times import format_duration
+from tuyere_trainer.recipes.endpoint import auto, grey_bp, judging
+from tuyere_trainer.recipes.endpoint.batches import ELAPSED, JOINED_LATE, batch_stage
+from tuyere_trainer.recipes.endpoint.earlier import start_where_training_ended
+from tuyere_trainer.recipes.endpoint.examples import Examples, choose_examples
+from tuyere_trainer.recipes.endpoint.marking import mark_batches
+from tuyere_trainer.recipes.endpoint.options import EndpointOptions
+from tuyere_trainer.recipes.endpoint.signals import Signals
+from tuyere_trainer.recipes.endpoint.starts import learn_starts
+from tuyere_trainer.recipes.recipe import Recipe
+from tuyere_trainer.recipes.regression import (
+    Problem,
+    Search,
+    calibrate,
+    fit_stages,
+    interval_stage,
+    search,
+)
+from tuyere_trainer.replaying import Replay
+from tuyere_trainer.report.parts import Part
+from tuyere_trainer.tables import Recording, Roles
+
+log = logging.getLogger(__name__)
+
+
+class EndpointRecipe(Recipe):
+    """Predict how long a batch has left, or what a column will be at its end, from its course so far.
+
+    examples:
+      tuyere train endpoint heats.csv -o heats.tuyere --batch heat --warn 5min
+      tuyere train endpoint dryer.csv -o dryer.tuyere --start 'speed > 5' --end 'speed < 1' --target moisture
+    """
+
+    Options = EndpointOptions
+
+    def roles(self, options: EndpointOptions) -> Roles:
+        batch, target = ((each,) if each else () for each in (options.batch, options.target))
+        return Roles(
+            required=batch + target,
+            text=batch,
+            numeric=target,
+            batch=options.batch,
+            events=not options.marked,
+        )
+
+    def fit(self, recording: Recording, options: EndpointOptions) -> Model:
+        marked = mark_batches(recording, options)
+        model, signals, examples = marked.model, marked.signals, choose_examples(marked, recording, options)
+        followed = batch_stage(model) is not None
+        course = followed and not options.no_history
+        model.method, model.target = options.method, options.target or "remaining"
+        seconds = "rows" if recording.clock == "rows" else "s"
+        model.unit = recording.units.get(options.target, "") if options.target else seconds
+        _tell_of_batches(examples, followed)
+        notices_late = followed and learn_starts(model, signals, recording, examples.batches, examples.whole)
+        signals = _that_vary(model, signals, examples)
+        seen = examples.problem(model, [*signals.reads, *([ELAPSED] if course else [])])
+
+        problem, found = _fit_method(model, signals, examples, course)
+        floor, ceiling = (None, None) if options.target else (0.0, options.horizon)
+        predicted = found.predicted if options.target else np.clip(found.predicted, floor, ceiling)
+        # An end value grows surer as its batch goes on, and the time left as it runs out.
+        by = examples.elapsed if options.target and course else None
+        interval = calibrate(problem, predicted, by=by)
+        model.stages.append(
+            interval_stage(
+                interval,
+                "predicted",
+                seen.features,
+                "estimate",
+                floor,
+                ceiling,
+                None if by is None else ELAPSED,
+            )
+        )
+        if notices_late and course:
+            model.stages += _for_joining_late(examples.problem(model, signals.reads), floor, ceiling)
+        start_where_training_ended(model, examples)
+        last = model.stages[-1].writes
+        model.outputs = {name: f"{last}[{j}]" for j, name in enumerate(("value", "low", "high"))}
+        if options.warn:
+            model.alarms = [_ending(model, options.warn)]
+        model.summary = judging.summary_of(model, examples, problem, found, predicted, by)
+        return model
+
+    def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
+        return judging.report_parts(model, recording, replay, self.Options(**model.options), training)
+
+
+def _that_vary(model: Model, signals: Signals, examples: Examples) -> Signals:
+    """Without those, such as a running flag, that change only between batches."""
+    readings = examples.readings(model, signals)
+    varying = np.flatnonzero(np.fmax.reduce(readings) > np.fmin.reduce(readings)).tolist()
+    return signals.chosen(varying) if varying else signals
+
+
+def _fit_method(model: Model, signals: Signals, examples: Examples, course: bool) -> tuple[Problem, Search]:
+    """Adds the stages up to `predicted`."""
+    method = examples.options.method
+    if method == "auto":
+        return (auto.fit_history if course else auto.fit_rows_alone)(model, signals, examples)
+    if method != "bp" and course:
+        return grey_bp.fit_grey(model, signals, examples, blend=method == "grey-bp")
+    if method == "grey":
+        raise TuyereError(
+            "the grey model follows a batch's course, and these rows stand alone; use auto or bp"
+        )
+    if method == "grey-bp":
+        log.info("These rows stand alone, with no course for the grey model to follow: fitting the network.")
+    return grey_bp.fit_network_alone(model, signals, examples, course)
+
+
+def _for_joining_late(problem: Problem, floor: float | None, ceiling: float | None) -> list[StageSpec]:
+    """With its start unseen, a batch's history would mislead. A small model of the readings stands in."""
+    found = search(problem, [auto.boosted("readings alone", [], trees=64, rate=0.25, rows=1500)])
+    return [
+        *fit_stages(problem, found, "late.predicted"),
+        interval_stage(calibrate(problem, found.predicted), "late.predicted", {}, "late", floor, ceiling),
+        StageSpec(kind="either", reads=[JOINED_LATE, "estimate", "late"], writes="chosen"),
+    ]
+
+
+def _ending(model: Model, warn: float) -> AlarmRule:
+    within = format_duration(warn) if model.unit == "s" else f"{warn:g} rows"
+    return AlarmRule(
+        name="ending",
+        reads=model.outputs["value"],
+        limit=warn,
+        below=True,
+        deadband=warn / 2,
+        expires=model.timing.silence,
+        priority="low",
+        message=f"the batch is expected to end within {within}",
+    )
+
+
+def _tell_of_batches(examples: Examples, followed: bool) -> None:
+    count = f"{examples.whole.sum():,}"
+    if not followed:
+        log.info("Learning from %s batches, with one row each.", count)
+    elif examples.recording.clock == "rows":
+        log.info("Learning from %s batches. There is no time column, so time is counted in rows.", count)
+    else:
+        lengths = map(format_duration, np.quantile(examples.lengths, [0, 1, 0.5]))
+        log.info("Learning from %s batches that lasted from %s to %s, usually %s.", count, *lengths)
