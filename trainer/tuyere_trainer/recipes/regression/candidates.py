@@ -8,6 +8,8 @@ import numpy as np
 
 from tuyere_trainer.recipes.regression.problem import Loss
 
+SHRINKAGE = 0.02  # a ridge penalty for each row, which keeps correlated features from cancelling each other
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -20,6 +22,9 @@ class Candidate:
     copies: int = 1  # fitted with different seeds, and averaged
     most_rows: int | None = None  # beyond this, it is fitted to a random sample
     rooted: bool = False  # fitted to the square root of the target, which suits one with a long upper tail
+    over_linear: bool = (
+        False  # fitted to what a linear model leaves, so that it can extrapolate; needs `scaled`
+    )
 
 
 def linear(name: str = "linear", reads: Sequence[str] = (), alpha: float | None = None) -> Candidate:

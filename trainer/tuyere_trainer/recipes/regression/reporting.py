@@ -39,7 +39,7 @@ def summarise(
         "rows": len(problem.tested),
         "error": problem.error(predicted),
         "coverage": held_out_coverage(problem, predicted, by),
-        "steady": bool(np.mean(wins) > 0.5),
+        "steady": bool(np.mean(wins) >= 0.5),
         "naive": {name: problem.error(values) for name, values in naive.items()},
         "candidates": {name: problem.error(values) for name, values in found.predictions.items()},
         "shares": dict(found.shares),
@@ -101,7 +101,7 @@ def _verdict(
     if error < (1 - LEAST_GAIN) * naive[rule]:
         if steady:
             return Verdict(f"The model beats the naive rule ({rule}): {figures}.")
-        figures += ", but it lost on half of the folds or more"
+        figures += ", but that gain may well be chance"
     return Verdict(f"The model is no better than the naive rule ({rule}): {figures}.", warning=True)
 
 

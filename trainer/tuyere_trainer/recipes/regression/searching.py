@@ -13,7 +13,7 @@ import numpy as np
 from tuyere.block import Floats
 from tuyere.model import StageSpec
 from tuyere_trainer.recipes.predictors import apply, average, convert, standardise
-from tuyere_trainer.recipes.regression.candidates import Candidate
+from tuyere_trainer.recipes.regression.candidates import SHRINKAGE, Candidate
 from tuyere_trainer.recipes.regression.problem import Problem, Rows
 from tuyere_trainer.recipes.regression.scale import Scale
 
@@ -69,37 +69,39 @@ def fit_stages(problem: Problem, found: Search, writes: str = "predicted") -> li
     """Fit the average to all rows. The last of the stages writes the prediction, as one column."""
     chosen = [candidate for candidate in found.candidates if candidate.name in found.shares]
     scalers: dict[tuple[str, ...], StageSpec] = {}
-    members: list[StageSpec] = []
-    plain, rooted = {}, {}  # the share of each member, by its name
-    for candidate, _, estimator in _fit_all(problem, chosen, held_back=False):
+    stages: list[StageSpec] = []
+    plain, rooted = [], []  # for each member: its share, and the stages whose sum it is
+    for candidate, _, estimators in _fit_all(problem, chosen, held_back=False):
         reads = _reads(problem, candidate)
         if candidate.scaled:
             if reads not in scalers:
                 features = _joined(problem.features, reads)
                 scalers[reads] = _scaler(features, reads, f"{writes}.scaled{len(scalers)}")
             reads = (scalers[reads].writes,)
-        members.append(convert(estimator, reads, f"{writes}.member{len(members)}"))
-        (rooted if candidate.rooted else plain)[members[-1].writes] = (
-            found.shares[candidate.name] / candidate.copies
-        )
+        parts = [
+            convert(each, reads, f"{writes}.member{j}") for j, each in enumerate(estimators, len(stages))
+        ]
+        stages += parts
+        share = found.shares[candidate.name] / candidate.copies
+        (rooted if candidate.rooted else plain).append((share, [part.writes for part in parts]))
     scale, root = Scale.of(problem.target, False), Scale.of(problem.target, True)
-    names, weights = list(plain), [share * scale.spread for share in plain.values()]
+    names = [name for _, own in plain for name in own]
+    weights = [share * scale.spread for share, own in plain for _ in own]
     if rooted:
-        arrays = {"weights": root.spread * np.eye(len(rooted)), "bias": np.full(len(rooted), root.centre)}
-        names.append(f"{writes}.squared")
-        weights += rooted.values()
-        members.append(
-            StageSpec(
-                kind="linear",
-                reads=list(rooted),
-                writes=names[-1],
-                settings={"link": "square"},
-                arrays=arrays,
-            )
-        )
+        stages.append(_squaring([own for _, own in rooted], root, f"{writes}.squared"))
+        names.append(stages[-1].writes)
+        weights += [share for share, _ in rooted]
     last = average(names, weights, writes)
-    last.arrays["bias"] += scale.centre * sum(plain.values()) + root.origin * sum(rooted.values())
-    return [*scalers.values(), *members, last]
+    rooted_share = sum(share for share, _ in rooted)
+    last.arrays["bias"] += root.origin * rooted_share + scale.centre * (1 - rooted_share)
+    return [*scalers.values(), *stages, last]
+
+
+def _squaring(members: Sequence[Sequence[str]], root: Scale, writes: str) -> StageSpec:
+    sums = np.repeat(np.eye(len(members)), [len(own) for own in members], axis=1)
+    arrays = {"weights": root.spread * sums, "bias": np.full(len(members), root.centre)}
+    reads = [name for own in members for name in own]
+    return StageSpec(kind="linear", reads=reads, writes=writes, settings={"link": "square"}, arrays=arrays)
 
 
 def _reads(problem: Problem, candidate: Candidate) -> tuple[str, ...]:
@@ -120,7 +122,7 @@ def _scaler(features: Floats, reads: Sequence[str], writes: str) -> StageSpec:
 def _fit_all(
     problem: Problem, candidates: Sequence[Candidate], held_back: bool
 ) -> Iterator[tuple[Candidate, Rows | None, Any]]:
-    """For each copy of each candidate: its predictions for each fold, or else its estimator of all rows."""
+    """For each copy of each candidate: its predictions for each fold, or else its estimators of all rows."""
     from joblib import Parallel, delayed
 
     @cache
@@ -157,17 +159,19 @@ def _fit(
 ) -> Any:  # fmt: skip
     from sklearn.base import clone
     from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import Ridge
     from threadpoolctl import threadpool_limits
 
     estimator, scale = clone(candidate.estimator), Scale.of(target, candidate.rooted)
     if "random_state" in estimator.get_params():
         estimator.set_params(random_state=seed)
-    known = features[train]
+    summed = [Ridge(SHRINKAGE * len(train)), estimator] if candidate.over_linear else [estimator]
+    known, left = features[train], scale.forth(target[train])
     known[:, np.isnan(known).all(axis=0)] = 0  # boosting cannot bin an empty column
     # One thread, so that a model does not depend on the number of cores.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        estimator.fit(
-            known, scale.forth(target[train]), **{} if weights is None else {"sample_weight": weights}
-        )
-        return estimator if test is None else scale.back(estimator.predict(features[test]))
+        for each in summed:
+            each.fit(known, left, **{} if weights is None else {"sample_weight": weights})
+            left = left if each is estimator else left - each.predict(known)
+        return summed if test is None else scale.back(sum(each.predict(features[test]) for each in summed))

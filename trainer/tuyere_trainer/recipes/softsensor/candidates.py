@@ -1,5 +1,6 @@
 """What each method tries."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from tuyere_trainer.recipes.regression import (
     network,
     search,
 )
+from tuyere_trainer.recipes.regression.candidates import SHRINKAGE
+from tuyere_trainer.recipes.softsensor.averaging import lasting_shares
 from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
 
 CENTRES = 2, 4, 8, 16, 32, 64
@@ -21,12 +24,18 @@ PLAIN_CENTRES = 4, 8, 16, 32, 64, 128
 ROWS_A_CENTRE = 4
 WORTH_MORE_CENTRES = 0.02  # the share of the error that twice as many must remove
 LONG_TAIL = 0.5  # the skewness of a target whose square root is worth trying
-NETWORK_STEPS = 3000
+NETWORK_STEPS = 2000
 
 
-def search_method(problem: Problem, options: SoftSensorOptions, signals: str) -> Search:
+def search_method(problem: Problem, options: SoftSensorOptions, chosen: Sequence[str]) -> Search:
     if options.method == "auto":
-        return search(problem, _everything(problem, options, signals))
+        found = search(problem, _everything(problem, options, chosen))
+        return replace(found, shares=lasting_shares(problem, found.predictions))
+    return _best_rbf(problem, options)
+
+
+def _best_rbf(problem: Problem, options: SoftSensorOptions) -> Search:
+    """Doubles the number of centres until that has twice failed to pay."""
     refined = options.method == "rbf"
     most = max(len(problem.target) // ROWS_A_CENTRE, min(PLAIN_CENTRES))
     counts = [options.centres] if options.centres else CENTRES if refined else PLAIN_CENTRES
@@ -43,31 +52,31 @@ def search_method(problem: Problem, options: SoftSensorOptions, signals: str) ->
     return replace(found, shares={best: 1.0})
 
 
-def _rbf(centres: int, starts: int) -> Candidate:
+def _rbf(centres: int, starts: int, work: float = 6e10) -> Candidate:
     from tuyere_trainer.recipes.softsensor.rbf import RbfNetwork
 
-    return Candidate(f"RBF, {centres} centres", RbfNetwork(centres, starts), most_rows=30_000)
+    return Candidate(f"RBF, {centres} centres", RbfNetwork(centres, starts, work), most_rows=30_000)
 
 
-def _everything(problem: Problem, options: SoftSensorOptions, signals: str) -> list[Candidate]:
+def _everything(problem: Problem, options: SoftSensorOptions, chosen: Sequence[str]) -> list[Candidate]:
     rows = len(problem.target)
-    batch = int(np.clip(rows // 20, 16, 200))
+    batch = int(np.clip(rows // 10, 16, 200))
     kinds = [
         linear(),
-        linear("linear, shrunk", alpha=0.02 * rows),
+        linear("linear, shrunk", alpha=SHRINKAGE * rows),
         network(
-            copies=3,
+            copies=2 if rows < 5000 else 1,
             alpha=batch / 200,
             batch_size=batch,
             max_iter=int(np.clip(NETWORK_STEPS * batch / rows, 20, 200)),
         ),
         boosted(min_samples_leaf=int(np.clip(rows // 50, 3, 20))),
-        forest(n_estimators=40),
-        _rbf(options.centres or (12 if rows > 300 else 4), starts=1),
+        forest(n_estimators=30),
+        replace(forest("linear and forest", n_estimators=30), over_linear=True),
+        _rbf(options.centres or (12 if rows > 300 else 4), starts=1, work=6e9),
     ]
-    if "lags" in problem.features:
-        few = [name for name in problem.features if name != signals]
-        kinds += [replace(kind, name=f"{kind.name}, on chosen lags", reads=few) for kind in kinds]
+    if chosen:
+        kinds += [replace(kind, name=f"{kind.name}, on chosen lags", reads=chosen) for kind in kinds]
     standard = (problem.target - problem.target.mean()) / problem.target.std()
     if np.mean(standard**3) > LONG_TAIL:
         kinds += [replace(kind, name=f"{kind.name}, of the root", rooted=True) for kind in kinds]

@@ -1,5 +1,6 @@
 """Sets up the correction by lab results, and tunes it on held-back predictions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -39,7 +40,7 @@ def lab_stage(settings: LabSettings, reads: list[str]) -> StageSpec:
     return StageSpec(kind="lab", reads=reads, writes="corrected", settings=msgspec.structs.asdict(settings))
 
 
-def slope_stages(features: dict[str, Floats]) -> tuple[list[StageSpec], Floats]:
+def slope_stages(features: Mapping[str, Floats]) -> tuple[list[StageSpec], Floats]:
     """What the correction may have slopes on: the features, or the principal components of many."""
     values = np.column_stack([*features.values()])
     stages = [standardise(values, list(features), "slopes", FEATURE_BOUND)]

@@ -1,6 +1,7 @@
 """From a recording to a regression problem: signals, their lags, states, and the rows that have a target."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from tuyere.errors import TuyereError
 from tuyere.expressions import expression_stage, parse
 from tuyere.model import Model, StageSpec
 from tuyere_trainer.recipes.inputs import usable_signals
-from tuyere_trainer.recipes.preparing import prepare
+from tuyere_trainer.recipes.preparing import Prepared, prepare
 from tuyere_trainer.recipes.regression import Problem, folds_by_group, folds_in_time
-from tuyere_trainer.recipes.softsensor.lags import hold_of, lag_stage, pool_windows
+from tuyere_trainer.recipes.regression.problem import Rows
+from tuyere_trainer.recipes.softsensor.lags import Pool, Window, hold_of, lag_stage, pool_windows
 from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
 from tuyere_trainer.recipes.softsensor.samples import truth_at_steps
 from tuyere_trainer.replaying import replay
@@ -28,9 +30,9 @@ class Features:
     problem: Problem
     device: Indices  # this and `time` have an entry for each of the problem's rows
     time: Floats
-    signals: str  # the reference to the present readings
-    lags: list[tuple[str, float, float]]  # signal, and from when to when ago
-    thinning: int  # the problem has every so-manyth row with a target
+    signals: Mapping[str, Floats]  # the present readings, by their reference
+    chosen: Sequence[str] = ()  # if the search for lags left out some features, references to the rest
+    lags: Sequence[tuple[str, float, float]] = ()  # signal, and between which ages in seconds
 
 
 def find_features(recording: Recording, options: SoftSensorOptions) -> Features:
@@ -49,26 +51,44 @@ def find_features(recording: Recording, options: SoftSensorOptions) -> Features:
     truth = truth_at_steps(recording, options.target, replayed.stepped, hold_of(model))
     rows = np.flatnonzero(np.isfinite(truth) & prepared.rows & (replayed.quality <= quality.PARTIAL))
     _require_enough(truth[rows], options.target)
-    thinning = -(-len(rows) // MOST_ROWS)
-    rows = rows[::thinning]
+    rows = rows[:: -(-len(rows) // MOST_ROWS)]
     target, time, features = truth[rows], recording.time[rows], {n: m[rows] for n, m in replayed.kept.items()}
-    if options.no_history:
-        folds = folds_by_group(np.arange(len(rows)), 4)
-    else:
-        folds = folds_in_time(time)
-    lags, fold_features = [], None
-    if options.method == "auto" and not options.no_history:
-        pool = pool_windows(prepared, recording, rows, target)
-        # Each fold finds lags for itself, or its held-back rows would have helped to choose them.
-        fold_features = [{**features, "lags": pool.of(pool.choose(target, fold.train))} for fold in folds]
-        windows = pool.choose(target, np.argsort(time, kind="stable"))
-        model.stages.append(lag_stage(prepared, windows))
-        features["lags"], period = pool.of(windows), model.timing.period or 1.0
-        lags = [
-            (prepared.names[w.signal], w.cell * w.begins * period, w.cell * w.ends * period) for w in windows
-        ]
-    problem = Problem(features, target, folds, seed=options.seed, fold_features=fold_features)
-    return Features(model, problem, recording.device[rows], time, prepared.reads, lags, thinning)
+    folds = folds_by_group(np.arange(len(rows)), 4) if options.no_history else folds_in_time(time)
+    problem = Problem(features, target, folds, seed=options.seed)
+    found = Features(model, problem, recording.device[rows], time, {prepared.reads: features[prepared.reads]})
+    if options.method != "auto" or options.no_history:
+        return found
+    return _with_lags(found, prepared, pool_windows(prepared, recording, rows, target))
+
+
+def _with_lags(found: Features, prepared: Prepared, pool: Pool) -> Features:
+    """The `lags` stage writes the present signals that were not chosen, and then the windows that were."""
+    problem, signals = found.problem, found.signals[prepared.reads]
+    states = {name: values for name, values in problem.features.items() if name != prepared.reads}
+
+    def choose(rows: Rows) -> tuple[list[Window], list[Window]]:
+        chosen = pool.choose(problem.target, rows)
+        return [now for j in range(signals.shape[1]) if (now := Window(0, j, 0, 0)) not in chosen], chosen
+
+    others, chosen = choose(np.argsort(found.time, kind="stable"))
+    rest, best = f"lags[0:{len(others)}]", f"lags[{len(others)}:{len(others) + len(chosen)}]"
+
+    def features(left: list[Window], windows: list[Window]) -> dict[str, Floats]:
+        unchosen = signals[:, [window.signal for window in left]]
+        if others:
+            return {rest: unchosen, best: pool.of(windows), **states}
+        return {best: np.column_stack([unchosen, pool.of(windows)]), **states}
+
+    # Each fold finds lags for itself, or its held-back rows would have helped to choose them.
+    own = [features(*choose(fold.train)) for fold in problem.folds]
+    found.model.stages.append(lag_stage(prepared, others + chosen))
+    period = found.model.timing.period or 1.0
+    return replace(
+        found,
+        problem=replace(problem, features=features(others, chosen), fold_features=own),
+        chosen=[best, *states] if others else [],
+        lags=[(prepared.names[j], cell * a * period, cell * b * period) for cell, j, a, b in chosen],
+    )
 
 
 def _state_stages(model: Model, recording: Recording, states: list[str]) -> list[StageSpec]:

@@ -2,14 +2,16 @@
 
 import logging
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from tuyere.block import Floats
 from tuyere.engine.stages.softsensor.lab import LabSettings
-from tuyere.model import Input, Model
+from tuyere.model import Input, Model, StageSpec
 from tuyere_trainer.recipes.regression import Search, calibrate, fit_stages, interval_stage, summarise
-from tuyere_trainer.recipes.regression.searching import choose_shares
+from tuyere_trainer.recipes.softsensor.averaging import lasting_shares
 from tuyere_trainer.recipes.softsensor.candidates import search_method
 from tuyere_trainer.recipes.softsensor.correcting import (
     Rehearsal,
@@ -28,70 +30,66 @@ log = logging.getLogger(__name__)
 MEAN, LAST_KNOWN = "the training mean", "the last lab value"
 IN_TIME = "Each of {} stretches was predicted by a model of the rows before it."
 IN_BLOCKS = "Each of {} blocks of rows was predicted by a model of the others."
+SPARSE = 0.5  # a target in a smaller share of the rows is taken for lab results
 USUAL_PACE = 3600.0  # between lab results, where training does not show it
+
+
+class Outcome(NamedTuple):
+    found: Search
+    held_out: dict[str, Any]
+    correction: list[StageSpec]
 
 
 def fit_soft_sensor(recording: Recording, options: SoftSensorOptions) -> Model:
     features = find_features(recording, options)
     model, problem = features.model, features.problem
     log.info('Learning "%s" from %s rows.', options.target, f"{len(problem.target):,}")
-    found = search_method(problem, options, features.signals)
-    settings, naive = _lab_settings(features, found, options.delay), {MEAN: problem.typical()}
-    sparse = (
-        settings.pace > 2 * settings.period * features.thinning
-        and np.isnan(recording.column(options.target)).mean() > 0.5
-    )
-    if options.delay is not None or sparse:
+    found = search_method(problem, options, features.chosen)
+    naive = {MEAN: problem.typical()}
+    if options.delay is not None or np.isfinite(recording.column(options.target)).mean() < SPARSE:
         last = last_known(features.device, features.time, problem.target, options.delay or 0.0)
         naive[LAST_KNOWN] = np.where(np.isnan(last), naive[MEAN], last)
     how = (IN_BLOCKS if options.no_history else IN_TIME).format(len(problem.folds))
-    lab_reads, before_lab = ["estimate"], []
     if options.delay is None:
-        held_out = summarise(problem, found, naive, how)
+        correction = [lab_stage(_lab_settings(features, found, None), ["estimate"])]
+        outcome = Outcome(found, summarise(problem, found, naive, how), correction)
     else:
-        before_lab, slopes = slope_stages({**problem.features})
-        rehearsal = Rehearsal(problem, features.device, features.time, slopes)
-        settings = rehearsal.tune(settings, found.predicted)
-        corrected = {
-            name: rehearsal.run(settings, values)[:, 0] for name, values in found.predictions.items()
-        }
-        if options.method == "auto":
-            found = replace(found, shares=choose_shares(problem, corrected))
-        value, low, high = rehearsal.run(settings, found.predicted, calibrate(problem, found.predicted)).T
-        how += " All were corrected by late lab values."
-        held_out = summarise(problem, replace(found, predictions=corrected), naive, how, value)
-        held_out["coverage"] = float(
-            ((low <= problem.target) & (problem.target <= high))[problem.tested].mean()
-        )
-        held_out["candidates"]["this model, with no lab values"] = problem.error(found.predicted)
-        before_lab = before_lab if settings.slope_drift else []
-        lab_reads += [stage.writes for stage in before_lab[-1:]] + [f"inputs[{len(model.inputs)}]"]
+        outcome = _with_late_values(features, found, options, naive, how)
 
-    watched = {features.signals: problem.features[features.signals]}
-    model.stages += [
-        *fit_stages(problem, found),
-        interval_stage(calibrate(problem, found.predicted), "predicted", watched),
-        *before_lab,
-        lab_stage(settings, lab_reads),
-    ]
-    if options.delay is not None:
-        _add_input(
-            model, Input(name=options.target, unit=recording.units.get(options.target, ""), optional=True)
-        )
-    lagged = any("lags" in stage.reads for stage in model.stages)
-    model.stages = [stage for stage in model.stages if lagged or stage.kind != "lags"]
+    interval = interval_stage(calibrate(problem, outcome.found.predicted), "predicted", features.signals)
+    model.stages += [*fit_stages(problem, outcome.found), interval, *outcome.correction]
     model.outputs = {name: f"corrected[{j}]" for j, name in enumerate(("value", "low", "high"))}
-    model.method, model.target, model.unit = (
-        options.method,
-        options.target,
-        recording.units.get(options.target, ""),
-    )
+    model.method, model.target = options.method, options.target
+    model.unit = recording.units.get(options.target, "")
     model.summary = {
-        "held_out": held_out,
+        "held_out": outcome.held_out,
         "mean": float(problem.target.mean()),
-        "lags": features.lags if lagged else [],
+        "lags": features.lags,
     }
+    if options.delay is not None:
+        _add_input(model, Input(name=model.target, unit=model.unit, optional=True))
     return model
+
+
+def _with_late_values(
+    features: Features, found: Search, options: SoftSensorOptions, naive: dict[str, Floats], how: str
+) -> Outcome:
+    """Tunes the correction, and judges every candidate with it. The target will be the model's last input."""
+    problem = features.problem
+    stages, slopes = slope_stages(problem.features)
+    rehearsal = Rehearsal(problem, features.device, features.time, slopes)
+    settings = rehearsal.tune(_lab_settings(features, found, options.delay), found.predicted)
+    corrected = {name: rehearsal.run(settings, values)[:, 0] for name, values in found.predictions.items()}
+    if options.method == "auto":
+        found = replace(found, shares=lasting_shares(problem, corrected))
+    value, low, high = rehearsal.run(settings, found.predicted, calibrate(problem, found.predicted)).T
+    how += " All were corrected by late lab values."
+    held_out = summarise(problem, replace(found, predictions=corrected), naive, how, value)
+    held_out["coverage"] = float(((low <= problem.target) & (problem.target <= high))[problem.tested].mean())
+    held_out["candidates"]["this model, with no lab values"] = problem.error(found.predicted)
+    stages = stages if settings.slope_drift else []
+    reads = ["estimate", *(stage.writes for stage in stages[-1:]), f"inputs[{len(features.model.inputs)}]"]
+    return Outcome(found, held_out, [*stages, lab_stage(settings, reads)])
 
 
 def _add_input(model: Model, signal: Input) -> None:

@@ -52,6 +52,7 @@ class Pool:
 
     windows: list[Window]
     values: Floats
+    density: float  # such rows to a period
 
     def of(self, windows: Sequence[Window]) -> Floats:
         return self.values[:, [self.windows.index(window) for window in windows]]
@@ -63,23 +64,26 @@ class Pool:
         held = np.array([block.T @ block for block in np.array_split(table, BLOCKS)])
         rest = held.sum(axis=0) - held + RIDGE * len(rows) * np.eye(table.shape[1])
         chosen, least = [len(self.windows)], np.inf  # the column of ones
-        # With few rows, the best of many useless windows gains more by luck.
-        gain = max(LEAST_GAIN, np.log(len(self.windows)) / len(rows))
+        # The best of many useless windows gains by luck, the more so if it is long, and so has few values.
+        widths = np.array([w.cell * (w.ends - w.begins) if w.cell > 1 else 1 for w in self.windows])
+        independent = len(rows) / np.maximum(widths * self.density, 1)
+        hurdle = (1 + np.maximum(LEAST_GAIN, np.log(len(self.windows)) / independent)) ** 2
         while len(chosen) <= min(MOST_WINDOWS, len(self.windows)):
             trials = np.array([[*chosen, j] for j in range(len(self.windows)) if j not in chosen])
             square = np.s_[:, trials[:, :, None], trials[:, None, :]]
             weights = np.linalg.solve(rest[square], rest[:, trials, -1:])
             errors = (weights * (held[square] @ weights - 2 * held[:, trials, -1:])).sum(axis=(0, 2, 3))
             errors += held[:, -1, -1].sum()
-            if errors.min() >= least * (1 - gain) ** 2:
+            charged = errors * hurdle[trials[:, -1]]
+            if charged.min() >= least:
                 break
-            chosen, least = list(trials[errors.argmin()]), errors.min()
+            chosen, least = list(trials[charged.argmin()]), errors[charged.argmin()]
         return sorted(self.windows[j] for j in chosen[1:])
 
 
 def pool_windows(prepared: Prepared, recording: Recording, rows: Rows, target: Floats) -> Pool:
     """Of many signals, only those most correlated with the target, at any lag, are kept."""
-    span = np.ptp(recording.time) / (prepared.model.timing.period or 1.0)
+    span = 1 + np.ptp(recording.time) / (prepared.model.timing.period or 1.0)
     longest = max(LONGEST_SHARE * min(span, np.bincount(recording.device).max()), 8)
     spans = [(0, 0, 0)] + [
         (cell, begins, ends)
@@ -100,9 +104,8 @@ def pool_windows(prepared: Prepared, recording: Recording, rows: Rows, target: F
             correlations = (target - target.mean()) @ _scaled(values[rows])
             best.append((float(np.abs(correlations).max()), own, values[rows]))
         best = sorted(best, key=lambda entry: -entry[0])[:MOST_SIGNALS]
-    return Pool(
-        [window for _, own, _ in best for window in own], np.column_stack([entry[2] for entry in best])
-    )
+    pooled = [window for _, own, _ in best for window in own]
+    return Pool(pooled, np.column_stack([values for _, _, values in best]), min(len(rows) / span, 1))
 
 
 def _scaled(values: Floats) -> Floats:

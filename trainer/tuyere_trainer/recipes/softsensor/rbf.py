@@ -15,7 +15,6 @@ from tuyere.block import Floats
 
 WIDTHS = 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0  # tried for all units at once, in units of the data's radius
 TRIAL_STEPS, MOST_STEPS = 25, 250
-MOST_WORK = 3e10  # multiplications for the whole refinement, which bounds its time
 MOST_REFINED_ROWS = 5000
 WEIGHT_PRIOR = 1.0  # the least variance of a weight; the target's is 1
 SHAPE_PRIOR = 1.0  # the variance of a centre, and of the logarithm of a width, about its start
@@ -107,10 +106,13 @@ class Refinement:
 
 
 class RbfNetwork(BaseEstimator):  # type: ignore[misc]
-    """For standardised features and target. With no `starts`, it is the plain form: one width, and no tail."""
+    """For standardised features and target. With no `starts`, it is the plain form: one width, and no tail.
 
-    def __init__(self, centres: int = 10, starts: int = 3, random_state: int = 0) -> None:
-        self.centres, self.starts, self.random_state = centres, starts, random_state
+    `work` bounds the multiplications, and so the time, of the refinement.
+    """
+
+    def __init__(self, centres: int = 10, starts: int = 3, work: float = 3e10, random_state: int = 0) -> None:
+        self.centres, self.starts, self.work, self.random_state = centres, starts, work, random_state
 
     def fit(self, features: Floats, target: Floats) -> "RbfNetwork":
         random = np.random.default_rng(self.random_state)
@@ -142,7 +144,7 @@ class RbfNetwork(BaseEstimator):  # type: ignore[misc]
 
     def _refined(self, features: Floats, target: Floats, random: np.random.Generator) -> tuple[Floats, float]:
         numbers = 2 * self.centres * features.shape[1]
-        steps = int(MOST_WORK / (numbers**2 * (len(target) + numbers)))
+        steps = int(self.work / (numbers * (numbers + 200) * (len(target) + numbers)))
         runs = []
         for _ in range(max(1, min(self.starts, steps // (2 * TRIAL_STEPS)))):
             shape, _ = _one_width(features, target, self._place(features, random), np.array([0.1]), True)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tuyere.block import ABSENT, Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere_trainer.recipes.inputs import HOLD_GAPS
-from tuyere_trainer.tables import Recording, Roles, read_tables
+from tuyere_trainer.tables import Recording, Roles, read_tables, require_same_clock
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,6 @@ def with_lab(recording: Recording, file: Path | str, target: str) -> Recording:
         raise TuyereError(
             "--lab joins on the time sampled, so both tables need a time column; name it with --time"
         )
-    from tuyere_trainer.tables import require_same_clock
-
     require_same_clock({"the process data": recording, str(file): lab})
     known = {name: index for index, name in enumerate(recording.devices)}
     if len(known) == len(lab.devices) == 1 and "" in (*known, *lab.devices):
