@@ -11,8 +11,9 @@ from tuyere_trainer.tables.writing import text_column, time_column
 
 
 def replay_frame(model: Model, recording: Recording, replayed: Replay) -> pl.DataFrame:
+    time = np.where(np.isin(recording.file_row, recording.undated), np.nan, recording.time)
     columns = [
-        time_column(recording.time, recording.clock),
+        time_column(time, recording.clock),
         text_column("device", recording.devices, recording.device),
         text_column("quality", quality.NAMES, replayed.quality),
     ]
@@ -29,7 +30,7 @@ def replay_frame(model: Model, recording: Recording, replayed: Replay) -> pl.Dat
 def _causes(recording: Recording, replayed: Replay) -> pl.Series:
     """The signals that each row's standing conditions named when they were raised."""
     standing: dict[str, dict[tuple[str, str | None], list[str]]] = {}
-    texts, which = [], np.full(len(recording), -1)
+    texts, which = list[str](), np.full(len(recording), -1)
     for change in replayed.changes:
         own = standing.setdefault(change.device, {})
         if change.on:

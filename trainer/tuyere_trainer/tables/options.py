@@ -15,6 +15,16 @@ class TableOptions:
     )
     day_first: bool = option("read 01/02/2026 as the first of February", False)
     month_first: bool = option("read 01/02/2026 as January the second", False)
+    decimal: str | None = option(
+        "the decimal mark, where 1,234 leaves it open", None, choices=("point", "comma")
+    )
+    encoding: str | None = option(
+        "the code page of text that is not Unicode, if not cp1252", None, metavar="NAME"
+    )
+    sheet: str | None = option("the sheet of a workbook, if not its largest", None, metavar="NAME")
+    tag_column: str | None = option("in a tall table, the column of signal names", None, metavar="COL")
+    value_column: str | None = option("in a tall table, the column of their values", None, metavar="COL")
+    good_code: str | None = option("what a quality column holds for a good reading", None, metavar="CODE")
 
 
 @dataclass(frozen=True)
@@ -26,3 +36,11 @@ class Roles:
     numeric: tuple[str, ...] = ()  # if present: read as numbers, any text being a bad reading
     batch: str | None = None  # time order is kept within each of its values
     events: bool = False  # rows stand alone: they stay in the file's order, and none is a repeat
+    lenient: bool = (
+        True  # the options were chosen for another table, so columns that they name may be lacking
+    )
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """These are signals, whatever their names suggest."""
+        return (*self.required, *self.text, *self.numeric, *filter(None, [self.batch]))

@@ -1,85 +1,123 @@
-"""From tables to a recording."""
+"""From tables to a recording: all at once, or a batch of rows at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, TypeAlias
 
 import numpy as np
-import polars as pl
 
-from tuyere.block import ABSENT, BAD, code_of, number_of
+from tuyere.block import MAX_DEVICES
 from tuyere.errors import TuyereError
-from tuyere.times import unix_scale
+from tuyere_trainer.tables.clocks import common_clock
+from tuyere_trainer.tables.describing import reading_notes
+from tuyere_trainer.tables.files import Tables, blaming, open_sheets
+from tuyere_trainer.tables.joining import Parts, join
 from tuyere_trainer.tables.options import Roles, TableOptions
+from tuyere_trainer.tables.reader import Reader
 from tuyere_trainer.tables.recording import Clock, Recording
+from tuyere_trainer.tables.sheet import listed
+from tuyere_trainer.tables.tall import read_tall
+from tuyere_trainer.tables.wide import Rows, gather, read_rows, read_wide
 
-Tables: TypeAlias = Sequence[Path | str] | pl.DataFrame | Any
-
-
-def _load(path: Path) -> pl.DataFrame:
-    import gzip
-
-    with path.open("rb") as file:
-        start = file.read(4)
-    if start == b"PAR1":
-        return pl.read_parquet(path)
-    with (gzip.open if start[:2] == b"\x1f\x8b" else open)(path, "rb") as file:
-        line = file.readline().decode(errors="replace")
-    return pl.read_csv(path, separator=max(",;\t", key=line.count), infer_schema=False)
+NO_OPTIONS, NO_ROLES = TableOptions(), Roles()
 
 
-def read_tables(tables: Tables, options: TableOptions = TableOptions(), roles: Roles = Roles()) -> Recording:
-    if isinstance(tables, Sequence):
-        frame = pl.concat([_load(Path(path)) for path in tables], how="diagonal_relaxed")
-    else:
-        frame = pl.DataFrame(tables)
-    frame = frame.drop(options.ignore, strict=False)
-    for name in roles.required:
-        if name not in frame.columns:
-            raise TuyereError(f'there is no column "{name}"; there are {", ".join(frame.columns)}')
-    named = (n for n in frame.columns if n.lower() in ("time", "timestamp", "datetime", "date"))
-    when = options.time or next(named, None)
-    who = options.device or ("device" if "device" in frame.columns else None)
-    clock: Clock = "rows"
-    time = np.arange(frame.height, dtype=float)
-    if when:
-        column = frame.drop_in_place(when)
-        if not column.dtype.is_temporal() and column.cast(float, strict=False).null_count() < len(column):
-            time = column.cast(float, strict=False).to_numpy()
-            clock = "utc" if np.nanmax(time) > 1e9 else "seconds"
-            time = time / unix_scale(np.nanmax(time))
-        else:
-            if column.dtype == pl.String:
-                zoned = column.str.contains(r"(Z|[+-]\d\d:\d\d)$").any()
-                column = column.str.to_datetime(time_zone="UTC" if zoned else options.zone)
-            clock = "utc" if getattr(column.dtype, "time_zone", None) else "local"
-            time = column.dt.epoch("us").to_numpy() / 1e6
-    devices, device = [""], np.zeros(frame.height, np.int32)
-    if who and who in frame.columns:
-        column = frame.drop_in_place(who).cast(str).fill_null("")
-        devices = column.unique(maintain_order=True).to_list()
-        device = column.cast(pl.Enum(devices)).to_physical().to_numpy().astype(np.int32)
-    values, words = np.empty(frame.shape), {}
-    for j, column in enumerate(frame):
-        numbers = column.cast(float, strict=False)
-        text = column.name in roles.text or (
-            column.name not in roles.numeric and numbers.null_count() == len(column)
+def read_tables(tables: Tables, options: TableOptions = NO_OPTIONS, roles: Roles = NO_ROLES) -> Recording:
+    reader = Reader(tables, options, roles)
+    tall, parts = [layout for layout in reader.layouts if layout.tag], Parts()
+    if not tall and not any(layout.sheet.separator == "" for layout in reader.layouts):
+        _require(reader, _names(reader))  # before the long part
+    for layout in reader.layouts:
+        if not layout.tag:
+            with blaming(layout.sheet.name):
+                parts.append((layout.sheet.name, read_wide(reader, layout)))
+    if tall:
+        parts.append((tall[0].sheet.name, read_tall(reader, tall)))
+    recording = _without_blank_columns(join(reader, parts))
+    _require(reader, recording.names, recording.left_out)
+    if len(reader.devices.words) > MAX_DEVICES and not roles.events:
+        raise TuyereError(f"the tables name more than {MAX_DEVICES:,} devices; give --device another column")
+    recording = reader.finish(recording)
+    return replace(recording, notes=reading_notes(reader.layouts, recording))
+
+
+def read_batches(
+    tables: Tables, options: TableOptions = NO_OPTIONS, roles: Roles = NO_ROLES, rows: int = 250_000
+) -> Iterator[Recording]:
+    """Wide tables of any length, in the files' order and in batches of about `rows`.
+
+    All have the same names, and the first decides which are text. `devices`, `words` and `file_row` run on.
+    """
+    reader = Reader(tables, options, replace(roles, events=True))
+    names, done, clocks = _names(reader), 0, dict[str, Clock]()
+    _require(reader, names)
+    for layout in reader.layouts:
+        pieces: list[Rows] = []
+        source = reader.pieces(layout)
+        while True:
+            with blaming(layout.sheet.name):
+                for piece in source:
+                    pieces.append(read_rows(reader, layout, piece))
+                    if sum(len(each.time) for each in pieces) >= rows:
+                        break
+                if not pieces:
+                    break
+                batch = reader.finish(gather(reader, pieces, names))
+            reader.cells.fix_kinds(names)
+            clocks[layout.sheet.name] = batch.clock
+            time = (
+                np.arange(done, done + len(batch), dtype=float)
+                if common_clock(clocks) == "rows"
+                else batch.time
+            )
+            batch = replace(batch, time=time, file_row=batch.file_row + done, undated=batch.undated + done)
+            yield replace(batch, notes=reading_notes(reader.layouts, batch))
+            done += len(batch)
+
+
+def column_names(tables: Tables, options: TableOptions = NO_OPTIONS) -> list[str]:
+    """The columns as they are written. Only the first rows of each file are read."""
+    return list(dict.fromkeys(name for sheet in open_sheets(tables, options) for name in sheet.head.columns))
+
+
+def _names(reader: Reader) -> list[str]:
+    return list(
+        dict.fromkeys(name for each in reader.layouts for name in each.signals(each.sheet.head.columns))
+    )
+
+
+def _require(reader: Reader, names: list[str], left_out: Collection[str] = ()) -> None:
+    where = reader.layouts[0].sheet.name if len(reader.layouts) == 1 else "the tables"
+    present = {*names, *left_out}
+    if lacking := [name for name in reader.roles.required if name not in present or name in left_out]:
+        flagged = [
+            name
+            for name in lacking
+            if name in (*reader.options.ignore, reader.options.device, reader.options.time)
+        ]
+        if flagged:
+            raise TuyereError(
+                f"{listed(flagged)} is needed as a signal; do not give it to --ignore, --device or --time"
+            )
+        raise TuyereError(f"{where}: there is no column {listed(lacking, 5)}; there are {listed(names)}")
+    present.update(name for layout in reader.layouts for name in layout.sheet.head.columns)
+    influx = any("_value" in layout.sheet.head for layout in reader.layouts)
+    if not (reader.roles.lenient or influx) and (
+        unknown := [n for n in reader.options.ignore if n not in present]
+    ):
+        raise TuyereError(
+            f"{where}: there is no column {listed(unknown)}; give --ignore one of {listed(names)}"
         )
-        if text or numbers.null_count() > column.null_count():
-            column = column.cast(str)
-            codes = {w: (code_of if text else number_of)(w) for w in column.drop_nulls().unique()}
-            values[:, j] = column.replace_strict(codes, default=ABSENT, return_dtype=pl.Float64).to_numpy()
-            if text:
-                words[column.name] = {code: word.strip() for word, code in codes.items()}
-        else:
-            values[:, j] = numbers.fill_nan(BAD).to_numpy()
-            values[np.isinf(values[:, j]), j] = BAD
-    rows = np.arange(frame.height)
-    found = Recording(frame.columns, values, time, device, devices, rows, clock, words)
-    found = replace(found, options=options)
-    return found if roles.events or roles.batch else found.rows(np.argsort(time, kind="stable"))
+    if not names:
+        raise TuyereError(f"{where}: there is no column of readings; check the separator, and --ignore")
 
 
-def describe(recording: Recording) -> list[str]:
-    return [f"Read {len(recording):,} rows of {len(recording.names)} columns."]
+def _without_blank_columns(recording: Recording) -> Recording:
+    """A separator at the end of each row makes a column that has neither name nor readings."""
+    names = [
+        n for n in recording.names if not (n.startswith("Unnamed ") and np.isnan(recording.column(n)).all())
+    ]
+    return (
+        recording
+        if names == recording.names
+        else replace(recording, names=names, values=recording.columns(names))
+    )

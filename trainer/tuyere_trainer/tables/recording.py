@@ -33,6 +33,8 @@ class Recording:
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
     notes: list[str] = field(default_factory=list)  # what the reader decided, for the user
     options: TableOptions = field(default_factory=TableOptions)
+    # The `file_row` of rows whose time could not be read. Each has been given its neighbour's.
+    undated: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __len__(self) -> int:
         return len(self.time)

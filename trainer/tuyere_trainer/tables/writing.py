@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from tuyere.block import Floats
 from tuyere_trainer.tables.recording import Clock
-
-FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+from tuyere_trainer.tables.vocabulary import FORMULA
 
 
 def time_column(seconds: Floats, clock: Clock) -> pl.Series:
@@ -24,7 +23,9 @@ def time_column(seconds: Floats, clock: Clock) -> pl.Series:
 def text_column(name: str, words: Sequence[str], which: NDArray[np.integer]) -> pl.Series:
     """`words[which]`, stored once each. A negative index, or an empty word, is null."""
     distinct = pl.Series(name, words, pl.String).replace("", None)
-    column = distinct.cast(pl.Enum(distinct.drop_nulls().unique(maintain_order=True))).extend_constant(None, 1)
+    column = distinct.cast(pl.Enum(distinct.drop_nulls().unique(maintain_order=True))).extend_constant(
+        None, 1
+    )
     return column.gather(np.where(which < 0, len(words), which))
 
 
@@ -40,6 +41,9 @@ def print_csv(frame: pl.DataFrame, header: bool = True) -> None:
             risky = words.filter(words.str.contains(FORMULA) & words.cast(float, strict=False).is_null())
             if len(risky):
                 column = column.cast(str).replace(risky, "'" + risky)
+        elif kind == pl.String:
+            risky_cell = column.str.contains(FORMULA) & column.cast(float, strict=False).is_null()
+            column = pl.when(risky_cell).then("'" + column).otherwise(column).alias(name)
         columns.append(column)
     for start in range(0, max(frame.height, 1), 200_000):
         part = frame.slice(start, 200_000).select(columns)

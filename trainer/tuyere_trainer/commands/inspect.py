@@ -1,0 +1,99 @@
+"""Show what tables hold, and how they are read.
+
+For each signal: its range, how often it is read, its gaps (over five usual intervals), its share of bad
+readings, and its flat stretches (ten or more equal readings in a row).
+
+examples:
+  tuyere inspect export.csv --zone Europe/Berlin
+  tuyere inspect export.csv --readings > readings.csv
+"""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import numpy as np
+
+from tuyere.options import add_options, read_options
+from tuyere.text import print_table, printable
+from tuyere.times import format_duration
+from tuyere_trainer.tables import Recording, Roles, TableOptions, describe, read_tables
+from tuyere_trainer.tables.describing import counted
+from tuyere_trainer.tables.profile import Profile, profiles, readings
+from tuyere_trainer.tables.sheet import listed
+from tuyere_trainer.tables.vocabulary import LABEL_NAMES, plain
+from tuyere_trainer.tables.writing import print_csv
+
+log = logging.getLogger(__name__)
+
+COLUMNS = ("signal", "unit", "readings", "bad", "min", "median", "max", "every", "gaps", "flat", "states")
+SHOWN = 5  # of a label's or a text signal's values
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    parser.add_argument("--readings", action="store_true", help="write each reading as CSV: time,name,value")
+    parser.add_argument("--label", metavar="COL", help="the column of labels, whose values are counted")
+    add_options(parser, TableOptions)
+
+
+def main(arguments: Namespace) -> None:
+    label = (arguments.label,) if arguments.label else ()
+    recording = read_tables(arguments.files, read_options(arguments, TableOptions), Roles(label, label))
+    if arguments.readings:
+        for line in describe(recording):
+            log.info("%s", line)
+        for number, frame in enumerate(readings(recording)):
+            print_csv(frame, header=not number)
+        return
+    for line in (*describe(recording), *_hints(recording), _label(recording, arguments.label), ""):
+        print(printable(line))
+    rows = [_cells(recording, each) for each in profiles(recording) if each.name not in label]
+    used = [j for j in range(len(COLUMNS)) if any(row[j] for row in rows)]
+    print_table([COLUMNS[j] for j in used], [[row[j] for j in used] for row in rows])
+
+
+def _hints(recording: Recording) -> list[str]:
+    if any(recording.devices):
+        return [f"Devices: {listed(recording.devices, 8)}."]
+    if 2 * len(np.unique(recording.time)) <= len(recording):
+        return ["Device: none, yet many rows share a time. If a column says whose they are, give --device."]
+    return ["Device: none, so all rows are from one."]
+
+
+def _label(recording: Recording, label: str | None) -> str:
+    if label:
+        return f'Label: "{label}": {_commonest(recording, label)}.'
+    if likely := [name for name in recording.names if plain(name) in LABEL_NAMES]:
+        return f"Label: none. Unless --label or --ignore names them, these are inputs: {listed(likely)}."
+    return "Label: none."
+
+
+def _commonest(recording: Recording, name: str) -> str:
+    column = recording.column(name)
+    codes, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+    top = np.argsort(-counts, kind="stable")[:SHOWN]
+    shares = [f"{recording.words[name][codes[j]][:30]} {_share(counts[j], counts.sum())}" for j in top]
+    return ", ".join(shares) + (f" and {counted(len(codes) - SHOWN, 'other')}" if len(codes) > SHOWN else "")
+
+
+def _share(part: int, whole: int) -> str:
+    return "<0.1%" if 0 < 1000 * part < whole else f"{part / max(whole, 1):.1%}".replace(".0%", "%")
+
+
+def _cells(recording: Recording, profile: Profile) -> list[str]:
+    def stretches(count: int, longest: float | None) -> str:
+        return f"{count:,} (longest {format_duration(longest)})" if longest is not None else "0"
+
+    text = profile.name in recording.words
+    return [
+        profile.name,
+        recording.units.get(profile.name, ""),
+        f"{profile.readings:,}",
+        _share(profile.bad, profile.readings),
+        *("" if text or x is None else f"{x:.6g}" for x in (profile.low, profile.median, profile.high)),
+        format_duration(profile.interval) if profile.interval else "",
+        stretches(profile.gaps, profile.longest_gap),
+        stretches(profile.flat_stretches, profile.longest_flat),
+        _commonest(recording, profile.name) if text else "",
+    ]

@@ -1,0 +1,127 @@
+"""Dates and times as text. The shape of a value gives its format, and polars does the parsing."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tuyere.block import Floats
+from tuyere.errors import TuyereError
+
+CLOCK = re.compile(
+    r"(?<![\d:])\d\d?:\d\d?(?P<second>:\d\d?)?(?P<fraction>\.\d+)?(?P<half> ?[ap]m\b)?"
+    r"(?P<offset> ?(?:(?:utc|gmt)? ?[+-]\d\d(?::?\d\d)?$|z$|utc\b|gmt\b))?",
+    re.IGNORECASE,
+)
+COMPACT = re.compile(r"(?:19|20)\d{6}(?:(?P<gap>[T _]?)(?P<clock>\d{6})(?:\.\d+)?(?P<offset>Z|[+-]\d{4})?)?")
+MONTH = re.compile(r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.IGNORECASE)
+WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
+# What may be left of a date once its fields are marked. `@` is the clock, which a zone's initials may follow.
+SKELETON = re.compile(
+    r"(%A,? )?(%[Ydm]([-/.]) ?%[dm]\3 ?%[dYy]\.?|%Y年%m月%d日|%[Yd]\.?[-/ ]?%B[-/ ,]*%[dYy]"
+    r"|%B[- ]%d[-, ]+%[Yy])"
+    r"([T_, -]+@( [A-Z]{3,5})?)?|%A %B %d @( [A-Z]{3,5})? %Y|@[, ]+%[Ydm][-/.]%[dm][-/.]%[dY]"
+)
+DAY_AND_MONTH = r"(?:^|\s)(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d\d|\d{4})\b"
+TIME_OF_DAY = (
+    r"(?i)^(?:1899-12-3[01] )?(\d+):(\d\d?)(?::(\d\d?(?:[.,]\d+)?))? ?([ap]m)?$"  # Excel adds that day
+)
+ODD_FRACTION = r"(\d:\d\d:\d\d)[,:](\d+)"
+MAX_FORMATS = 20  # in one column
+EARLIEST = -2.2e9  # 1900. Before it lie null dates, and years that were read from two digits.
+
+
+def date_format(text: str, day_first: Callable[[], bool]) -> tuple[str, bool] | None:
+    """The strptime format of a value, and whether it says its zone."""
+    if compact := COMPACT.fullmatch(text):
+        clock = f"{compact['gap']}%H%M%S%.f" if compact["clock"] else ""
+        return f"%Y%m%d{clock}{'%#z' if compact['offset'] else ''}", bool(compact["offset"])
+    if len(text) > 50 or "@" in text or "%" in text:
+        return None
+    clock, zoned = "", False
+    if found := CLOCK.search(text):
+        clock = ("%I:%M" if found["half"] else "%H:%M") + (":%S%.f" if found["second"] else "")
+        clock += re.sub(r"\w+", "%p", found["half"] or "")
+        clock += re.sub(r"[+-].*|[zZ]$", "%#z", found["offset"] or "")
+        text, zoned = f"{text[: found.start()]}@{text[found.end() :]}", bool(found["offset"])
+    figures = re.findall(r"[0-9]+", text)
+    text, named = MONTH.subn("%B", WEEKDAY.sub("%A", text))
+    if len(figures) + named != 3 or not figures or any(len(each) not in (1, 2, 4) for each in figures):
+        return None
+    year_first = len(figures[0]) == 4
+    if not year_first and len(figures[-1]) == 1:
+        return None
+    year = "Y" if len(figures[-1]) == 4 else "y"
+    fields = iter(("Yd" if named else "Ymd") if year_first else ("d" if named else "dm") + year)
+    text = re.sub(r"[0-9]+", lambda _: f"%{next(fields)}", text)
+    if not SKELETON.fullmatch(text):
+        return None
+    if not (year_first or named or day_first()):
+        text = re.sub("%d(.+)%m", r"%m\1%d", text)
+    return text.replace("@", clock), zoned
+
+
+def is_date(text: str) -> bool:
+    """Bare figures such as 20260310 are not taken for one."""
+    text = re.sub(ODD_FRACTION, r"\1.\2", text)
+    return not text.replace(".", "", 1).isdigit() and date_format(text, lambda: True) is not None
+
+
+def is_time_of_day(text: str) -> bool:
+    return ":" in text and re.match(TIME_OF_DAY, text) is not None
+
+
+def read_dates(column: pl.Series, day_first: Callable[[], bool]) -> tuple[Floats, NDArray[np.bool_]]:
+    """Seconds since 1970, NaN where unreadable, and for each whether it lacks a zone."""
+    runs = column.rle() if column.head(100).n_unique() < 50 else None  # a tall table repeats each time
+    texts = column if runs is None else runs.struct.field("value")
+    first = texts.drop_nulls().head(1).to_list()
+    seconds, zoned = _parse(texts, first[0] if first else "", day_first)
+    local = np.full(len(texts), not zoned)
+    if len(unread := np.flatnonzero(np.isnan(seconds))):
+        odd = texts.gather(unread).str.strip_chars().str.replace(ODD_FRACTION, "${1}.${2}")
+        shapes = (
+            odd.str.replace_all(r"\d{4,}", "#").str.replace_all(r"\d+", "0").str.replace_all("[a-z]+", "a")
+        )
+        for shape in shapes.drop_nulls().value_counts(sort=True).to_series().head(MAX_FORMATS):
+            alike = (shapes == shape).arg_true()
+            where = unread[alike.to_numpy()]
+            seconds[where], zoned = _parse(odd.gather(alike), odd[alike[0]], day_first)
+            local[where] = not zoned
+            if len(failed := odd.gather(alike).filter(np.isnan(seconds[where]))):
+                _refuse_other_order(failed, day_first)
+    if runs is None:
+        return seconds, local
+    lengths = runs.struct.field("len").to_numpy()
+    return np.repeat(seconds, lengths), np.repeat(local, lengths)
+
+
+def _parse(texts: pl.Series, example: str, day_first: Callable[[], bool]) -> tuple[Floats, bool]:
+    if not (found := date_format(example, day_first)):
+        return np.full(len(texts), np.nan), False
+    dates = texts.str.to_datetime(found[0], time_unit="us", strict=False, cache=False)
+    seconds = dates.to_physical().to_numpy() / 1e6
+    return np.where(seconds < EARLIEST, np.nan, seconds), found[1]
+
+
+def _refuse_other_order(failed: pl.Series, day_first: Callable[[], bool]) -> None:
+    readable = np.isfinite(_parse(failed, failed[0], lambda: not day_first())[0])
+    if readable.any():
+        used, other = ("day", "month") if day_first() else ("month", "day")
+        raise TuyereError(
+            f'"{failed[int(readable.argmax())]}" cannot be read {used} first; '
+            f"give --{other}-first, or export all the dates in one order"
+        )
+
+
+def read_times_of_day(column: pl.Series) -> Floats:
+    """Seconds since midnight, or since the start where the hours run past 24."""
+    fields = column.str.strip_chars().str.extract_groups(TIME_OF_DAY).struct.unnest()
+    hours, half = pl.nth(0).cast(float), pl.nth(3).str.to_lowercase()
+    hours = pl.when(half.is_null()).then(hours).otherwise(hours % 12 + 12 * (half == "pm"))
+    seconds = pl.nth(2).str.replace(",", ".").cast(float).fill_null(0)
+    return (
+        fields.select(3600 * hours + 60 * pl.nth(1).cast(float) + seconds).to_series().to_numpy(writable=True)
+    )

@@ -1,0 +1,127 @@
+"""Opens files by what they hold, whatever they are called, and data frames."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeAlias, cast
+
+import polars as pl
+
+from tuyere.errors import TuyereError
+from tuyere_trainer.tables.delimited import open_delimited
+from tuyere_trainer.tables.influx import INFLUX_HEADER, open_influx
+from tuyere_trainer.tables.json_lines import JSON_START, open_json
+from tuyere_trainer.tables.options import TableOptions
+from tuyere_trainer.tables.sheet import Sheet, column_names
+from tuyere_trainer.tables.text import Text
+
+# Paths, or a data frame of polars or pandas. Pandas is no dependency, so its type cannot be named.
+Tables: TypeAlias = Sequence[Path | str] | pl.DataFrame | Any
+
+HEAD_ROWS = 10_000
+FRAME_CELLS = 2**22
+GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Whatever is wrong with a table becomes one line that names it."""
+    try:
+        yield
+    except TuyereError as error:
+        raise TuyereError(f"{name}: {error}") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
+        cause = str(error).partition("\n")[0][:100]
+        raise TuyereError(f"{name}: it is damaged or cut short ({cause}); export or copy it again") from None
+    except OSError as error:
+        raise TuyereError(f"{name}: {error.strerror or error}; give the path of a table") from None
+
+
+def paths_of(tables: Tables) -> list[Path]:
+    """No paths for a data frame. Patterns are expanded here because Windows shells leave them be."""
+    given = [tables] if isinstance(tables, str | Path) else tables if isinstance(tables, Sequence) else []
+    paths: list[Path] = []
+    for path in map(Path, given):
+        pattern = not path.exists() and any(mark in path.name for mark in "*?")
+        paths += (pattern and sorted(path.parent.glob(path.name))) or [path]
+    return paths
+
+
+def open_sheets(tables: Tables, options: TableOptions) -> list[Sheet]:
+    if hasattr(tables, "collect_schema") or hasattr(tables, "columns"):
+        frame = tables if isinstance(tables, pl.DataFrame | pl.LazyFrame) else _from_pandas(tables)
+        return [_typed("the data frame", frame.lazy())]
+    sheets = []
+    for path in paths_of(tables):
+        with blaming(str(path)):
+            sheets.append(_open(path, options))
+    if not sheets:
+        raise TuyereError("there is no table to read; give paths or a data frame")
+    return sheets
+
+
+def _open(path: Path, options: TableOptions) -> Sheet:
+    name, piped = str(path), None if path.is_file() else path.read_bytes()  # a pipe can be read only once
+
+    def raw() -> IO[bytes]:
+        return path.open("rb") if piped is None else io.BytesIO(piped)
+
+    def unzipped() -> IO[bytes]:
+        return cast(IO[bytes], gzip.open(path if piped is None else raw()))
+
+    with raw() as file:
+        magic = file.read(4)
+        if magic in WORKBOOKS:
+            from tuyere_trainer.tables.workbook import open_workbook
+
+            return open_workbook(name, magic + file.read(), options.sheet)
+    if magic == PARQUET:
+        return _typed(name, pl.scan_parquet(piped or path.resolve(), glob=False))
+    text = Text(unzipped if magic.startswith(GZIP) else raw, options.encoding)
+    if not (head := text.head()).strip():
+        raise TuyereError("it is empty; export it again")
+    if JSON_START.match(head):
+        return open_json(name, text, head)
+    if INFLUX_HEADER.match(head):
+        return open_influx(name, text, head, options)
+    return open_delimited(name, text, head)
+
+
+def _typed(name: str, table: pl.LazyFrame) -> Sheet:
+    while structs := [key for key, kind in table.collect_schema().items() if kind == pl.Struct]:
+        table = table.unnest(structs, separator="/")
+    schema = table.collect_schema()
+    odd = [key for key, kind in schema.items() if kind.is_nested() or kind in (pl.Binary, pl.Object)]
+    table = table.drop(odd).rename(dict(zip(schema, column_names(schema), strict=True)), strict=False)
+    step = FRAME_CELLS // max(len(schema), 1)
+
+    def frames() -> Iterator[pl.DataFrame]:
+        for start in range(0, table.select(pl.len()).collect().item(), step):
+            yield table.slice(start, step).collect()
+
+    notes = [f'Left out "{key}": its cells are neither numbers nor text.' for key in odd]
+    return Sheet(name, table.head(HEAD_ROWS).collect(), frames, notes=notes)
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    """Column by column, which needs no pyarrow. NaN is how pandas writes a blank."""
+    if frame.index.dtype.kind == "M" or any(frame.index.names):
+        frame = frame.reset_index()
+    columns = []
+    for name, (_, column) in zip(column_names(map(str, frame.columns)), frame.items(), strict=True):
+        if getattr(column.dtype, "tz", None):
+            columns.append(
+                pl.Series(name, column.dt.tz_convert(None).to_numpy("M8[us]")).dt.replace_time_zone("UTC")
+            )
+        elif column.dtype.kind in "Mm":
+            columns.append(pl.Series(name, column.to_numpy(f"{column.dtype.kind}8[us]")))
+        elif column.to_numpy().dtype.kind in "biuf":
+            columns.append(pl.Series(name, column.to_numpy(), nan_to_null=True))
+        else:
+            columns.append(
+                pl.Series(name, column.astype("string").to_numpy(object, na_value=None).tolist(), pl.String)
+            )
+    return pl.DataFrame(columns)

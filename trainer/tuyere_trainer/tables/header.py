@@ -1,0 +1,89 @@
+"""Finds the column names among the titles, export details and units above a table's data."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuyere_trainer.tables.dates import is_date, is_time_of_day
+from tuyere_trainer.tables.sheet import column_names
+from tuyere_trainer.tables.vocabulary import PLACEHOLDERS, UNIT, time_rank
+
+HEADER_ROWS = 300  # the names must be among this many first rows
+BODY_ROWS = 12  # of the last among them, which show what data looks like
+NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[-)]?")  # noqa: RUF001
+BLANK, WORD, FIGURE, DATE = range(4)
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    units: dict[str, str]
+    start: int  # the first row of data
+    written: int  # how many of the columns had a name
+    notes: list[str]
+
+
+def _kind(cell: str) -> int:
+    if not (cell := cell.strip()):
+        return BLANK
+    if is_date(cell) or is_time_of_day(cell):
+        return DATE
+    return FIGURE if NUMBER.fullmatch(cell) else WORD
+
+
+def find_header(rows: Sequence[Row]) -> Header:
+    """`rows` are the file's first, of which at least one is not blank."""
+    filled = [i for i, row in enumerate(rows) if any(map(str.strip, row))]
+    body = [rows[i] for i in filled[len(filled) // 2 :][-BODY_ROWS:]]
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    seen = [Counter(_kind(row[j]) for row in body if j < len(row)) for j in range(width)]
+    dated = [j for j, kinds in enumerate(seen) if kinds[DATE] > kinds[WORD] + kinds[FIGURE]]
+    numeric = [j for j, kinds in enumerate(seen) if kinds[FIGURE] and kinds[FIGURE] >= kinds[WORD]]
+
+    def is_data(row: Row) -> bool:
+        if len(row) < width - 1:
+            return False
+        if dated:
+            return any(_kind(row[j]) == DATE for j in dated if j < len(row))
+        return any(_kind(row[j]) == FIGURE for j in numeric if j < len(row))
+
+    def likeness(i: int) -> tuple[bool, bool, int, bool, int]:
+        words = {cell.strip() for cell in rows[i] if _kind(cell) == WORD and cell.lower() not in PLACEHOLDERS}
+        full = sum(map(bool, rows[i])) >= (sum(len(kinds) > (BLANK in kinds) for kinds in seen) + 1) // 2
+        timed = len(words) > 1 and any(time_rank(word) is not None for word in words)
+        units = 2 * sum(bool(UNIT.fullmatch(word)) for word in words) > len(words)
+        return full and not is_data(rows[i]), timed, len(words), not units, i
+
+    # Export details can look like data, so a row of names below them still counts.
+    data = [i for i in filled if is_data(rows[i])]
+    above = [i for i in filled if i < data[0]] if data else filled[:1]
+    if data:
+        later = (i for i in filled if data[0] < i < data[-1] and i - 1 not in filled)
+        above += [i for i in later if all(_kind(cell) == WORD for cell in rows[i])][:1]
+    if not above:
+        first = rows[filled[0]]
+        counted = [cell for cell in first if cell] == [str(j) for j in range(sum(map(bool, first)))]
+        if dated or not (counted or any(_kind(cell) == WORD for cell in first)):
+            names = [f"column {j + 1}" for j in range(width)]
+            return Header(names, {}, filled[0], 0, ["No row holds names, so the columns are numbered."])
+        above = filled[:1]
+    at = max(above, key=likeness)
+    written = [*rows[at], *[""] * (width - len(rows[at]))]
+    names, units, start = column_names(written), dict[str, str](), at + 1
+    for i in (i for i in above if i > at and _is_caption(rows[i], numeric)):
+        start = i + 1
+        units = units or {n: cell.strip().strip("[]()") for n, cell in zip(names, rows[i], strict=False)}
+    skipped = sum(i < at for i in filled)
+    notes = [f"Skipped {skipped} row{'s' * (skipped > 1)} above the column names."] if skipped else []
+    return Header(names, units, start, sum(bool(cell.strip()) for cell in rows[at]), notes)
+
+
+def _is_caption(row: Row, numeric: list[int]) -> bool:
+    """A row of units or descriptions has words, and no figure, where the data has figures."""
+    cells = [row[j].strip() for j in numeric if j < len(row)]
+    return FIGURE not in map(_kind, cells) and any(
+        cell and cell.lower() not in PLACEHOLDERS for cell in cells
+    )

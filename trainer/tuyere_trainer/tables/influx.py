@@ -1,0 +1,46 @@
+"""InfluxDB's query results: several tables in one file, in which the tags are part of a signal's name."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from tuyere_trainer.tables.delimited import parse
+from tuyere_trainer.tables.options import TableOptions
+from tuyere_trainer.tables.sheet import Sheet, column_names
+from tuyere_trainer.tables.text import Text
+from tuyere_trainer.tables.vocabulary import DEVICE_NAMES, plain
+
+INFLUX_HEADER = re.compile(rb"(?:\A|\n)(?:#.*\n)*(,?result,table,.*)\n?")
+BOOKKEEPING = ("Unnamed 1", "result", "table", "_start", "_stop")
+
+
+def open_influx(name: str, text: Text, head: bytes, options: TableOptions) -> Sheet:
+    def frames(blocks: Iterable[bytes]) -> Iterator[pl.DataFrame]:
+        names: list[str] = []
+        for block in blocks:
+            parts = INFLUX_HEADER.split(block) if b"result,table," in block else [block]
+            for number, part in enumerate(parts):
+                if number % 2:
+                    names = column_names(part.decode().split(","))
+                elif names:
+                    rows = parse(part, ",", names)[0].filter(pl.col("table").str.contains(r"^\d+$"))
+                    yield _named(rows.drop(BOOKKEEPING, strict=False), options)
+
+    return Sheet(name, pl.concat(frames([head]), how="diagonal"), lambda: frames(text.blocks()))
+
+
+def _named(frame: pl.DataFrame, options: TableOptions) -> pl.DataFrame:
+    """As `measurement,tag=value/field`. A pivoted result is a wide table already."""
+    if not {"_field", "_value"} <= set(frame.columns):
+        return frame
+    kept = [name for name in frame.columns if name == options.device or plain(name) in DEVICE_NAMES]
+    tags = sorted(name for name in frame.columns if name[0] != "_" and name not in (*kept, *options.ignore))
+    series = [
+        pl.col("^_measurement$"),
+        *(pl.lit(f"{tag}=") + pl.col(tag) for tag in tags),
+        pl.lit(None, pl.String),
+    ]
+    prefix = pl.concat_str(series, separator=",", ignore_nulls=True).replace("", None)
+    name = pl.concat_str(prefix, "_field", separator="/", ignore_nulls=True)
+    return frame.select(pl.col("^_time$"), *kept, "_value", name=name)

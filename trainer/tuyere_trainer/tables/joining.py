@@ -1,0 +1,132 @@
+"""Several files as one recording: the same signals over time, or different ones side by side."""
+
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from tuyere.block import ABSENT
+from tuyere_trainer.tables.cells import Lexicon
+from tuyere_trainer.tables.clocks import common_clock
+from tuyere_trainer.tables.grid import find_grid
+from tuyere_trainer.tables.reader import Reader
+from tuyere_trainer.tables.recording import Recording
+from tuyere_trainer.tables.vocabulary import VALUE_NAMES, plain
+from tuyere_trainer.tables.wide import in_arrival_order, stack
+
+Parts = list[tuple[str, Recording]]
+
+
+def join(reader: Reader, parts: Parts) -> Recording:
+    if len(parts) == 1:
+        return parts[0][1]
+    clock = common_clock({name: part.clock for name, part in parts})
+    notes = [note for _, part in parts for note in part.notes]
+    if clock in ("utc", "local") and not reader.roles.events:
+        parts = _told_apart(reader, parts, notes)
+    recordings = [part for _, part in parts]
+    names = list(dict.fromkeys(name for part in recordings for name in part.names))
+    beside = not reader.roles.events and _are_side_by_side(recordings)
+    whole = _side_by_side(recordings, names) if beside else _one_after_another(reader, recordings, names)
+    units = {name: unit for part in recordings for name, unit in part.units.items()}
+    left_out = {name: why for part in recordings for name, why in part.left_out.items()}
+    return replace(whole, clock=clock, notes=notes + whole.notes, units=units, left_out=left_out)
+
+
+def _overlap(one: Recording, other: Recording) -> float:
+    """The share of the shorter one's span that lies within the other's."""
+    shared = min(one.time.max(), other.time.max()) - max(one.time.min(), other.time.min())
+    shorter = min(np.ptp(one.time), np.ptp(other.time))
+    return float(shared / shorter if shorter else shared >= 0)
+
+
+def _told_apart(reader: Reader, parts: Parts, notes: list[str]) -> Parts:
+    """Files that give the same columns other values over the same time are not about the same thing."""
+    ordered = sorted((part for _, part in parts), key=lambda part: part.time.min())
+    if len(reader.devices.words) > 1 or not any(_disagree(*pair) for pair in pairwise(ordered)):
+        return parts
+    stems = [Path(name.removesuffix(".gz")).stem for name, _ in parts]
+    stems = stems if len(set(stems)) == len(stems) else [name for name, _ in parts]
+    lone = (len(part.names) == 1 and plain(part.names[0]) in VALUE_NAMES for part in ordered)
+    if all(lone) and ordered[0].names[0] not in reader.roles.named:
+        notes.append("The files cover the same time, so each signal is named after its file.")
+        return [(name, replace(part, names=[stem])) for (name, part), stem in zip(parts, stems, strict=True)]
+    notes.append("The files give different readings for the same time, so each is taken for a device.")
+    reader.devices = Lexicon()
+    return [
+        (name, replace(part, device=np.full(len(part), reader.devices.place(stem), np.int32)))
+        for (name, part), stem in zip(parts, stems, strict=True)
+    ]
+
+
+def _disagree(one: Recording, other: Recording) -> bool:
+    if set(one.names) != set(other.names) or _overlap(one, other) < 0.5 or min(len(one), len(other)) < 3:
+        return False
+    _, mine, theirs = np.intersect1d(one.time, other.time, return_indices=True)
+    if not len(mine):
+        return True
+    first, second = one.values[mine], other.rows(theirs).columns(one.names)
+    return bool(np.isclose(first, second, rtol=1e-4, equal_nan=True).all(axis=1).mean() < 0.5)
+
+
+def _are_side_by_side(parts: list[Recording]) -> bool:
+    if parts[0].clock == "rows":
+        distinct = len({name for part in parts for name in part.names}) == sum(
+            len(part.names) for part in parts
+        )
+        return distinct and len({len(part) for part in parts}) == 1
+    kinds = {frozenset(part.names) for part in parts}
+    return len(kinds) > 1 and any(
+        _overlap(one, other) >= 0.5 and set(one.names) != set(other.names)
+        for one, other in pairwise(sorted(parts, key=lambda part: part.time.min()))
+    )
+
+
+def _side_by_side(parts: list[Recording], names: list[str]) -> Recording:
+    time, device = (
+        np.concatenate([part.time for part in parts]),
+        np.concatenate([part.device for part in parts]),
+    )
+    grid = find_grid(
+        time, device if device.any() else None, len(names), sum(part.values.size for part in parts)
+    )
+    values, start = np.full((len(grid.time), len(names)), ABSENT), 0
+    position = {name: j for j, name in enumerate(names)}
+    for part in parts:
+        rows, start = grid.row[start : start + len(part)], start + len(part)
+        for name, column in zip(part.names, part.values.T, strict=True):
+            values[rows[~np.isnan(column)], position[name]] = column[~np.isnan(column)]
+    notes = ["The files hold different signals, and were joined by time.", *grid.notes]
+    return Recording(
+        names, values, grid.time, grid.group.astype(np.int32), [], np.arange(len(values)), notes=notes
+    )
+
+
+def _one_after_another(reader: Reader, parts: list[Recording], names: list[str]) -> Recording:
+    starts = np.cumsum([0, *map(len, parts)])[:-1]
+    whole = Recording(
+        names,
+        stack([(part.names, part.values) for part in parts], names),
+        np.concatenate(
+            [p.time + (s if p.clock == "rows" else 0) for p, s in zip(parts, starts, strict=True)]
+        ),
+        np.concatenate([part.device for part in parts]),
+        [],
+        np.concatenate([part.file_row + start for part, start in zip(parts, starts, strict=True)]),
+        parts[0].clock,
+        undated=np.concatenate([part.undated + start for part, start in zip(parts, starts, strict=True)]),
+    )
+    if reader.roles.events or whole.clock not in (
+        "utc",
+        "local",
+    ):  # runs that each count from zero stay apart
+        return in_arrival_order(reader, whole)
+    # Merged by the latest time that each file has reached, so that a file's own order is kept.
+    reached = np.concatenate([np.maximum.accumulate(part.time) for part in parts])
+    if (np.diff(reached) >= 0).all():
+        return whole
+    by_device = len(reader.devices.words) > 1 or reader.roles.batch
+    return in_arrival_order(
+        reader, whole.rows(np.argsort(whole.time if by_device else reached, kind="stable"))
+    )

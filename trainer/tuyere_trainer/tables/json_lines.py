@@ -1,0 +1,62 @@
+"""JSON Lines, or one JSON array: an object for each row."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import polars as pl
+
+from tuyere.errors import PayloadError, TuyereError
+from tuyere.formats.objects import flatten
+from tuyere_trainer.tables.sheet import Sheet, column_names
+from tuyere_trainer.tables.text import Text
+
+JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
+# Numbers stay text, so that they are read exactly as the cells of a CSV file are.
+DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+CONSTANTS: dict[object, str] = {None: "NaN", True: "true", False: "false"}
+
+
+def open_json(name: str, text: Text, head: bytes) -> Sheet:
+    if head.lstrip().startswith(b"["):
+        try:
+            frame = _frame(DECODER.decode(b"".join(text.blocks()).decode()))
+        except (ValueError, RecursionError) as error:
+            raise TuyereError(f"it is not valid JSON ({error}); export it again") from None
+        return Sheet(name, frame, lambda: iter([frame]))
+    notes: list[str] = []
+
+    def frames() -> Iterator[pl.DataFrame]:
+        damaged: list[str] = []
+        yield from (_frame(_objects(block, damaged)) for block in text.blocks())
+        if damaged:
+            notes.append(f"Skipped {len(damaged):,} lines that are not JSON objects, such as {damaged[0]!r}.")
+
+    first = _frame(_objects(head, []))
+    if not first.height:
+        raise TuyereError("no line of it is a whole JSON object; write one object on each line")
+    return Sheet(name, first, frames, notes=notes)
+
+
+def _objects(block: bytes, damaged: list[str]) -> Iterator[Any]:
+    for line in block.decode().split("\n"):
+        try:
+            yield DECODER.decode(line.strip().rstrip(","))
+        except (ValueError, RecursionError):
+            if line.strip():
+                damaged.append(line[:60])
+
+
+def _frame(objects: Iterable[Any]) -> pl.DataFrame:
+    """Nested fields get the names that they have on a gateway."""
+    try:
+        rows = [flatten(each) for each in objects if type(each) is dict]
+    except PayloadError as error:
+        raise TuyereError(f"an object is too large to be a row ({error.reason}); flatten it") from None
+    keys = list({key: None for row in rows for key in row})
+    columns = []
+    for name, key in zip(column_names(keys), keys, strict=True):
+        cells = [CONSTANTS.get(cell := row.get(key, ""), cell) for row in rows]
+        columns.append(pl.Series(name, cells, pl.String).replace("", None))
+    return pl.DataFrame(columns)

@@ -1,0 +1,173 @@
+"""What each column of a sheet is for."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from tuyere.errors import TuyereError
+from tuyere_trainer.tables import vocabulary as known
+from tuyere_trainer.tables.dates import is_date, is_time_of_day
+from tuyere_trainer.tables.options import Roles, TableOptions
+from tuyere_trainer.tables.qualities import looks_like_quality
+from tuyere_trainer.tables.sheet import Sheet, as_text, listed
+from tuyere_trainer.tables.vocabulary import plain, time_rank
+
+QUALITY_OF = re.compile(r"(.+?)[\W_]*(?:quality|qual|status|(?<=[\W_])q)\W*", re.IGNORECASE)
+VALUE_OF = re.compile(r"(.+?)[\W_]*(?:value|val|pv)\W*", re.IGNORECASE)
+
+
+@dataclass
+class Layout:
+    sheet: Sheet
+    time: str | None = None
+    time_of_day: str | None = None  # where `time` holds only the date, or there is no date
+    milliseconds: str | None = None
+    device: str | None = None
+    tag: str | None = None  # this and the next three only in a tall table
+    value: str | None = None
+    unit: str | None = None
+    quality: str | None = None
+    qualities: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # in a wide table: the signals that each judges
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def times(self) -> list[str]:
+        return [name for name in (self.time, self.time_of_day, self.milliseconds) if name]
+
+    def signals(self, columns: Iterable[str]) -> list[str]:
+        taken = {*self.times, self.device, self.tag, self.value, self.unit, self.quality}
+        taken |= self.qualities.keys() | self.left_out.keys()
+        return [name for name in columns if name not in taken]
+
+
+def find_layouts(sheet: Sheet, options: TableOptions, roles: Roles) -> list[Layout]:
+    """One, unless the sheet is a trend export in which every signal has a time column of its own."""
+    flagged = (options.time, options.device, options.tag_column, options.value_column, *options.ignore)
+    sheet = _spelt_as(sheet, [*roles.named, *filter(None, flagged)])
+    names = [name for name in sheet.head.columns if name not in options.ignore]
+    dated = [
+        name for name in names if _mostly(sheet, name, is_date) and not _mostly(sheet, name, is_time_of_day)
+    ]
+    if len(dated) > 1 and dated == names[::2] and len(names) % 2 == 0 and not (options.time or roles.events):
+        pairs = [names[j : j + 2] for j in range(0, len(names), 2)]
+        return [Layout(sheet.changed(lambda f, p=pair: f.select(p)), time=pair[0]) for pair in pairs]  # type: ignore[misc]
+    layout = Layout(sheet, left_out={n: "--ignore names it" for n in options.ignore if n in sheet.head})
+    free = [name for name in names if name not in roles.named and name not in flagged]
+    layout.device = _given(sheet, "--device", options.device, roles) or _named(free, known.DEVICE_NAMES)
+    _find_time(layout, _given(sheet, "--time", options.time, roles), free, dated)
+    if options.time and not layout.times:
+        _given(sheet, "--time", options.time, Roles())
+    for name in layout.signals(free):
+        if name in dated:
+            layout.left_out[name] = f'it holds dates, and "{layout.times[0]}" is the time'
+    _find_tall(layout, layout.signals(name for name in names if name not in flagged), options, roles)
+    if not layout.tag:
+        _find_qualities(layout, layout.signals(free), layout.signals(names))
+    return [layout]
+
+
+def _spelt_as(sheet: Sheet, wanted: Sequence[str]) -> Sheet:
+    """A name that was asked for also finds its column in another letter case."""
+    lacking = {name.strip().casefold(): name for name in wanted if name not in sheet.head}
+    others = (name for name in sheet.head.columns if name.casefold() in lacking and name not in wanted)
+    renamed = {name: lacking.pop(name.casefold()) for name in others}
+    if not renamed:
+        return sheet
+    units = {renamed.get(name, name): unit for name, unit in sheet.units.items()}
+    return replace(sheet.changed(lambda frame: frame.rename(renamed, strict=False)), units=units)
+
+
+def _given(sheet: Sheet, flag: str, name: str | None, roles: Roles) -> str | None:
+    if name is None or name in sheet.head:
+        return name
+    if not roles.lenient:
+        raise TuyereError(f'it has no column "{name}"; give {flag} one of {listed(sheet.head.columns)}')
+    return None
+
+
+def _named(names: Sequence[str], candidates: Iterable[str]) -> str | None:
+    found = {plain(name): name for name in reversed(names)}
+    return next((found[each] for each in candidates if each in found), None)
+
+
+def _mostly(sheet: Sheet, name: str, test: Callable[[str], bool]) -> bool:
+    if sheet.head[name].dtype.is_numeric():
+        return False
+    examples = sheet.examples(name, 9)
+    return 2 * sum(map(test, examples)) > len(examples)
+
+
+def _find_time(layout: Layout, given: str | None, free: list[str], dated: list[str]) -> None:
+    sheet, rank = layout.sheet, cache(time_rank)
+    free = [*filter(None, [given]), *free]
+    named = sorted((name for name in free if rank(name) is not None), key=lambda name: rank(name) or 0)
+    dated = [name for name in (*filter(None, [given]), *named, *free) if name in dated]
+    clocks = [
+        name
+        for name in dict.fromkeys([*filter(None, [given]), *named])
+        if _mostly(sheet, name, is_time_of_day)
+    ]
+    chosen = given or next(iter(dated + named), None)
+    if chosen is None:
+        return
+    if chosen not in clocks:
+        layout.time = chosen
+    elif dated:
+        layout.time = dated[0]
+    if layout.time is None or (layout.time in dated and _only_days(sheet, layout.time)):
+        beside = clocks or [name for name in free if _mostly(sheet, name, is_time_of_day)]
+        layout.time_of_day = next(iter(beside), None)
+    if layout.time in dated:
+        layout.milliseconds = _named(free, known.MILLISECOND_NAMES)
+    for name in named:
+        if name not in layout.times and name not in dated and name != known.WINCC_SERIAL:
+            layout.left_out[name] = f'it is another time, and "{layout.times[0]}" is taken'
+
+
+def _only_days(sheet: Sheet, name: str) -> bool:
+    return not any(re.search(r"[1-9]\d?:\d|:0?[1-9]", example) for example in sheet.examples(name))
+
+
+def _find_tall(layout: Layout, names: list[str], options: TableOptions, roles: Roles) -> None:
+    sheet = layout.sheet
+    free = [name for name in names if name not in roles.named]
+    if len(free) < len(names) and (likely := _named(names, known.TAG_NAMES)):
+        tags = as_text(sheet.head[likely])  # a tag may be called `value`, too
+        free = [name for name in names if name in free or (tags == name).any()]
+    tag = _given(sheet, "--tag-column", options.tag_column, roles)
+    value = _given(sheet, "--value-column", options.value_column, roles)
+    told = bool(tag or value)
+    tag, value = tag or _named(free, known.TAG_NAMES), value or _named(free, known.VALUE_NAMES)
+    if told and not (tag and value and layout.times):
+        raise TuyereError("a tall table needs three columns; give --time, --tag-column and --value-column")
+    if not (tag and value and layout.times) or (roles.events and not told):
+        return
+    unit, quality = _named(free, known.UNIT_NAMES), _named(free, known.QUALITY_NAMES)
+    others = [name for name in free if name not in (tag, value, unit, quality)]
+    # `channel` and `state` may as well be two signals of a wide table.
+    numbered = all(example.isdigit() for example in sheet.examples(tag)) and plain(tag) != "tagid"
+    if not told and (
+        (numbered and others) or (plain(value) == "state" and plain(tag) != "entityid" and others)
+    ):
+        return
+    layout.tag, layout.value, layout.unit, layout.quality = tag, value, unit, quality
+    layout.left_out |= dict.fromkeys(others, f'the readings of this tall table are in "{value}"')
+
+
+def _find_qualities(layout: Layout, free: list[str], signals: list[str]) -> None:
+    stems = {found[1]: name for name in signals if (found := VALUE_OF.fullmatch(name))} | {
+        n: n for n in signals
+    }
+    for name in free:
+        paired = QUALITY_OF.fullmatch(name)
+        if paired and paired[1] in stems:
+            judged = [stems[paired[1]]]
+        elif plain(name) in ("quality", "opcquality"):
+            judged = [other for other in signals if other != name]
+        else:
+            continue
+        if looks_like_quality(layout.sheet.examples(name)):
+            layout.qualities[name] = judged

@@ -1,0 +1,112 @@
+"""What the sheets of one reading have in common."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tuyere.block import Floats, Indices
+from tuyere.errors import TuyereError
+from tuyere.times import find_zone
+from tuyere_trainer.tables.cells import Cells, Lexicon
+from tuyere_trainer.tables.clocks import DateOrder, Times
+from tuyere_trainer.tables.files import Tables, blaming, open_sheets
+from tuyere_trainer.tables.layout import Layout, find_layouts
+from tuyere_trainer.tables.numbers import Numbers
+from tuyere_trainer.tables.options import Roles, TableOptions
+from tuyere_trainer.tables.ordering import Groups
+from tuyere_trainer.tables.progress import Progress
+from tuyere_trainer.tables.recording import Clock, Recording
+from tuyere_trainer.tables.zones import localise
+
+
+@dataclass
+class Piece:
+    """Some rows of a sheet, of which the time and the device have been read."""
+
+    frame: pl.DataFrame
+    time: Floats
+    local: NDArray[np.bool_]
+    device: Indices
+    clock: Clock
+    numbers: Numbers
+
+    def column(self, name: str) -> pl.Series:
+        """Blank if these rows lack it, as those of JSON Lines may."""
+        if name in self.frame:
+            return self.frame[name]
+        return pl.repeat(None, self.frame.height, dtype=pl.String, eager=True).alias(name)
+
+
+class Reader:
+    def __init__(self, tables: Tables, options: TableOptions, roles: Roles) -> None:
+        if options.zone:
+            find_zone(options.zone)
+        self.options, self.roles = options, roles
+        self.layouts: list[Layout] = []
+        for sheet in open_sheets(tables, options):
+            with blaming(sheet.name):
+                if sheet.head.height:
+                    self.layouts += find_layouts(sheet, options, roles)
+        if not self.layouts:
+            raise TuyereError(f"{sheet.name}: it has column names but no rows; export it again")
+        self.cells, self.devices = Cells(roles.text, roles.numeric), Lexicon()
+        self._order, self._progress = DateOrder(self.layouts, options), Progress()
+
+    def pieces(self, layout: Layout) -> Iterator[Piece]:
+        numbers = Numbers(layout.sheet, self.options.decimal)
+        times = Times(layout, numbers, self._order)
+        for frame in layout.sheet.frames():
+            time, local = times.read(frame)
+            if len(unread := np.flatnonzero(np.isnan(time))):  # a row with nothing in it is no row
+                filled = pl.any_horizontal(pl.all().cast(str).str.strip_chars() != "").fill_null(False)
+                keep = np.ones(len(time), bool)
+                keep[unread] = frame[unread].select(filled).to_series().to_numpy()
+                frame, time, local = frame.filter(keep), time[keep], local[keep]
+            if not frame.height:
+                continue
+            piece = Piece(frame, time, local, np.zeros(0, np.int32), times.clock, numbers)
+            if layout.device:
+                piece.device = self.devices.places(piece.column(layout.device))
+            else:
+                piece.device = np.broadcast_to(np.int32(self.devices.place("")), len(time))
+            yield piece
+            self._progress.count(len(time))
+
+    def clock(self, kind: Clock, time: Floats, local: NDArray[np.bool_], series: Groups) -> Clock:
+        """Puts a sheet's dates into UTC, in place, if the zone is known."""
+        if kind != "local":
+            return kind
+        zoneless = local[np.isfinite(time)]
+        if self.options.zone:
+            localise(time, local, series, self.options.zone)
+        elif zoneless.all():
+            return "local"
+        elif zoneless.any():
+            raise TuyereError(
+                "some of its times have an offset and some have none; give --zone for the latter"
+            )
+        return "utc"
+
+    def finish(self, recording: Recording) -> Recording:
+        """Adds what was learnt on the way. A date order that the data showed is kept for shorter files."""
+        self.cells.settle(recording.names, recording.values)
+        options, day_first = self.options, self._order.day_first
+        if day_first is not None:
+            options = replace(options, day_first=day_first, month_first=not day_first)
+        units = {
+            name: unit for layout in self.layouts for name, unit in layout.sheet.units.items()
+        } | recording.units
+        left_out = {
+            name: why for layout in self.layouts for name, why in layout.left_out.items()
+        } | recording.left_out
+        return replace(
+            recording,
+            devices=self.devices.words,
+            words=self.cells.spellings(recording.names),
+            units={name: units[name] for name in recording.names if units.get(name)},
+            left_out={name: why for name, why in left_out.items() if name not in recording.names},
+            options=options,
+        )

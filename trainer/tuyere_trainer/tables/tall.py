@@ -1,0 +1,169 @@
+"""Tables with a row for each reading. Readings that have the same time come to share a row."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tuyere.block import ABSENT, BAD, Floats, Indices
+from tuyere.errors import TuyereError
+from tuyere_trainer.tables.cells import Lexicon
+from tuyere_trainer.tables.clocks import common_clock
+from tuyere_trainer.tables.files import blaming
+from tuyere_trainer.tables.grid import CHUNK, Grid, find_grid
+from tuyere_trainer.tables.layout import Layout
+from tuyere_trainer.tables.ordering import Groups, newest_first
+from tuyere_trainer.tables.qualities import poor_codes
+from tuyere_trainer.tables.reader import Reader
+from tuyere_trainer.tables.recording import Clock, Recording
+from tuyere_trainer.tables.sheet import MAX_COLUMNS
+from tuyere_trainer.tables.vocabulary import BOOKKEEPING_TAG, STOP_TAGS
+from tuyere_trainer.tables.wide import in_arrival_order
+
+MAX_CLOCK_STEPS = 100
+RECENT = 20_000  # readings among which a tag's last is sought
+
+# `time`, `tag`, `value`, `device`, and under "+NAME" any column that a task names, such as a label.
+Readings = dict[str, NDArray[Any]]
+
+
+def read_tall(reader: Reader, layouts: Sequence[Layout]) -> Recording:
+    """All the tall sheets at once, since each may hold some of the tags, or some of the days."""
+    tags, units, sheets, clocks = Lexicon(), dict[str, str](), list[Readings](), dict[str, Clock]()
+    extras = list(dict.fromkeys(name for each in layouts for name in each.signals(each.sheet.head.columns)))
+    for layout in layouts:
+        with blaming(layout.sheet.name):
+            sheets.append({})
+            clocks[layout.sheet.name] = _read_sheet(reader, layout, extras, tags, units, sheets[-1])
+    clock = common_clock(clocks)
+    readings = {key: _join([sheet.pop(key) for sheet in sheets]) for key in list(sheets[0])}
+
+    asked = {name.casefold(): name for name in (*reader.roles.named, *reader.options.ignore)}
+    words = [asked.get(tag.casefold(), tag) if tag not in asked.values() else tag for tag in tags.words]
+    left_out = {tag: "--ignore names it" for tag in words if tag in reader.options.ignore}
+    real = [tag for tag in words if tag and tag not in left_out and not BOOKKEEPING_TAG.fullmatch(tag)]
+    position = {name: j for j, name in enumerate(dict.fromkeys([*real, *extras]))}
+    stop, names, notes = len(position), list(position), []
+    column = np.array([stop if tag in STOP_TAGS else position.get(tag, -1) for tag in words], np.int16)
+    readings["tag"] = column[readings["tag"]]
+    undated = np.isnan(readings["time"]) & (readings["tag"] >= 0)
+    if not (keep := ~undated & (readings["tag"] >= 0)).any():
+        raise TuyereError(f"{layouts[0].sheet.name}: no row has both a name and a time that can be read")
+    if undated.any():
+        notes.append(f"Skipped {np.count_nonzero(undated):,} readings whose time cannot be read.")
+    if not keep.all():
+        for key in readings:
+            readings[key] = readings[key][keep]
+
+    notes.append(f"{len(readings['time']):,} readings, of which those with the same time share a row.")
+    grid, device = _rows_of(readings, reader.roles.batch, len(names), clock)
+    values = _pivot(readings, grid, names)
+    rows = np.arange(len(values))
+    found = Recording(names, values, grid.time, device, [], rows, clock, units=units, left_out=left_out)
+    found = in_arrival_order(reader, replace(found, notes=notes + grid.notes))
+    return replace(found, file_row=rows)
+
+
+def _join(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    if not any(part.strides[0] or part[0] != parts[0][0] for part in parts):  # one device takes no memory
+        return np.broadcast_to(parts[0][0], sum(map(len, parts)))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _read_sheet(
+    reader: Reader,
+    layout: Layout,
+    extras: list[str],
+    tags: Lexicon,
+    units: dict[str, str],
+    readings: Readings,
+) -> Clock:
+    assert layout.tag and layout.value
+    parts, qualities = defaultdict[str, list[NDArray[Any]]](list), Lexicon()
+    for piece in reader.pieces(layout):
+        tag = tags.places(piece.column(layout.tag))
+        if len(tags.words) > MAX_COLUMNS:
+            raise TuyereError(f'"{layout.tag}" names more than {MAX_COLUMNS:,} signals; export fewer')
+        value = reader.cells.read(piece.column(layout.value), piece.numbers)
+        value[np.isnan(value)] = BAD  # the row is there to give a reading, and has none
+        own = {"time": piece.time, "local": piece.local, "device": piece.device, "value": value}
+        own |= {f"+{name}": reader.cells.read(piece.column(name), piece.numbers) for name in extras}
+        if layout.quality:
+            own["quality"] = qualities.places(piece.column(layout.quality)).astype(
+                np.min_scalar_type(len(qualities.words))
+            )
+        for key, part in (own | {"tag": tag.astype(np.int16)}).items():
+            parts[key].append(part)
+        if layout.unit:
+            named = (
+                piece.frame.select(layout.tag, layout.unit).cast(pl.String).drop_nulls().unique(layout.tag)
+            )
+            units |= {name.strip(): unit.strip() for name, unit in named.rows()}
+    if not parts:
+        raise TuyereError("it has column names but no rows; export it again")
+    readings |= {key: _join(parts.pop(key)) for key in list(parts)}
+    if layout.quality:
+        poor = poor_codes(layout.quality, qualities.words, reader.options.good_code)
+        readings["value"][poor[readings.pop("quality")]] = BAD
+    series = (
+        readings["tag"] if not layout.device else readings["device"] * np.int64(MAX_COLUMNS) + readings["tag"]
+    )
+    clock = reader.clock(piece.clock, readings["time"], readings.pop("local"), series)
+    if newest_first(readings["time"], series):
+        readings |= {key: part[::-1] for key, part in readings.items()}
+    return clock
+
+
+def _rows_of(readings: Readings, batch: str | None, width: int, clock: Clock) -> tuple[Grid, Indices]:
+    """Each device has rows of its own; so has each batch, and each stretch after a clock was set back."""
+    time, device = readings.pop("time"), readings.pop("device")
+    devices, era = int(device.max()) + 1, None
+    if f"+{batch}" in readings and clock == "seconds":
+        era = Lexicon().places(pl.Series(readings[f"+{batch}"]))
+    elif len(steps := _clock_steps(time, readings["tag"], device)):
+        era = np.repeat(
+            np.arange(len(steps) + 1, dtype=np.int32), np.diff(steps, prepend=0, append=len(time))
+        )
+    group: Groups | None = (
+        era * np.int64(devices) + device if era is not None else device if devices > 1 else None
+    )
+    grid = find_grid(time, group, width, len(time))
+    if era is not None:
+        order = np.argsort(grid.group // devices, kind="stable")
+        grid = Grid(
+            np.argsort(order).astype(np.int32)[grid.row], grid.time[order], grid.group[order], grid.notes
+        )
+    return grid, (grid.group % devices).astype(np.int32)
+
+
+def _clock_steps(time: Floats, tag: Groups, device: Groups) -> NDArray[np.int64]:
+    """Where a log in order of arrival steps back. Nowhere if it is sorted some other way, such as by tag."""
+    steps = np.flatnonzero(time[1:] < time[:-1]) + 1
+    if len(steps) > min(MAX_CLOCK_STEPS, max(1, len(time) // 20)):
+        return steps[:0]
+    for at in steps:
+        recent = slice(max(at - RECENT, 0), at)
+        own = time[recent][(tag[recent] == tag[at]) & (device[recent] == device[at])]
+        if not len(own) or own[-1] < time[at]:
+            return steps[:0]
+    return steps
+
+
+def _pivot(readings: Readings, grid: Grid, names: list[str]) -> Floats:
+    """Of two readings for one cell, the later in the file stays."""
+    values, tag = np.full((len(grid.time), len(names)), ABSENT), readings["tag"]
+    stops = tag == len(names)
+    values[grid.row[stops]] = BAD
+    for start in range(0, len(tag), CHUNK):
+        part = slice(start, start + CHUNK)
+        cells, value = grid.row[part] * np.int64(len(names)) + tag[part], readings["value"][part]
+        wanted = ~stops[part] if stops[part].any() else slice(None)
+        values.put(cells[wanted], value[wanted])
+    for j, name in enumerate(names):
+        if (column := readings.get(f"+{name}")) is not None:
+            values[grid.row[~np.isnan(column)], j] = column[~np.isnan(column)]
+    return values

@@ -1,0 +1,37 @@
+"""Excel and OpenDocument workbooks."""
+
+import fastexcel
+import polars as pl
+
+from tuyere.errors import TuyereError
+from tuyere_trainer.tables.header import HEADER_ROWS, find_header
+from tuyere_trainer.tables.sheet import Sheet, listed
+
+
+def open_workbook(name: str, content: bytes, wanted: str | None) -> Sheet:
+    try:
+        book = fastexcel.read_excel(content)
+        if wanted and wanted not in book.sheet_names and len(book.sheet_names) > 1:
+            raise TuyereError(f'it has no sheet "{wanted}"; give --sheet one of {listed(book.sheet_names)}')
+        titles = [wanted] if wanted in book.sheet_names else book.sheet_names
+        sheets = (book.load_sheet(title, header_row=None, dtypes="string") for title in titles)
+        sheet = max(sheets, key=lambda each: each.height * each.width)
+        cells = sheet.to_polars()
+        figures = book.load_sheet(sheet.name, header_row=None, dtypes="float").to_polars()
+    except fastexcel.FastExcelError:
+        raise TuyereError("it is not a workbook, or is damaged or locked; save it as xlsx or CSV") from None
+    # As text, the library rounds numbers to nine places.
+    exact = (
+        f.cast(str).zip_with((f % 1 != 0).fill_null(False), c) for c, f in zip(cells, figures, strict=True)
+    )
+    cells = pl.DataFrame(list(exact))
+    if cells.width:
+        cells = cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+    if not cells.height:
+        raise TuyereError(f'its sheet "{sheet.name}" is empty')
+    header = find_header(cells.head(HEADER_ROWS).fill_null("").rows())
+    frame = cells.slice(header.start)
+    frame.columns = header.names
+    if len(titles) > 1:
+        header.notes.append(f'Read the largest of {len(titles)} sheets, "{sheet.name}" (see --sheet).')
+    return Sheet(name, frame.head(10_000), lambda: iter([frame]), header.units, header.notes)
