@@ -11,8 +11,8 @@ from tuyere.kernels import F64, I8, I32, inline, kernel
 from tuyere.quality import MISSING, NOT_RUNNING, PARTIAL, WARMING_UP
 
 # A profile is what is normal for one device. It has these for each signal, NaN where one does not apply...
-CENTRE, SCALE, BIAS, LOW, HIGH, LEAST, MOST, STUCK_ROWS = range(8)
-SIGNAL = 8
+CENTRE, SCALE, BIAS, LOW, HIGH, LEAST, MOST, DOUBT_ROWS, STUCK_ROWS = range(9)
+SIGNAL = 9
 # ...these for each series, levels first, beginning with the checks' gains: 1 / limit, or 0 for no check...
 NOW, LASTING, JUMP, ACTIVITY, USUAL_ACTIVITY, NOISE, PER_NOISE, SPREAD, SCATTER_WEIGHT = range(9)
 CHECKS, SERIES = 4, 9
@@ -22,14 +22,14 @@ JOINT_CHECKS, JOINT = 2, 4
 TERMS, MODES, HARMONICS = 6, 8, 6  # at most: in a relation, of a device, and waves of the time of day
 
 # A device's state begins with these fields...
-STIRRED, SCATTERED, PROFILE, STRANGE_FOR, LULL, PATIENCE = range(6)
-HEAD = 6
+STIRRED, SCATTERED, PROFILE, LAST_GAP, STRANGE_FOR, LULL, PATIENCE = range(7)
+HEAD = 7
 # ...and has these for each signal, followed by those of its two series.
-LAST, REPEATS, BLAME, EVIDENCE, SINCE = range(5)
-OFFSET, GAIN, LAG_1, LAG_2, TREND, AVERAGE, ACTIVE = range(7)
-OWN, TRACK = 5, 7
+LAST, REPEATS, STILL_FOR, BLAME, EVIDENCE, SINCE = range(6)
+OFFSET, GAIN, MISSED, LAG_1, LAG_2, TREND, AVERAGE, ACTIVE = range(8)
+OWN, TRACK = 6, 8
 FIELDS = OWN + 2 * TRACK
-SEEN, SQUARES, CHANGES = AVERAGE, TREND, ACTIVE  # reused during warm-up, while GAIN is 0
+TO_LEARN, SEEN, SQUARES, CHANGES = LAG_2, AVERAGE, TREND, ACTIVE  # reused during warm-up, while GAIN is 0
 
 # A row of output has these, and then a column of each kind for each signal.
 SCORE, DURATION = range(2)
@@ -44,7 +44,6 @@ CLEAR = 0.75  # the score at which it ends
 ONSET = 0.5  # a fault's duration counts from when its evidence passed this
 LONGEST_LULL = 50  # rows
 PAUSE = 5  # usual gaps, after which a change is no jump
-WARM_ROWS = 200
 WARM_MARGIN = 1.5  # on the limits of a baseline learnt live, which rests on few rows
 
 
@@ -60,19 +59,19 @@ def capped(average: float, gain: float) -> float:
 
 @inline
 def judge_sensor(
-    state: F64, own: int, signals: F64, of: int, value: float, period: float, out: F64, to: int, width: int
+    state: F64, own: int, signals: F64, of: int, value: float, passed: float, out: F64, to: int, width: int
 ) -> float:
     """Gives the standardised reading: NaN if it is missing, infinite if the sensor is surely at fault."""
     if math.isnan(value):
         out[to + STUCK * width] = out[to + OUTSIDE * width] = math.nan
         return math.nan
     repeats = state[own + REPEATS] = state[own + REPEATS] + 1 if value == state[own + LAST] else 0.0
-    state[own + LAST] = value
+    state[own + LAST], state[own + STILL_FOR] = value, state[own + STILL_FOR] + passed if repeats else 0.0
     level = clip((value - signals[of + CENTRE]) / signals[of + SCALE], 1e30)
     adjusted = (level - state[own + OWN + OFFSET]) * state[own + OWN + GAIN]
     impossible = value < signals[of + LEAST] or value > signals[of + MOST]
     stuck = repeats >= signals[of + STUCK_ROWS]
-    out[to + STUCK * width] = repeats * period if stuck else 0.0
+    out[to + STUCK * width] = state[own + STILL_FOR] if stuck else 0.0
     out[to + OUTSIDE * width] = impossible or adjusted < signals[of + LOW] or adjusted > signals[of + HIGH]
     return math.inf if stuck or impossible else level
 
@@ -95,6 +94,17 @@ def nearest_mode(modes: F64, first: int, width: int, trace: F64, levels: int) ->
 
 
 @inline
+def explain(signals: F64, terms: I32, weights: F64, signal: int, trace: F64, features: int) -> float:
+    """The level that a signal's relation expects; NaN if it has none, or lacks a term."""
+    explained = signals[signal * SIGNAL + BIAS]
+    for term in range(signal * TERMS, (signal + 1) * TERMS):
+        if terms[term] < 0:
+            break
+        explained += weights[term] * trace[features + terms[term]]
+    return float(explained)
+
+
+@inline
 def warm_up(state: F64, at: int, series: F64, of: int, value: float) -> None:
     """Learn where a new device's series lies, and whether it varies more than the profile's."""
     seen = state[at + SEEN] = state[at + SEEN] + 1
@@ -104,12 +114,12 @@ def warm_up(state: F64, at: int, series: F64, of: int, value: float) -> None:
     if seen > 1:
         state[at + CHANGES] += (value - state[at + LAG_1]) ** 2
     state[at + LAG_1] = value
-    if seen >= WARM_ROWS:
+    if seen >= state[at + TO_LEARN]:
         wider = math.sqrt(state[at + SQUARES] / seen) / series[of + SPREAD]
         rougher = math.sqrt(state[at + CHANGES] / seen) * series[of + PER_NOISE]
         state[at + GAIN] = 1 / (WARM_MARGIN * max(1.0, wider, rougher))
         state[at + LAG_1] = state[at + AVERAGE] = state[at + ACTIVE] = 0.0
-        state[at + TREND] = math.nan
+        state[at + MISSED] = PAUSE
 
 
 @inline
@@ -118,7 +128,7 @@ def follow(
 ) -> tuple[float, float, float, float]:
     """Take in a series' next value, and give its four checks."""
     last, older, trend, active = state[at + LAG_1], state[at + LAG_2], state[at + TREND], state[at + ACTIVE]
-    if afresh or math.isnan(trend):
+    if afresh or state[at + MISSED] >= PAUSE:
         now, trend, last = value, value, 0.0
     else:
         now = max(min(value, last), min(max(value, last), older))  # the median, which ignores a lone spike
@@ -127,7 +137,7 @@ def follow(
     tamed, average = now + clip(value - now, OUTLIER * series[of + NOISE]), state[at + AVERAGE]
     average = capped(average + SLOW * (tamed - average), series[of + LASTING])
     state[at + LAG_1], state[at + LAG_2], state[at + TREND] = value, last, trend + QUICK * (now - trend)
-    state[at + AVERAGE], state[at + ACTIVE] = average, active
+    state[at + AVERAGE], state[at + ACTIVE], state[at + MISSED] = average, active, 0.0
     return now, average, now - trend, active
 
 
@@ -139,7 +149,9 @@ def judge_series(
     gain = state[at + GAIN]
     if gain == 0 or not math.isfinite(value):
         if gain != 0:
-            state[at + TREND] = math.nan
+            state[at + MISSED] += PAUSE if afresh else 1
+            if value == math.inf:  # set aside, so what it did before no longer counts
+                state[at + AVERAGE] = state[at + ACTIVE] = 0.0
         elif math.isfinite(value):
             warm_up(state, at, series, of, value)
         trace[to + NOW] = trace[to + LASTING] = trace[to + JUMP] = trace[to + ACTIVITY] = math.nan
@@ -196,30 +208,38 @@ def detect(
         features = to + plain if traced else 0
         levels, checks = features + feature_count, features + feature_count + width
         profile = min(max(int(state[at + PROFILE]), 0), profiles - 1)
-        afresh, passed = not history or gap[row] > PAUSE * period, min(gap[row], PAUSE * period)
+        pace = max(period, state[at + LAST_GAP])
+        afresh, passed = not history or gap[row] > PAUSE * pace, min(gap[row], PAUSE * pace)
+        state[at + LAST_GAP], stopped, doubted = gap[row], quality[row] == NOT_RUNNING, 0
         for j in range(width):
             own, of, cell = at + HEAD + j * FIELDS, (profile * width + j) * SIGNAL, to + LEAD + j
-            level = judge_sensor(state, own, signals, of, values[row * width + j], period, out, cell, width)
-            trusted = level < math.inf and out[cell + OUTSIDE * width] == 0
-            trace[levels + j], trace[features + j] = level, level if trusted else math.nan
+            level = judge_sensor(state, own, signals, of, values[row * width + j], passed, out, cell, width)
+            frozen = state[own + REPEATS] >= signals[of + DOUBT_ROWS]
+            trusted = level < math.inf and out[cell + OUTSIDE * width] == 0 and not frozen
+            trace[levels + j], trace[features + j] = (
+                math.inf if stopped else level,
+                level if trusted else math.nan,
+            )
+            doubted += not trusted
         nearest_mode(modes, profile * MODES, width, trace, features)
         for k in range(HARMONICS):
             trace[features + 2 * width + k] = clock[row * HARMONICS + k] if daily else math.nan
+        for j in range(width if doubted else 0):  # what explains a doubted signal stands in for it
+            if math.isnan(trace[features + j]):
+                trace[features + j] = explain(signals, terms, weights, profile * width + j, trace, features)
 
         score = duration = stir = scatter = 0.0
         judged = warming = 0
         for j in range(width):
             own, signal = at + HEAD + j * FIELDS, profile * width + j
-            level, explained = trace[levels + j], signals[signal * SIGNAL + BIAS]
-            for term in range(signal * TERMS, (signal + 1) * TERMS):
-                if terms[term] < 0:
-                    break
-                explained += weights[term] * trace[features + terms[term]]
+            level, explained = trace[levels + j], explain(signals, terms, weights, signal, trace, features)
+            if state[own + REPEATS] >= signals[signal * SIGNAL + DOUBT_ROWS]:
+                explained = math.nan
             blame, strongest, expected = 0.0, 0.0, math.nan
             for kind in range(2):
                 track, which = own + OWN + kind * TRACK, kind * width + j
                 of, mark = (2 * profile * width + which) * SERIES, checks + which * CHECKS
-                value = level - explained if kind else level
+                value = level - explained if kind and level < math.inf else level
                 evidence, excess = judge_series(state, track, series, of, value, afresh, trace, mark)
                 if not math.isnan(evidence):
                     blame += evidence * evidence
@@ -231,20 +251,23 @@ def detect(
                 judged += 1
             elif math.isfinite(level):
                 warming += 1
-            elif math.isnan(level) and quality[row] != NOT_RUNNING:  # silence does not acquit a signal
-                blame, strongest = state[own + BLAME], state[own + EVIDENCE]
+            elif math.isnan(level) and history:
+                blame, strongest = state[own + BLAME], state[own + EVIDENCE]  # silence is no acquittal
             state[own + BLAME], state[own + EVIDENCE] = blame, strongest
             state[own + SINCE] = state[own + SINCE] + passed if strongest > ONSET else 0.0
             if strongest > score:
                 score, duration = strongest, state[own + SINCE]
             expected = signals[signal * SIGNAL + CENTRE] + expected * signals[signal * SIGNAL + SCALE]
             out[to + LEAD + BLAMED * width + j], out[to + LEAD + EXPECTED * width + j] = blame, expected
-            trace[levels + j] = state[own + OWN + LAG_1] if state[own + OWN + GAIN] else math.nan
+            known = state[own + OWN + GAIN] != 0 and (history or math.isfinite(level))
+            trace[levels + j] = state[own + OWN + LAG_1] if known else math.nan
 
         mark, of = checks + 2 * width * CHECKS, profile * JOINT
         if not judged:
             out[to + SCORE] = out[to + DURATION] = trace[mark + STIR] = trace[mark + SCATTER] = math.nan
-            if quality[row] != NOT_RUNNING:
+            if stopped:
+                state[at + STIRRED] = state[at + SCATTERED] = state[at + LULL] = state[at + PATIENCE] = 0.0
+            else:
                 quality[row] = WARMING_UP if warming else MISSING
             continue
         pooled = max(

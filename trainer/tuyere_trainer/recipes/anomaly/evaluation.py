@@ -31,7 +31,7 @@ def evaluate(model: Model, recording: Recording, replayed: Replay, training: boo
     judged = (
         _held_back(model) if training else _measured(model, recording, replayed, alarm, classes, labelled)
     )
-    spans = {"labelled fault": classes > NORMAL, "alarm": alarm, "sensor alarm only": replayed.alarm & ~alarm}
+    spans = {"alarm": alarm, "labelled fault": classes > NORMAL, "sensor alarm only": replayed.alarm & ~alarm}
     return [*judged, *_alarm_list(recording, replayed), *_charts(model, recording, replayed, spans)]
 
 

@@ -9,13 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere.engine.stages.anomaly.bank import Layout, Profile, Settings, bank_stage, reference
+from tuyere.engine.stages.anomaly.bank import (
+    LEAST_WARM_ROWS,
+    Layout,
+    Profile,
+    Settings,
+    bank_stage,
+    reference,
+)
 from tuyere.errors import TuyereError
 from tuyere.kernels import bank
 from tuyere.model import AlarmRule, Explanation, StageSpec, Timing
 from tuyere.times import find_zone
+from tuyere_trainer.recipes.anomaly.limits import memory
 from tuyere_trainer.recipes.anomaly.profiles import History, fit_profile
-from tuyere_trainer.recipes.anomaly.sensors import limit_sensors, resolution
+from tuyere_trainer.recipes.anomaly.sensors import Sensors, resolution
 from tuyere_trainer.recipes.anomaly.signals import Watched
 from tuyere_trainer.tables import Recording
 
@@ -26,6 +34,7 @@ Mask = NDArray[np.bool_]
 LEAST_ROWS = 20  # of a device, for a profile of its own
 MOST_CELLS, MOST_ROWS = 2_000_000, 200_000  # of a device; beyond them a profile is fitted to a sample
 SAMPLE_BLOCKS = 50
+WARM_MEMORIES = 5
 PROGRESS_EVERY = 10.0  # seconds
 
 
@@ -38,12 +47,9 @@ class Fitted:
 class Fleet:
     """All that stays the same while the detectors are fitted to one choice of rows or another."""
 
-    def __init__(
-        self, recording: Recording, watched: Watched, timing: Timing, horizon: float, ranges: Floats
-    ) -> None:
+    def __init__(self, recording: Recording, watched: Watched, timing: Timing, sensors: Sensors) -> None:
         self.recording, self.watched, self.layout = recording, watched, Layout(len(watched.names))
-        self._timing, self._horizon, self._ranges = timing, horizon, ranges
-        self._resolution = resolution(watched.values)
+        self._timing, self._sensors, self._resolution = timing, sensors, resolution(watched.values)
         order = np.argsort(recording.device, kind="stable")
         self._rows = np.split(order, np.cumsum(np.bincount(recording.device))[:-1])
 
@@ -57,29 +63,34 @@ class Fleet:
     def fit(self, normal: Mask, sound: Mask | None = None) -> Fitted:
         """`sound` are the rows whose readings a working sensor may give, if they are more than the normal."""
         profiles: dict[str, Profile] = {}
-        faulty, daily, told = np.zeros(len(normal), bool), False, time.monotonic()
-        for name, own in zip(self.recording.devices, self._rows, strict=False):
-            rows = own[normal[own] & self.watched.judged[own]]
-            if len(rows) < LEAST_ROWS:
+        fitted_to, faulty, told = [], np.zeros(len(normal), bool), time.monotonic()
+        for name, every in zip(self.recording.devices, self._rows, strict=False):
+            own = every[self.watched.judged[every]]
+            if normal[own].sum() < LEAST_ROWS:
                 continue
-            rows = _sample(rows, min(MOST_CELLS // len(self.watched.names), MOST_ROWS))
-            history = self._history(rows)
-            profiles[name], faulty[rows] = fit_profile(history)
-            readings = own[
-                self.watched.judged[own] & (normal[own] & ~faulty[own] if sound is None else sound[own])
-            ]
-            limit_sensors(
-                profiles[name], self.watched.values[readings], self._ranges, self._horizon, history.ordered
-            )
-            daily |= bool((profiles[name].terms >= 2 * len(self.watched.names)).any())
+            rows = _sample(own[normal[own]], min(MOST_CELLS // len(self.watched.names), MOST_ROWS))
+            profiles[name], faulty[rows] = fit_profile(self._history(rows))
+            readings = own[normal[own] & ~faulty[own] if sound is None else sound[own]]
+            self._sensors.limit(profiles[name], self.watched.values[readings])
+            fitted_to.append(rows)
             if time.monotonic() > told + PROGRESS_EVERY:
                 log.info("Fitted %s of %s devices.", f"{len(profiles):,}", f"{len(self._rows):,}")
                 told = time.monotonic()
         if not profiles:
             raise TuyereError(f"no device has {LEAST_ROWS} rows of normal running; train on a longer record")
         each = list(profiles.values())
-        settings = Settings(list(profiles), _typical(each), self.period, not self._timing.events, daily)
+        template, daily = _typical(each), any(map(_follows_the_day, each))
+        warm_rows = self._warm_rows(each[template], fitted_to[template])
+        settings = Settings(list(profiles), template, self.period, not self._timing.events, daily, warm_rows)
         return Fitted(bank_stage(each, settings, self.watched.reads), faulty)
+
+    def _warm_rows(self, template: Profile, rows: NDArray[np.intp]) -> int:
+        """Long enough for the slowest signal to show its range, but no longer than a day."""
+        day = 86_400 / self.period
+        slowest = WARM_MEMORIES * memory(self.watched.values[rows]).max()
+        return int(
+            max(day if _follows_the_day(template) else min(slowest, len(rows) / 2, day), LEAST_WARM_ROWS)
+        )
 
     @property
     def period(self) -> float:
@@ -97,7 +108,7 @@ class Fleet:
             name="anomaly",
             reads=score,
             limit=1.0,
-            deadband=1 - bank.CLEAR,
+            deadband=0.0 if self._timing.events else 1 - bank.CLEAR,
             on_rows=rows,
             off_rows=rows,
             message="$causes" if self._timing.events else "$causes, for $duration",
@@ -112,7 +123,7 @@ class Fleet:
             self.watched.values[rows],
             self._resolution,
             self.period,
-            self._horizon,
+            self._sensors.horizon,
             ordered=not self._timing.events,
             dated=clock in ("utc", "local"),
             zone=find_zone(zone) if zone and clock == "utc" else UTC,
@@ -126,10 +137,15 @@ def _sample(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
     return np.concatenate([block[: most // SAMPLE_BLOCKS] for block in np.array_split(rows, SAMPLE_BLOCKS)])
 
 
+def _follows_the_day(profile: Profile) -> bool:
+    return bool((profile.terms >= 2 * len(profile.terms)).any())
+
+
 def _typical(profiles: list[Profile]) -> int:
-    """The one whose signals' deviations are nearest to the usual."""
-    scales = np.log([profile.signals[:, bank.SCALE] for profile in profiles])
-    return int(np.abs(scales - np.median(scales, axis=0)).sum(axis=1).argmin())
+    """Of those that have the most signals, the one whose deviations are nearest to the usual."""
+    signals = np.array([profile.signals for profile in profiles])
+    scales, lacking = np.log(signals[..., bank.SCALE]), np.isnan(signals[..., bank.CENTRE]).sum(axis=1)
+    return int(np.lexsort([np.abs(scales - np.median(scales, axis=0)).sum(axis=1), lacking])[0])
 
 
 def widened(stage: StageSpec, factor: float) -> StageSpec:

@@ -60,7 +60,8 @@ def add_labelled(
     `between` is the least number of seconds between false alarms, if the user set one.
     """
     rule = model.alarms[0]
-    rule.reads, rule.deadband, rule.on_rows = f"verdict[{verdict.SCORE}]", DEADBAND, 1
+    rule.reads, rule.on_rows, rule.off_rows = f"verdict[{verdict.SCORE}]", 1, 1
+    rule.deadband = min(rule.deadband, DEADBAND)
     model.stages[-1] = _traced(model.stages[-1])
     contest = Contest(model, fleet, classes, between)
     trials = [contest.trial(candidate) for candidate in _candidates(contest, seed)]
@@ -95,6 +96,16 @@ def _linear() -> Any:
     return LogisticRegression(max_iter=300)
 
 
+class OneFeature(LogisticRegression):  # type: ignore[misc]
+    """Logistic regression on the most telling of the standardised features, which no other can mislead."""
+
+    def fit(self, features: Floats, truth: Mask) -> "OneFeature":
+        telling = np.abs((truth - truth.mean()) @ features).argmax()
+        super().fit(features[:, [telling]], truth)
+        self.coef_: Floats = self.coef_ * (np.arange(features.shape[1]) == telling)
+        return self
+
+
 def _trees(seed: int) -> Learner:
     return lambda: HistGradientBoostingClassifier(
         max_iter=60, max_depth=4, max_bins=64, max_features=0.3, early_stopping=False, random_state=seed
@@ -106,11 +117,7 @@ def _candidates(contest: "Contest", seed: int) -> Iterator[Candidate]:
     yield Candidate("the detectors' own score", [reference(layout.score)])
     yield Candidate("movement of all the signals", [f"bank[{layout.joint.start + bank.STIR}]"])
     yield Candidate("scatter of all the signals", [f"bank[{layout.joint.start + bank.SCATTER}]"])
-    values, truth = np.nan_to_num(contest.features[levels][contest.rows]), contest.faulty[contest.rows]
-    telling = int(np.argmax(np.abs((truth - truth.mean()) @ values) / (values.std(axis=0) + 1e-9)))
-    single = f"bank[{layout.levels.start + telling}]"
-    contest.features[single] = contest.features[levels][:, [telling]]
-    yield Candidate(f"level of {contest.fleet.watched.names[telling]}", [single], _linear)
+    yield Candidate("the level of one signal", [levels], OneFeature)
     yield Candidate("logistic regression on levels", [levels], _linear)
     yield Candidate("logistic regression on levels and checks", contest.everything, _linear, 2 * AS_GOOD)
     yield Candidate("boosted trees on levels and checks", contest.everything, _trees(seed), 4 * AS_GOOD)
@@ -209,7 +216,7 @@ class Contest:
 
     def _alarms(self, score: Floats, rule: AlarmRule) -> Mask:
         """By the gateway's own delay and deadband."""
-        rule = structs.replace(rule, reads="inputs", details={}, words={}, explanation=None)
+        rule = structs.replace(rule, reads="inputs", details={}, explanation=None)
         model = Model(task="", inputs=[Input(name="score")], timing=self._model.timing, alarms=[rule])
         scores = replace(self.fleet.recording, names=["score"], values=score[:, None])
         return in_alarm(scores, replay(model, scores))

@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 from tuyere.block import Floats
 
 BLOCKS = 20
-MEMORY_POINTS = 2048
+MEMORY_POINTS = 1024
 FREEDOM = 0.4  # degrees of freedom for each independent stretch; a record understates its own memory
 LEAST_FREEDOM = 3.5
 MOST_TIME_IN_ALARM = 0.01  # by chance, however loose the target
@@ -33,7 +33,7 @@ def memory(values: Floats) -> Floats:
     values = values[: len(values) // stride * stride]
     values = np.where(np.isnan(values), 0, values - mean(values))
     means = values.reshape(-1, stride, values.shape[1]).mean(axis=1)
-    spectrum = np.abs(np.fft.rfft(means, 2 * len(means), axis=0)) ** 2
+    spectrum = np.abs(np.fft.rfft(means, 2 << (len(means) - 1).bit_length(), axis=0)) ** 2
     covariance = np.fft.irfft(spectrum, axis=0)[: len(means)] / len(means)
     covariance *= np.logical_and.accumulate(covariance > 0, axis=0)
     total = 2 * covariance.sum(axis=0) - covariance[0]

@@ -10,10 +10,11 @@ from tuyere.block import Floats
 from tuyere.engine.stages.anomaly.bank import Bank, Layout, Profile, Settings, bank_stage
 from tuyere.engine.steps import Steps
 from tuyere.kernels import bank
-from tuyere_trainer.recipes.anomaly.limits import hidden_faults, limits, mean, rms, stretches
+from tuyere_trainer.recipes.anomaly.limits import MOST_FAULTY, hidden_faults, limits, mean, rms, stretches
 from tuyere_trainer.recipes.anomaly.relations import Relations, find_modes, fit_relations, folds
 
 RUN_IN = 48  # rows in which the averages settle
+SEARCHES = 3  # for faults hidden in the rows
 LEAST_DAYS = 3  # to learn a daily cycle from
 STEADY = 20  # independent stretches; a series with fewer wanders
 REVISITING = 8  # and a signal with fewer has not yet shown its range
@@ -48,8 +49,13 @@ class History:
 
 def fit_profile(history: History) -> tuple[Profile, NDArray[np.bool_]]:
     """Also gives the rows that looked like faults, and were left out."""
-    profile, faulty = _fit(history)
-    return _fit(history.rows(~faulty))[0] if faulty.any() else profile, faulty
+    (profile, found), faulty = _fit(history), np.zeros(len(history.time), bool)
+    for _ in range(SEARCHES):  # a gross fault hides lesser ones
+        if not found.any() or faulty.sum() + found.sum() > MOST_FAULTY * len(faulty):
+            break
+        faulty[~faulty] = found
+        profile, found = _fit(history.rows(~faulty))
+    return profile, faulty
 
 
 def _fit(history: History) -> tuple[Profile, NDArray[np.bool_]]:
@@ -116,7 +122,7 @@ def _standardising(history: History) -> Profile:
     """A profile that finds no fault."""
     width, centre = history.values.shape[1], mean(history.values)
     signals, terms = np.full((width, bank.SIGNAL), np.nan), np.full((width, bank.TERMS), -1, np.int32)
-    signals[:, bank.CENTRE] = centre
+    signals[:, bank.CENTRE] = np.where(np.isnan(history.values).all(axis=0), np.nan, centre)
     signals[:, bank.SCALE] = np.maximum(rms(history.values - centre), history.resolution / 2)
     series, modes = np.zeros((2 * width, bank.SERIES)), np.full((bank.MODES, width), np.nan)
     return Profile(signals, series, np.zeros(bank.JOINT), terms, np.zeros(terms.shape), modes)

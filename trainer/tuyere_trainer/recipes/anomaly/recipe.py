@@ -10,14 +10,14 @@ import numpy as np
 from tuyere.engine.stages.anomaly.bank import reference
 from tuyere.errors import TuyereError
 from tuyere.model import Model, StageSpec
-from tuyere.times import parse_duration
+from tuyere.times import SECONDS, parse_duration
 from tuyere_trainer.recipes.anomaly import entropy_knn, evaluation
 from tuyere_trainer.recipes.anomaly.baselines import fit_baselines
 from tuyere_trainer.recipes.anomaly.false_alarms import prove, seconds_between
 from tuyere_trainer.recipes.anomaly.fleet import Fitted, Fleet, Mask, widened
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN, label_classes
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
-from tuyere_trainer.recipes.anomaly.sensors import parse_ranges, sensor_rules, stale_rules
+from tuyere_trainer.recipes.anomaly.sensors import Sensors
 from tuyere_trainer.recipes.anomaly.signals import choose_signals, watch
 from tuyere_trainer.recipes.preparing import prepare
 from tuyere_trainer.recipes.recipe import Recipe
@@ -61,8 +61,8 @@ class Training:
         timing.events = options.no_history
         self.horizon = self.between / (timing.period or 1.0)
         watched = watch(self.prepared, recording)
-        ranges = parse_ranges(options.range, watched.names[: watched.numeric])
-        self.fleet = Fleet(recording, watched, timing, self.horizon, ranges)
+        self.sensors = Sensors(self.prepared.model, watched, options.range, self.horizon)
+        self.fleet = Fleet(recording, watched, timing, self.sensors)
         self.classes, self.class_names = np.full(len(recording), NORMAL, np.int32), ["normal"]
         if options.label:
             self.classes, self.class_names = label_classes(recording, options.label)
@@ -93,11 +93,14 @@ class Training:
             )
             model = self._model(widened(fitted.stage, proof["widened"]), normal)
             model.summary["proof"] = proof
-        names = fleet.watched.names
-        model.alarms += sensor_rules(names[: fleet.watched.numeric], fleet.watched.reads, fleet.layout)
-        model.alarms += stale_rules(model)
+        self.sensors.add_alarms(model, self.recording)
         numeric = [signal.name for signal in model.inputs if not signal.text]
-        model.summary |= {"signals": names, "baselines": fit_baselines(self.recording, numeric, normal)}
+        model.summary |= {
+            "signals": fleet.watched.names,
+            "baselines": fit_baselines(self.recording, numeric, normal),
+        }
+        if options.false_alarms or not labelled:
+            model.summary["promised_alarms_a_week"] = SECONDS["week"] / self.between
         return model
 
     def _model(self, bank: StageSpec, rows: Mask) -> Model:

@@ -36,7 +36,7 @@ def fit_relations(features: Floats, width: int) -> Relations:
     weights, bias = np.zeros((FOLDS + 1, width, TERMS)), np.zeros((FOLDS + 1, width))
     if complete.sum() < LEAST_ROWS or not usable.any():
         return Relations(terms, weights, bias)
-    table = np.column_stack([np.where(usable, features, 0), np.ones(len(features))]) * complete[:, None]
+    table = np.column_stack([np.where(usable & complete[:, None], features, 0), complete])
     held = np.stack([table[fold].T @ table[fold] for fold in folds(len(table))])
     whole = held.sum(axis=0)
     kept = np.concatenate([whole - held, whole[None]])
@@ -59,10 +59,10 @@ def fit_relations(features: Floats, width: int) -> Relations:
 
 
 def _mostly_complete(missing: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The most columns that leave half of the rows whole."""
+    """The most columns that leave a third of the rows whole."""
     order = np.argsort(missing.sum(axis=0), kind="stable")
     usable = np.empty(len(order), bool)
-    usable[order] = np.logical_or.accumulate(missing[:, order], axis=1).mean(axis=0) <= 0.5
+    usable[order] = np.logical_or.accumulate(missing[:, order], axis=1).mean(axis=0) <= 2 / 3
     return usable
 
 

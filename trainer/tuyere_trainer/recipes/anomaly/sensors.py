@@ -9,14 +9,17 @@ from tuyere.block import Floats, number_of
 from tuyere.engine.stages.anomaly.bank import Layout, Profile, reference
 from tuyere.errors import TuyereError
 from tuyere.kernels import bank
-from tuyere.model import AlarmRule, Model
+from tuyere.model import AlarmRule, Model, StageSpec
 from tuyere.registry import either
+from tuyere_trainer.recipes.anomaly.signals import Watched
 from tuyere_trainer.recipes.inputs import SHORTEST_SILENCE
+from tuyere_trainer.tables import Recording
 
 RANGE_SPANS = 3  # a reading this many training ranges beyond that range is out of range
 RANGE_LIMITS = 2  # but for one that wanders, no fewer than this many of its limits
 STUCK_RUNS, LEAST_STUCK = 4, 20  # times the longest run of one value in training, and rows
-STALE_HOLDS = 2
+USUAL_SHARE = 0.95  # of rows; in a longer run than theirs, a signal is kept out of relations
+STUCK_HOLDS, STALE_HOLDS = 1.5, 2  # times as long as a reading stands
 SURE_ROWS = 3  # before a sensor's alarm clears, or a late signal is called stale
 
 
@@ -29,7 +32,7 @@ def resolution(values: Floats) -> Floats:
     return steps
 
 
-def parse_ranges(texts: Sequence[str], names: Sequence[str]) -> Floats:
+def _parse_ranges(texts: Sequence[str], names: Sequence[str]) -> Floats:
     """The least and the most that each signal's instrument can read, NaN where the user has not said."""
     ranges = np.full((len(names), 2), np.nan)
     for text in texts:
@@ -44,67 +47,89 @@ def parse_ranges(texts: Sequence[str], names: Sequence[str]) -> Floats:
     return ranges
 
 
-def limit_sensors(profile: Profile, values: Floats, ranges: Floats, horizon: float, ordered: bool) -> None:
-    """Set the sensor limits of the first signals, one for each of `ranges`, from rows of sound readings."""
-    signals, values = profile.signals[: len(ranges)], values[:, : len(ranges)]
-    low, high = (np.fmin.reduce(values), np.fmax.reduce(values))
-    low, high = (np.array([low, high]) - signals[:, bank.CENTRE]) / signals[:, bank.SCALE]
-    margin = np.maximum(RANGE_SPANS * (high - low), RANGE_LIMITS / profile.series[: len(ranges), bank.NOW])
-    margin[~np.isnan(ranges[:, 0])] = np.nan
-    signals[:, bank.LOW], signals[:, bank.HIGH] = low - margin, high + margin
-    signals[:, [bank.LEAST, bank.MOST]] = ranges
-    for j, column in enumerate(values.T if ordered else ()):
-        signals[j, bank.STUCK_ROWS] = _stuck_rows(column[~np.isnan(column)], horizon * len(ranges))
+class Sensors:
+    """The sensors of the numeric signals, which come first among those watched.
+
+    `horizon` is the number of rows to a false alarm.
+    """
+
+    def __init__(self, model: Model, watched: Watched, ranges: Sequence[str], horizon: float) -> None:
+        self.horizon, self._names, self._watched = horizon, watched.names[: watched.numeric], watched
+        self._ranges, self._ordered = _parse_ranges(ranges, self._names), not model.timing.events
+        # A reading that is held for want of a new one is going stale, not stuck.
+        held = {signal.name: signal.hold / (model.timing.period or 1.0) for signal in model.inputs}
+        self._least_stuck = [max(STUCK_HOLDS * held.get(name, 0), LEAST_STUCK) for name in self._names]
+
+    def limit(self, profile: Profile, values: Floats) -> None:
+        """Complete a device's profile, from rows of sound readings."""
+        count = len(self._names)
+        signals, values = profile.signals[:count], values[:, :count]
+        edges = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+        low, high = (edges - signals[:, bank.CENTRE]) / signals[:, bank.SCALE]
+        margin = np.maximum(RANGE_SPANS * (high - low), RANGE_LIMITS / profile.series[:count, bank.NOW])
+        margin[~np.isnan(self._ranges[:, 0])] = np.nan
+        signals[:, bank.LOW], signals[:, bank.HIGH] = low - margin, high + margin
+        signals[:, [bank.LEAST, bank.MOST]] = self._ranges
+        if self._ordered:
+            for signal, column, least in zip(signals, values.T, self._least_stuck, strict=True):
+                doubt, stuck = _repeat_limits(column[~np.isnan(column)], self.horizon * count)
+                signal[bank.DOUBT_ROWS], signal[bank.STUCK_ROWS] = doubt, np.maximum(stuck, least)
+
+    def add_alarms(self, model: Model, recording: Recording) -> None:
+        count, layout = len(self._names), Layout(len(self._watched.names))
+        stuck, values = reference(layout.stuck, count), f"{self._watched.matrix}[0:{count}]"
+        if count:
+            outside = AlarmRule(
+                name="out-of-range",
+                reads=reference(layout.outside, count),
+                signals=self._names,
+                limit=0.5,
+                off_rows=SURE_ROWS if self._ordered else 1,
+                message="$signal $value, out of range",
+                details={"value": values},
+            )
+            model.alarms.append(outside)
+        if count and self._ordered:
+            frozen = AlarmRule(
+                name="stuck",
+                reads=stuck,
+                signals=self._names,
+                limit=0.0,
+                message="$signal stuck at $value, for $duration",
+                details={"value": values, "duration": stuck},
+            )
+            model.alarms.append(frozen)
+        if self._ordered:
+            _add_stale(model, recording)
 
 
-def _stuck_rows(readings: Floats, horizon: float) -> float:
-    """NaN for a switch, which may stand still for ever."""
+def _repeat_limits(readings: Floats, horizon: float) -> tuple[float, float]:
+    """The repeats of one value that are unusual, and those that mean stuck. A switch may rest for ever."""
     if not len(readings) or ((readings == readings.min()) | (readings == readings.max())).all():
-        return np.nan
+        return np.nan, np.nan
     runs = np.diff(np.flatnonzero(np.diff(readings, prepend=np.nan, append=np.nan)))
-    repeating = max(1 - len(runs) / len(readings), 1e-9)
-    by_chance = 2 * np.log(horizon) / -np.log(repeating)  # twice the longest run that chance would give
-    return float(max(STUCK_RUNS * runs.max(), by_chance, LEAST_STUCK))
+    by_chance = np.log(horizon) / -np.log(max(1 - len(runs) / len(readings), 1e-9))
+    unusual = np.quantile(np.repeat(runs, runs), USUAL_SHARE, method="higher")
+    return float(unusual), float(max(STUCK_RUNS * runs.max(), 2 * by_chance))
 
 
-def sensor_rules(names: list[str], reads: str, layout: Layout) -> list[AlarmRule]:
-    """For the first signals that the bank reads."""
-    if not names:
-        return []
-    stuck, values = reference(layout.stuck, len(names)), f"{reads.partition('[')[0]}[0:{len(names)}]"
-    return [
-        AlarmRule(
-            name="stuck",
-            reads=stuck,
-            signals=names,
-            limit=0.0,
-            message="$signal stuck at $value, for $duration",
-            details={"value": values, "duration": stuck},
-        ),
-        AlarmRule(
-            name="out-of-range",
-            reads=reference(layout.outside, len(names)),
-            signals=names,
-            limit=0.5,
-            off_rows=SURE_ROWS,
-            message="$signal $value, out of range",
-            details={"value": values},
-        ),
-    ]
-
-
-def stale_rules(model: Model) -> list[AlarmRule]:
+def _add_stale(model: Model, recording: Recording) -> None:
     """For a signal that falls silent while its device goes on. The agent watches for a silent device."""
-    if model.timing.events:
-        return []
-    return [
-        AlarmRule(
-            name="stale",
-            reads="ages",
-            signals=[signal.name for signal in model.inputs],
-            limit=[max(STALE_HOLDS * signal.hold, SHORTEST_SILENCE) for signal in model.inputs],
-            on_rows=SURE_ROWS,
-            message="$signal has had no valid reading for $duration",
-            details={"duration": "ages"},
+    ages, names, count = "ages", [signal.name for signal in model.inputs], len(recording.devices)
+    readings = [np.bincount(recording.device, ~np.isnan(recording.column(name)), count) for name in names]
+    if not np.all(readings):
+        ages, has = "due", np.column_stack(readings).astype(bool).astype(float)
+        settings = {"devices": recording.devices}
+        model.stages.append(
+            StageSpec(kind="equipped", reads=["ages"], writes=ages, settings=settings, arrays={"has": has})
         )
-    ]
+    stale = AlarmRule(
+        name="stale",
+        reads=ages,
+        signals=names,
+        limit=[max(STALE_HOLDS * signal.hold, SHORTEST_SILENCE) for signal in model.inputs],
+        on_rows=SURE_ROWS,
+        message="$signal has had no valid reading for $duration",
+        details={"duration": ages},
+    )
+    model.alarms.append(stale)

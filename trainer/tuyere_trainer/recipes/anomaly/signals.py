@@ -29,6 +29,11 @@ class Watched:
     values: Floats  # a row for each of the recording's
     judged: NDArray[np.bool_]  # the rows that made a step, while running
 
+    @property
+    def matrix(self) -> str:
+        """That of which the signals are the first columns."""
+        return self.reads.partition("[")[0]
+
 
 def choose_signals(recording: Recording, label: str | None) -> list[str]:
     """Numeric ones first."""

@@ -1,3 +1,8 @@
 """Detectors."""
 
-STAGES = {"bank": "bank:Bank", "states": "states:States", "verdict": "verdict:Verdict"}
+STAGES = {
+    "bank": "bank:Bank",
+    "equipped": "equipped:Equipped",
+    "states": "states:States",
+    "verdict": "verdict:Verdict",
+}

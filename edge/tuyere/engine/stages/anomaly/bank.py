@@ -12,6 +12,7 @@ from tuyere.engine.steps import Steps
 from tuyere.kernels import bank
 from tuyere.model import StageSpec
 
+LEAST_WARM_ROWS = 200
 PHASES = np.tile([0, np.pi / 2], bank.HARMONICS // 2)
 FREQUENCIES = np.repeat(np.arange(1, bank.HARMONICS // 2 + 1), 2) * 2 * np.pi / 86_400
 
@@ -33,6 +34,7 @@ class Settings(Struct, forbid_unknown_fields=True):
     period: Annotated[float, Meta(gt=0)]
     history: bool = True
     daily: bool = False  # the time of day is among the features
+    warm_rows: Annotated[int, Meta(ge=2)] = LEAST_WARM_ROWS
     traced: bool = False  # the features and checks are written too
 
 
@@ -64,7 +66,7 @@ class Bank(Stage):
         count, plain, whole = len(settings.devices), layout.features.start, layout.joint.stop
         self.require(settings.template < count, "its template is not among its profiles")
         self._profiles = {name: index for index, name in enumerate(settings.devices)}
-        self._template, self._daily = settings.template, settings.daily
+        self._template, self._daily, self._warm_rows = settings.template, settings.daily, settings.warm_rows
         self.width = whole if settings.traced else plain
         self.state_width = bank.HEAD + in_width * bank.FIELDS
         self._scratch = None if settings.traced else np.empty(whole - plain)
@@ -89,9 +91,11 @@ class Bank(Stage):
         state[bank.PROFILE] = self._template if profile is None else profile
         signals = state[bank.HEAD :].reshape(-1, bank.FIELDS)
         signals[:, bank.LAST] = np.nan
-        if profile is not None:
+        if profile is None:
+            signals[:, bank.OWN + bank.TO_LEARN :: bank.TRACK] = self._warm_rows
+        else:
             signals[:, bank.OWN + bank.GAIN :: bank.TRACK] = 1
-            signals[:, bank.OWN + bank.TREND :: bank.TRACK] = np.nan
+            signals[:, bank.OWN + bank.MISSED :: bank.TRACK] = bank.PAUSE
         return state
 
     def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from support.anomaly import fleet, noise, pump, raised, recorded, run, train
+from tuyere import quality
+from tuyere.engine import Pipeline
+from tuyere.errors import TuyereError
+from tuyere_sim.motes import MoteOptions, simulate_motes
+
+
+def scaled(columns, size, offset):
+    return {name: size * column + offset for name, column in columns.items()}
+
+
+def members(rows, seed):
+    return {"small": pump(rows, seed), "large": scaled(pump(rows, seed + 1), 20, 500)}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return train(fleet(members(1000, 0)))
+
+
+def test_each_device_is_judged_by_its_own_baseline(model):
+    later = members(1000, 2)
+    for columns in later.values():
+        columns["a"][500:] += 2
+    assert [alarm.device for alarm in raised(run(model, fleet(later)))] == ["small"]
+
+
+def test_a_new_device_warms_up_by_itself(model):
+    columns = scaled(pump(3000, 5), 50, -4000)
+    columns["c"][2500:] += 150
+    replayed = run(model, fleet({"new": columns}))
+    assert (replayed.quality[:200] == quality.WARMING_UP).all()
+    assert np.isnan(replayed.outputs["score"][:200]).all()
+    assert (replayed.quality[200:] == quality.GOOD).all()
+    (alarm,) = raised(replayed)
+    assert (alarm.causes[0].signal, alarm.step // 20) == ("c", 125)
+    assert alarm.causes[0].expected == pytest.approx(alarm.causes[0].value - 150, abs=40)
+
+
+def test_new_devices_with_daily_cycles_learn_for_a_day_and_stay_quiet():
+    recording = simulate_motes(MoteOptions(motes=12, duration=7 * 86_400, period=300, faults=0)).recording
+    replayed = run(train(recording.rows(recording.device < 3)), recording)
+    assert np.sum(replayed.quality[recording.device == 11] == quality.WARMING_UP) == pytest.approx(288, abs=1)
+    assert len(raised(replayed)) <= 3
+
+
+def test_a_model_of_one_nameless_device_serves_any_name_at_once():
+    model, later = train(pump(1000)), pump(300, 1)
+    named = run(model, fleet({"left": later, "right": later})).outputs["score"]
+    assert np.array_equal(named, run(model, later).outputs["score"].repeat(2))
+
+
+def test_a_new_baseline_accepts_a_lasting_change():
+    pipeline, columns = Pipeline(train(pump(1000))), pump(900, 1)
+    columns["a"] += 5
+    recording, device = recorded(columns), pipeline.admit("pump")
+
+    def alarm(rows):
+        return pipeline.run(recording.device[rows], recording.time[rows], recording.values[rows]).alarm
+
+    assert alarm(slice(100))[-1]
+    pipeline.rebaseline(device)
+    assert not alarm(slice(100, 900))[210:].any()
+
+
+def test_a_large_fleet_with_short_records_stays_quiet():
+    def healthy(rows, seed):
+        def one(device):
+            return {
+                str(j): noise(rows, [seed, device]) + noise(rows, [seed, device, 1 + j]) for j in range(8)
+            }
+
+        return fleet({f"d{device}": one(device) for device in range(50)}, period=0.05)
+
+    assert len(raised(run(train(healthy(400, 0)), healthy(2000, 1)))) <= 1
+
+
+def test_too_short_a_record_is_refused():
+    with pytest.raises(TuyereError, match="20 rows"):
+        train(pump(19))
