@@ -53,15 +53,17 @@ class Publisher:
             while self._socket.recv(2**20):
                 time.sleep(0.005)
 
-    def send(self, messages: Sequence[Message], rate: float | None = None) -> None:
-        """At QoS 1: at `rate` a second, or all at once."""
+    def send(
+        self, messages: Sequence[Message], rate: float | None = None, start: float | None = None
+    ) -> None:
+        """At QoS 1: at `rate` a second from the Unix time `start`, or all at once."""
         packets = [
             _framed(0x32, _counted(topic.encode()) + (1 + n % 65_535).to_bytes(2) + payload)
             for n, (topic, payload) in enumerate(messages)
         ]
-        start = time.monotonic()
+        start = start or time.time()
         for n, packet in enumerate(packets if rate else [b"".join(packets)]):
-            time.sleep(max(0.0, start + n / (rate or 1) - time.monotonic()))
+            time.sleep(max(0.0, start + n / (rate or 1) - time.time()))
             self._socket.sendall(packet)
 
 

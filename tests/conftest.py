@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support.broker import Client, Mosquitto
-from support.models import START, messages, normal_readings
+from support.models import trained_detector
 from tuyere.cli import main
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and idle threads spin
@@ -59,12 +59,4 @@ def client(broker):
 
 @pytest.fixture(scope="session")
 def detector(tmp_path_factory):
-    """The default anomaly model, trained on `normal_readings` of devices d0 and d1."""
-    folder = tmp_path_factory.mktemp("detector")
-    rows = [
-        {"device": f"d{n}", **row} for n in range(2) for row in messages(normal_readings(600, n), START - 600)
-    ]
-    lines = [",".join(rows[0]), *(",".join(map(str, row.values())) for row in rows)]
-    (folder / "normal.csv").write_text("\n".join(lines))
-    assert not main(["train", "anomaly", str(folder / "normal.csv"), "-o", str(folder / "pump.tuyere")])
-    return folder / "pump.tuyere"
+    return trained_detector(tmp_path_factory.mktemp("detector"))

@@ -2,7 +2,11 @@
 
 import dataclasses
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from typing import Any, TypeVar
+
+from tuyere.errors import TuyereError
+from tuyere.registry import either
 
 Options = TypeVar("Options")
 
@@ -34,3 +38,24 @@ def given_options(arguments: Namespace, declared: type) -> dict[str, Any]:
 
 def read_options(arguments: Namespace, declared: type[Options]) -> Options:
     return declared(**given_options(arguments, declared))
+
+
+def names_of(declared: type) -> set[str]:
+    return {field.name for field in dataclasses.fields(declared)}
+
+
+def keyword_options(keywords: Mapping[str, Any], declared: type) -> dict[str, Any]:
+    """Those of a Python caller's keywords that are these options, taken as their flags would be."""
+    chosen = {}
+    for field in dataclasses.fields(declared):
+        value, how = keywords.get(field.name), field.metadata
+        if value is None:
+            continue
+        if field.default == ():
+            value = (value,) if isinstance(value, str) else tuple(value)
+        elif isinstance(value, str) and "type" in how:
+            value = how["type"](value)
+        if "choices" in how and value not in how["choices"]:
+            raise TuyereError(f'unknown {field.name} "{value}"; choose {either(map(str, how["choices"]))}')
+        chosen[field.name] = value
+    return chosen

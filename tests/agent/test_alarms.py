@@ -32,7 +32,8 @@ def test_limits_have_delay_deadband_and_priority_and_may_be_expressions(gateway,
 
 def test_predictions_are_published_and_alarmed_under_live_names(gateway, client, tmp_path):
     saved(echo_model(), tmp_path / "echo.tuyere")
-    settings = '[models.echo]\nfile = "echo.tuyere"\ninputs = { a = "TI101" }\n[alarms.soon]\nmodel = "echo"\nbelow = 5'
+    settings = '[models.echo]\nfile = "echo.tuyere"\ninputs = { a = "TI101" }\n'
+    settings += '[alarms.soon]\nmodel = "echo"\nbelow = 5'
     with gateway(settings) as agent:
         agent.wait_for_sources()
         for n, value in enumerate([7, None, 3]):

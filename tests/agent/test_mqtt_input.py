@@ -30,7 +30,7 @@ def test_a_fault_is_alarmed_with_its_cause_and_its_own_time(gateway, client, det
         (alarm,) = wait_for(lambda: client.events("alarm", state="active", name="anomaly"))
         assert (alarm["device"], alarm["model"], alarm["causes"][0]) == ("d0", "pump", "b")
         assert format_time(START + 200) <= alarm["time"] <= format_time(START + 205)
-        assert "ACTIVE  d0  anomaly  b " in agent.output
+        wait_for(lambda: "ACTIVE  d0  anomaly  b " in agent.output)
     wait_for(lambda: client.events("status", state="offline"))
 
 

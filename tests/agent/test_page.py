@@ -75,7 +75,8 @@ def test_a_batch_has_a_countdown_that_is_blank_when_unknown(gateway, client, pho
 
 def test_names_stay_text_on_the_page_in_topics_and_in_metrics(gateway, client, phone, tmp_path):
     name = "<img src=x onerror=alert(1)>\"'#+/=cmd"
-    settings = f'[sources.named]\ntype = "mqtt"\ntopic = "named"\ndevice_field = "who"\n[models.{json.dumps(name)}]\n'
+    settings = '[sources.named]\ntype = "mqtt"\ntopic = "named"\ndevice_field = "who"\n'
+    settings += f"[models.{json.dumps(name)}]\n"
     saved(echo_model("a"), tmp_path / "echo.tuyere")
     with gateway(settings + 'file = "echo.tuyere"\n' + HOT) as agent:
         agent.wait_for_sources()

@@ -13,7 +13,7 @@ OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Agent:
-    """Named `gw`. `with Agent(folder, "--model", ...)` waits until its page answers; it may be started again."""
+    """Named `gw`. `with Agent(folder, "--model", ...)` waits until its page answers. It can start again."""
 
     def __init__(self, folder, *words, command=COMMAND, **options):
         self.address = f"{HOST}:{free_port()}"
@@ -22,12 +22,13 @@ class Agent:
         self._options = options
         self._log = Path(tempfile.mkdtemp(dir=folder)) / "output"
 
-    def start(self):
+    def start(self, wait=True):
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 list(map(str, self.words)), stdout=log, stderr=log, **self._options
             )
-        wait_for(self._answers, 120)
+        if wait:
+            wait_for(self._answers, 120)
         return self
 
     def _answers(self):

@@ -46,10 +46,10 @@ class Mosquitto:
 class Client:
     """Hears everything under `tuyere/`, across broker restarts."""
 
-    def __init__(self, port, topic="tuyere/#", prepare=lambda client: None):
+    def __init__(self, port, topic="tuyere/#", prepare=lambda client: None, session=""):
         self.heard = []
         self.subscribed = threading.Event()
-        self._client = client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
+        self._client = client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, session, not session)
         prepare(client)
         client.max_inflight_messages_set(1000)
         client.reconnect_delay_set(0.1, 0.2)

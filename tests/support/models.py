@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tuyere.cli import main
 from tuyere.engine import save_model
 from tuyere.model import Input, Model, Timing
 from tuyere_trainer.tables import Recording
@@ -45,3 +46,14 @@ def messages(values, start=START):
     return [
         {"time": start + n, **dict(zip("abc", row, strict=True))} for n, row in enumerate(values.tolist())
     ]
+
+
+def trained_detector(folder):
+    """The default anomaly model, trained on `normal_readings` of devices d0 and d1."""
+    rows = [
+        {"device": f"d{n}", **row} for n in range(2) for row in messages(normal_readings(600, n), START - 600)
+    ]
+    lines = [",".join(rows[0]), *(",".join(map(str, row.values())) for row in rows)]
+    (folder / "normal.csv").write_text("\n".join(lines))
+    assert not main(["train", "anomaly", str(folder / "normal.csv"), "-o", str(folder / "pump.tuyere")])
+    return folder / "pump.tuyere"

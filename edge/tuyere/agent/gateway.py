@@ -99,7 +99,7 @@ class Gateway(ExitStack):
         wiring = Wiring(
             self.name, self.outbox, self.link, self.book, self._monitors, self.drops, self.intake.wake
         )
-        self.sinks: list[Sink] = [TerminalSink("terminal", None, wiring)]
+        self.sinks: list[Sink] = [TerminalSink(wiring)]
         self.sinks += [MqttSink(self.link, wiring)] if self.link else []
         self.sinks += [look_up(SINKS, sink.type)(name, sink, wiring) for name, sink in settings.sinks.items()]
         kept = (msgspec.msgpack.decode(content, type=Alarm) for _, content in self.database.items("standing"))

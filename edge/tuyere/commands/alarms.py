@@ -59,7 +59,8 @@ def request(address: str, path: str, command: dict[str, str] | None = None) -> A
     try:
         host, port = split_address(address.removeprefix("http://").rstrip("/"))
         with closing(HTTPConnection(host, port, timeout=20)) as connection:
-            connection.request("POST" if command else "GET", path, json.dumps(command) if command else None, headers)
+            method, body = ("POST", json.dumps(command)) if command else ("GET", None)
+            connection.request(method, path, body, headers)
             response = connection.getresponse()
             answer = json.load(response)
     except (OSError, HTTPException, ValueError) as error:

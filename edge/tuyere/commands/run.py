@@ -65,11 +65,17 @@ def settings_from(arguments: Namespace) -> Settings:
     for path in arguments.model:
         taken = path.stem in models or path.stem in RESERVED_MODELS
         models[f"{path.stem}-{len(models) + 1}" if taken else path.stem] = {"file": str(path.absolute())}
-    token = {"env": TOKEN_VARIABLE} if os.environ.get(TOKEN_VARIABLE) else None
     tables = _given(
-        name=arguments.name, zone=arguments.zone, state=arguments.state and str(arguments.state.absolute()),
-        broker=broker_table(arguments), http=_given(listen=arguments.http, token=token), sources=sources, models=models,
-    )  # fmt: skip
+        name=arguments.name,
+        zone=arguments.zone,
+        state=arguments.state and str(arguments.state.absolute()),
+        broker=broker_table(arguments),
+        http=_given(
+            listen=arguments.http, token={"env": TOKEN_VARIABLE} if os.getenv(TOKEN_VARIABLE) else None
+        ),
+        sources=sources,
+        models=models,
+    )
     if not arguments.settings and not tables.keys() & {"models", "sources"}:
         raise TuyereError("give a settings file, or --model with --broker and --topic or with --serial")
     return read_settings(arguments.settings, tables) if arguments.settings else check_settings(tables, Path())

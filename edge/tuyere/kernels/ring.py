@@ -10,7 +10,7 @@ def remember(
     rows: int, verdicts: I8, steps: int, device: I32, time: F64, quality: I8, inputs: F64,
     outputs: F64, output_width: int, output_column: int,
 ) -> None:  # fmt: skip
-    """A row of the ring is the inputs and one output. `tally` counts the rows that made no step, by reason."""
+    """A row of the ring is the inputs and one output. `tally` counts rows that made no step, by reason."""
     for row in range(rows):
         if verdicts[row] != GOOD:
             tally[verdicts[row]] += 1

@@ -3,18 +3,30 @@
 from contextlib import suppress
 
 from tuyere.alarms import Alarm
-from tuyere.sinks.sink import Sink
+from tuyere.sinks.sink import Sink, Wiring
 from tuyere.text import printable
 from tuyere.times import format_time
 
 
 class TerminalSink(Sink):
+    def __init__(self, wiring: Wiring) -> None:
+        super().__init__("terminal", None, wiring)
+        self._lines: list[str] = []
+
     def hear_alarm(self, alarm: Alarm) -> None:
-        key = alarm.key
-        line = (
-            f"{format_time(alarm.time)}  {alarm.state.upper():<6}  {key.device}  {key.name}  {alarm.message}"
-        )
+        parts = [
+            format_time(alarm.time),
+            alarm.state.upper(),
+            alarm.key.device,
+            alarm.key.name,
+            alarm.message,
+        ]
         if alarm.suggestions and alarm.number == 1:
-            line += f"  (try: {', '.join(alarm.suggestions)})"
-        with suppress(OSError):  # a closed terminal or a full disk is no reason to stop alarming
-            print(printable(line), flush=True)
+            parts.append(f"(try: {', '.join(alarm.suggestions)})")
+        self._lines.append(printable("  ".join(parts)))
+
+    def send(self) -> None:
+        if self._lines:
+            with suppress(OSError):  # a closed terminal or a full disk is no reason to stop alarming
+                print("\n".join(self._lines), flush=True)
+            self._lines.clear()

@@ -59,10 +59,8 @@ class SerialSource(ThreadedSource):
     def _open(self) -> tuple[serial.SerialBase, LineCutter]:
         settings = self.settings
         try:
-            port = serial.serial_for_url(
-                settings.port, settings.baud, settings.data_bits, settings.parity[0].upper(), settings.stop_bits,
-                timeout=0, exclusive=True,
-            )  # fmt: skip
+            frame = settings.data_bits, settings.parity[0].upper(), settings.stop_bits
+            port = serial.serial_for_url(settings.port, settings.baud, *frame, timeout=0, exclusive=True)
         except Exception as error:  # pyserial lets through termios.error and ValueError as well as OSError
             number = getattr(error, "errno", None)
             if number in (errno.EAGAIN, errno.EBUSY):

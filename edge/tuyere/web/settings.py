@@ -35,7 +35,8 @@ class HttpSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.listen != "off" and not is_loopback(self.address[0]) and not self.token:
             raise ValueError(
-                f'token: anywhere but loopback the page needs one; set {TOKEN_VARIABLE}, or token = {{ file = "PATH" }}'
+                "token: anywhere but loopback the page needs one; "
+                f'set {TOKEN_VARIABLE}, or write token = {{ file = "PATH" }}'
             )
 
     @property

@@ -9,13 +9,11 @@ import logging
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 
-from tuyere.engine import save_model
-from tuyere.options import add_options, read_options
+from tuyere.options import add_options, given_options
+from tuyere_trainer import api
 from tuyere_trainer.recipes import RECIPES, recipe_for
-from tuyere_trainer.report.text import terminal_text
-from tuyere_trainer.report.writing import beside, check_writable, write_report
+from tuyere_trainer.report.writing import beside, check_writable
 from tuyere_trainer.tables import TableOptions
-from tuyere_trainer.training import fit
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +45,8 @@ def main(arguments: Namespace) -> None:
     report = arguments.report or beside(output, ".html")
     check_writable(output, arguments.files)
     check_writable(report, [output, *arguments.files])
-    options = read_options(arguments, recipe_for(arguments.task).Options)
-    model, recording = fit(arguments.task, arguments.files, read_options(arguments, TableOptions), options)
-    save_model(model, output)
-    log.info("\n%s", terminal_text(write_report(model, recording, report, training=True)))
+    options = given_options(arguments, TableOptions) | given_options(
+        arguments, recipe_for(arguments.task).Options
+    )
+    api.save(api.train(arguments.task, arguments.files, report=report, **options), output)
     log.info("Wrote %s (%.0f kB) and its report, %s.", output, output.stat().st_size / 1000, report)
