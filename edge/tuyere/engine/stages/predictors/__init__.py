@@ -8,4 +8,5 @@ STAGES = {  # kind: "module:Class"
     "trees": "trees:Trees",
     "neighbours": "neighbours:Neighbours",
     "interval": "interval:Interval",
+    "onnx": "onnx:Onnx",
 }

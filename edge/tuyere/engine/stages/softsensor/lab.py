@@ -96,7 +96,7 @@ class Lab(Stage):
         return state[self._history : -2 * REMEMBERED].reshape(self._tiers, -1)
 
     def _step_at(self, state: Floats, time: float) -> Floats | None:
-        """Interpolated between the nearest steps that are kept, which are further apart the older they are."""
+        """Interpolated between the steps that are kept, which are further apart the older they are."""
         steps = self._tiers_of(state)[:, 1:].reshape(-1, self._size)
         steps = steps[steps[:, lab.TIME] <= state[lab.NOW]]
         near = max(self._given.hold, 2 * lab.THINNING * (state[lab.NOW] - time) / lab.TIER)

@@ -1,0 +1,87 @@
+"""A user's own ONNX model, run by onnxruntime."""
+
+import os
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from tuyere import quality
+from tuyere.block import Floats
+from tuyere.engine.stages.predictors.predictor import Predictor
+from tuyere.engine.steps import Steps
+from tuyere.errors import ModelError
+from tuyere.model import StageSpec
+
+TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
+
+
+def open_session(graph: bytes) -> Any:
+    """It starts no thread: an idle pool spins, and takes most of a core."""
+    try:
+        import onnxruntime
+    except ImportError:
+        raise ModelError("it needs onnxruntime; run `pip install onnxruntime`") from None
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    # Or weights could come from the working directory, which no signature covers.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+    try:
+        return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
+    except Exception as error:  # its errors have no other common base
+        cause = " ".join(str(error).split())
+        raise ModelError(f"onnxruntime {onnxruntime.__version__} cannot load the graph: {cause}") from None
+
+
+class Onnx(Predictor):
+    """`graph` takes one tensor with all the features, or one for each. It never sees a row with a gap."""
+
+    width = 1
+
+    class Settings(msgspec.Struct, forbid_unknown_fields=True):
+        output: str
+        column: Annotated[int, msgspec.Meta(ge=0)] = 0
+        batched: bool = False  # rows may go in together
+
+    def __init__(self, spec: StageSpec, in_width: int) -> None:
+        super().__init__(spec, in_width)
+        self._given = self.settings(self.Settings)
+        self._session = open_session(self.array("graph", None, dtype=np.uint8).tobytes())
+        inputs = self._session.get_inputs()
+        self.require(len(inputs) in (1, in_width), f"its {len(inputs)} inputs do not fit {in_width} features")
+        self.require(all(each.type in TYPES for each in inputs), "it takes something other than floats")
+        width = in_width // len(inputs)
+        self._feeds = []
+        for j, each in enumerate(inputs):
+            shape = (-1,) if len(each.shape) == 1 else (-1, *[1] * (len(each.shape) - 2), width)
+            self._feeds.append((each.name, slice(j * width, (j + 1) * width), TYPES[each.type], shape))
+        self._largest = min(float(np.finfo(TYPES[each.type]).max) for each in inputs)
+
+    def infer(self, values: Floats) -> Floats:
+        """Raises whatever the runtime does."""
+        feeds = {name: values[:, own].astype(kind).reshape(shape) for name, own, kind, shape in self._feeds}
+        (answer,) = self._session.run([self._given.output], feeds)
+        if isinstance(answer, list):  # a classifier's probabilities, as a dictionary for each row
+            answer = [list(row.values()) for row in answer]
+        return np.asarray(answer, float).reshape(len(values), -1)
+
+    def predict(self, values: Floats, out: Floats) -> None:
+        usable = np.flatnonzero((np.abs(values) <= self._largest).all(axis=1))
+        out.fill(np.nan)
+        if not (self._given.batched and len(usable) and self._fill(values, out, usable)):
+            for row in usable[:, None]:
+                self._fill(values, out, row)
+
+    def _fill(self, values: Floats, out: Floats, rows: np.ndarray) -> bool:
+        try:
+            out[rows, 0] = self.infer(values[rows])[:, self._given.column]
+        except Exception:  # a reading that the graph cannot take must not stop the gateway
+            return False
+        return True
+
+    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
+        self.predict(values, out)
+        if (lacking := ~np.isfinite(out[:, 0])).any():
+            out[lacking] = np.nan
+            steps.quality[lacking] = quality.MISSING

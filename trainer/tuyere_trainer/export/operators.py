@@ -1,0 +1,160 @@
+"""Each predictor as ONNX operators, in double precision. Single would move splits, and swamp an RBF."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, numpy_helper
+
+from tuyere.engine.stages.predictors.dense import Linear, Network, Rbf, Standardise
+from tuyere.engine.stages.predictors.interval import Interval
+from tuyere.engine.stages.predictors.neighbours import METRICS, Neighbours
+from tuyere.engine.stages.predictors.trees import Trees
+from tuyere.kernels import neighbours as knn
+from tuyere.kernels import trees
+from tuyere_trainer.export.graph import Graph
+
+COLUMNS = np.array([1], np.int64)  # the axis
+ACTIVATIONS = {"identity": "Identity", "relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh"}
+
+
+def _count(g: Graph, flags: str, to: int = TensorProto.DOUBLE, axis: Any = COLUMNS, keepdims: int = 1) -> str:
+    return g("ReduceSum", g("Cast", flags, to=to), axis, keepdims=keepdims)
+
+
+def _blanked(g: Graph, y: str, usable: str, needed: int) -> str:
+    """NaN for each row with fewer usable features than needed. Operators do not all pass NaN on."""
+    return g("Where", g("Less", _count(g, usable), float(needed)), np.nan, y)
+
+
+def _finite(g: Graph, x: str) -> str:
+    return g("Less", g("Abs", x), np.inf)
+
+
+def _linked(g: Graph, stage: Linear | Network | Trees, y: str) -> str:
+    if stage.link == "square":
+        return g("Mul", y, g("Relu", y))
+    if stage.link == "softmax":
+        return g("Softmax", y, axis=1) if stage.width > 1 else g("Sigmoid", y)
+    return y
+
+
+def standardise(g: Graph, stage: Standardise, x: str) -> str:
+    y = g("Mul", g("Sub", x, stage.centre), stage.factor)
+    finite = _finite(g, y)
+    return _blanked(g, g("Where", finite, g("Clip", y, -stage.bound, stage.bound), 0.0), finite, 1)
+
+
+def linear(g: Graph, stage: Linear, x: str) -> str:
+    return _linked(g, stage, g("Gemm", x, stage.weights, stage.bias, transB=1))
+
+
+def network(g: Graph, stage: Network, x: str) -> str:
+    y = x
+    for depth, layer in enumerate(stage.layers):
+        y = g("Gemm", g(ACTIVATIONS[stage.activation], y) if depth else y, layer[:, 1:].T, layer[:, 0])
+    return _blanked(g, _linked(g, stage, y), _finite(g, x), stage.in_width)
+
+
+def rbf(g: Graph, stage: Rbf, x: str) -> str:
+    sharp = stage.sharpness**2
+    near = g("Gemm", x, 2 * (sharp * stage.centres).T, -(sharp * stage.centres**2).sum(axis=1))
+    units = g("Exp", g("Sub", near, g("MatMul", g("Mul", x, x), sharp.T)))
+    return g("Add", g("MatMul", units, stage.weights[:, None]), g("Gemm", x, stage.tail[:, None], stage.bias))
+
+
+def tree_sum(g: Graph, stage: Trees, x: str) -> str:
+    count, splits = len(stage.splits), stage.splits
+    feature, left, missing_right = (
+        stage.nodes[:count, field] for field in (trees.FEATURE, trees.LEFT, trees.MISSING_RIGHT)
+    )
+    tree = np.arange(count)
+    for node in np.flatnonzero(splits):  # children come after their parents
+        tree[left[node] : left[node] + 2] = tree[node]
+    order = np.argsort(tree, kind="stable")
+    number = np.empty(count, int)  # within its tree
+    number[order] = np.arange(count) - np.searchsorted(tree[order], tree[order])
+    leaf, column = np.indices(stage.leaves.shape).reshape(2, -1)
+    leaf = np.flatnonzero(~splits)[leaf]
+    by_tree = np.argsort(tree[leaf], kind="stable")
+    leaf, column = leaf[by_tree], column[by_tree]
+    y = g(
+        "TreeEnsembleRegressor",
+        x,
+        domain="ai.onnx.ml",
+        n_targets=stage.width,
+        nodes_treeids=tree[order].tolist(),
+        nodes_nodeids=number[order].tolist(),
+        nodes_modes=np.where(splits, "BRANCH_LEQ", "LEAF")[order].tolist(),
+        nodes_featureids=feature[order].tolist(),
+        nodes_values_as_tensor=numpy_helper.from_array(np.where(splits, stage.cuts[:count], 0)[order]),
+        nodes_truenodeids=(splits * number[left])[order].tolist(),
+        nodes_falsenodeids=(splits * (number[left] + 1))[order].tolist(),
+        nodes_missing_value_tracks_true=(splits * (1 - missing_right))[order].tolist(),
+        target_treeids=tree[leaf].tolist(),
+        target_nodeids=number[leaf].tolist(),
+        target_ids=(stage.columns[tree[leaf]] + column).tolist(),
+        target_weights_as_tensor=numpy_helper.from_array(stage.leaves.ravel()[by_tree].astype(float)),
+    )
+    y = g("Add", g("Cast", y, to=TensorProto.DOUBLE), stage.base)  # the operator gives single precision
+    return _blanked(g, _linked(g, stage, y), g("Equal", x, x), 1)
+
+
+def neighbours(g: Graph, stage: Neighbours, x: str) -> str:
+    """In single precision, as the kernel is."""
+    arrays, (form, how) = stage.spec.arrays, METRICS[stage.spec.settings["metric"]]
+    single, last, references = TensorProto.FLOAT, COLUMNS + 1, arrays["references"]
+    point = g("Clip", g("Mul", g("Sub", x, arrays["offset"]), arrays["scale"]), -knn.FARTHEST, knn.FARTHEST)
+    if form == knn.WHITENED:
+        point = g("MatMul", point, arrays["whitening"].T)
+    elif form == knn.RANKED:
+        above = g("Sign", g("Sub", g("Unsqueeze", x, last), g("Unsqueeze", x, COLUMNS)))
+        point = g("ReduceSum", above, last, keepdims=0)
+    if form >= knn.UNIT:
+        size = g("Sqrt", g("ReduceSum", g("Mul", point, point), COLUMNS))
+        point = g("Div", point, g("Max", size, 1e-300))
+    point = g("Unsqueeze", g("Cast", point, to=single), last)
+    apart = g("Abs", g("Sub", point, references))
+    if how == knn.LARGEST:
+        total = g("ReduceMax", apart, axes=[1], keepdims=0)
+    elif how in (knn.DIFFERING, knn.DIFFERING_NONZERO):
+        total = _count(g, g("Greater", apart, np.float32(0)), single, keepdims=0)
+        either = g("Greater", g("Add", g("Abs", point), np.abs(references)), np.float32(0))
+        among = np.float32(stage.in_width) if how == knn.DIFFERING else _count(g, either, single, keepdims=0)
+        total = g("Div", total, g("Max", among, np.float32(1)))
+    else:
+        squares = g("Mul", apart, apart)
+        terms = apart if how == knn.SIZES else g("Mul", squares, apart) if how == knn.CUBES else squares
+        total = g("ReduceSum", terms, COLUMNS, keepdims=0)
+    total, nearest = g.several(2, "TopK", total, COLUMNS * stage.spec.settings["k"], largest=0)
+    power = {knn.SQUARES: 1 / 2, knn.CUBES: 1 / 3}.get(how, 1.0)
+    distance = g("Pow", g("Cast", total, to=TensorProto.DOUBLE), power)
+    y = g("Mul", g("ReduceMean", distance, axes=[1]), 0.5 if how == knn.HALF_SQUARES else 1.0)
+    if stage.width > 1:
+        votes = g("ReduceMean", g("Gather", arrays["targets"].astype(float), nearest), axes=[1], keepdims=0)
+        y = g("Concat", y, votes, axis=1)
+    return _blanked(g, y, _finite(g, x), stage.in_width)
+
+
+def interval(g: Graph, stage: Interval, x: str) -> str:
+    """`x` lacks the watched columns. Interpolation is a sum of ramps, one between each pair of knots."""
+    arrays, predicted = stage.spec.arrays, g("Gather", x, COLUMNS - 1, axis=1)
+    value = g("Clip", predicted, stage.floor, stage.ceiling)
+    knots, reach = arrays["knots"], np.column_stack([0 * arrays["below"], -arrays["below"], arrays["above"]])
+    y = g("Add", value, reach[0])
+    if len(knots) > 1:
+        place = g("Gather", x, COLUMNS, axis=1) if stage.by else value
+        ramps = g("Clip", g("Div", g("Sub", place, knots[:-1]), np.diff(knots)), 0.0, 1.0)
+        y = g("Add", y, g("MatMul", ramps, np.diff(reach, axis=0)))
+    return _blanked(g, g("Clip", y, stage.floor, stage.ceiling), _finite(g, predicted), 1)
+
+
+OPERATORS: dict[str, Callable[[Graph, Any, str], str]] = {
+    "standardise": standardise,
+    "linear": linear,
+    "network": network,
+    "rbf": rbf,
+    "trees": tree_sum,
+    "neighbours": neighbours,
+    "interval": interval,
+}

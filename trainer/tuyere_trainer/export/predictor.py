@@ -1,0 +1,118 @@
+"""Cuts a model's predictor out of it: the stages with no memory that lead from features to its output."""
+
+from itertools import groupby
+from operator import itemgetter
+
+import numpy as np
+from onnx import ModelProto
+
+from tuyere.block import Floats
+from tuyere.engine import Pipeline
+from tuyere.engine.stages import build_stage
+from tuyere.engine.steps import Columns, Matrices, Steps
+from tuyere.errors import TuyereError
+from tuyere.model import Model, StageSpec
+from tuyere_trainer.export.graph import INPUT, Graph
+from tuyere_trainer.export.operators import OPERATORS
+
+Column = tuple[str, int]  # of a matrix
+
+AFTER_A_PREDICTOR = "lab", "either", "decide"  # stages that only correct, pick or judge what one wrote
+
+
+class ModelPredictor:
+    def __init__(self, model: Model) -> None:
+        self.model, self.widths = model, Pipeline(model).widths
+        self._specs = {spec.writes: spec for spec in model.stages}
+        heads = [head for reference in model.outputs.values() if (head := self._head(reference))]
+        if not heads:
+            raise TuyereError(
+                f"this {model.task} model has no predictor apart from its running state, so ONNX cannot "
+                "hold it; `tuyere export --native` compiles all of it"
+            )
+        self.head = heads[0]
+        self.reads: dict[str, list[Column]] = {}  # by each stage, in the order in which they run
+        self._include(self.head)
+        self.stages = {
+            name: build_stage(self._specs[name], len(self._columns(self._specs[name]))) for name in self.reads
+        }
+        read = {
+            column for columns in self.reads.values() for column in columns if column[0] not in self.reads
+        }
+        self.features = sorted(read, key=lambda column: (list(self.widths).index(column[0]), column[1]))
+        self.outputs = {
+            "probabilities" if model.classes else "prediction": slice(0, self.widths[self.head.writes])
+        }
+        if self.head.kind == "interval":
+            self.outputs = {name: slice(j, j + 1) for j, name in enumerate(("value", "low", "high"))}
+
+    def _head(self, reference: str) -> StageSpec | None:
+        spec = self._specs.get(Columns.parse(reference, self.widths).matrix)
+        if spec is None or spec.kind in OPERATORS:
+            return spec
+        return (
+            next(filter(None, map(self._head, spec.reads)), None) if spec.kind in AFTER_A_PREDICTOR else None
+        )
+
+    def _columns(self, spec: StageSpec) -> list[Column]:
+        parts = [Columns.parse(reference, self.widths) for reference in spec.reads]
+        return [(part.matrix, j) for part in parts for j in range(part.start, part.stop)]
+
+    def _include(self, spec: StageSpec) -> None:
+        columns = self._columns(spec)
+        if spec.kind == "interval":  # the rest only set the quality
+            columns = columns[: 2 if spec.settings.get("by") else 1]
+        for matrix, _ in columns:
+            if matrix not in self.reads and matrix in self._specs and self._specs[matrix].kind in OPERATORS:
+                self._include(self._specs[matrix])
+        self.reads[spec.writes] = columns
+
+    def feature_names(self) -> list[str]:
+        return [self._name(*column) for column in self.features]
+
+    def _name(self, matrix: str, j: int) -> str:
+        if matrix == "inputs":
+            return self.model.inputs[j].name
+        if (spec := self._specs.get(matrix)) and spec.kind == "lags":
+            cell, signal, begins, ends = spec.arrays["windows"][j]
+            name, seconds = self._name(*self._columns(spec)[signal]), cell * spec.settings["period"]
+            return f"{name}, mean from {begins * seconds:g} to {ends * seconds:g} s ago" if ends else name
+        return f"{matrix}[{j}]"
+
+    def features_in(self, matrices: Matrices) -> Floats:
+        return np.column_stack([matrices[matrix][:, j] for matrix, j in self.features])
+
+    def by_kernels(self, features: Floats) -> Floats:
+        rows, known = len(features), dict(zip(self.features, features.T, strict=True))
+        for name, stage in self.stages.items():
+            values, out = np.full((rows, stage.in_width), np.nan), np.empty((rows, stage.width))
+            values[:, : len(self.reads[name])] = np.column_stack(
+                [known[column] for column in self.reads[name]]
+            )
+            steps = Steps(
+                np.zeros(rows, np.int32), np.zeros(rows), np.zeros(rows), np.zeros(rows, np.int8), None
+            )
+            stage.run(steps, values, np.empty((1, 0)), out)
+            known |= {(name, j): column for j, column in enumerate(out.T)}
+        return out
+
+    def as_onnx(self, notes: dict[str, str]) -> ModelProto:
+        g, tensors = Graph(), {"": INPUT}
+        widths = {**self.widths, "": len(self.features)}
+        place = {column: ("", j) for j, column in enumerate(self.features)}
+
+        def joined(columns: list[Column]) -> str:
+            parts = []
+            for matrix, run in groupby((place.get(column, column) for column in columns), key=itemgetter(0)):
+                which = np.array([j for _, j in run], np.int64)
+                whole = np.array_equal(which, np.arange(widths[matrix]))
+                parts.append(tensors[matrix] if whole else g("Gather", tensors[matrix], which, axis=1))
+            return g("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
+
+        for name, stage in self.stages.items():
+            tensors[name] = OPERATORS[stage.spec.kind](g, stage, joined(self.reads[name]))
+        outputs = {
+            name: (joined([(self.head.writes, j) for j in range(own.start, own.stop)]), own.stop - own.start)
+            for name, own in self.outputs.items()
+        }
+        return g.model(len(self.features), outputs, notes)
