@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
+from tuyere.agent.updates.settings import UpdateSettings
 from tuyere.block import MAX_DEVICES
 from tuyere.model.schema import Priority
 from tuyere.mqtt.settings import BrokerSettings
@@ -78,11 +79,6 @@ class SuppressionSettings(Scope, kw_only=True):
     alarms: list[str] = []  # patterns of names; none: all but the gateway's own
     off_delay: Duration = Duration(0)
     stale_after: Duration = Duration(300)
-
-
-class UpdateSettings(Table, kw_only=True):
-    trusted_keys: list[str] = []
-    probation: Duration = Duration(600)
 
 
 class Settings(Table, kw_only=True):
