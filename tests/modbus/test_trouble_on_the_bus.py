@@ -33,6 +33,22 @@ def test_a_late_reply_never_answers_the_next_question(transport, delay):
     assert {record.fields["second"] for record in polled.records} <= {None, 999}
 
 
+def test_the_refusals_that_a_stalled_unit_owes_do_not_shift_its_replies():
+    delays = [1.0]
+
+    def slowly(request, reply):
+        time.sleep(delays.pop() if delays else 0.05)
+        return reply
+
+    with Bus(RTU[-1], {1: {0: 111, 50: 999}}) as bus:
+        bus.meddle = slowly
+        with polling(**bus.route, tags=tags(first=0, second=50), timeout=0.2) as polled:
+            for _ in range(3):
+                polled.next(lambda fields: fields == {"first": 111, "second": 999})
+    assert {record.fields["first"] for record in polled.records} == {None, 111}
+    assert {record.fields["second"] for record in polled.records} == {None, 999}
+
+
 @pytest.mark.parametrize("transport", ["tcp", *RTU])
 def test_a_dead_unit_and_a_bad_address_cost_only_their_own_tags(transport, caplog):
     units = {1: {0: 10, 1: 11, 2: 12}, 3: {0: 30, 2: 32}}

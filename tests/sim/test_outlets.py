@@ -10,7 +10,7 @@ import pytest
 import serial
 
 from support import HOST, free_port, wait_for
-from support.broker import Client
+from support.broker import Client, Mosquitto
 from support.modbus import polling
 from tuyere_sim.motes import Event, MoteOptions, simulate_motes
 from tuyere_sim.outlets import OutletOptions, open_outlet, play, plc
@@ -158,3 +158,15 @@ def test_what_cannot_be_done_gives_its_cause(tuyere, table, tmp_path):
     ]:
         assert cause in tuyere("sim", "play", table, *flags, fails=True).err
     assert table.read_text() == TABLE
+
+
+def test_a_refused_login_is_an_error(tuyere, table, tmp_path):
+    with Mosquitto(tmp_path, "allow_anonymous false") as broker:
+        assert "check the login" in tuyere("sim", "play", table, "--broker", broker.url, fails=True).err
+
+
+@needs_pty
+def test_a_link_to_something_else_is_not_replaced(tuyere, table, tmp_path):
+    (link := tmp_path / "port").symlink_to(table)
+    tuyere("sim", "play", table, "--serial", "pty", "--link", link, fails=True)
+    assert link.readlink() == table

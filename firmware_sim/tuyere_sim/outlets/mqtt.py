@@ -1,13 +1,13 @@
 """Rows as JSON messages, each of which the broker must acknowledge."""
 
 import logging
-import socket
-import time
-from collections.abc import Callable
+import threading
+from queue import Empty, SimpleQueue
 
 import msgspec
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
 
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
@@ -17,65 +17,57 @@ from tuyere_trainer.tables import Recording
 
 log = logging.getLogger(__name__)
 
-WINDOW = 20  # messages not yet acknowledged; Mosquitto takes no more by default
+WINDOW = 200  # messages not yet acknowledged
 PATIENCE = 30.0  # seconds
 
 
 class Publisher:
-    """Runs on the caller's thread. After a lost connection it reconnects, and sends again what is owed."""
+    """After a lost connection it reconnects, and sends again what was not acknowledged."""
 
     def __init__(self, url: str) -> None:
         try:
             self.broker = BrokerSettings(url=url)
         except ValueError as error:
             raise TuyereError(str(error)) from None
-        self._owed = 0
-        self._refusal: str | None = None
+        self._room = threading.Semaphore(WINDOW)
+        verdicts: SimpleQueue[ReasonCode] = SimpleQueue()
         self._client = client = Client(CallbackAPIVersion.VERSION2)
         Credentials(self.broker).give_to(client)
-        client.on_publish = self._acknowledged
-        client.on_connect = lambda _, __, ___, reason, ____: self._connected(reason.is_failure, str(reason))
-        client.on_socket_open = lambda _, __, opened: opened.setsockopt(  # type: ignore[attr-defined]
-            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-        )
+        client.max_inflight_messages_set(WINDOW)
+        client.reconnect_delay_set(1, 2)
+        client.on_publish = lambda *_: self._room.release()
+        client.on_connect = lambda _, __, ___, verdict, ____: verdicts.put(verdict)
         try:
-            client.connect(*self.broker.address, keepalive=0)  # between readings, nobody is here to ping
+            client.connect(*self.broker.address)
         except OSError as error:
             why = error.strerror or error
             raise TuyereError(f"cannot reach the broker at {self.broker}: {why}; is it running?") from None
-        self._wait(client.is_connected)
+        client.loop_start()
+        try:
+            verdict = verdicts.get(timeout=PATIENCE)
+            refusal = f"says: {verdict}; check the login" if verdict.is_failure else None
+        except Empty:
+            refusal = "does not answer in MQTT; check the URL"
+        if refusal:
+            self.close()
+            raise TuyereError(f"the broker at {self.broker} {refusal}")
 
     def publish(self, topic: str, payload: bytes) -> None:
-        self._wait(lambda: self._owed < WINDOW)
-        self._owed += 1
+        self._take_room()
         self._client.publish(topic, payload, 1)
 
     def flush(self) -> None:
-        self._wait(lambda: not self._owed)
+        for _ in range(WINDOW):
+            self._take_room()
+        self._room.release(WINDOW)
 
     def close(self) -> None:
         self._client.disconnect()
+        self._client.loop_stop()
 
-    def _acknowledged(self, *_: object) -> None:
-        self._owed -= 1
-
-    def _connected(self, refused: bool, reason: str) -> None:
-        self._refusal = reason if refused else None
-
-    def _wait(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE
-        while not done():
-            lost = self._client.loop(0.2)
-            if self._refusal:
-                raise TuyereError(f"the broker at {self.broker} says: {self._refusal}; check the login")
-            if time.monotonic() > deadline:
-                raise TuyereError(f"the broker at {self.broker} has not answered for {PATIENCE:.0f} s")
-            if lost:
-                time.sleep(0.2)
-                try:
-                    self._client.reconnect()
-                except OSError:
-                    continue
+    def _take_room(self) -> None:
+        if not self._room.acquire(timeout=PATIENCE):
+            raise TuyereError(f"the broker at {self.broker} has not answered for {PATIENCE:.0f} s")
 
 
 class MqttOutlet(Outlet):

@@ -41,7 +41,7 @@ class PseudoPort:
         self._path, self._link = os.ttyname(far_end), link
         os.close(far_end)
         if link:
-            if link.is_symlink():
+            if link.is_symlink() and str(link.readlink()).startswith(self._path.rstrip("0123456789")):
                 link.unlink()
             link.symlink_to(self._path)
         self.name = str(link or self._path)

@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from tuyere.delivery import Record
+from tuyere.errors import PayloadError
+from tuyere.formats.clock import read_time
 from tuyere.modbus.client import Client, NoReplyError, Question, RefusedError
 from tuyere.sources.modbus.groups import Group, grouped, roll_call
 from tuyere.sources.modbus.settings import TIME, ModbusSettings, Tag
-from tuyere.times import LAST_TIME, unix_scale
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +19,7 @@ LONGEST_REST = 10.0  # seconds between calls to a silent unit
 REST_TIMEOUTS = 50  # an address that is never answered gets one timeout in this many
 LEAST_PATIENCE = 0.05  # seconds for a silent unit, on a line that has no time to spare
 LATEST_REPLY = 60.0  # seconds
+MOST_OWED = 8  # requests that a stalled unit is taken to have queued
 NAMED_TAGS = 4
 
 Fields = dict[str, float | None]
@@ -43,7 +45,7 @@ class Poller:
             self._tags[tag.device].append(tag)
         self._silent: dict[int, Silence] = {}
         self._vain_calls: Counter[int] = Counter()
-        self._times: dict[str | None, float] = {}
+        self._times: dict[str | None, float | None] = {}
         self.regroup()
 
     def regroup(self) -> None:
@@ -73,16 +75,15 @@ class Poller:
             at += 1
             fields |= found
             if group.dates:
-                when = fields.pop(TIME)
-                if when is None or not 0 <= when / unix_scale(when) <= LAST_TIME:
-                    self._drops["bad-time"] += 1  # dating it by arrival would mix two clocks
+                try:
+                    when = read_time(fields.pop(TIME), None, 0)
+                except PayloadError as error:
+                    self._drops[error.reason] += 1  # dating it by arrival would mix two clocks
                     return None
                 if when == self._times.get(device):
                     return None
-        if when is None:
-            return Record(device, None, fields)
         self._times[device] = when
-        return Record(device, when / unix_scale(when), fields)
+        return Record(device, when, fields)
 
     def _read_group(self, client: Client, group: Group) -> Fields | None:
         """None if it should be read in smaller parts."""
@@ -104,6 +105,9 @@ class Poller:
                 group.misses += 1
                 if group.misses > 2 and not divisible:
                     group.rests_until = time.monotonic() + REST_TIMEOUTS * self._settings.timeout
+            except OSError:  # its reply may still come through a serial device server's next connection
+                self._silent[question.unit] = Silence(question, time.monotonic())
+                raise
             else:
                 group.misses = 0
                 if self.faults.pop(question, ""):
@@ -133,15 +137,24 @@ class Poller:
                 silence.calls += 1
                 self._vain_calls[unit] += 1
             except RefusedError:
-                del self._silent[unit]
+                self._welcome_back(unit)
             else:
-                del self._silent[unit]
+                self._welcome_back(unit)
             if time.monotonic() >= next_poll:
                 break
 
+    def _groups_of(self, unit: int) -> list[Group]:
+        return [group for own in self._groups.values() for group in own if group.question.unit == unit]
+
+    def _welcome_back(self, unit: int) -> None:
+        """On RTU it may still owe replies to other roll calls, and a refusal would fit any question."""
+        owed = min(self._silent.pop(unit).calls + 1, MOST_OWED)
+        for group in self._groups_of(unit) if self._settings.route.rtu else ():
+            group.rests_until = max(group.rests_until, time.monotonic() + owed * self._settings.timeout)
+
     def _call_for(self, unit: int, silence: Silence) -> Question:
         """Each tag's address in turn, since some devices are silent about the addresses that they lack."""
-        groups = [group for own in self._groups.values() for group in own if group.question.unit == unit]
+        groups = self._groups_of(unit)
         tags = [tag for group in groups for tag in group.tags]
         plain = Group([tags[self._vain_calls[unit] // 2 % len(tags)]]).question
         # Such a device may ignore every roll call too; and by now, the reply that we missed will never come.

@@ -28,7 +28,7 @@ class Tag(Struct, kw_only=True, forbid_unknown_fields=True):
     bit: Annotated[int, Meta(ge=0)] | None = None
     scale: float = 1.0
     offset: float = 0.0
-    invalid: list[float] = []  # raw values by which the device says that it has no reading
+    invalid: list[int | float] = []  # raw values by which the device says that it has no reading
     unit: UnitId | None = None
     device: str | None = None
 
