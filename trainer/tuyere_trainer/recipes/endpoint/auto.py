@@ -29,9 +29,7 @@ log = logging.getLogger(__name__)
 SCALES = np.array([0.02, 0.08, 0.25])  # of the usual batch's length, as is EARLY
 EARLY = 0.15
 MOST_SIGNALS = 32
-FEW_ROWS = (
-    20  # in a batch: its rows are then events, such as probes, and their number and pace tell something
-)
+FEW_ROWS = 20  # in a batch: its rows are then events, such as probes, whose number and pace tell something
 
 
 def boosted(name: str, reads: list[str], copies: int = 1, **how: float) -> Candidate:

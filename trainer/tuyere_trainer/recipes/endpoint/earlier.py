@@ -30,7 +30,8 @@ def add_earlier_batches(model: Model, signals: Signals, examples: Examples) -> l
     if overlaps.sum() >= MOST_OVERLAPS * follows.sum():
         return []
     outcomes = examples.outcomes[whole]
-    least, most = np.quantile(outcomes, [0.01, 0.99]).tolist()
+    low, high = np.quantile(outcomes, [0.02, 0.98]).tolist()
+    least, most = low - (high - low) / 2, high + (high - low) / 2
     stage = StageSpec(
         kind="earlier-batches",
         reads=[CLOCK, signals.reference(options.target) if options.target else ELAPSED],

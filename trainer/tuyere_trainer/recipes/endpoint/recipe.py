@@ -62,7 +62,7 @@ class EndpointRecipe(Recipe):
         model.unit = recording.units.get(options.target, "") if options.target else seconds
         _tell_of_batches(examples, followed)
         notices_late = followed and learn_starts(model, signals, recording, examples.batches, examples.whole)
-        signals = _that_vary(model, signals, examples)
+        signals = _of_use(model, signals, examples)
         seen = examples.problem(model, [*signals.reads, *([ELAPSED] if course else [])])
 
         problem, found = _fit_method(model, signals, examples, course)
@@ -96,11 +96,16 @@ class EndpointRecipe(Recipe):
         return judging.report_parts(model, recording, replay, self.Options(**model.options), training)
 
 
-def _that_vary(model: Model, signals: Signals, examples: Examples) -> Signals:
-    """Without those, such as a running flag, that change only between batches."""
-    readings = examples.readings(model, signals)
-    varying = np.flatnonzero(np.fmax.reduce(readings) > np.fmin.reduce(readings)).tolist()
-    return signals.chosen(varying) if varying else signals
+def _of_use(model: Model, signals: Signals, examples: Examples) -> Signals:
+    """Without a running flag and its like, and without a number that counts the batches."""
+    readings, number = examples.readings(model, signals), examples.batches.number[examples.rows]
+    order = np.argsort(number, kind="stable")
+    steps, between = np.diff(readings[order], axis=0), np.diff(number[order]) > 0
+    counts = (steps[~between] == 0).all(axis=0) & ((steps[between] > 0).mean(axis=0) > 0.9)
+    for j in np.flatnonzero(counts):
+        log.info('Left out "%s": it counts the batches.', signals.names[j])
+    useful = np.flatnonzero(~counts & (np.fmax.reduce(readings) > np.fmin.reduce(readings))).tolist()
+    return signals.chosen(useful) if useful else signals
 
 
 def _fit_method(model: Model, signals: Signals, examples: Examples, course: bool) -> tuple[Problem, Search]:
