@@ -189,3 +189,19 @@ def tally(
             elif not flagged and not math.isnan(label[row]):
                 state[at + EVIDENCE] -= leak[j]
             out[row * count + j] = state[at + TOTAL] * state[at + CONFIRMED]
+
+
+@kernel()
+def compare(
+    count: int, slack: F64, margin: float, state: F64, rows: int, slot: I32, values: F64, out: F64
+) -> None:
+    """A host's state is its usual counts. Writes the worst ratio to a limit, each ratio, and each usual."""
+    for row in range(rows):
+        to, worst = row * (1 + 2 * count), 0.0
+        for j in range(count):
+            usual = state[slot[row] * count + j]
+            ratio = values[row * count + j] / (margin * (usual + slack[j]))
+            out[to + 1 + j], out[to + 1 + count + j] = ratio, usual
+            if ratio > worst or math.isnan(ratio):
+                worst = ratio
+        out[to] = worst

@@ -16,25 +16,30 @@ def _dated(seconds: pl.Expr, form: str) -> pl.Expr:
     return (seconds * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us")).dt.strftime(form)
 
 
-def _by_state(**words: str) -> pl.Expr:
-    return col("tcp_state").replace_strict(words)
+def _by_state(not_tcp: str, **words: str) -> pl.Expr:
+    return col("tcp_state").replace_strict(words, default=pl.lit(not_tcp))
 
 
 def _delimited(table: pl.DataFrame, separator: str, decimals: int) -> list[str]:
     return table.write_csv(separator=separator, null_value="-", float_precision=decimals).splitlines()
 
 
+def _json(table: pl.DataFrame) -> Lines:
+    lines = table.select(pl.struct(pl.all()).struct.json_encode().str.replace_all(r',"\w+":null', ""))
+    return [], lines.to_series().to_list()
+
+
 def _conn(flows: pl.DataFrame) -> pl.DataFrame:
     lasted, header = pl.when(col("duration") > 0), col("protocol").replace_strict(HEADERS)
     payloads = [col(f"bytes_{way}") - header * col(f"packets_{way}") for way in ("out", "back")]
-    state = _by_state(none="SF", attempt="S0", open="S1", closed="SF", reset="RSTO")
+    state = _by_state(not_tcp="SF", attempt="S0", open="S1", closed="SF", reset="RSTO")
     fields = [
         START.round(6), pl.format("C{}", pl.int_range(pl.len()) + 10**16), col("device"), col("source_port"),
         col("destination"), col("destination_port"), col("protocol"), pl.lit(None, pl.String),
         lasted.then("duration"), *(lasted.then(payload.clip(0)) for payload in payloads),
         pl.when((state == "RSTO") & (col("packets_out") == 1)).then(pl.lit("REJ")).otherwise(state),
         pl.lit(None, pl.String), pl.lit(None, pl.String), pl.lit(0),
-        _by_state(none="Dd", attempt="S", open="ShADad", closed="ShADadFf", reset="Sr"),
+        _by_state(not_tcp="Dd", attempt="S", open="ShADad", closed="ShADadFf", reset="Sr"),
         col("packets_out"), col("bytes_out"), col("packets_back"), col("bytes_back"), pl.lit(None, pl.String),
     ]  # fmt: skip
     return flows.select(*(f.alias(name) for name, f in zip(ZEEK_FIELDS.split(), fields, strict=True)), LABEL)
@@ -46,8 +51,7 @@ def zeek(flows: pl.DataFrame) -> Lines:
 
 
 def zeek_json(flows: pl.DataFrame) -> Lines:
-    text = _conn(flows).select(pl.struct(pl.all()).struct.json_encode().str.replace_all(r',"\w+":null', ""))
-    return [], text.to_series().to_list()
+    return _json(_conn(flows))
 
 
 def suricata(flows: pl.DataFrame) -> Lines:
@@ -70,7 +74,7 @@ def suricata(flows: pl.DataFrame) -> Lines:
             end=_dated(col("time"), form),
             age=col("duration").cast(pl.Int64),
             state=_by_state(
-                none="established", attempt="new", open="established", closed="closed", reset="closed"
+                not_tcp="established", attempt="new", open="established", closed="closed", reset="closed"
             ),
             reason=pl.lit("timeout"),
             alerted=False,
@@ -80,11 +84,8 @@ def suricata(flows: pl.DataFrame) -> Lines:
                 syn=True, fin=col("tcp_state") == "closed", rst=col("tcp_state") == "reset", ack=ANSWERED
             )
         ),
-        **({"label": col("label")} if "label" in flows.columns else {}),
     )
-    return [], flows.select(
-        event.struct.json_encode().str.replace_all(r',"\w+":null', "")
-    ).to_series().to_list()
+    return _json(flows.select(event.alias("event"), LABEL).unnest("event"))
 
 
 def nfdump(flows: pl.DataFrame) -> Lines:
@@ -93,7 +94,7 @@ def nfdump(flows: pl.DataFrame) -> Lines:
     fields = [
         _dated(START, form), _dated(col("time"), form), col("duration"), col("device"), col("destination"),
         col("source_port"), col("destination_port"), col("protocol").str.to_uppercase(),
-        _by_state(none="........", attempt="......S.", open="...AP.S.", closed="...AP.SF", reset="...A.RS."),
+        _by_state("........", attempt="......S.", open="...AP.S.", closed="...AP.SF", reset="...A.RS."),
         pl.lit(0), pl.lit(0), col("packets_out"), col("bytes_out"), col("packets_back"), col("bytes_back"),
     ]  # fmt: skip
     named = (field.alias(name) for name, field in zip(NFDUMP_FIELDS.split(), fields, strict=True))

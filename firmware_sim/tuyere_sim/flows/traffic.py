@@ -41,7 +41,9 @@ class Network:
         out, back = overhead + sent // 1400 + got // 2800, overhead + got // 1400 + sent // 2800
         if protocol == "tcp":
             out = out + (self.random.random(count) < 0.03)  # a packet sent again
-        state = np.where(self.random.random(count) < 0.02, "reset", "closed") if protocol == "tcp" else "none"
+        state = (
+            np.where(self.random.random(count) < 0.02, "reset", "closed") if protocol == "tcp" else "not-tcp"
+        )
         sizes = out, sent + out * HEADERS[protocol], back, got + back * HEADERS[protocol]
         lasting = lasting + self.about(DELAY, 0.5, count)
         return self._frame(start, source, destination, port, protocol, state, lasting, *sizes)

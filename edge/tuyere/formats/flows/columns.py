@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
+from itertools import repeat
+from operator import sub
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from tuyere.block import ABSENT, BAD, Floats, number_of
 from tuyere.formats.clock import LATEST
-from tuyere.times import unix_scale
+from tuyere.times import EPOCH, unix_scale
 
 Columns = Mapping[str, Sequence[Any]]
 Value = TypeVar("Value")
 
-UNSET = frozenset({None, "", "-", "(empty)"})
+GAPS: dict[Any, Any] = dict.fromkeys([None, "", "-", "(empty)"], ABSENT)
 MAX_REMEMBERED = 8192
 
 
@@ -35,18 +37,18 @@ class Memo(dict[Any, Value], Generic[Value]):
 
 
 def reading(convert: Callable[[Any], float]) -> Memo[float]:
-    return Memo(lambda value: ABSENT if value in UNSET else convert(value))
-
-
-_NUMBERS = reading(number_of)
+    return Memo(lambda value: ABSENT if value in GAPS else convert(value))
 
 
 def numbers(column: Sequence[Any]) -> Floats:
     try:
         found = np.fromiter(map(float, column), float, len(column))
     except (TypeError, ValueError, OverflowError):
-        return _NUMBERS.over(column)
-    found[~np.isfinite(found)] = BAD
+        try:
+            found = np.fromiter(map(float, map(GAPS.get, column, column)), float, len(column))
+        except (TypeError, ValueError, OverflowError):
+            return np.array([ABSENT if value in GAPS else number_of(value) for value in column])
+    found[np.isinf(found)] = BAD
     return found
 
 
@@ -56,14 +58,18 @@ def times(column: Sequence[Any], zone: tzinfo | None) -> Floats:
     def seconds(text: Any) -> float:
         try:
             moment = datetime.fromisoformat(text)
-            return (moment.replace(tzinfo=zone) if zone and not moment.tzinfo else moment).timestamp()
+            return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
         except (TypeError, ValueError, OverflowError, OSError):
             return number_of(text)
 
     try:
         found = np.fromiter(map(float, column), float, len(column))
     except (TypeError, ValueError, OverflowError):
-        found = np.fromiter(map(seconds, column), float, len(column))
+        try:  # with offsets, as Suricata writes them
+            spans = map(sub, map(datetime.fromisoformat, column), repeat(EPOCH))
+            found = np.fromiter(map(timedelta.total_seconds, spans), float, len(column))
+        except (TypeError, ValueError):
+            found = Memo(seconds).over(column)
     for row in np.flatnonzero(found >= LATEST):
         found[row] /= unix_scale(found[row])
     found[~((found >= 0) & (found < LATEST))] = math.nan

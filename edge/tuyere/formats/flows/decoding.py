@@ -55,9 +55,10 @@ class FlowLog(Format):
 
     def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
         records = []
-        for source, time, values in zip(*self._flows([payload]), strict=True):
+        for source, destination, time, values in zip(*self._flows([payload]), strict=True):
             named = zip(FEATURES, values.tolist(), strict=True)
             fields = {name: SPELLINGS.get(value, value) for name, value in named if not math.isnan(value)}
+            fields |= {"destination": destination} if destination else {}
             records.append(Record(source, None if math.isnan(time) else float(time), fields))
         return records
 
@@ -68,6 +69,7 @@ class FlowLog(Format):
             return parts[0]
         return Flows(
             [source for part in parts for source in part.sources],
+            [destination for part in parts for destination in part.destinations],
             np.concatenate([np.zeros(0), *(part.time for part in parts)]),
             np.concatenate([np.zeros((0, len(FEATURES))), *(part.values for part in parts)]),
         )

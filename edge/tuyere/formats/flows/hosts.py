@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tuyere.block import MAX_NAME_LENGTH, Devices, Indices
-from tuyere.formats.flows.columns import UNSET
+from tuyere.formats.flows.columns import GAPS
 
 OTHER_HOSTS = "other-hosts"
 FREE_HOSTS = 1000  # so many get a device at their first flow
@@ -32,7 +32,7 @@ class Hosts:
         return np.array(found, np.int32)
 
     def _index(self, source: Any) -> int:
-        devices, name = self._devices, self._unnamed if source in UNSET else str(source).strip()
+        devices, name = self._devices, self._unnamed if source in GAPS else str(source).strip()
         if name in devices.known:
             return devices.known[name]
         crowded = len(devices.names) >= devices.limit // 2  # room stays for sensors

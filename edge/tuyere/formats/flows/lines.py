@@ -1,6 +1,7 @@
 """Cuts the lines of a flow log into columns, many lines at once."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -28,6 +29,9 @@ USUAL_HEADERS = {
     (",", 48): NFDUMP_FIELDS,
     (",", 13): "te td sa da sp dp pr flg fwd stos pkt byt label",
 }
+USUAL_RECORD = re.compile(
+    r"[\d.]+\t\w+(\t[\da-f.:]+\t\d+){2}\t[a-z_]+\t|([\d: .-]{19,},){1,2}[\d. ]+(,\w*([.:]\w*){2,}){2},"
+)
 NFDUMP_REMARKS = ("Summary", "flows,bytes,", "No matching flows")
 NFDUMP_TOTALS = 6  # numbers in the last line
 
@@ -118,7 +122,7 @@ class Header(NamedTuple):
 
     @classmethod
     def usual(cls, line: str) -> "Header | None":
-        for (separator, width), names in USUAL_HEADERS.items():
+        for (separator, width), names in USUAL_HEADERS.items() if USUAL_RECORD.match(line) else ():
             if line.count(separator) == width - 1 and (found := cls.parse(separator.join(names.split()))):
                 return found._replace(width=width)
         return None
@@ -129,7 +133,8 @@ class FlowLines:
 
     def __init__(self, drops: Counter[str], extra: Sequence[str] = ()) -> None:
         self.header: Header | None = None
-        self._drops, self._headed = drops, False
+        self.headed = False  # the header was read, not assumed
+        self._drops = drops
         paths = {field.encode_name: field.name for field in msgspec.structs.fields(Event)}
         added = {f"extra{j}": name for j, name in enumerate(extra) if name not in paths}
         fields = [(name, str | int | float | bool | None, None) for name in added]
@@ -150,9 +155,9 @@ class FlowLines:
         return self._of_lines(data.decode(errors="replace").replace("\r", "").split("\n"))
 
     def _of_events(self, events: list[Any]) -> Iterator[Run]:
-        flows = [e for e in events if e.event_type == "flow" or e.conn_state]
+        flows = [e for e in events if (e.src_ip if e.event_type == "flow" else e.id_orig_h and e.conn_state)]
         if len(flows) < len(events) and (
-            strangers := sum(not (e.event_type or e.conn_state) for e in events)
+            strangers := sum(not (e.event_type or (e.id_orig_h and e.conn_state)) for e in events)
         ):
             self._drops["not-a-flow"] += strangers  # Suricata's other events are expected
         for event_type, group in groupby(flows, attrgetter("event_type")):
@@ -162,7 +167,9 @@ class FlowLines:
         return Run(shape, Lazy(self._getters, lambda get: list(map(get, events))), len(events))
 
     def _of_lines(self, lines: list[str]) -> Iterator[Run]:
-        # A record of either text shape begins with its time.
+        if min(lines) >= "0" and max(lines) < ":":  # a record of either text shape begins with its time
+            yield from self._of_records(lines)
+            return
         for first, group in groupby(lines, lambda line: "0" if "0" <= line[:1] <= "9" else line[:1]):
             if first == "0":
                 yield from self._of_records(list(group))
@@ -184,13 +191,13 @@ class FlowLines:
         for line in lines:
             if (header := Header.parse(line)) or line.startswith("#fields"):
                 yield from self._of_records(records)
-                self.header, self._headed, records = header, True, []
+                self.header, self.headed, records = header, True, []
             elif not line.startswith(("#", *NFDUMP_REMARKS)):
                 records.append(line)
         yield from self._of_records(records)
 
     def _of_records(self, lines: list[str]) -> Iterator[Run]:
-        if not self.header and not self._headed:
+        if not self.header and not self.headed:
             self.header = next(filter(None, map(Header.usual, lines)), None)
         if not (header := self.header):
             self._drops.update("not-a-flow" for _ in lines)

@@ -15,9 +15,9 @@ FEATURES = (
 )  # fmt: skip
 TEXT = "destination", "protocol", "tcp_state"
 PROTOCOLS = "tcp", "udp", "icmp", "other"
-TCP_STATES = "none", "attempt", "open", "closed", "reset"
+TCP_STATES = "not-tcp", "attempt", "open", "closed", "reset"
 TCP, UDP, ICMP, OTHER = map(code_of, PROTOCOLS)
-NONE, ATTEMPT, OPEN, CLOSED, RESET = map(code_of, TCP_STATES)
+NOT_TCP, ATTEMPT, OPEN, CLOSED, RESET = map(code_of, TCP_STATES)
 SPELLINGS = {code_of(word): word for word in PROTOCOLS + TCP_STATES}
 ETHERNET_HEADER = 14  # bytes a packet that Suricata counts, and the others do not
 
@@ -44,6 +44,7 @@ codes = reading(code_of).over
 
 class Flows(NamedTuple):
     sources: Sequence[Any]  # addresses; None where the log has none
+    destinations: Sequence[Any]
     time: Floats  # when each ended, which is about when it was logged; NaN if unknown
     values: Floats  # a column for each of FEATURES
 
@@ -66,13 +67,14 @@ class Log:
         return times(self.text(*names), self._zone)
 
 
-def _flows(sources: Sequence[Any], time: Floats, **features: Floats) -> Flows:
+def _flows(sources: Sequence[Any], destinations: Sequence[Any], time: Floats, **features: Floats) -> Flows:
     """What only TCP or UDP has is set alike, since each program fills those fields in its own way."""
     protocol = features["protocol"]
-    features["tcp_state"][(protocol != TCP) & ~np.isnan(protocol)] = NONE
+    features["tcp_state"][(protocol != TCP) & ~np.isnan(protocol)] = NOT_TCP
     portless = (protocol == ICMP) | (protocol == OTHER)
     features["source_port"][portless] = features["destination_port"][portless] = 0
-    return Flows(sources, time, np.column_stack([features[name] for name in FEATURES]))
+    features["destination"] = codes(destinations)
+    return Flows(sources, destinations, time, np.column_stack([features[name] for name in FEATURES]))
 
 
 def _end(start: Floats, duration: Floats) -> Floats:
@@ -84,8 +86,8 @@ def _zeek(log: Log) -> Flows:
     duration[np.isnan(duration)] = 0  # Zeek sets it only if it is more
     return _flows(
         log.text("id.orig_h"),
+        log.text("id.resp_h"),
         _end(log.times("ts"), duration),
-        destination=codes(log.text("id.resp_h")),
         source_port=log.numbers("id.orig_p"),
         destination_port=log.numbers("id.resp_p"),
         protocol=_protocols(log.text("proto")),
@@ -108,8 +110,8 @@ def _suricata(log: Log) -> Flows:
     out, back = log.numbers("flow.pkts_toserver"), log.numbers("flow.pkts_toclient")
     return _flows(
         log.text("src_ip"),
+        log.text("dest_ip"),
         end,
-        destination=codes(log.text("dest_ip")),
         source_port=log.numbers("src_port"),
         destination_port=log.numbers("dest_port"),
         protocol=_protocols(log.text("proto")),
@@ -126,8 +128,8 @@ def _nfdump(log: Log) -> Flows:
     duration = log.numbers("td", "duration")
     return _flows(
         log.text("sa", "srcAddr"),
+        log.text("da", "dstAddr"),
         log.times("te") if "te" in log.columns else _end(log.times("ts", "firstSeen"), duration),
-        destination=codes(log.text("da", "dstAddr")),
         source_port=log.numbers("sp", "srcPort"),
         destination_port=log.numbers("dp", "dstPort"),
         protocol=_protocols(log.text("pr", "proto")),
@@ -141,8 +143,8 @@ def _nfdump(log: Log) -> Flows:
 
 
 def _plain(log: Log) -> Flows:
-    features = {name: codes(log.text(name)) if name in TEXT else log.numbers(name) for name in FEATURES}
-    return _flows(log.text("device"), log.times("time"), **features)
+    features = {name: codes(log.text(name)) if name in TEXT else log.numbers(name) for name in FEATURES[1:]}
+    return _flows(log.text("device"), log.text("destination"), log.times("time"), **features)
 
 
 class Shape(NamedTuple):
@@ -153,12 +155,13 @@ class Shape(NamedTuple):
 
 ZEEK = Shape("Zeek", frozenset({"ts", "id.orig_h", "id.resp_h", "conn_state", "orig_ip_bytes"}), _zeek)
 SURICATA = Shape("Suricata", frozenset({"src_ip", "flow.pkts_toserver", "flow.bytes_toserver"}), _suricata)
+PLAIN = Shape("flow features", frozenset({"time", "device", *FEATURES}), _plain)
 SHAPES = (
     ZEEK,
     SURICATA,
     Shape("nfdump", frozenset({"td", "sp", "dp", "pr", "flg"}), _nfdump),
     Shape("nfdump", frozenset({"firstSeen", "duration", "proto", "srcAddr", "dstPort"}), _nfdump),
-    Shape("flow features", frozenset({"time", "device", *FEATURES}), _plain),
+    PLAIN,
 )
 
 

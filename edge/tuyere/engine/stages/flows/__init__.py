@@ -4,5 +4,6 @@ STAGES = {
     "decide": "classes:Decide",
     "encode": "encode:Encode",
     "host_counts": "hosts:HostCounts",
+    "host_limits": "hosts:HostLimits",
     "tally": "classes:Tally",
 }

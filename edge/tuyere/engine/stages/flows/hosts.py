@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import numpy as np
 from msgspec import Meta, Struct
 
 from tuyere.block import Floats
@@ -39,3 +40,30 @@ class HostCounts(Stage):
 
     def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
         self._count(state, len(steps), steps.slot, steps.time, values, out)
+
+
+class Known(Struct, forbid_unknown_fields=True):
+    hosts: list[str]
+    margin: Annotated[float, Meta(gt=0)]
+
+
+class HostLimits(Stage):
+    """Compares counts with each host's own limits, which are `margin` times `usual` plus `slack`.
+
+    Writes the worst ratio to a limit, then each ratio, then each usual count. The last row of `usual` is for
+    hosts that training never saw: a stranger gets no time to make its behaviour look normal.
+    """
+
+    def __init__(self, spec: StageSpec, in_width: int) -> None:
+        super().__init__(spec, in_width)
+        known = self.settings(Known)
+        self.width, self.state_width = 1 + 2 * in_width, in_width
+        self._rows = {host: row for row, host in enumerate(known.hosts)}
+        self._usual = self.array("usual", len(known.hosts) + 1, in_width)
+        self._compare = flows.compare.bind(in_width, self.array("slack", in_width), known.margin)
+
+    def initial_state(self, device: str | None) -> Floats:
+        return np.array(self._usual[-1 if device is None else self._rows.get(device, -1)])
+
+    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
+        self._compare(state, len(steps), steps.slot, values, out)

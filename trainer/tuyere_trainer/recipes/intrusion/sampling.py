@@ -1,0 +1,111 @@
+"""Reads any number of flows in bounded memory: hosts are counted over all, and classes are sampled."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+
+from tuyere.block import Floats
+from tuyere.engine import Pipeline
+from tuyere.engine.pipeline import MAX_ROWS
+from tuyere.errors import TuyereError
+from tuyere.model import Input, Model, Timing
+from tuyere_trainer.recipes.intrusion.counting import SOURCE, Counting, column_like
+from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, read_batches
+
+SAMPLE_ROWS = 200_000
+MAX_CLASSES = 64
+
+
+@dataclass(frozen=True)
+class Sample(Recording):
+    """Labelled flows, in the files' order."""
+
+    counting: Counting | None = None
+    hosts: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # what `counting` gave for each row
+    seen: Counter[float] = field(default_factory=Counter)  # all flows of each label's code, sampled or not
+
+
+class HostCounter:
+    """Keeps each host's state from one batch to the next."""
+
+    def __init__(self, counting: Counting, first: Recording) -> None:
+        self._names = counting.needs or first.names[:1]
+        inputs, stages = [Input(name=name) for name in self._names], [counting.stage(self._names)]
+        self._pipeline = Pipeline(Model(task="", inputs=inputs, timing=Timing(events=True), stages=stages))
+
+    def count(self, batch: Recording) -> Floats:
+        for name in batch.devices[len(self._pipeline.devices) :]:
+            self._pipeline.admit(name)
+        blocks = (slice(start, start + MAX_ROWS) for start in range(0, len(batch), MAX_ROWS))
+        rows = (
+            (batch.device[at].copy(), batch.time[at].copy(), batch.columns(self._names, at)) for at in blocks
+        )
+        return np.concatenate([self._pipeline.run(*each).matrices["hosts"] for each in rows])
+
+
+def _batches(tables: Tables, options: TableOptions, roles: Roles) -> Iterator[Recording]:
+    """With the source host as the device, if the flows have one and a time."""
+    batches = read_batches(tables, options, roles)
+    first = next(batches)
+    source = column_like(SOURCE, [name for name in first.words if name not in roles.required])
+    if source and first.devices == [""] and first.clock != "rows":
+        return read_batches(tables, replace(options, device=source), roles)
+    return chain([first], batches)
+
+
+def _share(labels: Floats, lots: Floats, rows: int) -> np.ndarray:
+    """Which rows to keep: each class's lowest lots, with as many for each as `rows` allows."""
+    order = np.lexsort((lots, labels))
+    _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
+    rank = np.arange(len(order)) - np.repeat(starts, sizes)
+    quota = np.searchsorted(np.cumsum(np.bincount(rank)), rows, side="right")
+    return np.sort(order[rank < quota])
+
+
+def read_sample(
+    tables: Tables, options: TableOptions, roles: Roles, history: bool, seed: int, rows: int = SAMPLE_ROWS
+) -> Sample:
+    """The label is `roles.required[0]`. A class is cut down only if it has more than an even share."""
+    label, random = roles.required[0], np.random.default_rng(seed)
+    seen: Counter[float] = Counter()
+    counting = counter = None
+    kept: list[np.ndarray] = []
+    total = 0
+    for batch in _batches(tables, options, roles):
+        if not total and history and Counting.is_possible(batch):
+            counter = HostCounter(counting := Counting(batch), batch)
+        hosts = counter.count(batch) if counter else np.zeros((len(batch), 0))
+        labels = batch.column(label)
+        labelled = np.isfinite(labels)
+        codes, counts = np.unique(labels[labelled], return_counts=True)
+        seen.update(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
+        if len(seen) > MAX_CLASSES:
+            raise TuyereError(
+                f'"{label}" has over {MAX_CLASSES} different values; give the column of classes'
+            )
+        new: list[np.ndarray] = [labels, random.random(len(batch)), hosts]
+        new += [batch.values, batch.time, batch.device, batch.file_row]
+        kept = [np.concatenate([*kept[j : j + 1], part[labelled]]) for j, part in enumerate(new)]
+        if len(kept[0]) > rows:
+            chosen = _share(kept[0], kept[1], rows)
+            kept = [part[chosen] for part in kept]
+        total += len(batch)
+    if not seen:
+        raise TuyereError(f'no flow has anything in "{label}"; give the column of classes')
+    _, _, hosts, values, time, device, file_row = kept
+    notes = list(batch.notes)
+    if unlabelled := total - seen.total():
+        notes.append(f'{unlabelled:,} flows have nothing in "{label}", so they are not trained on.')
+    if len(time) < seen.total():
+        notes.append(
+            f"These are sampled by class from {seen.total():,} flows, and weighted to stand for them."
+        )
+    used, device = np.unique(device, return_inverse=True)
+    devices = [batch.devices[index] for index in used]
+    batch = replace(batch, values=values, time=time, device=device.astype(np.int32), devices=devices)
+    return Sample(
+        **vars(replace(batch, file_row=file_row, notes=notes)), counting=counting, hosts=hosts, seen=seen
+    )

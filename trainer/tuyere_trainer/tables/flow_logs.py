@@ -1,0 +1,114 @@
+"""The logs of Zeek, Suricata and nfdump, as tables of the features that a gateway makes of them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC
+
+import polars as pl
+
+from tuyere.block import Devices
+from tuyere.formats.flows.columns import GAPS
+from tuyere.formats.flows.hosts import Hosts
+from tuyere.formats.flows.lines import FlowLines, Lazy, Run
+from tuyere.formats.flows.shapes import FEATURES, PLAIN, SPELLINGS, Log, Shape, shape_of
+from tuyere_trainer.tables.sheet import Sheet, as_text
+from tuyere_trainer.tables.text import Text
+
+NOTE = "Read as a {} log. Only the flow features are used, and the source host is the device."
+
+
+def open_flow_log(name: str, text: Text, head: bytes, named: Sequence[str]) -> Sheet | None:
+    """None if it is no log as those programs write it. `named` columns, such as a label, are kept."""
+    strangers: Counter[str] = Counter()
+    trial = FlowLines(strangers, named)
+    blocks = (
+        text.blocks() if b'"event_type"' in head and b'"stats"' in head else [head]
+    )  # flows may come late
+    runs = next(filter(None, (list(trial.cut([block])) for block in blocks)), [])
+    own_names = trial.header and not trial.headed and strangers["not-a-flow"]
+    if not runs or runs[0].shape is PLAIN or own_names:
+        return None
+    kept = [
+        each
+        for each in named
+        if each in runs[0].columns and any(v is not None for v in runs[0].columns[each])
+    ]
+    notes = [NOTE.format(runs[0].shape.name)]
+
+    def frames() -> Iterator[pl.DataFrame]:
+        drops: Counter[str] = Counter()
+        lines, name_hosts = FlowLines(drops, named), _host_namer()
+        for block in text.blocks():
+            if found := list(lines.cut([block])):
+                yield name_hosts(_frame(found, kept))
+        if drops.total():
+            notes.append(f"Skipped {drops.total():,} lines that are not flow records.")
+
+    return Sheet(name, _frame(runs, kept), frames, notes=notes)
+
+
+def as_flows(sheet: Sheet, named: Sequence[str]) -> Sheet:
+    """For such a log that was saved by another program, such as a spreadsheet. Any other stays as it is."""
+    if (shape := shape_of(sheet.head.columns)) is None:
+        return sheet
+    if shape is not PLAIN:
+        sheet.notes.append(NOTE.format(shape.name))
+        kept, commas = [name for name in named if name in sheet.head], sheet.separator == ";"
+        sheet = sheet.changed(lambda frame: _frame([_run(shape, frame, kept, commas)], kept))
+    frames = sheet.frames
+    return replace(sheet, frames=lambda: map(_host_namer(), frames()))
+
+
+def _run(shape: Shape, frame: pl.DataFrame, kept: Sequence[str], decimal_commas: bool) -> Run:
+    def column(name: str) -> list[str | None]:
+        cells = as_text(frame[name]).str.strip_chars()
+        return (
+            cells.str.replace(r"^(\d+),", "${1}.") if decimal_commas and name not in kept else cells
+        ).to_list()
+
+    frame = frame.filter(~pl.all_horizontal(pl.col(shape.signature).is_null()))  # such as nfdump's summary
+    return Run(shape, Lazy({name: name for name in frame.columns}, column), frame.height)
+
+
+def _text(cells: Iterable[object]) -> pl.Series:
+    return pl.Series([None if cell in GAPS else str(cell).strip() for cell in cells], dtype=pl.String)
+
+
+def _frame(runs: Sequence[Run], kept: Sequence[str]) -> pl.DataFrame:
+    parts = []
+    for shape, columns, rows in runs:
+        log = Log(columns, rows, UTC)
+        flows = shape.read(log)
+        time = pl.Series(flows.time, nan_to_null=True)
+        if shape.name == "nfdump":  # it writes local times, which are left for the reader to place in a zone
+            time = (
+                _text(columns["te"])
+                if "te" in columns
+                else (time * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
+            )
+        features = pl.DataFrame(flows.values, FEATURES, orient="row").fill_nan(None)
+        parts.append(
+            features.with_columns(
+                pl.col("protocol", "tcp_state").replace_strict(
+                    SPELLINGS, default=None, return_dtype=pl.String
+                ),
+                *(_text(log.text(name)).alias(name) for name in kept if name not in FEATURES),
+                destination=_text(flows.destinations),
+                time=time,
+                device=_text(flows.sources),
+            )
+        )
+    return pl.concat(parts, how="vertical_relaxed")
+
+
+def _host_namer() -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """Forged sources share a device here as on a gateway, so that a model learns the counts it will meet."""
+    devices = Devices()
+    hosts = Hosts(devices, "")
+
+    def name(frame: pl.DataFrame) -> pl.DataFrame:
+        indices = hosts.indices(frame["device"].to_list())
+        return frame.with_columns(device=pl.Series(devices.names, dtype=pl.String).gather(indices))
+
+    return name
