@@ -38,7 +38,7 @@ def train(
     """
     declared = recipe_for(task).Options
     table_options, own = _split(options, TableOptions, declared)
-    model, recording = fit(task, _listed(tables), TableOptions(**table_options), declared(**own))
+    model, recording = fit(task, tables, TableOptions(**table_options), declared(**own))
     if report:
         log.info("\n%s", terminal_text(write_report(model, recording, Path(report), training=True)))
     return model
@@ -46,7 +46,7 @@ def train(
 
 def replay(model: Model, tables: Tables | Path | str, **options: Any) -> pl.DataFrame:
     """What a gateway would have said: one row for each row of the tables, in their order."""
-    recording = read_for(model, _listed(tables), **_split(options, TableOptions)[0])
+    recording = read_for(model, tables, **_split(options, TableOptions)[0])
     for line in describe(recording):
         log.info("%s", line)
     return replay_frame(model, recording, replaying.replay(model, recording))
@@ -64,14 +64,10 @@ def evaluate(
         ignored = [name for name in model.table_options.get("ignore", ()) if name != label]
         table_options = {**model.table_options, "ignore": ignored}
         model = replace(model, options={**model.options, "label": label}, table_options=table_options)
-    recording = read_for(model, _listed(tables), **_split(options, TableOptions)[0])
+    recording = read_for(model, tables, **_split(options, TableOptions)[0])
     if label and label not in recording.names:
         raise TuyereError(f'there is no column "{label}"; the columns are {", ".join(recording.names)}')
     return terminal_text(write_report(model, recording, Path(report), training=False))
-
-
-def _listed(tables: Tables | Path | str) -> Tables:
-    return [tables] if isinstance(tables, Path | str) else tables
 
 
 def _split(options: dict[str, Any], *kinds: type) -> list[dict[str, Any]]:

@@ -33,6 +33,13 @@ log = logging.getLogger(__name__)
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("settings", nargs="?", type=Path, metavar="gateway.toml", help="flags add to it, or take its place")
+    add_settings_flags(parser)
+    add("--state", type=Path, metavar="DIR", help="where alarms are kept (default: tuyere-state/NAME)")
+    add("--check", action="store_true", help="check the settings and models, open nothing, and stop")
+
+
+def add_settings_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("--model", action="append", default=[], type=Path, help="a model to run; may be repeated")
     add_broker_flags(parser)
     add("--topic", action="append", help="where readings are; what the wildcards match names the device")
@@ -42,17 +49,16 @@ def configure(parser: ArgumentParser) -> None:
     add("--format", help="of the payloads, if it is not recognised")
     add("--columns", metavar="A,B", help="the names of CSV fields that come without a header")
     add("--name", help="this gateway's name in topics (default: the host's)")
-    add("--state", type=Path, metavar="DIR", help="where alarms are kept (default: tuyere-state/NAME)")
     add("--http", metavar="HOST:PORT", help=f"the status page and /metrics, or off (default: {DEFAULT})")
     add("--zone", metavar="NAME", help="of times without an offset (default: this machine's)")
-    add("--check", action="store_true", help="check the settings and models, open nothing, and stop")
 
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None and value != {}}
 
 
-def settings_from(arguments: Namespace) -> Settings:
+def tables_from(arguments: Namespace) -> dict[str, Any]:
+    """What those flags say, as the tables of a settings file."""
     payloads = _given(format=arguments.format, columns=arguments.columns and arguments.columns.split(","))
     line = _given(type="serial", baud=arguments.baud, parity=arguments.parity, **payloads)
     sources = {
@@ -65,10 +71,10 @@ def settings_from(arguments: Namespace) -> Settings:
     for path in arguments.model:
         taken = path.stem in models or path.stem in RESERVED_MODELS
         models[f"{path.stem}-{len(models) + 1}" if taken else path.stem] = {"file": str(path.absolute())}
-    tables = _given(
+    return _given(
         name=arguments.name,
         zone=arguments.zone,
-        state=arguments.state and str(arguments.state.absolute()),
+       
         broker=broker_table(arguments),
         http=_given(
             listen=arguments.http, token={"env": TOKEN_VARIABLE} if os.getenv(TOKEN_VARIABLE) else None
@@ -76,6 +82,10 @@ def settings_from(arguments: Namespace) -> Settings:
         sources=sources,
         models=models,
     )
+
+
+def settings_from(arguments: Namespace) -> Settings:
+    tables = tables_from(arguments) | _given(state=arguments.state and str(arguments.state.absolute()))
     if not arguments.settings and not tables.keys() & {"models", "sources"}:
         raise TuyereError("give a settings file, or --model with --broker and --topic or with --serial")
     return read_settings(arguments.settings, tables) if arguments.settings else check_settings(tables, Path())

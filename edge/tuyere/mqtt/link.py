@@ -64,6 +64,11 @@ class Link:
         if self._client and self._client.is_connected():
             self._ask_for([topic_filter])
 
+    def unsubscribe(self, topic_filter: str) -> None:
+        self._routes.remove(topic_filter)
+        if self._client and self._client.is_connected():
+            self._client.unsubscribe(topic_filter)
+
     @property
     def room(self) -> int:
         """How many more messages may be published before some are receipted."""

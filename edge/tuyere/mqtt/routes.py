@@ -29,6 +29,15 @@ class Routes:
         self._handlers.setdefault(handler, []).append(without_share(topic_filter))
         self._known.clear()
 
+    def remove(self, topic_filter: str) -> None:
+        self.filters.remove(topic_filter)
+        self._handlers = {
+            handler: left
+            for handler, filters in self._handlers.items()
+            if (left := [each for each in filters if each != without_share(topic_filter)])
+        }
+        self._known.clear()
+
     def dispatch(self, inbound: Inbound) -> None:
         if not inbound.retained:
             self._dispatch(inbound.topics, inbound.payloads, False)
