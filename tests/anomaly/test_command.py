@@ -99,12 +99,20 @@ def test_held_back_alarms_widen_the_limits_and_the_summary_says_so():
 
 
 @pytest.mark.parametrize(
-    ("weeks", "count", "said"),
-    [(4, 0, "proves the target"), (1, 0, "at most one in 2 days"), (1, 9, "misses")],
+    ("weeks", "count", "standing", "said"),
+    [
+        (4, 0, 0, "proves the target"),
+        (1, 0, 0, "at most one in 2 days"),
+        (1, 9, 1, "misses"),
+        (9, 1, 40, "40% of that time"),
+    ],
 )
-def test_the_summary_says_what_the_rows_prove(weeks, count, said):
+def test_the_summary_says_what_the_rows_prove(weeks, count, standing, said):
     assert (
-        said in verdict({"seconds": weeks * 604_800, "widened": 1, "figures": {"tuyere": [count]}}, None).text
+        said
+        in verdict(
+            {"seconds": weeks * 604_800, "widened": 1, "figures": {"tuyere": [count, 0, standing]}}, None
+        ).text
     )
 
 

@@ -171,13 +171,12 @@ def test_the_rest_are_scored_while_readings_are_bad():
         assert replayed.alarm[4550:].all()
 
 
-def test_a_faulty_signal_that_goes_missing_is_not_acquitted(model):
-    columns = pump(400, seed=1)
-    columns["a"][100:200] += 5
-    columns["a"][150:300] = np.inf
-    changes = [(change.on, change.step) for change in run(model, columns).changes if change.name == "anomaly"]
-    assert [on for on, _ in changes] == [True, False]
-    assert changes[1][1] >= 300
+def test_a_faulty_signal_that_goes_missing_stays_in_alarm_until_it_is_stale(model):
+    columns = pump(300, seed=1)
+    columns["a"][100:] += 5
+    columns["a"][150:] = np.inf
+    changes = [(change.name, change.on) for change in run(model, columns).changes]
+    assert changes == [("anomaly", True), ("stale", True), ("anomaly", False)]
 
 
 def test_neither_a_pause_nor_a_slower_pace_is_a_fault():

@@ -25,9 +25,9 @@ TERMS, MODES, HARMONICS = 6, 8, 6  # at most: in a relation, of a device, and wa
 STIRRED, SCATTERED, PROFILE, LAST_GAP, STRANGE_FOR, LULL, PATIENCE = range(7)
 HEAD = 7
 # ...and has these for each signal, followed by those of its two series.
-LAST, REPEATS, STILL_FOR, BLAME, EVIDENCE, SINCE = range(6)
+LAST, REPEATS, STILL_FOR, MISSING_FOR, BLAME, EVIDENCE, SINCE = range(7)
 OFFSET, GAIN, MISSED, LAG_1, LAG_2, TREND, AVERAGE, ACTIVE = range(8)
-OWN, TRACK = 6, 8
+OWN, TRACK = 7, 8
 FIELDS = OWN + 2 * TRACK
 TO_LEARN, SEEN, SQUARES, CHANGES = LAG_2, AVERAGE, TREND, ACTIVE  # reused during warm-up, while GAIN is 0
 
@@ -64,9 +64,11 @@ def judge_sensor(
     """Gives the standardised reading: NaN if it is missing, infinite if the sensor is surely at fault."""
     if math.isnan(value):
         out[to + STUCK * width] = out[to + OUTSIDE * width] = math.nan
+        state[own + MISSING_FOR] += passed
         return math.nan
     repeats = state[own + REPEATS] = state[own + REPEATS] + 1 if value == state[own + LAST] else 0.0
-    state[own + LAST], state[own + STILL_FOR] = value, state[own + STILL_FOR] + passed if repeats else 0.0
+    state[own + STILL_FOR] = state[own + STILL_FOR] + passed if repeats else 0.0
+    state[own + LAST], state[own + MISSING_FOR] = value, 0.0
     level = clip((value - signals[of + CENTRE]) / signals[of + SCALE], 1e30)
     adjusted = (level - state[own + OWN + OFFSET]) * state[own + OWN + GAIN]
     impossible = value < signals[of + LEAST] or value > signals[of + MOST]
@@ -193,13 +195,14 @@ def bridge_lulls(state: F64, at: int, score: float) -> float:
 @kernel()
 def detect(
     width: int, profiles: int, signals: F64, series: F64, joint: F64, terms: I32, weights: F64, modes: F64,
-    period: float, history: int, daily: int, traced: int, state: F64,
+    period: float, stale_after: float, history: int, daily: int, traced: int, state: F64,
     rows: int, slot: I32, gap: F64, quality: I8, values: F64, clock: F64, out: F64, trace: F64,
 ) -> None:  # fmt: skip
     """`trace` is one scratch row, or with `traced` it is `out`, each row of which then ends in its trace.
 
     That has the features which `terms` point to (levels, the mode's centre, harmonics), each signal's last
-    known level, and every check before its gain.
+    known level, and every check before its gain. A missing signal keeps its evidence for `stale_after`
+    seconds, by when it has an alarm of its own.
     """
     plain, feature_count = LEAD + KINDS * width, 2 * width + HARMONICS
     out_width = plain + feature_count + width + 2 * width * CHECKS + JOINT_CHECKS if traced else plain
@@ -251,7 +254,7 @@ def detect(
                 judged += 1
             elif math.isfinite(level):
                 warming += 1
-            elif math.isnan(level) and history:
+            elif math.isnan(level) and state[own + MISSING_FOR] < stale_after:
                 blame, strongest = state[own + BLAME], state[own + EVIDENCE]  # silence is no acquittal
             state[own + BLAME], state[own + EVIDENCE] = blame, strongest
             state[own + SINCE] = state[own + SINCE] + passed if strongest > ONSET else 0.0

@@ -29,7 +29,7 @@ def fit_baselines(recording: Recording, names: Sequence[str], normal: NDArray[np
         values[own] = (values[own] - centre) / spread
     if len(names) <= MOST_FOR_HOTELLING:
         values = np.nan_to_num(values)
-        inverse = np.linalg.pinv(values.T @ values / len(values), 1e-9, hermitian=True)
+        inverse = np.linalg.pinv(values.T @ values / len(values), 1e-9, hermitian=True).astype(float)
         fitted |= {"inverse": inverse.tolist(), "limit": float(np.quantile(_t2(values, inverse), 0.99))}
     return fitted
 

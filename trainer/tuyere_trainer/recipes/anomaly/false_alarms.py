@@ -22,6 +22,7 @@ HELD_BACK = 0.25  # of each device's rows: the last
 MOST_DEVICES = 100  # in the proof
 BY_CHANCE = 2  # alarms, which are too few to say that the threshold is low
 WIDENINGS = 1.0, 1.1, 1.25, 1.5, 2.0
+MOST_IN_ALARM = 5.0  # % of the held-back rows
 CONFIDENCE = 0.95
 
 
@@ -77,18 +78,23 @@ def verdict(proof: dict[str, Any], target: str | None) -> Verdict:
     seconds, between, target = proof["seconds"], seconds_between(target), target or DEFAULT_TARGET
     if not seconds:
         return Verdict(f"Too few rows could be held back to test the target of {target}.", warning=True)
-    count = proof["figures"]["tuyere"][0]
+    count, _, standing, *_ = proof["figures"]["tuyere"]
     proven = seconds / float(gammaincinv(count + 1, CONFIDENCE))
-    text = f"{count or 'No'} false alarm{'' if count == 1 else 's'} in {format_duration(seconds)} of held-back running"
+    alarms = "1 false alarm" if count == 1 else f"{count or 'No'} false alarms"
+    text = f"{alarms} in {format_duration(seconds)} of held-back running"
     if proof["widened"] > 1:
         text += (
             f", once the limits were widened by {proof['widened'] - 1:.0%} for it, which flatters the count"
         )
+    advice = (
+        "Look at those times in the report: --exclude a fault, add --when for a stop, or train for longer."
+    )
+    if count > max(seconds / between, BY_CHANCE):
+        return Verdict(f"{text}. That misses the target of {target}. {advice}", warning=True)
+    if standing > MOST_IN_ALARM:
+        return Verdict(f"{text}, but {standing:.0f}% of that time in alarm. {advice}", warning=True)
     if proven >= between:
         return Verdict(f"{text}. That proves the target of {target} for each device, with 95% confidence.")
-    if count > max(seconds / between, BY_CHANCE):
-        advice = "Look at those times in the report: --exclude a fault, or add --when for a stop."
-        return Verdict(f"{text}. That misses the target of {target}. {advice}", warning=True)
     needed = format_duration(between * float(gammaincinv(1, CONFIDENCE)))
     return Verdict(
         f"{text}. With 95% confidence that proves at most one in {format_duration(proven)} for each device. "

@@ -82,6 +82,7 @@ class Fleet:
         template, daily = _typical(each), any(map(_follows_the_day, each))
         warm_rows = self._warm_rows(each[template], fitted_to[template])
         settings = Settings(list(profiles), template, self.period, not self._timing.events, daily, warm_rows)
+        settings.stale_after = self._sensors.stale_after
         return Fitted(bank_stage(each, settings, self.watched.reads), faulty)
 
     def _warm_rows(self, template: Profile, rows: NDArray[np.intp]) -> int:

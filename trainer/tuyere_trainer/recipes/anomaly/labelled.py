@@ -124,7 +124,7 @@ def _candidates(contest: "Contest", seed: int) -> Iterator[Candidate]:
 
 
 class Contest:
-    """The labelled rows, in folds. A fold's checks come from detectors that were fitted to the other folds."""
+    """The labelled rows, in folds. A fold's checks come from detectors fitted to the other folds."""
 
     def __init__(self, model: Model, fleet: Fleet, classes: Indices, between: float | None) -> None:
         self.fleet, self._model, self._classes, self._between = fleet, model, classes, between

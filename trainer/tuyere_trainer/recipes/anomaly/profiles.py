@@ -81,17 +81,8 @@ def _fit(history: History) -> tuple[Profile, NDArray[np.bool_]]:
     steady[:width] &= ~steady[width:]  # each signal is counted once
     series[:, bank.SCATTER_WEIGHT] = steady / limit[:, bank.NOW]
 
-    joint = _held_out(profile, relations, history, layout.joint)
-    usual = profile.joint[bank.JOINT_CHECKS :] = _centre(joint)
-    least = (
-        limit[:width, bank.JUMP].max() / width,
-        max(LEAST_SCATTER, LEAST_SCATTER_SHARE * usual[bank.SCATTER]),
-    )
-    joint_limit = limits(joint, np.ones(bank.JOINT_CHECKS, bool), history.horizon * bank.CHECKS)
-    profile.joint[: bank.JOINT_CHECKS], series[:, : bank.CHECKS] = (
-        1 / np.maximum(joint_limit, least),
-        1 / limit,
-    )
+    _limit_jointly(profile, _held_out(profile, relations, history, layout.joint), limit, history.horizon)
+    series[:, : bank.CHECKS] = 1 / limit
     if not history.ordered:
         series[:, bank.LASTING : bank.CHECKS] = profile.joint[bank.STIR] = 0
     _use(profile, relations, -1)
@@ -105,8 +96,8 @@ def _fit(history: History) -> tuple[Profile, NDArray[np.bool_]]:
 
 def _series_limits(checks: Floats, seen: Floats, step: Floats, spread: Floats, horizon: float) -> Floats:
     """A row for each series. The false alarms allowed are shared among all their checks."""
-    horizon *= bank.CHECKS * max(np.count_nonzero(seen), 1)
-    limit = np.empty(checks.shape[1:])
+    horizon *= bank.CHECKS * max(int(np.count_nonzero(seen)), 1)
+    limit: Floats = np.empty(checks.shape[1:])
     for check in range(bank.CHECKS):
         one_sided = np.full(len(seen), check == bank.ACTIVITY)
         of_level = check in (bank.NOW, bank.LASTING)
@@ -116,6 +107,15 @@ def _series_limits(checks: Floats, seen: Floats, step: Floats, spread: Floats, h
     limit[:, bank.ACTIVITY] = np.maximum(limit[:, bank.ACTIVITY], LEAST_ACTIVITY)
     limit[:, bank.JUMP] *= JUMP_MARGIN
     return limit
+
+
+def _limit_jointly(profile: Profile, joint: Floats, limit: Floats, horizon: float) -> None:
+    """The floors keep one signal from tripping a joint check long before its own."""
+    width, usual = len(profile.signals), _centre(joint)
+    least_stir = limit[:width, bank.JUMP].max() / width
+    least_scatter = max(LEAST_SCATTER, LEAST_SCATTER_SHARE * usual[bank.SCATTER])
+    found = limits(joint, np.ones(bank.JOINT_CHECKS, bool), horizon * bank.CHECKS)
+    profile.joint[:] = *(1 / np.maximum(found, [least_stir, least_scatter])), *usual
 
 
 def _standardising(history: History) -> Profile:

@@ -9,9 +9,10 @@ from tuyere.block import Floats, Indices
 from tuyere.kernels.bank import MODES, TERMS
 
 FOLDS = 5
-WORTH_A_TERM = 0.95  # each term must bring the held-out error down to this share
+WORTH_A_TERM = 0.97  # each term must bring the held-out error down to this share
 WORTH_A_RELATION = 0.7  # and all of them together to this
 EXACT = 1e-9  # a copy or a sum of other columns says nothing of the process
+MOST_MISSING = 0.25  # of a signal's rows, to take part in relations
 LEAST_ROWS = 10 * FOLDS
 SHORTEST_STAY, LEAST_VISITS = 10, 3  # of a mode: rows on average, and separate times
 VALLEY = 0.25  # of a signal's range, nearly empty, parts two modes
@@ -31,7 +32,7 @@ def fit_relations(features: Floats, width: int) -> Relations:
     """The first `width` features are the signals themselves, and the next as many are their mode's centre."""
     missing = np.isnan(features)
     usable = _mostly_complete(missing)
-    complete = ~missing[:, usable].any(axis=1)
+    complete = missing[:, usable].sum(axis=1) == 0
     terms = np.full((width, TERMS), -1, np.int32)
     weights, bias = np.zeros((FOLDS + 1, width, TERMS)), np.zeros((FOLDS + 1, width))
     if complete.sum() < LEAST_ROWS or not usable.any():
@@ -63,7 +64,7 @@ def _mostly_complete(missing: NDArray[np.bool_]) -> NDArray[np.bool_]:
     order = np.argsort(missing.sum(axis=0), kind="stable")
     usable = np.empty(len(order), bool)
     usable[order] = np.logical_or.accumulate(missing[:, order], axis=1).mean(axis=0) <= 2 / 3
-    return usable
+    return usable & (missing.mean(axis=0) <= MOST_MISSING)
 
 
 def _greedy_path(covariance: Floats, width: int) -> Indices:
@@ -91,7 +92,8 @@ def _greedy_path(covariance: Floats, width: int) -> Indices:
 def find_modes(levels: Floats) -> Floats:
     """The centres of clearly separate states that the plant returns to; none if it has only one."""
     levels = np.nan_to_num(levels[np.isnan(levels).mean(axis=1) < 0.5])
-    waiting, found = [np.arange(len(levels))], []
+    waiting = [np.arange(len(levels))]
+    found: list[NDArray[np.intp]] = []
     while waiting:
         rows = waiting.pop(0)
         upper = _split(levels[rows]) if len(waiting) + len(found) + 2 <= MODES else None

@@ -56,6 +56,8 @@ class Sensors:
     def __init__(self, model: Model, watched: Watched, ranges: Sequence[str], horizon: float) -> None:
         self.horizon, self._names, self._watched = horizon, watched.names[: watched.numeric], watched
         self._ranges, self._ordered = _parse_ranges(ranges, self._names), not model.timing.events
+        surely_stale = max(_stale_limits(model)) + (SURE_ROWS + 1) * (model.timing.period or 1.0)
+        self.stale_after = surely_stale if self._ordered else 0.0
         # A reading that is held for want of a new one is going stale, not stuck.
         held = {signal.name: signal.hold / (model.timing.period or 1.0) for signal in model.inputs}
         self._least_stuck = [max(STUCK_HOLDS * held.get(name, 0), LEAST_STUCK) for name in self._names]
@@ -113,6 +115,10 @@ def _repeat_limits(readings: Floats, horizon: float) -> tuple[float, float]:
     return float(unusual), float(max(STUCK_RUNS * runs.max(), 2 * by_chance))
 
 
+def _stale_limits(model: Model) -> list[float]:
+    return [max(STALE_HOLDS * signal.hold, SHORTEST_SILENCE) for signal in model.inputs]
+
+
 def _add_stale(model: Model, recording: Recording) -> None:
     """For a signal that falls silent while its device goes on. The agent watches for a silent device."""
     ages, names, count = "ages", [signal.name for signal in model.inputs], len(recording.devices)
@@ -127,7 +133,7 @@ def _add_stale(model: Model, recording: Recording) -> None:
         name="stale",
         reads=ages,
         signals=names,
-        limit=[max(STALE_HOLDS * signal.hold, SHORTEST_SILENCE) for signal in model.inputs],
+        limit=_stale_limits(model),
         on_rows=SURE_ROWS,
         message="$signal has had no valid reading for $duration",
         details={"duration": ages},

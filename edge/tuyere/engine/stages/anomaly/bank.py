@@ -35,6 +35,7 @@ class Settings(Struct, forbid_unknown_fields=True):
     history: bool = True
     daily: bool = False  # the time of day is among the features
     warm_rows: Annotated[int, Meta(ge=2)] = LEAST_WARM_ROWS
+    stale_after: float = 0.0  # seconds for which a missing signal keeps its evidence
     traced: bool = False  # the features and checks are written too
 
 
@@ -80,6 +81,7 @@ class Bank(Stage):
             self.array("weights", count, in_width, bank.TERMS),
             self.array("modes", count, bank.MODES, in_width),
             settings.period,
+            settings.stale_after,
             settings.history,
             settings.daily,
             settings.traced,
