@@ -171,6 +171,14 @@ def test_a_shelly_that_reports_only_other_fields_is_still_alive():
     assert [values for _, _, values in decoding.tick(START + 500)] == [POWER]
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if name.endswith(".json")])
+def test_a_sample_reads_the_same_once_its_shape_is_known(name):
+    _, topic, rows, _ = CASES[name]
+    decoding = Decoding(signals(rows), "#", text=TEXT)
+    for _ in range(4):
+        assert decoding.send(topic, *messages(name)) == rows
+
+
 def test_senml_times_may_count_from_now():
     rows = Decoding(["t"], "m/+").send("m/a", '[{"n":"t","v":1,"t":-5},{"n":"t","v":2}]')
     assert rows == [("a", NOW - 5, {"t": 1}), ("a", NOW, {"t": 2})]

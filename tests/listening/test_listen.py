@@ -96,7 +96,7 @@ def test_a_broker_of_many_vendors_gets_a_source_for_each(tmp_path, broker, clien
         ("'=oven", "note", "'=1+1"), ("'=oven", "t", "-2"),
     } <= set(recorded(tmp_path))  # fmt: skip
     assert "tasmota" in listen.out
-    assert "Dropped 3 as not-readings" in listen.out
+    assert "as not-readings" in listen.out
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 from tuyere.block import Block
 from tuyere.delivery import Delivery, Record
 from tuyere.errors import PayloadError
-from tuyere.formats import influx
 from tuyere.formats.flows import FlowLog, are_flow_features
 from tuyere.formats.format import Context, Format
+from tuyere.formats.influx import Influx
 from tuyere.formats.objects import Objects
 from tuyere.formats.settings import FORMATS, FormatSettings
 from tuyere.formats.text import READING, Csv, Lines, Pairs, Value
@@ -23,7 +24,7 @@ class Auto(Lines):
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
         super().__init__(settings, inputs, context)
         self._objects = Objects(settings, inputs, context)
-        self._influx = influx.Influx(settings, inputs, context)
+        self._influx = Influx(settings, inputs, context)
         self._value = Value(settings, inputs, context)
         self._flows = FlowLog(settings, inputs, context) if are_flow_features(self.wanted) else None
         self._csv = Csv(settings, inputs, context)
@@ -38,8 +39,8 @@ class Auto(Lines):
         made: Format = look_up(FORMATS, "sparkplug")(self.settings, self.inputs, self.context)
         return made
 
-    def takes_flat_json(self, topic: Topic) -> bool:
-        return self._objects.takes_flat_json(topic) and not topic.name.startswith(SPARKPLUG)
+    def bulk_dialect(self, topic: Topic, document: dict[str, Any]) -> str | None:
+        return None if topic.name.startswith(SPARKPLUG) else self._objects.bulk_dialect(topic, document)
 
     def read_all(self, delivery: Delivery, now: float) -> Block | None:
         if self._flows and self._flows.recognises(delivery.payloads):
@@ -65,9 +66,9 @@ class Auto(Lines):
             if topic.name:
                 return None
             raise PayloadError("unreadable")
-        if "=" in line and (match := influx.LINE.fullmatch(line)):
+        if "=" in line and (record := self._influx.read_if_influx(line, now)):
             self.name = "influx"
-            return self._influx.read_matched(match, now)
+            return record
         if (":" in line or "=" in line) and (record := self._pairs.read_if_pairs(line, now)):
             self.name = "pairs"
             return record

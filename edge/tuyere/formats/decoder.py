@@ -7,17 +7,19 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from tuyere.block import ABSENT, BAD, Block, code_of, number_of
 from tuyere.delivery import Delivery
 from tuyere.errors import PayloadError
 from tuyere.formats.advice import ADVICE
-from tuyere.formats.flat import FlatJson, Shape
+from tuyere.formats.bulk import FAILURES, Bulk
 from tuyere.formats.format import Context
 from tuyere.formats.held import INSTANT
 from tuyere.formats.reader import Reader, Row
 from tuyere.formats.settings import FormatSettings
+from tuyere.formats.shapes import Shape
 from tuyere.formats.topics import NO_TOPIC
 from tuyere.model import Input
 
@@ -37,8 +39,8 @@ class Decoder:
         self._devices, self._drops = context.devices, context.drops
         self._source, self._advice = context.source, dict(ADVICE)
         self._reader = Reader(settings, inputs, context)
-        self._flat: FlatJson | None = None
-        self._shapes: dict[Shape, FlatJson | None] = {}
+        self._bulk: Bulk | None = None
+        self._shapes: dict[Shape, Bulk | None] = {}
         self._resting = 0
         self._arrival = 0.0
         self._start_rows()
@@ -49,8 +51,8 @@ class Decoder:
         block = self._reader.format.read_all(delivery, now)
         if block is not None:
             return self._dated(block, now)
-        if self._flat and delivery.payloads and not (delivery.retained or delivery.records):
-            return self._decode_flat(self._flat, delivery, now)
+        if self._bulk and delivery.payloads and not (delivery.retained or delivery.records):
+            return self._decode_bulk(self._bulk, delivery, now)
         self._add_messages(delivery, range(len(delivery.payloads)), now)
         self._resting -= len(delivery.payloads)
         if self._resting <= 0 and self._position:
@@ -68,15 +70,19 @@ class Decoder:
             self._add([row for row in self._reader.tick(now) if row[0] in self._devices.known])
         return self._take_rows() if self._device else None
 
-    def _decode_flat(self, flat: FlatJson, delivery: Delivery, now: float) -> Block:
-        device, time, values, odd, strangers = flat.read(delivery, now)
+    def _decode_bulk(self, bulk: Bulk, delivery: Delivery, now: float) -> Block:
+        device, time, values, odd, strangers = bulk.read(delivery, now)
         if not odd:
             block = Block(self.names, device, time, values)
-            return block if flat.shape.time else self._dated(block, now)
+            return block if bulk.shape.time else self._dated(block, now)
         self._add_messages(delivery, odd, now)
+        dialect, marked = bulk.shape.dialect, bulk.shape.likeness()
         for position, index in zip(self._position, self._device, strict=True):
-            if position in strangers and self._reader.takes_flat_json(delivery.topics[position]):
-                flat.learn(strangers[position], index)
+            if (
+                position in strangers
+                and self._reader.bulk_dialect(delivery.topics[position], marked) == dialect
+            ):
+                bulk.learn(strangers[position], index)
                 strangers[position] = None
         learnt = sum(key is None for key in strangers.values())
         if self._position and 2 * (len(odd) - learnt) > len(device):
@@ -92,14 +98,16 @@ class Decoder:
     def _choose_shape(self, delivery: Delivery, now: float) -> None:
         """Set the fast path for messages like the last that gave a row."""
         topic, payload = delivery.topics[self._position[-1]], delivery.payloads[self._position[-1]]
-        format, flat = self._reader.format, None
-        if self._reader.takes_flat_json(topic) and (shape := Shape.of(payload, format)):
-            if shape not in self._shapes:
-                self._shapes[shape] = None
-                with suppress(ValueError):  # a name that msgspec cannot match, such as one with a quote in it
-                    self._shapes[shape] = FlatJson(shape, format)
-            flat = self._shapes[shape]
-        self._flat = flat if flat and flat.fits(payload, now) else None
+        bulk = None
+        with suppress(*FAILURES):
+            document = msgspec.json.decode(payload, type=dict)
+            if dialect := self._reader.bulk_dialect(topic, document):
+                shape = Shape.of(document, dialect, self._reader.format)
+                if shape not in self._shapes:
+                    self._shapes[shape] = None  # and stays so, if it cannot be made
+                    self._shapes[shape] = Bulk(shape, self._reader.format)
+                bulk = self._shapes[shape]
+        self._bulk = bulk if bulk and bulk.fits(payload, now) else None
         self._resting = REST
 
     def _add_messages(self, delivery: Delivery, positions: Iterable[int], now: float) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from typing import Any
 
 from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery, Record
@@ -82,9 +83,9 @@ class Format(ABC):
         """Called once a second while the source is up."""
         return []
 
-    def takes_flat_json(self, topic: Topic) -> bool:
-        """True if, on this topic, a flat JSON object gives just `self.record` of its members."""
-        return False
+    def bulk_dialect(self, topic: Topic, document: dict[str, Any]) -> str | None:
+        """The preset, or "json", by which this object is read, if that depends on no other message."""
+        return None
 
     def record(self, fields: dict[str, object], now: float) -> Record:
         """Takes the device and the time out of `fields`."""

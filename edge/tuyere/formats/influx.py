@@ -1,7 +1,6 @@
 """InfluxDB line protocol. The measurement and its tags name the device."""
 
 import re
-from typing import Any
 
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
@@ -13,10 +12,13 @@ from tuyere.formats.topics import Topic
 KEY = r"(?:[^\\ ,=]++|\\.)++"
 VALUE = rf'{NUMBER}[iu]?|"(?:[^"\\]++|\\.)*+"|(?i:true|false|t|f|nan)'
 LINE = re.compile(rf"({KEY})((?:,{KEY}={KEY})*+) ((?:{KEY}=(?:{VALUE})(?:,|(?= )|$))++)(?: (-?\d++))?")
+WORD = r"[^\\ ,=]++"  # with no escapes, and only plain floats, a line is matched far sooner
+PLAIN_LINE = re.compile(
+    rf"({WORD})((?:,{WORD}={WORD})*+) ({WORD}=[-.0-9]++(?:,{WORD}=[-.0-9]++)*+)(?: ([0-9]++))?"
+)
 FIELD = re.compile(rf"({KEY})=({VALUE})")
 TAG = re.compile(rf",{KEY}={KEY}")
 ESCAPE = re.compile(r'\\([ ,="\\])')
-NOT_A_FLOAT = re.compile(r",(?<=\D,)")
 TRUTHS = {"t": True, "T": True, "f": False, "F": False}
 
 
@@ -24,35 +26,32 @@ class Influx(Lines):
     def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
         if line.startswith("#"):
             return None
-        if not (match := LINE.fullmatch(line)):
+        if not (record := self.read_if_influx(line, now)):
             raise PayloadError("malformed")
-        return self.read_matched(match, now)
+        return record
 
-    def read_matched(self, match: re.Match[str], now: float) -> Record:
-        measurement, tags, members, stamp = match.groups()
-        if tags.count(",") > 1:  # their order carries no meaning
-            tags = "".join(sorted(TAG.findall(tags)))
-        escaped = "\\" in match.string
-        fields: dict[str, Any]
-        if escaped or '"' in members:
-            fields = dict(FIELD.findall(members))
-        else:
-            parts = members.replace("=", ",").split(",")
-            fields = dict(zip(parts[::2], parts[1::2], strict=False))
-        if NOT_A_FLOAT.search(members + ","):
+    def read_if_influx(self, line: str, now: float) -> Record | None:
+        fields: dict[str, object]
+        if match := PLAIN_LINE.fullmatch(line):
+            parts = iter(match[3].replace("=", ",").split(","))
+            fields = dict(zip(parts, parts, strict=False))
+        elif match := LINE.fullmatch(line):
             fields = {
-                name: text[1:-1] if text[0] == '"' else TRUTHS.get(text, text.rstrip("iu"))
-                for name, text in fields.items()
+                _unescape(name): _unescape(text[1:-1])
+                if text[0] == '"'
+                else TRUTHS.get(text, text.rstrip("iu"))
+                for name, text in FIELD.findall(match[3])
             }
+        else:
+            return None
         if len(fields) > MAX_FIELDS:
             raise PayloadError("too-many-fields")
-        device = measurement + tags
-        if escaped:
-            device = _unescape(device)
-            fields = {_unescape(k): _unescape(v) if isinstance(v, str) else v for k, v in fields.items()}
+        measurement, tags, _, stamp = match.groups()
+        if tags.count(",") > 1:  # their order carries no meaning
+            tags = "".join(sorted(TAG.findall(tags)))
         dated = stamp and self.settings.time_field != ""
-        return Record(device, read_time(stamp, None, now) if dated else None, fields)
+        return Record(_unescape(measurement + tags), read_time(stamp, None, now) if dated else None, fields)
 
 
 def _unescape(text: str) -> str:
-    return ESCAPE.sub(r"\1", text)
+    return ESCAPE.sub(r"\1", text) if "\\" in text else text

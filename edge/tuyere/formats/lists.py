@@ -1,9 +1,10 @@
 """JSON that lists readings one by one, each with its own name and time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
-from msgspec import UNSET, Struct, UnsetType, ValidationError, convert
+from msgspec import UNSET, DecodeError, Struct, UnsetType, ValidationError, convert
+from msgspec.json import Decoder
 
 from tuyere.block import MAX_NAME_LENGTH
 from tuyere.delivery import Record
@@ -15,7 +16,7 @@ SENML_RELATIVE = 2**28  # a smaller time counts from now (RFC 8428, 4.5.3)
 SENML_VALUES = frozenset(["v", "vb", "vs", "s"])
 
 
-class SenmlEntry(Struct):
+class SenmlEntry(Struct, gc=False):
     bn: str | None = None
     bt: float | None = None
     bv: float | None = None
@@ -28,14 +29,43 @@ class SenmlEntry(Struct):
     vs: str | None = None
 
 
-class KepwareItem(Struct):
+class KepwareItem(Struct, gc=False):
     id: str
     v: float | int | bool | str | list[Any] | None = None
     q: bool = True
     t: float | None = None
 
 
-SENML_PACK, KEPWARE_ITEMS = list[SenmlEntry], list[KepwareItem]
+class KepwareMessage(Struct, gc=False):
+    values: list[KepwareItem]
+
+
+DECODERS: dict[str, Decoder[Any]] = {"senml": Decoder(list[SenmlEntry]), "kepware": Decoder(KepwareMessage)}
+
+
+def parse_as(name: str, payload: bytes) -> Any:
+    """Straight to structs, which saves a third of the time. None unless it is plainly of that format."""
+    try:
+        parsed: Any = DECODERS[name].decode(payload)
+    except (DecodeError, ValueError, RecursionError):
+        return None
+    items = parsed if name == "senml" else parsed.values
+    if not 0 < len(items) <= MAX_RECORDS:
+        return None
+    first = items[0]
+    plainly = first.v is not None if name == "kepware" else first.bn or (first.n and first.v is not UNSET)
+    return parsed if plainly else None
+
+
+def read(name: str, document: Any, now: float, dated: bool) -> list[Record]:
+    items = document.get("values") if type(document) is dict else document
+    if type(items) is list and len(items) > MAX_RECORDS:
+        raise PayloadError("too-many-records")
+    try:
+        parsed = convert(document, DECODERS[name].type)
+    except (ValidationError, ValueError):
+        raise PayloadError("malformed") from None
+    return READERS[name](parsed, now, dated)
 
 
 def is_senml(document: list[Any]) -> bool:
@@ -48,49 +78,46 @@ def is_kepware(document: dict[str, Any]) -> bool:
     return bool(type(items) is list and items and type(items[0]) is dict and {"id", "v"} <= items[0].keys())
 
 
-def read_senml(document: Any, now: float) -> list[Record]:
+def _read_senml(pack: list[SenmlEntry], now: float, dated: bool) -> list[Record]:
     """The base name is the device."""
-    readings: list[tuple[str | None, float | None, str, object]] = []
+    groups: dict[tuple[str, float], dict[str, object]] = {}
     base, base_time, base_value, base_sum = "", 0.0, 0.0, 0.0
-    for entry in _checked(document, SENML_PACK):
+    for entry in pack:
         base = base if entry.bn is None else entry.bn
         base_time = base_time if entry.bt is None else entry.bt
         base_value = base_value if entry.bv is None else entry.bv
         base_sum = base_sum if entry.bs is None else entry.bs
+        value: object
         if entry.v is not UNSET:
             value = None if entry.v is None else base_value + entry.v
         elif entry.s is not None:
             value = base_sum + entry.s
         elif (value := entry.vs if entry.vb is None else entry.vb) is None:
             continue
+        groups.setdefault((base, base_time + entry.t), {})[entry.n or "value"] = value
+    records = []
+    for (base, time), fields in groups.items():
         if len(base) > MAX_NAME_LENGTH:
             raise PayloadError("device-name-too-long")
-        time = base_time + entry.t
-        when = read_time(time + now * (time < SENML_RELATIVE), None, now) if time else None
-        readings.append((base.rstrip(":/") or None, when, entry.n or "value", value))
-    return _grouped(readings, now)
+        when = read_time(time + now * (time < SENML_RELATIVE), None, now) if time and dated else None
+        records.append(Record(base.rstrip(":/") or None, when, fields))
+    return _oldest_first(records, now)
 
 
-def read_kepware(document: Any, now: float) -> list[Record]:
+def _read_kepware(message: KepwareMessage, now: float, dated: bool) -> list[Record]:
     """Tags keep their whole names, as in a historian, and are the signals of one device."""
-    items = _checked(document.get("values") if type(document) is dict else None, KEPWARE_ITEMS)
-    times = {stamp: read_time(stamp, None, now) for stamp in {item.t for item in items} if stamp is not None}
-    return _grouped(((None, times.get(it.t), it.id, it.v if it.q else None) for it in items), now)
+    groups: dict[float | None, dict[str, object]] = {}
+    for item in message.values:
+        groups.setdefault(item.t, {})[item.id] = item.v if item.q else None
+    records = [
+        Record(None, read_time(stamp, None, now) if stamp and dated else None, fields)
+        for stamp, fields in groups.items()
+    ]
+    return _oldest_first(records, now)
 
 
-def _checked(items: Any, kind: Any) -> Any:
-    if type(items) is list and len(items) > MAX_RECORDS:
-        raise PayloadError("too-many-records")
-    try:
-        return convert(items, kind)
-    except (ValidationError, ValueError):
-        raise PayloadError("malformed") from None
-
-
-def _grouped(readings: Iterable[tuple[str | None, float | None, str, object]], now: float) -> list[Record]:
-    """One record for each device and time, oldest first."""
-    groups: dict[tuple[str | None, float | None], dict[str, object]] = {}
-    for device, time, name, value in readings:
-        groups.setdefault((device, time), {})[name] = value
-    records = [Record(device, time, fields) for (device, time), fields in groups.items()]
+def _oldest_first(records: list[Record], now: float) -> list[Record]:
     return sorted(records, key=lambda it: now if it.time is None else it.time) if records[1:] else records
+
+
+READERS: dict[str, Callable[..., list[Record]]] = {"senml": _read_senml, "kepware": _read_kepware}

@@ -42,14 +42,25 @@ class Objects(Format):
         super().__init__(settings, inputs, context)
         self._chosen = None if settings.format == "auto" else settings.format
         self._link = settings.link or any(name.startswith("link/") for name in self.wanted)
+        self._dated = settings.time_field != ""
         self._last = b""
 
-    def takes_flat_json(self, topic: Topic) -> bool:
-        return (self._chosen or topic.preset or "json") == "json"
+    def bulk_dialect(self, topic: Topic, document: dict[str, Any]) -> str | None:
+        name = self._chosen or topic.preset or _recognise(document)
+        if preset := PRESETS.get(name):
+            return None if preset.changes or preset.repeats or (preset.link and self._link) else name
+        return name if name == "json" else None
 
     def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
         try:
-            records = self._read(topic, decode(payload), now)
+            if (
+                self.name in lists.READERS
+                and not topic.preset
+                and (parsed := lists.parse_as(self.name, payload))
+            ):
+                records = lists.READERS[self.name](parsed, now, self._dated)
+            else:
+                records = self._read(topic, decode(payload), now)
         except RecursionError:
             raise PayloadError("too-deep") from None
         except (msgspec.DecodeError, ValueError):
@@ -66,10 +77,8 @@ class Objects(Format):
 
     def _read(self, topic: Topic, document: Any, now: float) -> list[Record]:
         self.name = name = self._chosen or topic.preset or _recognise(document)
-        if name == "senml":
-            return lists.read_senml(document, now)
-        if name == "kepware":
-            return lists.read_kepware(document, now)
+        if name in lists.READERS:
+            return lists.read(name, document, now, self._dated)
         if type(document) is dict:
             return [self._one(document, name, now)]
         if type(document) is not list or any(type(item) is not dict for item in document):

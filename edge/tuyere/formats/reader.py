@@ -1,6 +1,7 @@
 """From messages to rows whose device and fields have their final names."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tuyere.block import MAX_NAME_LENGTH
 from tuyere.delivery import Record
@@ -81,10 +82,11 @@ class Reader:
             (self._settings.gather or device, time, fields) for device, time, fields in self._held.repeat(now)
         ]
 
-    def takes_flat_json(self, raw_topic: bytes) -> bool:
+    def bulk_dialect(self, raw_topic: bytes, document: dict[str, Any]) -> str | None:
         topic = self._topics.known.get(raw_topic)
-        renamed = self._settings.gather or self._settings.unchanged_for
-        return bool(topic and not topic.signal and not renamed and self.format.takes_flat_json(topic))
+        if not topic or topic.signal or self._settings.gather or self._settings.unchanged_for:
+            return None
+        return self.format.bulk_dialect(topic, document)
 
     def _hold(
         self, device: str, time: float | None, fields: Mapping[str, object], lasts: float, now: float
