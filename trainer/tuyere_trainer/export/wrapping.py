@@ -20,8 +20,8 @@ KNOWN_ROWS = 16
 
 
 def wrap_onnx(
-    graph: bytes, inputs: Sequence[str], *, target: str = "prediction", unit: str = "", output: str | None = None,
-    column: int | None = None, period: float | None = None,
+    graph: bytes, inputs: Sequence[str], *, target: str = "prediction", unit: str = "",
+    output: str | None = None, column: int | None = None, period: float | None = None,
 ) -> Model:  # fmt: skip
     """`inputs` name the signals in the order in which the graph takes them."""
     if not 0 < len(inputs) <= MAX_INPUTS or not all(inputs) or len(set(inputs)) < len(inputs):
@@ -116,8 +116,9 @@ def _check_output(stage: Onnx, row: np.ndarray, column: int | None, outputs: Seq
     try:
         width = stage.infer(row).shape[1]
     except Exception as error:  # the runtime's errors have no other common base
+        cause = " ".join(str(error).split())
         raise TuyereError(
-            f'it gives no number as "{name}" for one row of {row.shape[1]} ({" ".join(str(error).split())}); it '
+            f'it gives no number as "{name}" for one row of {row.shape[1]} ({cause}); it '
             f"must take such a row, and --take chooses among its outputs: {either(outputs)}"
         ) from None
     if (column is None and width > 1) or not 0 <= (column or 0) < width:

@@ -65,7 +65,7 @@ def _everything(problem: Problem, options: SoftSensorOptions, chosen: Sequence[s
         linear(),
         linear("linear, shrunk", alpha=SHRINKAGE * rows),
         network(
-            copies=2 if rows < 5000 else 1,
+            copies=2,
             alpha=batch / 200,
             batch_size=batch,
             max_iter=int(np.clip(NETWORK_STEPS * batch / rows, 20, 200)),

@@ -86,7 +86,7 @@ def _with_lags(found: Features, prepared: Prepared, pool: Pool) -> Features:
     return replace(
         found,
         problem=replace(problem, features=features(others, chosen), fold_features=own),
-        chosen=[best, *states] if others else [],
+        chosen=[best, *states] if others and any(window.ends for window in chosen) else [],
         lags=[(prepared.names[j], cell * a * period, cell * b * period) for cell, j, a, b in chosen],
     )
 
@@ -101,8 +101,8 @@ def _state_stages(model: Model, recording: Recording, states: list[str]) -> list
 def _require_enough(values: Floats, target: str) -> None:
     if len(values) < LEAST_ROWS:
         raise TuyereError(
-            f'only {len(values)} rows have both a number in "{target}" and signals, and at least {LEAST_ROWS} are '
-            "needed; `tuyere inspect` shows how the table is read"
+            f'only {len(values)} rows have both a number in "{target}" and signals, and at least '
+            f"{LEAST_ROWS} are needed; `tuyere inspect` shows how the table is read"
         )
     if values.min() == values.max():
         raise TuyereError(

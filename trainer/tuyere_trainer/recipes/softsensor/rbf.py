@@ -16,8 +16,9 @@ from tuyere.block import Floats
 WIDTHS = 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0  # tried for all units at once, in units of the data's radius
 TRIAL_STEPS, MOST_STEPS = 25, 250
 MOST_REFINED_ROWS = 5000
-WEIGHT_PRIOR = 1.0  # the least variance of a weight; the target's is 1
-SHAPE_PRIOR = 1.0  # the variance of a centre, and of the logarithm of a width, about its start
+# The least variance of a weight, and of a centre or a width's logarithm about its start. The target's is 1.
+WEIGHT_PRIOR = SHAPE_PRIOR = 0.1
+GROWTH = 3.0  # the shape's prior widens to this many times the variance that the data has asked for
 LEAST_NOISE = 1e-14
 SETTLED = 1e-4  # a step that gains less than this share ends the refinement
 
@@ -66,6 +67,7 @@ class Refinement:
     shape: Floats
     noise: float = 0.1
     ridge: float = 0.1
+    hold: float = 1.0
     damping: float = 1e-2
 
     def advance(self, steps: int) -> None:
@@ -75,11 +77,11 @@ class Refinement:
 
     def _project(self, shape: Floats) -> tuple[Projection, float]:
         fit = Projection(self.features, self.target, shape, self.ridge, tail=True)
-        return fit, fit.cost + self.noise / SHAPE_PRIOR * float(((shape - self.start) ** 2).sum())
+        return fit, fit.cost + self.hold * float(((shape - self.start) ** 2).sum())
 
     def _step(self) -> bool:
         fit, cost = self._project(self.shape)
-        slopes, hold = fit.slopes(self.features), self.noise / SHAPE_PRIOR
+        slopes, hold = fit.slopes(self.features), self.hold
         explained = fit.basis.T @ slopes
         curvature = slopes.T @ slopes - explained.T @ explained
         downhill = slopes.T @ fit.errors - hold * (self.shape - self.start).ravel()
@@ -100,6 +102,7 @@ class Refinement:
                 settled = cost - lower < SETTLED * cost and abs(noise / self.noise - 1) < 10 * SETTLED
                 self.shape, self.noise, self.damping = tried.shape, noise, max(self.damping / 3, LEAST_NOISE)
                 self.ridge = noise / max(WEIGHT_PRIOR, float(np.mean(tried.weights**2)))
+                self.hold = noise / max(SHAPE_PRIOR, GROWTH * float(np.mean((tried.shape - self.start) ** 2)))
                 return not settled
             self.damping *= 4
         return False

@@ -1,0 +1,70 @@
+"""Searching, averaging and intervals, as every recipe that predicts a number uses them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from tuyere import quality
+from tuyere.engine.opening import answers
+from tuyere.model import Input, Model, Timing
+from tuyere_trainer.recipes import regression as r
+
+
+def outputs(stages, rows, last="predicted", width=1):
+    inputs = [Input(name=str(j)) for j in range(rows.shape[1])]
+    named = {str(j): f"{last}[{j}]" for j in range(width)}
+    model = Model(task="test", inputs=inputs, timing=Timing(events=True), stages=stages, outputs=named)
+    return answers(model, "", np.zeros(len(rows)), rows)
+
+
+def uneven_noise(seed, count):
+    random = np.random.default_rng(seed)
+    rows = random.uniform(1, 10, (count, 1))
+    return rows, rows[:, 0] * (5 + random.normal(size=count) / 4)
+
+
+def test_folds_keep_groups_whole_and_the_future_out():
+    group = np.array([7, 7, 3, 9, 3, 1, 1, 9])
+    for train, test in r.folds_by_group(group, 3):
+        assert not set(group[train]) & set(group[test])
+    time = np.random.default_rng(0).permutation(50).astype(float)
+    assert all(time[train].max() < time[test].min() for train, test in r.folds_in_time(time))
+
+
+@pytest.mark.parametrize("rooted", [False, True])
+def test_the_stages_give_what_the_search_measured(rooted):
+    rows, target = uneven_noise(0, 200)
+    everything = np.arange(200)
+    problem = r.Problem({"inputs": rows}, target, [r.Fold(everything, everything)])
+    candidates = [
+        replace(r.forest(n_estimators=3), over_linear=True, rooted=rooted),
+        replace(r.network(copies=2, max_iter=3), rooted=rooted),
+        r.boosted(max_iter=3),
+    ]
+    found = replace(
+        r.search(problem, candidates), shares={"forest": 0.5, "network": 0.3, "boosted trees": 0.2}
+    )
+    assert_allclose(outputs(r.fit_stages(problem, found), rows)[:, 1], found.predicted, rtol=1e-6)
+
+
+def test_the_average_leaves_out_a_bad_candidate():
+    rows, target = uneven_noise(0, 200)
+    problem = r.Problem({"inputs": rows}, target, r.folds_in_time(np.arange(200.0)))
+    assert r.search(problem, [r.linear("numb", alpha=1e9), r.linear()]).shares == {"linear": 1}
+
+
+def test_the_interval_holds_nine_in_ten_where_errors_are_small_and_where_they_are_large():
+    rows, target = uneven_noise(0, 3000)
+    problem = r.Problem({"inputs": rows}, target, r.folds_in_time(np.arange(3000.0)))
+    found = r.search(problem, [r.linear()])
+    interval = r.interval_stage(r.calibrate(problem, found.predicted), "predicted", {"inputs": rows})
+    stages = [*r.fit_stages(problem, found), interval]
+    new, truth = uneven_noise(1, 1000)
+    _, _, low, high = outputs(stages, new, "estimate", 3).T
+    for part in (new[:, 0] < 4, new[:, 0] > 7):
+        assert 0.85 < ((low < truth) & (truth < high))[part].mean() < 0.95
+    marks, value, *_ = outputs(stages, np.array([[5.0], [12], [np.nan]]), "estimate", 3).T
+    assert list(marks) == [quality.GOOD, quality.OUTSIDE_TRAINING_RANGE, quality.MISSING]
+    assert_allclose(value, [25, 60, np.nan], rtol=0.02)

@@ -1,0 +1,24 @@
+import numpy as np
+
+from tuyere_trainer.recipes.softsensor.rbf import RbfNetwork
+
+RANDOM = np.random.default_rng(0)
+ROWS = RANDOM.uniform(-1.7, 1.7, (600, 2))
+TRUTH = np.sin(1.5 * ROWS[:, 0]) * np.exp(ROWS[:, 1] / 3)
+
+
+def error(network, target=TRUTH):
+    return np.sqrt(np.mean((network.fit(ROWS[:300], target[:300]).predict(ROWS[300:]) - TRUTH[300:]) ** 2))
+
+
+def test_refining_fits_exact_data_far_more_closely_than_the_plain_form():
+    assert error(RbfNetwork(8)) < 1e-3 < error(RbfNetwork(8, starts=0)) / 10
+
+
+def test_too_many_centres_do_not_chase_noise():
+    assert error(RbfNetwork(30, starts=1), TRUTH + 0.3 * RANDOM.normal(size=600)) < 0.12
+
+
+def test_there_are_no_more_centres_than_different_rows():
+    rows = np.tile([[0.0], [1], [2]], (10, 1))
+    assert np.allclose(RbfNetwork(10).fit(rows, rows[:, 0] ** 2).predict(rows), rows[:, 0] ** 2, atol=1e-3)

@@ -1,0 +1,169 @@
+"""`tuyere train softsensor`, from tables to a gateway."""
+
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+
+from support import wait_for
+from support.agent import Agent
+from tuyere.engine import load_model
+from tuyere.times import format_time
+
+START, QUICK = 1_700_000_000, ("--method", "rbf", "--centres", 3)
+
+
+@pytest.fixture(autouse=True)
+def one_process(monkeypatch):
+    monkeypatch.setattr("tuyere_trainer.recipes.regression.searching.WORTH_WORKERS", np.inf)
+
+
+def plant(count=400, seed=0, lag=0):
+    random = np.random.default_rng(seed)
+    feed, heat = random.normal(size=(2, count))
+    purity = 50 + 2 * np.roll(feed, lag) + heat + 0.1 * random.normal(size=count)
+    time = [format_time(START + 60 * row) for row in range(count)]
+    return pl.DataFrame({"time": time, "feed": feed, "heat": heat, "purity": purity})
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(frame, name="plant.csv"):
+        frame.write_csv(tmp_path / name)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def train(tuyere, saved, tmp_path):
+    def run(frame, *flags, fails=False):
+        words = "train", "softsensor", saved(frame), "--target", "purity", "-o", tmp_path / "m", *flags
+        return tuyere(*words, fails=fails).err
+
+    return run
+
+
+@pytest.fixture
+def replayed(tuyere, saved, tmp_path):
+    return lambda frame: pl.read_csv(
+        io.StringIO(tuyere("replay", tmp_path / "m", saved(frame, "new.csv")).out)
+    )
+
+
+def rmse(found, frame, skip=20):
+    return float(np.sqrt(((found["value"] - frame["purity"])[skip:] ** 2).mean()))
+
+
+def test_auto_finds_a_dead_time_and_its_interval_holds(train, replayed, tuyere, saved, tmp_path):
+    said = train(plant(lag=3))
+    assert "3 min to 4 min" in said
+    assert "beats the naive rule" in said
+    new = plant(1000, seed=1, lag=3)
+    found = replayed(new.drop("purity"))
+    assert found["value"].null_count() == 0
+    assert rmse(found, new) < 0.15
+    assert 0.85 < new["purity"].is_between(found["low"], found["high"]).mean() < 0.96
+    evaluated = tuyere("evaluate", tmp_path / "m", saved(new))
+    assert "interval held the true value in" in evaluated.out + evaluated.err
+    assert (
+        "feed, mean from 180 to 240 s ago" in tuyere("export", tmp_path / "m", "--onnx", tmp_path / "x").err
+    )
+
+
+def test_noise_is_no_better_than_the_naive_rule(train):
+    said = train(plant().with_columns(purity=plant(seed=1)["purity"]), "--method", "rbf-plain")
+    assert "no better than the naive rule" in said
+
+
+def test_more_centres_are_used_only_where_they_pay(train, tmp_path):
+    train(plant(200), "--method", "rbf", "--no-history")
+    assert load_model(tmp_path / "m").summary["held_out"]["shares"] == {"RBF, 2 centres": 1}
+    train(plant(200).with_columns(purity=(3 * pl.col("feed")).sin()).drop("heat"), "--method", "rbf")
+    assert load_model(tmp_path / "m").summary["held_out"]["shares"] != {"RBF, 2 centres": 1}
+
+
+def test_bad_and_unusual_rows_are_marked(train, replayed):
+    train(plant(), *QUICK)
+    rows = {"feed": ["0", "9", "Bad", "Bad"], "heat": ["0", "0", "1", "Bad"]}
+    found = replayed(plant(4).select("time").with_columns(pl.DataFrame(rows)))
+    assert list(found["quality"]) == ["good", "outside-training-range", "partial", "missing"]
+    assert list(found["value"].is_null()) == [False, False, False, True]
+
+
+def test_states_derived_signals_and_stops(train, replayed):
+    frame = plant().with_columns(
+        grade=pl.Series(["A", "A", "B's", "C"] * 100),
+        speed=pl.Series([0] + [9] * 9).gather(np.arange(400) % 10),
+    )
+    frame = frame.with_columns(
+        purity=(pl.col("purity") + 5 * (pl.col("grade") == "B's") + pl.col("feed") * pl.col("heat"))
+        * pl.col("speed")
+        / 9
+    )
+    train(frame, *QUICK, "--when", "speed > 1", "--derive", "load = feed * heat", "--lab-delay", "1h")
+    found = replayed(frame)
+    assert (found["quality"] == "not-running").equals(frame["speed"] == 0)
+    assert found["value"].is_null().equals(frame["speed"] == 0)
+    assert rmse(found, frame) < 0.15
+
+
+def test_sparse_results_are_joined_on_the_time_sampled(train, replayed, saved):
+    frame = plant(1200)
+    sampled = [format_time(START + 60 * row + 20) for row in range(0, 1200, 20)]
+    lab = pl.DataFrame({"sampled": sampled, "analyst": "AB", "purity": frame["purity"][::20]}).reverse()
+    said = train(frame.drop("purity"), *QUICK, "--lab", saved(lab, "lab.csv"))
+    assert "Matched 60 of 60" in said
+    assert "the last lab value" in said
+    assert rmse(replayed(frame.drop("purity")), frame) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (pl.col("time").str.strip_suffix("Z"), "--zone"),
+        (pl.col("time").str.replace("2023", "2021"), "no result"),
+        (pl.when(pl.int_range(400) < 5).then("purity").alias("purity"), "at least 12"),
+        (pl.lit(4).alias("purity"), "nothing to learn"),
+    ],
+)
+def test_results_that_cannot_serve_are_refused(train, saved, change, cause):
+    lab = saved(plant().select("time", "purity").with_columns(change), "lab.csv")
+    assert cause in train(plant().drop("purity"), "--lab", lab, fails=True)
+
+
+def test_the_target_cannot_be_an_input(train):
+    assert "to be predicted" in train(plant(), "--derive", "half = purity / 2", fails=True)
+
+
+def test_late_values_follow_a_drift_and_are_not_used_early(train, replayed):
+    drifting = plant(1200).with_columns(pl.col("purity") + 3 * (pl.int_range(1200) / 150).sin())
+    train(drifting[:800], *QUICK, "--lab-delay", "10min")
+    found = replayed(drifting[800:])
+    assert (
+        rmse(found, drifting[800:], 50) < 0.5 < rmse(replayed(drifting[800:].drop("purity")), drifting[800:])
+    )
+    hidden = drifting[800:].with_columns(purity=pl.when(pl.int_range(400) < 390).then("purity").otherwise(0))
+    assert replayed(hidden).equals(found)
+
+
+def test_a_gateway_takes_lab_results_and_keeps_them_over_a_restart(train, tmp_path, broker, client):
+    train(plant(), *QUICK)
+    agent = Agent(tmp_path, "--model", tmp_path / "m", "--broker", broker.url, "--topic", "plant/+")
+
+    def value_at(minute):
+        client.publish("plant/still", {"time": START + 60 * minute, "feed": 0, "heat": 0})
+        return wait_for(lambda: client.events("value", time=format_time(START + 60 * minute)))[0]["value"]
+
+    with agent:
+        agent.wait_for_sources()
+        assert [value_at(minute) for minute in range(3)] == pytest.approx([50] * 3, abs=0.1)
+        for minute in (0, 1):
+            client.publish("tuyere/gw/lab/still", {"time": START + 60 * minute, "value": 53})
+        wait_for(lambda: len(client.events("reply", ok=True)) == 2)
+        assert value_at(3) == pytest.approx(53, abs=0.1)
+        agent.stop()
+    with agent:
+        agent.wait_for_sources()
+        assert value_at(4) == pytest.approx(53, abs=0.1)
