@@ -170,3 +170,17 @@ def test_many_nodes_are_asked_a_few_at_a_time_and_a_named_one_unprompted():
     named = Host(pattern="spBv1.0/melt/+/edge/#", rebirth=True)
     named.tick(START)
     assert named.published == [("spBv1.0/melt/NCMD/edge", PAYLOADS["rebirth"])]
+
+
+@pytest.mark.parametrize("format", ["auto", "sparkplug"])
+def test_a_new_model_gets_births_and_standing_values_that_no_model_wanted(format):
+    host = Host(["temp"], format=format).born()
+    host.hear("DDATA", "temp and tilt 2", 2)
+    host.want("tilt", "supply")
+    assert host.standing(5) == {DEVICE: {"tilt": -128}, NODE: {"supply": 24}}
+    host.hear("DDATA", "temp 3", 6)
+    host.want("temp")
+    assert host.standing(9) == {DEVICE: {"temp": 1541}}
+    host.hear("NDEATH", "node death", 10)
+    host.want("tilt", "supply")
+    assert host.standing(12) == {}

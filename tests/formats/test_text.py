@@ -99,3 +99,15 @@ def test_influx_tags_name_one_device_in_any_order_and_a_bad_line_loses_no_other(
     rows = decoding.send("t", "m,b=2,a=1 v=1\nm,a=1 v=\nm,a=1,b=2 v=2u")
     assert rows == [("m,a=1,b=2", NOW, {"v": 1}), ("m,a=1,b=2", NOW, {"v": 2})]
     assert decoding.drops == {"some-lines-unread": 1}
+
+
+@pytest.mark.parametrize(
+    "lines", [["temp,hum", "22.5,40"], ['{"temp": 22.5, "hum": 40}'], ["temp:22.5,hum:40"]]
+)
+def test_the_inputs_can_change_in_mid_stream(lines):
+    decoding = Decoding(["temp"])
+    for _ in range(3):
+        assert decoding.values("", *lines) == [{"temp": 22.5}]
+    decoding.want("hum", "temp")
+    for _ in range(3):
+        assert decoding.values("", lines[-1]) == BOTH

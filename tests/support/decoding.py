@@ -29,6 +29,9 @@ class Decoding:
     def values(self, topic, *payloads, **how):
         return [values for _, _, values in self.send(topic, *payloads, **how)]
 
+    def want(self, *names):
+        self.decoder.want([Input(name=name) for name in names])
+
     def tick(self, now):
         block = self.decoder.tick(now)
         return self.rows(block) if block else []

@@ -50,7 +50,9 @@ class Feeds:
                 for live_name, signal in zip(runner.plan.live_names, runner.plan.model.inputs, strict=True):
                     if live_name not in inputs or signal.text:
                         inputs[live_name] = replace(signal, name=live_name)
-            if inputs and not (feed.decoder and feed.decoder.names == tuple(inputs)):
+            if inputs and feed.decoder:
+                feed.decoder.want(list(inputs.values()))
+            elif inputs:
                 feed.decoder = Decoder(self._settings.sources[name], list(inputs.values()), feed.context)
 
     def take(self, source: str, delivery: Delivery, clocks: Clocks) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from tuyere.block import Block
 from tuyere.delivery import Delivery, Record
@@ -38,6 +38,13 @@ class Auto(Lines):
     def _sparkplug(self) -> Format:
         made: Format = look_up(FORMATS, "sparkplug")(self.settings, self.inputs, self.context)
         return made
+
+    def inherit(self, old: Self) -> None:
+        self._csv.inherit(old._csv)
+        if "_sparkplug" in vars(old):
+            self._sparkplug.inherit(old._sparkplug)
+        if self._flows and old._flows:
+            self._flows.inherit(old._flows)
 
     def bulk_dialect(self, topic: Topic, document: dict[str, Any]) -> str | None:
         return None if topic.name.startswith(SPARKPLUG) else self._objects.bulk_dialect(topic, document)

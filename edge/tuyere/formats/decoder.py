@@ -32,18 +32,23 @@ class Decoder:
     """Never raises, whatever the bytes. Each message that gives nothing is counted in `context.drops`."""
 
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
+        self._devices, self._drops = context.devices, context.drops
+        self._source, self._advice = context.source, dict(ADVICE)
+        self._reader = Reader(settings, inputs, context)
+        self._arrival = 0.0
+        self._start_rows()
+        self.want(inputs)
+
+    def want(self, inputs: Sequence[Input]) -> None:
+        """Change the inputs. What has been learnt of the source is kept: headers, births and held values."""
+        self._reader.want(inputs)
         self.names = tuple(signal.name for signal in inputs)
         self._columns = {it.name: (j, code_of if it.text else number_of) for j, it in enumerate(inputs)}
         self._all_numeric = not any(signal.text for signal in inputs)
         self._pick = itemgetter(*self.names or [""])
-        self._devices, self._drops = context.devices, context.drops
-        self._source, self._advice = context.source, dict(ADVICE)
-        self._reader = Reader(settings, inputs, context)
         self._bulk: Bulk | None = None
         self._shapes: dict[Shape, Bulk | None] = {}
         self._resting = 0
-        self._arrival = 0.0
-        self._start_rows()
 
     def decode(self, delivery: Delivery, now: float) -> Block:
         if delivery.restarted:
@@ -67,7 +72,7 @@ class Decoder:
     def tick(self, now: float) -> Block | None:
         """Call once a second while the source is up. Repeats the readings of senders of changes only."""
         with suppress(PayloadError):
-            self._add([row for row in self._reader.tick(now) if row[0] in self._devices.known])
+            self._add(self._reader.tick(now))
         return self._take_rows() if self._device else None
 
     def _decode_bulk(self, bulk: Bulk, delivery: Delivery, now: float) -> Block:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import Any
+from typing import Any, Self
 
 from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery, Record
@@ -78,6 +78,10 @@ class Format(ABC):
     def read_all(self, delivery: Delivery, now: float) -> Block | None:
         """Override to decode a whole delivery at once, counting drops. A time of NaN means arrival."""
         return None
+
+    def inherit(self, old: Self) -> None:
+        """The inputs have changed. Take over what the format that we replace had learnt."""
+        self.headers.update(old.headers)
 
     def tick(self, now: float) -> list[Record]:
         """Called once a second while the source is up."""

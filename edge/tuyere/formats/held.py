@@ -1,11 +1,13 @@
 """For senders of changes only, silence means that nothing has changed. This says so in their place."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from tuyere.errors import PayloadError
 
 MAX_HELD = 200_000  # readings
+MAX_ASIDE = 50_000
 QUIET = 0.9  # seconds of silence before a tick repeats a device's readings
 INSTANT = 1e-6
 CLOCK_AHEAD = 90.0  # seconds; a last time further ahead than this was a mistake
@@ -24,6 +26,27 @@ class Held:
     def __init__(self) -> None:
         self._devices: dict[str, Standing] = {}
         self._room = MAX_HELD
+        self._aside: dict[tuple[str, str], object] = {}  # by device and name
+
+    def set_aside(self, device: str, fields: Mapping[str, object], wanted: Container[str]) -> None:
+        """Keep the readings that no model wants: a later one may, and their sender will not repeat them."""
+        for name, value in fields.items():
+            if value is None:
+                self._aside.pop((device, name), None)
+            elif name not in wanted and (len(self._aside) < MAX_ASIDE or (device, name) in self._aside):
+                self._aside[device, name] = value
+
+    def want(self, wanted: Container[str]) -> None:
+        for device, standing in self._devices.items():
+            unwanted = {
+                name: standing.fields.pop(name) for name in list(standing.fields) if name not in wanted
+            }
+            if standing.lasts == math.inf:
+                self.set_aside(device, unwanted, wanted)
+        for device, name in [key for key in self._aside if key[1] in wanted]:
+            standing = self._devices.setdefault(device, Standing(lasts=math.inf))
+            standing.fields[name] = self._aside.pop((device, name))
+        self._room = MAX_HELD - sum(len(standing.fields) for standing in self._devices.values())
 
     def complete(
         self, device: str, time: float | None, fields: Mapping[str, object], lasts: float, now: float

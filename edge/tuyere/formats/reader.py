@@ -20,16 +20,22 @@ class Reader:
     """Without `inputs`, every field is wanted."""
 
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
-        self._settings, self._inputs, self._context = settings, inputs, context
+        self._settings, self._context = settings, context
         self._wanted = frozenset(signal.name for signal in inputs)
         self._topics = Topics(settings, context.filters)
-        self.restart()
+        self.format: Format = look_up(FORMATS, settings.format)(settings, inputs, context)
+        self._held = Held()
+
+    def want(self, inputs: Sequence[Input]) -> None:
+        """Keeps headers, births and held values."""
+        old, self._wanted = self.format, frozenset(signal.name for signal in inputs)
+        self.format = type(old)(self._settings, inputs, self._context)
+        self.format.inherit(old)
+        self._held.want(self._wanted)
 
     def restart(self) -> None:
         """Headers, births and held values may all have changed while the source was down."""
-        self.format: Format = look_up(FORMATS, self._settings.format)(
-            self._settings, self._inputs, self._context
-        )
+        self.format = type(self.format)(self._settings, self.format.inputs, self._context)
         self._held = Held()
 
     def read(self, raw_topic: bytes, payload: bytes, now: float, retained: bool = False) -> list[Row]:
@@ -59,6 +65,13 @@ class Reader:
             if topic.signal or settings.gather:
                 fields = _renamed(fields, device if settings.gather else None, topic.signal)
             device = device or settings.device or topic.name or self._context.source
+            if (
+                type(record) is Change
+                and self._wanted
+                and not retained
+                and not self._wanted.issuperset(fields)
+            ):
+                self._held.set_aside(device, fields, self._wanted)
             if self._wanted.isdisjoint(fields) if self._wanted else not fields:
                 self._held.heard_from(device, now)
                 continue

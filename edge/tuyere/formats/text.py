@@ -4,6 +4,7 @@ import csv
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Self
 
 from tuyere.block import BAD, MAX_NAME_LENGTH, number_of
 from tuyere.delivery import Record
@@ -151,6 +152,10 @@ class Csv(Lines):
                 raise PayloadError("wrong-column-count")
             cells.pop()
         return self.record(dict(zip(names, cells, strict=True)), now)
+
+    def inherit(self, old: Self) -> None:
+        super().inherit(old)
+        self._room = old._room
 
     def names_inputs(self, line: str) -> bool:
         """Words between spaces are a header only if they are plainly no sentence."""

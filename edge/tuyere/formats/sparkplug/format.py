@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence, Sized
-from typing import Any
+from typing import Any, Self
 
 from paho.mqtt.client import topic_matches_sub
 
@@ -63,6 +63,9 @@ class Sparkplug(Format):
                 node.session = _session_of(message)
                 order = node.order_of(message.seq, payload, now)
         return ended if event == "DEATH" else self._birth(node, device, message, order, time, ended)
+
+    def inherit(self, old: Self) -> None:
+        self._nodes, self._unsure, self._room, self._told = old._nodes, old._unsure, old._room, old._told
 
     def tick(self, now: float) -> list[Record]:
         records = []
