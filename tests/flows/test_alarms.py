@@ -55,7 +55,12 @@ def test_a_scan_in_a_rotating_log_is_one_alarm_from_each_model(models, tmp_path)
         log.rename(tmp_path / "conn.1.log")
         log.write_text("\n".join([*made.header, *made.lines[half:], ""]))
         agent.wait_for_rows(2 * len(made.lines))
-        wait_for(lambda: any(alarm["score"] > 9900 for alarm in agent.api("alarms") if alarm["name"] == "intrusion"), 30)
+        wait_for(
+            lambda: any(
+                alarm["score"] > 9900 for alarm in agent.api("alarms") if alarm["name"] == "intrusion"
+            ),
+            30,
+        )
         unusual, scan = sorted(agent.api("alarms"), key=lambda alarm: alarm["name"])
         assert agent.metric("rows_total") == 2 * len(made.lines)
     assert scan["message"] == f"{scan['score']:.0f} flows of class scan from {source}"
@@ -66,7 +71,9 @@ def test_a_scan_in_a_rotating_log_is_one_alarm_from_each_model(models, tmp_path)
 
 def test_suricata_over_mqtt_needs_no_settings(models, tmp_path, broker, client):
     made = simulate_flows(FlowOptions(**SCAN | {"duration": 60, "flows": 300}, shape="suricata"))
-    with Agent(tmp_path, "--model", models / "intrusion", "--broker", broker.url, "--topic", "ids/#") as agent:
+    with Agent(
+        tmp_path, "--model", models / "intrusion", "--broker", broker.url, "--topic", "ids/#"
+    ) as agent:
         agent.wait_for_sources()
         for line in made.lines:
             client.publish("ids/eve", line)

@@ -12,6 +12,7 @@ from support.decoding import NOW, START, Decoding
 from tuyere.block import BAD, code_of
 from tuyere.formats.flows import FEATURES, TEXT
 from tuyere.formats.flows.hosts import FLOWS_TO_EARN, FREE_HOSTS, OTHER_HOSTS
+from tuyere.model import Input
 from tuyere_sim.flows import FlowOptions, simulate_flows
 from tuyere_sim.flows.logs import SHAPES
 
@@ -155,3 +156,11 @@ def test_damaged_lines_never_raise_and_read_the_same_however_they_are_delivered(
     assert features(whole.send("", *lines)) == features(
         parts.send("", *lines[:cut]) + parts.send("", *lines[cut:])
     )
+
+
+def test_a_header_outlasts_a_change_of_model():
+    reader = decoding("auto")
+    reader.send("", "#fields\tid.orig_h\tid.resp_h\tts\tconn_state\torig_ip_bytes")
+    reader.decoder.want([Input(name=name) for name in FEATURES[1:]])
+    ((device, _, values),) = reader.send("", f"10.0.0.1\t10.0.0.2\t{START}\tS0\t60")
+    assert (device, values["bytes_out"]) == ("10.0.0.1", 60)

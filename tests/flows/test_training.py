@@ -37,7 +37,17 @@ def lab_table(rows=900, seed=0):
 def train(tuyere, tmp_path):
     def run(table, *flags, label="kind", **how):
         table.write_csv(tmp_path / "train.csv")
-        return tuyere("train", "intrusion", tmp_path / "train.csv", "-o", tmp_path / "m", "--label", label, *flags, **how)
+        return tuyere(
+            "train",
+            "intrusion",
+            tmp_path / "train.csv",
+            "-o",
+            tmp_path / "m",
+            "--label",
+            label,
+            *flags,
+            **how,
+        )
 
     return run
 
@@ -46,13 +56,17 @@ def train(tuyere, tmp_path):
 def replay(tuyere, tmp_path):
     def run(table):
         table.write_csv(tmp_path / "test.csv")
-        return pl.DataFrame(csv.DictReader(io.StringIO(tuyere("replay", tmp_path / "m", tmp_path / "test.csv").out)))
+        return pl.DataFrame(
+            csv.DictReader(io.StringIO(tuyere("replay", tmp_path / "m", tmp_path / "test.csv").out))
+        )
 
     return run
 
 
 @pytest.mark.parametrize("method", ["auto", "stack"])
-def test_many_classes_are_learnt_without_identifiers_or_second_labels(train, replay, tuyere, tmp_path, method):
+def test_many_classes_are_learnt_without_identifiers_or_second_labels(
+    train, replay, tuyere, tmp_path, method
+):
     said = train(lab_table(400), "--method", method).err
     for name in ("id", "peer", "started", "flagged", "family"):
         assert f'Left out "{name}"' in said
@@ -128,7 +142,9 @@ def test_sampling_keeps_rare_classes_whole_and_counts_hosts_over_every_flow(flow
 def test_a_labelled_log_trains_on_the_same_features_as_a_table(flows, tmp_path, shape):
     header, lines = SHAPES.get(shape, SHAPES["nfdump"])(flows)
     if shape == "spreadsheet":
-        pl.read_csv("\n".join(header + lines).encode()).write_csv(tmp_path / "log", separator=";", decimal_comma=True)
+        pl.read_csv("\n".join(header + lines).encode()).write_csv(
+            tmp_path / "log", separator=";", decimal_comma=True
+        )
     else:
         (tmp_path / "log").write_text("\n".join(header + lines))
     found, expected = (read_tables(each, TableOptions(), LABELLED) for each in ([tmp_path / "log"], flows))

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -29,6 +30,9 @@ class FlowLog(Format):
         self._lines = FlowLines(context.drops)
         self._hosts = Hosts(context.devices, settings.device or context.source)
         self._trial: FlowLines | None = FlowLines(Counter())
+
+    def inherit(self, old: Self) -> None:
+        self._lines, self._hosts, self._trial = old._lines, old._hosts, old._trial
 
     def recognises(self, payloads: Sequence[bytes]) -> bool:
         """True from the first flow record or header on."""
