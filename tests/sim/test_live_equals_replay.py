@@ -41,7 +41,8 @@ def test_motes_over_a_serial_port_raise_replays_alarms(motes, lines):
 
 def test_heats_over_modbus_get_replays_countdown(tmp_path):
     run(tmp_path, "sim furnace --heats 30 --period 60 --csv {}/heats.csv")
-    run(tmp_path, "train endpoint {}/heats.csv -o {}/heats.tuyere --batch heat --when running --warn 10min")
+    flags = "--method grey --batch heat --when running --warn 30min"
+    run(tmp_path, "train endpoint {}/heats.csv -o {}/heats.tuyere " + flags)
     run(tmp_path, "sim furnace --heats 2 --period 60 --seed 1 --csv {}/live.csv")
     found = Comparison(tmp_path, tmp_path / "heats.tuyere", tmp_path / "live.csv", "--modbus", "0")
     replayed, live = found.values

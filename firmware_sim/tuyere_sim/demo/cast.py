@@ -1,6 +1,5 @@
 """The demo's devices, and the models that watch them."""
 
-import logging
 import os
 import subprocess
 import sys
@@ -23,11 +22,9 @@ from tuyere_trainer.recipes import recipe_for
 from tuyere_trainer.tables import TableOptions
 from tuyere_trainer.training import fit
 
-log = logging.getLogger(__name__)
-
 MOTES = MoteOptions(motes=6, duration=4 * DAY, faults=0)
-FURNACE = FurnaceOptions(heats=40, period=30)
-LIVE_DAYS = 30
+FURNACE = FurnaceOptions(heats=30, period=60)
+LIVE_DAYS = 10  # two hours of demo
 FIRST_FAULT = Event("spike", mote=2, signal="temperature", row=4, rows=12)
 LATER_FAULTS = ("spike", "walker", "drift", "battery")
 ROWS_BETWEEN_FAULTS = 60
@@ -55,7 +52,7 @@ def training_furnace(model: Path) -> Iterator[Callable[[], bool]]:
     table, talk = model.with_suffix(".csv"), model.with_suffix(".log")
     write_csv(recording_frame(simulate_furnace(FURNACE).recording), table)
     command = [sys.executable, "-m", "tuyere", "train", "endpoint", str(table), "-o", str(model)]
-    command += ["--batch", "heat", "--when", "running", "--warn", "10min"]
+    command += ["--method", "grey-bp", "--batch", "heat", "--when", "running", "--warn", "10min"]
     one_core = dict.fromkeys(["LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
     with (
         talk.open("wb") as output,
@@ -76,5 +73,5 @@ def training_furnace(model: Path) -> Iterator[Callable[[], bool]]:
 
 def live_furnace() -> Simulated:
     """Heats that the model has not seen."""
-    heats = 10 * LIVE_DAYS
+    heats = 11 * LIVE_DAYS
     return simulate_furnace(replace(FURNACE, seed=FURNACE.seed + 1, start=parse_start("now"), heats=heats))
