@@ -133,6 +133,13 @@ def test_results_that_cannot_serve_are_refused(train, saved, change, cause):
     assert cause in train(plant().drop("purity"), "--lab", lab, fails=True)
 
 
+def test_a_typing_error_and_a_fault_code_do_not_spoil_the_model(train, replayed):
+    frame = plant()
+    frame[100, "purity"], frame[200, "feed"] = 5000, -9999
+    assert '"feed", such as -9999' in train(frame, *QUICK)
+    assert rmse(replayed(plant(seed=1)), plant(seed=1)) < 0.15
+
+
 def test_the_target_cannot_be_an_input(train):
     assert "to be predicted" in train(plant(), "--derive", "half = purity / 2", fails=True)
 

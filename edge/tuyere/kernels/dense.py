@@ -5,7 +5,10 @@ import math
 from tuyere.kernels import F64, I32, inline, kernel
 
 IDENTITY, RELU, SIGMOID, TANH = range(4)
-CHUNK = 32  # rows worked on together, so that their scratch stays in the nearest cache
+# The plan of a network. The number of features and of each layer's units follow from SIZES on.
+ACTIVATION, WIDEST, LAYERS, SIZES = range(4)
+TILE = 4
+CHUNK = 64  # rows worked on together, so that their scratch stays in the nearest cache
 
 
 @inline
@@ -67,7 +70,7 @@ def activate(activation: int, scratch: F64, at: int, count: int) -> None:
     if activation == RELU:
         for i in range(count):
             x = scratch[at + i]
-            scratch[at + i] = 0.0 if x < 0 else x
+            scratch[at + i] = x * (x > 0)  # as a choice, this compiles to a masked store, which is slow
     elif activation != IDENTITY:
         gain = 2.0 if activation == TANH else 1.0
         for i in range(count):
@@ -76,36 +79,53 @@ def activate(activation: int, scratch: F64, at: int, count: int) -> None:
             scratch[at + i] = gain * (small if x < 0 else 1.0) / (1 + small) + (1 - gain)
 
 
-@kernel(reorder=True)
-def network(
-    layers: int, sizes: I32, weights: F64, activation: int, widest: int, scratch: F64,
-    rows: int, values: F64, out: F64,
-) -> None:  # fmt: skip
-    """`weights` has, for each unit of each layer, its bias and then a weight for each of its inputs.
+@inline
+def add_tile(w: F64, at: int, scratch: F64, source: int, sink: int, count: int) -> None:
+    """Four inputs into four units. Its weights are read first, or each store would have them read again."""
+    a0, a1, a2, a3 = w[at], w[at + 1], w[at + 2], w[at + 3]
+    b0, b1, b2, b3 = w[at + 4], w[at + 5], w[at + 6], w[at + 7]
+    c0, c1, c2, c3 = w[at + 8], w[at + 9], w[at + 10], w[at + 11]
+    d0, d1, d2, d3 = w[at + 12], w[at + 13], w[at + 14], w[at + 15]
+    for row in range(count):
+        i, o = source + row, sink + row
+        p, q, r, s = scratch[i], scratch[i + CHUNK], scratch[i + 2 * CHUNK], scratch[i + 3 * CHUNK]
+        scratch[o] += a0 * p + a1 * q + a2 * r + a3 * s
+        scratch[o + CHUNK] += b0 * p + b1 * q + b2 * r + b3 * s
+        scratch[o + 2 * CHUNK] += c0 * p + c1 * q + c2 * r + c3 * s
+        scratch[o + 3 * CHUNK] += d0 * p + d1 * q + d2 * r + d3 * s
 
-    `scratch` holds two layers of CHUNK rows, a unit at a time.
+
+@kernel(reorder=True)
+def network(plan: I32, weights: F64, scratch: F64, rows: int, values: F64, out: F64) -> None:
+    """`weights` has, for each TILE of units, their biases and then a square for each TILE of inputs.
+
+    `scratch` holds two of the widest layer, with CHUNK rows to a unit.
     """
-    width, outputs = sizes[0], sizes[layers]
+    layers = plan[LAYERS]
+    width, outputs = plan[SIZES], plan[SIZES + layers]
     for first in range(0, rows, CHUNK):
         count = min(CHUNK, rows - first)
-        source, sink, at = 0, widest * CHUNK, 0
-        for row in range(count):
-            for j in range(width):
-                scratch[j * count + row] = values[(first + row) * width + j]
+        source, sink, at = 0, plan[WIDEST] * CHUNK, 0
+        for j in range(width + -width % TILE):
+            for row in range(count):
+                scratch[j * CHUNK + row] = values[(first + row) * width + j] if j < width else 0.0
         for layer in range(layers):
-            for unit in range(sizes[layer + 1]):
-                for row in range(count):
-                    total = weights[at]
-                    for j in range(sizes[layer]):
-                        total += weights[at + 1 + j] * scratch[source + j * count + row]
-                    scratch[sink + unit * count + row] = total
-                at += 1 + sizes[layer]
-            if layer < layers - 1:
-                activate(activation, scratch, sink, sizes[layer + 1] * count)
+            for units in range(0, plan[SIZES + layer + 1], TILE):
+                own = sink + units * CHUNK
+                for unit in range(TILE):
+                    bias = weights[at + unit]
+                    for row in range(count):
+                        scratch[own + unit * CHUNK + row] = bias
+                at += TILE
+                for j in range(0, plan[SIZES + layer], TILE):
+                    add_tile(weights, at, scratch, source + j * CHUNK, own, count)
+                    at += TILE * TILE
+                for unit in range(TILE if layer < layers - 1 else 0):
+                    activate(plan[ACTIVATION], scratch, own + unit * CHUNK, count)
             source, sink = sink, source
         for row in range(count):
             for unit in range(outputs):
-                out[(first + row) * outputs + unit] = scratch[source + unit * count + row]
+                out[(first + row) * outputs + unit] = scratch[source + unit * CHUNK + row]
 
 
 @kernel(reorder=True)

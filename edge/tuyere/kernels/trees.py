@@ -11,6 +11,11 @@ ABREAST = 4  # trees walked together, without branching, so that the processor o
 
 
 @inline
+def inner(nodes: I32, node: int) -> bool:
+    return bool(nodes[node * FIELDS + LEFT] != node)
+
+
+@inline
 def descend(nodes: I32, cuts: F64, values: F64, at: int, node: int) -> int:
     x = values[at + nodes[node * FIELDS + FEATURE]]
     right = (x > cuts[node]) | (math.isnan(x) & nodes[node * FIELDS + MISSING_RIGHT])
@@ -31,10 +36,9 @@ def trees(
             out[row * outputs + k] = base[k] if j < width else math.nan
     for tree in range(0, count, ABREAST):
         for row in range(rows):
-            at, before = row * width, -1
+            at = row * width
             a, b, c, d = roots[tree], roots[tree + 1], roots[tree + 2], roots[tree + 3]
-            while a + b + c + d != before:  # children come after their parents
-                before = a + b + c + d
+            while inner(nodes, a) | inner(nodes, b) | inner(nodes, c) | inner(nodes, d):
                 a = descend(nodes, cuts, values, at, a)
                 b = descend(nodes, cuts, values, at, b)
                 c = descend(nodes, cuts, values, at, c)

@@ -59,7 +59,7 @@ def wrap_onnx(
         target=target,
         unit=unit,
     )
-    time = np.arange(KNOWN_ROWS) * (period or 1.0)
+    time = np.arange(KNOWN_ROWS, dtype=float) * (period or 1.0)
     model.known = KnownAnswers(device="", time=time, values=values, outputs=answers(model, "", time, values))
     return model
 

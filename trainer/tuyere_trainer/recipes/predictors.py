@@ -113,7 +113,7 @@ def _as_if_single(cuts: Floats) -> Floats:
     below = cuts.astype(np.float32)
     below = np.where(below > cuts, np.nextafter(below, np.float32(-np.inf)), below)
     halfway = (below.astype(float) + np.nextafter(below, np.float32(np.inf))) / 2
-    return np.where(halfway.astype(np.float32) > cuts, np.nextafter(halfway, -np.inf), halfway)
+    return np.asarray(np.where(halfway.astype(np.float32) > cuts, np.nextafter(halfway, -np.inf), halfway))
 
 
 def _boosted(estimator: Any) -> Parts:

@@ -62,7 +62,7 @@ def held_out_parts(summary: Mapping[str, Any], unit: str = "") -> list[Part]:
         Table(
             "Error on held-back rows", ["model", _titled(measure, unit), "share in this model"], rows, note
         ),
-        _scatter("Held-back predictions", *summary["dots"], unit),
+        _scatter("Held-back predictions", summary["dots"][0], summary["dots"][1], unit),
     ]
 
 

@@ -70,7 +70,8 @@ def fit_stages(problem: Problem, found: Search, writes: str = "predicted") -> li
     chosen = [candidate for candidate in found.candidates if candidate.name in found.shares]
     scalers: dict[tuple[str, ...], StageSpec] = {}
     stages: list[StageSpec] = []
-    plain, rooted = [], []  # for each member: its share, and the stages whose sum it is
+    plain: list[tuple[float, list[str]]] = []  # for each member: its share, and the stages whose sum it is
+    rooted = plain.copy()
     for candidate, _, estimators in _fit_all(problem, chosen, held_back=False):
         reads = _reads(problem, candidate)
         if candidate.scaled:
@@ -174,4 +175,8 @@ def _fit(
         for each in summed:
             each.fit(known, left, **{} if weights is None else {"sample_weight": weights})
             left = left if each is estimator else left - each.predict(known)
-        return summed if test is None else scale.back(sum(each.predict(features[test]) for each in summed))
+        return (
+            summed
+            if test is None
+            else scale.back(np.sum([each.predict(features[test]) for each in summed], axis=0))
+        )

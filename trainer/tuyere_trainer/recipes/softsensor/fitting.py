@@ -23,6 +23,7 @@ from tuyere_trainer.recipes.softsensor.features import Features, find_features
 from tuyere_trainer.recipes.softsensor.lags import hold_of
 from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
 from tuyere_trainer.recipes.softsensor.samples import last_known, usual_gap
+from tuyere_trainer.recipes.softsensor.wild import without_wild
 from tuyere_trainer.tables import Recording
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ class Outcome(NamedTuple):
 
 
 def fit_soft_sensor(recording: Recording, options: SoftSensorOptions) -> Model:
-    features = find_features(recording, options)
+    features = find_features(without_wild(recording), options)
     model, problem = features.model, features.problem
     log.info('Learning "%s" from %s rows.', options.target, f"{len(problem.target):,}")
     found = search_method(problem, options, features.chosen)

@@ -95,4 +95,4 @@ def usual_gap(device: Indices, time: Floats) -> float:
 
 def _means_at(row: NDArray[np.intp], values: Floats, rows: int) -> Floats:
     counts = np.bincount(row, minlength=rows)
-    return np.divide(np.bincount(row, values, rows), counts, out=np.full(rows, ABSENT), where=counts > 0)
+    return np.where(counts > 0, np.bincount(row, values, rows) / np.maximum(counts, 1), ABSENT)

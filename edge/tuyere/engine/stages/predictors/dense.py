@@ -61,15 +61,22 @@ class Network(Predictor):
             self.layers.append(self.array(f"layer{depth}", None, 1 + sizes[-1]))
             sizes.append(len(self.layers[-1]))
         self.width, widest = sizes[-1], max(sizes)
-        self.require(widest <= MAX_UNITS, f"a layer has more than {MAX_UNITS} units")
-        weights = np.concatenate([layer.ravel() for layer in self.layers])
-        self._kernel = dense.network.bind(
-            len(self.layers), np.array(sizes, np.int32), weights, ACTIVATIONS[self.activation], widest,
-            np.empty(2 * widest * dense.CHUNK),
-        )  # fmt: skip
+        self.require(min(sizes) > 0 and widest <= MAX_UNITS, f"a layer lacks units, or has over {MAX_UNITS}")
+        widest += -widest % dense.TILE
+        plan = np.array([ACTIVATIONS[self.activation], widest, len(self.layers), *sizes], np.int32)
+        weights = np.concatenate([_tiled(layer) for layer in self.layers])
+        self._kernel = dense.network.bind(plan, weights, np.empty(2 * widest * dense.CHUNK))
 
     def predict(self, values: Floats, out: Floats) -> None:
         self._kernel(len(values), values, out)
+
+
+def _tiled(layer: Floats) -> Floats:
+    units, inputs, tile = len(layer), layer.shape[1] - 1, dense.TILE
+    layer = np.pad(layer, ((0, -units % tile), (0, -inputs % tile)))
+    groups = len(layer) // tile
+    squares = layer[:, 1:].reshape(groups, tile, -1, tile).swapaxes(1, 2).reshape(groups, -1)
+    return np.column_stack([layer[:, 0].reshape(groups, tile), squares]).ravel()
 
 
 class Rbf(Predictor):

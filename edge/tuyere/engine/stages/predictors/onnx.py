@@ -13,7 +13,7 @@ from tuyere.engine.steps import Steps
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
 
-TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
+TYPES: dict[str, Any] = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 
 
 def open_session(graph: bytes) -> Any:
