@@ -19,7 +19,7 @@ import numpy as np
 from tuyere.agent.feeds import Feeds
 from tuyere.agent.notices import Notices
 from tuyere.agent.outages import CROWD, GATEWAY, Outages
-from tuyere.agent.plans import Plan
+from tuyere.agent.plans import LIMITS, Plan
 from tuyere.agent.runner import Runner, Surroundings
 from tuyere.agent.settings import Settings
 from tuyere.alarms import Alarm, AlarmBook, Event, Key, State
@@ -88,8 +88,8 @@ class Gateway(ExitStack):
         self.notices: dict[str, Notices] = {}
         self.ticked_at = time.monotonic()
         self.surroundings = Surroundings(
-            Devices(settings.max_devices), self.zone, list(settings.sources), self.database, self.journal,
-            self.book, self._publish,
+            Devices(settings.max_devices), self.zone, list(settings.sources), [*settings.models, LIMITS],
+            self.database, self.journal, self.book, self._publish,
         )  # fmt: skip
         self.feeds = Feeds(settings, self.intake, self.surroundings, self.drops)
         self.outages = Outages(self.intake)

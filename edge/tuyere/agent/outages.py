@@ -16,10 +16,11 @@ class Outages:
         self._intake = intake
         self._lasted: dict[tuple[str, str], float] = {}
         self._quiet_for = dict.fromkeys(intake.inlets, 0.0)
+        self._heard: set[str] = set()  # since the last tick
         self.out: list[int] = []  # the sources, by number, that their devices cannot be heard through
 
     def heard(self, source: str) -> None:
-        self._quiet_for[source] = 0.0
+        self._heard.add(source)
 
     def tick(
         self,
@@ -37,16 +38,19 @@ class Outages:
         self.out = []
         for number, name in enumerate(intake.inlets):
             problem, patience = intake.problem(name), crowds.get(name, float("inf"))
-            quiet_for = self._quiet_for[name] = 0.0 if problem else self._quiet_for[name] + elapsed
+            heard = name in self._heard
+            quiet_for = self._quiet_for[name] = 0.0 if problem or heard else self._quiet_for[name] + elapsed
             brokers_fault = link and name in intake.on_broker and not link.online
             found[name, "source-down"] = None if brokers_fault else problem
-            if not problem and (quiet_for <= elapsed or quiet_for > patience):
-                silent = (
-                    f"none of its devices has sent anything for over {format_duration(min(patience, 1e9))}"
+            if heard:
+                found[name, "source-silent"] = None
+            elif quiet_for > patience:
+                found[name, "source-silent"] = (
+                    f"all its devices are silent, for over {format_duration(patience)}"
                 )
-                found[name, "source-silent"] = silent if quiet_for > patience else None
             if problem or quiet_for > patience / 2:
                 self.out.append(number)
+        self._heard.clear()
         for (device, name), message in found.items():
             lasted = self._lasted[device, name] = (
                 self._lasted.get((device, name), 0.0) + elapsed if message else 0.0

@@ -30,6 +30,7 @@ class Surroundings:
     devices: Devices
     zone: tzinfo | None
     sources: list[str]
+    models: list[str]
     database: Database
     journal: Journal
     book: AlarmBook
@@ -132,12 +133,23 @@ class Runner:
     def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
         """`slow` is set every few seconds, for what need not be prompt."""
         for change in self.monitor.tick(elapsed, now, sources_out, slow):
-            self._tell(change)
+            if self._said_already(change):
+                device = self.monitor.index[change.device]
+                self.monitor.stale[device], self.monitor.silent_for[device] = False, 0
+            else:
+                self._tell(change)
         self.memory.tick(elapsed)
         for _ in range(len(self._captures)):
             capture = self._captures.popleft()
             if not self._finish(capture):
                 self._captures.append(capture)
+
+    def _said_already(self, change: Change) -> bool:
+        """A silent device is one alarm, however many models miss it."""
+        if not change.on or (change.name, change.signal) != ("stale", None):
+            return False
+        others = (Key(change.device, model, "stale", None) for model in self._around.models)
+        return any(alarm and alarm.on for alarm in map(self._around.book.standing.get, others))
 
     def _finish(self, capture: Capture, now: bool = False) -> bool:
         history = self.monitor.history

@@ -186,17 +186,16 @@ class Link:
             connection.close()
         why = self._ending or ("the connection was lost" if self._answered else "it closed the connection")
         self._client, self.online, self.behind = None, False, False
-        if not self._answered and self.settings.protocol == "auto":
-            self._version_5 = not self._version_5
-            if not self._version_5:  # perhaps an older broker, which is no cause for a warning yet
-                return
-        self._retry_later(why)
+        if self._version_5 and not self._answered and self.settings.protocol == "auto":
+            self._version_5 = False  # perhaps an older broker, which is no cause for a warning yet
+        else:
+            self._retry_later(why)
 
     def _retry_later(self, why: str) -> None:
         if why != self.problem:
             log.warning("cannot reach the broker at %s: %s; check its address, TLS and login. Trying again.",
                         self.settings, why)  # fmt: skip
-        self.problem = why
+        self.problem, self._version_5 = why, self.settings.protocol != "3.1.1"
         self._next_try = time.monotonic() + self._pause
         self._pause = min(2 * self._pause, LAST_RETRY)
 

@@ -25,6 +25,7 @@ SCHEMA = f"""
 PUT = "INSERT INTO shelves VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
 DELETE = "DELETE FROM shelves WHERE shelf = ? AND key = ?"
 LOG_HEADS = (b"", b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83")
+BULKY = ("values", "readings")  # shelves that the spare does without
 TROUBLE = (sqlite3.Error, OSError)
 
 Key = str | int
@@ -109,6 +110,7 @@ class Copy:
             self.open()
         assert other.connection and self.connection
         other.connection.backup(self.connection)
+        self.connection.execute("DELETE FROM shelves WHERE shelf IN (?, ?)", BULKY)
         self.generation = other.generation
 
     def close(self) -> None:
@@ -145,8 +147,8 @@ class Database:
             self.loss = (
                 "the state and its spare were damaged: alarms, undelivered letters and baselines are lost"
                 if spare.damaged
-                else "the state was damaged; alarms were restored from the spare, but undelivered values and "
-                "baselines learnt live may be lost"
+                else "the state was damaged; alarms were restored from the spare, but undelivered values, "
+                "the journal's readings and baselines learnt live may be lost"
             )
             log.warning("%s", self.loss)
         main.damaged = spare.damaged = False
@@ -195,7 +197,10 @@ class Database:
         writes, self._writes, self.problem = self._writes, {}, None
         if urgent:
             try:
-                spare.write(writes, main.generation) if in_step else spare.copy_from(main)
+                if in_step:
+                    spare.write({k: v for k, v in writes.items() if k[0] not in BULKY}, main.generation)
+                else:
+                    spare.copy_from(main)
             except (*TROUBLE, TuyereError):
                 spare.close()
                 spare.generation = -1
