@@ -6,19 +6,13 @@ example:
   tuyere replay pump.tuyere last-week.csv > scores.csv
 """
 
-import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tuyere.engine import load_model
 from tuyere.options import add_options, given_options
-from tuyere_trainer.replay_table import replay_frame
-from tuyere_trainer.replaying import replay
-from tuyere_trainer.tables import TableOptions, describe
+from tuyere_trainer import api
+from tuyere_trainer.tables import TableOptions
 from tuyere_trainer.tables.writing import print_csv
-from tuyere_trainer.training import read_for
-
-log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -28,8 +22,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    model = load_model(arguments.model)
-    recording = read_for(model, arguments.files, **given_options(arguments, TableOptions))
-    for line in describe(recording):
-        log.info("%s", line)
-    print_csv(replay_frame(model, recording, replay(model, recording)))
+    model = api.load(arguments.model)
+    print_csv(api.replay(model, arguments.files, **given_options(arguments, TableOptions)))

@@ -29,6 +29,7 @@ TIME_OF_DAY = (
     r"(?i)^(?:1899-12-3[01] )?(\d+):(\d\d?)(?::(\d\d?(?:[.,]\d+)?))? ?([ap]m)?$"  # Excel adds that day
 )
 ODD_FRACTION = r"(\d:\d\d:\d\d)[,:](\d+)"
+DOTTED_CLOCK = r"(\d\d?)\.(\d\d)\.(\d\d)$"
 MAX_FORMATS = 20  # in one column
 EARLIEST = -2.2e9  # 1900. Before it lie null dates, and years that were read from two digits.
 
@@ -65,7 +66,7 @@ def date_format(text: str, day_first: Callable[[], bool]) -> tuple[str, bool] | 
 
 def is_date(text: str) -> bool:
     """Bare figures such as 20260310 are not taken for one."""
-    text = re.sub(ODD_FRACTION, r"\1.\2", text)
+    text = re.sub(" " + DOTTED_CLOCK, r" \1:\2:\3", re.sub(ODD_FRACTION, r"\1.\2", text))
     return not text.replace(".", "", 1).isdigit() and date_format(text, lambda: True) is not None
 
 
@@ -82,6 +83,7 @@ def read_dates(column: pl.Series, day_first: Callable[[], bool]) -> tuple[Floats
     local = np.full(len(texts), not zoned)
     if len(unread := np.flatnonzero(np.isnan(seconds))):
         odd = texts.gather(unread).str.strip_chars().str.replace(ODD_FRACTION, "${1}.${2}")
+        odd = odd.str.replace(" " + DOTTED_CLOCK, " ${1}:${2}:${3}")
         shapes = (
             odd.str.replace_all(r"\d{4,}", "#").str.replace_all(r"\d+", "0").str.replace_all("[a-z]+", "a")
         )
@@ -118,7 +120,8 @@ def _refuse_other_order(failed: pl.Series, day_first: Callable[[], bool]) -> Non
 
 def read_times_of_day(column: pl.Series) -> Floats:
     """Seconds since midnight, or since the start where the hours run past 24."""
-    fields = column.str.strip_chars().str.extract_groups(TIME_OF_DAY).struct.unnest()
+    texts = column.str.strip_chars().str.replace(DOTTED_CLOCK, "${1}:${2}:${3}")
+    fields = texts.str.extract_groups(TIME_OF_DAY).struct.unnest()
     hours, half = pl.nth(0).cast(float), pl.nth(3).str.to_lowercase()
     hours = pl.when(half.is_null()).then(hours).otherwise(hours % 12 + 12 * (half == "pm"))
     seconds = pl.nth(2).str.replace(",", ".").cast(float).fill_null(0)

@@ -3,10 +3,10 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from statistics import multimode
 
 import polars as pl
 
@@ -17,7 +17,7 @@ from tuyere_trainer.tables.text import Text
 
 SEPARATORS = "\t;,| "  # the first that fits wins, because the later ones also occur within cells
 UNREADABLE = "unreadable"  # a cell that is neither a number nor a time
-EMPTY_LINES = re.compile(rb"^(?:[ \r\x1a\0]*|```\w*\r?)(?:\n|\Z)", re.MULTILINE)
+EMPTY_LINES = re.compile(rb"^(?:[ \r\x1a\0]*|```\w*\r?|# [^,;|\t\n]*)(?:\n|\Z)", re.MULTILINE)
 
 
 def open_delimited(name: str, text: Text, head: bytes) -> Sheet:
@@ -45,24 +45,24 @@ def open_delimited(name: str, text: Text, head: bytes) -> Sheet:
 
 def _find_dialect(lines: list[bytes]) -> tuple[str, Header, int]:
     """The separator, the header, and the number of bytes before the data."""
-    texts = [line.decode(errors="replace").replace("\0", "").rstrip(" \r\n") + "\n" for line in lines]
+    texts = [EMPTY_LINES.sub(b"", line).decode(errors="replace") for line in lines]
+    texts = [text.replace("\0", "").rstrip(" \r\n") + "\n" for text in texts]
     found = []
     for separator in SEPARATORS:
         reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
         rows, ends = [], [0]
         with suppress(csv.Error):
             for row in islice(reader, HEADER_ROWS):
-                rows.append([] if row and row[0].startswith("```") else row)
+                rows.append(row)
                 ends.append(reader.line_num)
-        widths = Counter(len(row) for row in rows[len(rows) // 2 :] or rows if any(row))
-        widths = widths or Counter(len(row) for row in rows if any(row))
-        if not any(cell.strip() for row in rows for cell in row):
+        if not (widths := [len(row) for row in rows if any(map(str.strip, row))]):
             continue
-        if separator != "\t" and widths.most_common(1)[0][0] == 1:
+        divides = max(multimode(widths[len(widths) // 2 :])) > 1
+        if found and not divides:
             continue
         header = find_header(rows)
         dialect = separator, header, sum(map(len, lines[: ends[header.start]]))
-        if widths.most_common(1)[0][0] > 1 and header.written != 1:
+        if divides and header.written != 1:
             return dialect
         found.append(dialect)
     if not found:

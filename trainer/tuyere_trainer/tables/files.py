@@ -12,6 +12,7 @@ import polars as pl
 
 from tuyere.errors import TuyereError
 from tuyere_trainer.tables.delimited import open_delimited
+from tuyere_trainer.tables.flow_logs import as_flows, open_flow_log
 from tuyere_trainer.tables.influx import INFLUX_HEADER, open_influx
 from tuyere_trainer.tables.json_lines import JSON_START, open_json
 from tuyere_trainer.tables.options import TableOptions
@@ -50,20 +51,21 @@ def paths_of(tables: Tables) -> list[Path]:
     return paths
 
 
-def open_sheets(tables: Tables, options: TableOptions) -> list[Sheet]:
+def open_sheets(tables: Tables, options: TableOptions, named: Sequence[str] = ()) -> list[Sheet]:
+    """`named` are the columns that a task wants, which a flow log would otherwise lose."""
     if hasattr(tables, "collect_schema") or hasattr(tables, "columns"):
         frame = tables if isinstance(tables, pl.DataFrame | pl.LazyFrame) else _from_pandas(tables)
-        return [_typed("the data frame", frame.lazy())]
+        return [as_flows(_typed("the data frame", frame.lazy()), named)]
     sheets = []
     for path in paths_of(tables):
         with blaming(str(path)):
-            sheets.append(_open(path, options))
+            sheets.append(as_flows(_open(path, options, named), named))
     if not sheets:
         raise TuyereError("there is no table to read; give paths or a data frame")
     return sheets
 
 
-def _open(path: Path, options: TableOptions) -> Sheet:
+def _open(path: Path, options: TableOptions, named: Sequence[str]) -> Sheet:
     name, piped = str(path), None if path.is_file() else path.read_bytes()  # a pipe can be read only once
 
     def raw() -> IO[bytes]:
@@ -83,6 +85,8 @@ def _open(path: Path, options: TableOptions) -> Sheet:
     text = Text(unzipped if magic.startswith(GZIP) else raw, options.encoding)
     if not (head := text.head()).strip():
         raise TuyereError("it is empty; export it again")
+    if flows := open_flow_log(name, text, head, named):
+        return flows
     if JSON_START.match(head):
         return open_json(name, text, head)
     if INFLUX_HEADER.match(head):

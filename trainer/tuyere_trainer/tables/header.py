@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from tuyere_trainer.tables.dates import is_date, is_time_of_day
 from tuyere_trainer.tables.sheet import column_names
-from tuyere_trainer.tables.vocabulary import PLACEHOLDERS, UNIT, time_rank
+from tuyere_trainer.tables.vocabulary import PLACEHOLDERS, UNIT, UNSURE_NAMES, plain, time_rank
 
 HEADER_ROWS = 300  # the names must be among this many first rows
+DETAIL_ROWS = 40
 BODY_ROWS = 12  # of the last among them, which show what data looks like
 NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[-)]?")  # noqa: RUF001
 BLANK, WORD, FIGURE, DATE = range(4)
@@ -38,7 +39,8 @@ def find_header(rows: Sequence[Row]) -> Header:
     """`rows` are the file's first, of which at least one is not blank."""
     filled = [i for i, row in enumerate(rows) if any(map(str.strip, row))]
     body = [rows[i] for i in filled[len(filled) // 2 :][-BODY_ROWS:]]
-    width = Counter(map(len, body)).most_common(1)[0][0]
+    widths, others = Counter(map(len, body)), Counter(len(rows[i]) for i in filled)
+    width = max(widths, key=lambda each: (widths[each], others[each]))
     seen = [Counter(_kind(row[j]) for row in body if j < len(row)) for j in range(width)]
     dated = [j for j, kinds in enumerate(seen) if kinds[DATE] > kinds[WORD] + kinds[FIGURE]]
     numeric = [j for j, kinds in enumerate(seen) if kinds[FIGURE] and kinds[FIGURE] >= kinds[WORD]]
@@ -52,17 +54,23 @@ def find_header(rows: Sequence[Row]) -> Header:
 
     def likeness(i: int) -> tuple[bool, bool, int, bool, int]:
         words = {cell.strip() for cell in rows[i] if _kind(cell) == WORD and cell.lower() not in PLACEHOLDERS}
-        full = sum(map(bool, rows[i])) >= (sum(len(kinds) > (BLANK in kinds) for kinds in seen) + 1) // 2
-        timed = len(words) > 1 and any(time_rank(word) is not None for word in words)
+        full = 2 * sum(map(bool, rows[i])) >= sum(bool(kinds.keys() - {BLANK}) for kinds in seen)
         units = 2 * sum(bool(UNIT.fullmatch(word)) for word in words) > len(words)
-        return full and not is_data(rows[i]), timed, len(words), not units, i
+        # Other things being equal, units are below the names; but details in pairs are above them.
+        return (
+            full and not is_data(rows[i]),
+            _names_a_time(rows[i]),
+            len(words),
+            not units,
+            -i if width > 2 else i,
+        )
 
-    # Export details can look like data, so a row of names below them still counts.
     data = [i for i in filled if is_data(rows[i])]
     above = [i for i in filled if i < data[0]] if data else filled[:1]
-    if data:
-        later = (i for i in filled if data[0] < i < data[-1] and i - 1 not in filled)
-        above += [i for i in later if all(_kind(cell) == WORD for cell in rows[i])][:1]
+    if data and not any(_names_a_time(rows[i]) for i in above):  # export details can look like data
+        wordy = (i for i in filled[:DETAIL_ROWS] if i > data[0] and all(_kind(c) == WORD for c in rows[i]))
+        named = (i for i in wordy if _names_a_time(rows[i]) or (i - 1 not in filled and 2 * i < data[-1]))
+        above += [i for i in named if rows[i] not in (rows[k] for k in above)][:1]
     if not above:
         first = rows[filled[0]]
         counted = [cell for cell in first if cell] == [str(j) for j in range(sum(map(bool, first)))]
@@ -79,6 +87,11 @@ def find_header(rows: Sequence[Row]) -> Header:
     skipped = sum(i < at for i in filled)
     notes = [f"Skipped {skipped} row{'s' * (skipped > 1)} above the column names."] if skipped else []
     return Header(names, units, start, sum(bool(cell.strip()) for cell in rows[at]), notes)
+
+
+def _names_a_time(row: Row) -> bool:
+    words = [cell for cell in row if _kind(cell) == WORD]
+    return len(words) > 1 and any(time_rank(w) is not None and plain(w) not in UNSURE_NAMES for w in words)
 
 
 def _is_caption(row: Row, numeric: list[int]) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -13,6 +14,7 @@ from tuyere_trainer.tables.sheet import Sheet, column_names
 from tuyere_trainer.tables.text import Text
 
 JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
+NULL = re.compile(rb"null(?=\s*[,}])")
 # Numbers stay text, so that they are read exactly as the cells of a CSV file are.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 CONSTANTS: dict[object, str] = {None: "NaN", True: "true", False: "false"}
@@ -29,14 +31,26 @@ def open_json(name: str, text: Text, head: bytes) -> Sheet:
 
     def frames() -> Iterator[pl.DataFrame]:
         damaged: list[str] = []
-        yield from (_frame(_objects(block, damaged)) for block in text.blocks())
+        yield from (_read_block(block, damaged) for block in text.blocks())
         if damaged:
             notes.append(f"Skipped {len(damaged):,} lines that are not JSON objects, such as {damaged[0]!r}.")
 
-    first = _frame(_objects(head, []))
+    first = _read_block(head, [])
     if not first.height:
         raise TuyereError("no line of it is a whole JSON object; write one object on each line")
     return Sheet(name, first, frames, notes=notes)
+
+
+def _read_block(block: bytes, damaged: list[str]) -> pl.DataFrame:
+    """Polars is far quicker, but takes only flat objects, and would not tell null from a field left out."""
+    with suppress(pl.exceptions.PolarsError):
+        frame = pl.read_ndjson(
+            NULL.sub(b'"NaN"', block) if b"null" in block else block, infer_schema_length=None
+        )
+        if not any(kind.is_nested() for kind in frame.dtypes):
+            frame.columns = column_names(frame.columns)
+            return frame
+    return _frame(_objects(block, damaged))
 
 
 def _objects(block: bytes, damaged: list[str]) -> Iterator[Any]:

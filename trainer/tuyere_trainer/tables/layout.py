@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+import numpy as np
+
 from tuyere.errors import TuyereError
 from tuyere_trainer.tables import vocabulary as known
-from tuyere_trainer.tables.dates import is_date, is_time_of_day
+from tuyere_trainer.tables.dates import DOTTED_CLOCK, is_date, is_time_of_day
 from tuyere_trainer.tables.options import Roles, TableOptions
 from tuyere_trainer.tables.qualities import looks_like_quality
 from tuyere_trainer.tables.sheet import Sheet, as_text, listed
@@ -48,9 +50,7 @@ def find_layouts(sheet: Sheet, options: TableOptions, roles: Roles) -> list[Layo
     flagged = (options.time, options.device, options.tag_column, options.value_column, *options.ignore)
     sheet = _spelt_as(sheet, [*roles.named, *filter(None, flagged)])
     names = [name for name in sheet.head.columns if name not in options.ignore]
-    dated = [
-        name for name in names if _mostly(sheet, name, is_date) and not _mostly(sheet, name, is_time_of_day)
-    ]
+    dated = [name for name in names if _mostly(sheet, name, is_date) and not _is_clock(sheet, name)]
     if len(dated) > 1 and dated == names[::2] and len(names) % 2 == 0 and not (options.time or roles.events):
         pairs = [names[j : j + 2] for j in range(0, len(names), 2)]
         return [Layout(sheet.changed(lambda f, p=pair: f.select(p)), time=pair[0]) for pair in pairs]  # type: ignore[misc]
@@ -103,13 +103,10 @@ def _mostly(sheet: Sheet, name: str, test: Callable[[str], bool]) -> bool:
 def _find_time(layout: Layout, given: str | None, free: list[str], dated: list[str]) -> None:
     sheet, rank = layout.sheet, cache(time_rank)
     free = [*filter(None, [given]), *free]
-    named = sorted((name for name in free if rank(name) is not None), key=lambda name: rank(name) or 0)
+    named = [name for name in free if rank(name) is not None and not _is_measured(sheet, name)]
+    named.sort(key=lambda name: rank(name) or 0)
     dated = [name for name in (*filter(None, [given]), *named, *free) if name in dated]
-    clocks = [
-        name
-        for name in dict.fromkeys([*filter(None, [given]), *named])
-        if _mostly(sheet, name, is_time_of_day)
-    ]
+    clocks = [name for name in dict.fromkeys([*filter(None, [given]), *named]) if _is_clock(sheet, name)]
     chosen = given or next(iter(dated + named), None)
     if chosen is None:
         return
@@ -118,13 +115,31 @@ def _find_time(layout: Layout, given: str | None, free: list[str], dated: list[s
     elif dated:
         layout.time = dated[0]
     if layout.time is None or (layout.time in dated and _only_days(sheet, layout.time)):
-        beside = clocks or [name for name in free if _mostly(sheet, name, is_time_of_day)]
+        beside = clocks or [name for name in free if _is_clock(sheet, name)]
         layout.time_of_day = next(iter(beside), None)
     if layout.time in dated:
         layout.milliseconds = _named(free, known.MILLISECOND_NAMES)
     for name in named:
         if name not in layout.times and name not in dated and name != known.WINCC_SERIAL:
             layout.left_out[name] = f'it is another time, and "{layout.times[0]}" is taken'
+
+
+def _is_clock(sheet: Sheet, name: str) -> bool:
+    """18.05.00 is a time of day only beside a date, which it could otherwise be."""
+    if _mostly(sheet, name, is_time_of_day):
+        return True
+    if time_rank(name) is None or not _mostly(sheet, name, lambda text: bool(re.match(DOTTED_CLOCK, text))):
+        return False
+    return not plain(name).startswith("dat") and any(plain(n).startswith("dat") for n in sheet.head.columns)
+
+
+def _is_measured(sheet: Sheet, name: str) -> bool:
+    """`TS` may be total solids."""
+    if plain(name) not in known.UNSURE_NAMES:
+        return False
+    figures = as_text(sheet.head[name]).cast(float, strict=False).drop_nulls().to_numpy()
+    steps = np.diff(figures)
+    return len(steps) > 0 and figures.max() < 1e7 and (steps > 0).sum() <= 9 * (steps < 0).sum()
 
 
 def _only_days(sheet: Sheet, name: str) -> bool:

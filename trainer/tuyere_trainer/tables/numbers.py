@@ -7,8 +7,10 @@ from tuyere_trainer.tables.sheet import Sheet
 
 EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # thousands, or three decimals
 EXPONENT = r"([eE][-+]?\d+)?$"
-WITH_COMMA = r"^[-+]?(\d*,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)" + EXPONENT
+WITH_COMMA = r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+" + EXPONENT
+POINTED_THOUSANDS = r"^[-+]?[1-9]\d{0,2}(\.\d{3}){1,2}$"  # with three points, it is a network address
 WITH_POINT = r"^[-+]?(\d*\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d+)?)" + EXPONENT
+ODD = r"^[\s(+\-\u2212]*[\d.,\s'\u2019]+([eE][-+]?\d+)?[\s)\-]*$"
 SPACED = r"(\d)[\s'\u2019](\d{3})"
 
 
@@ -28,31 +30,31 @@ class Numbers:
 
     def read(self, column: pl.Series) -> pl.Series:
         """Null where a cell is no number."""
-        if self.commas and not column.str.contains(".", literal=True).any():
-            numbers = column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        elif self.commas:
-            return self._read_odd(column)
-        else:
-            numbers = column.cast(pl.Float64, strict=False)
-        if numbers.null_count() > column.null_count():
-            unread = (numbers.is_null() & column.is_not_null()).arg_true()
-            if column.gather(unread).str.contains(r"^[\s(+\-\u2212]*[\d.,]").any():
-                return self._read_odd(column)
+        plain = column.str.replace(",", ".", literal=True) if self.commas else column
+        numbers = plain.cast(pl.Float64, strict=False)
+        if numbers.null_count() == column.null_count() and not self.commas:
+            return numbers
+        doubtful = numbers.is_null() & column.is_not_null()
+        if self.commas:
+            doubtful |= column.str.contains(".", literal=True)
+        rows = doubtful.arg_true()
+        if len(rows) and column.gather(rows).unique().str.contains(ODD).any():
+            numbers.scatter(rows, self._read_odd(column.gather(rows), column.head(1000)))
         return numbers
 
-    def _read_odd(self, column: pl.Series) -> pl.Series:
+    def _read_odd(self, column: pl.Series, others: pl.Series) -> pl.Series:
         texts = column.str.strip_chars().str.replace("\u2212", "-", literal=True)
         texts = texts.str.replace(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$", "-${1}${2}")
         texts = texts.str.replace_all(SPACED, "${1}${2}").str.replace_all(SPACED, "${1}${2}")
         comma, either = texts.str.contains(WITH_COMMA), texts.str.contains(EITHER)
-        mark = self._given or _evident_mark(texts) or self._mark
+        mark = self._given or _evident_mark(pl.concat([texts, others])) or self._mark
         doubtful = texts.filter(either & texts.str.contains(",", literal=True))
         if len(doubtful) and not (mark := mark or self._usual):
             raise TuyereError(
                 f'the comma of "{doubtful[0]}" in "{column.name}" may mark decimals or thousands; '
                 "give --decimal comma or --decimal point"
             )
-        comma = comma if mark == "," else comma & ~either
+        comma = comma | texts.str.contains(POINTED_THOUSANDS) if mark == "," else comma & ~either
         by_comma = texts.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
         by_point = texts.str.replace_all(",", "", literal=True).zip_with(
             texts.str.contains(WITH_POINT), texts

@@ -43,4 +43,4 @@ class Roles:
     @property
     def named(self) -> tuple[str, ...]:
         """These are signals, whatever their names suggest."""
-        return (*self.required, *self.text, *self.numeric, *filter(None, [self.batch]))
+        return tuple(dict.fromkeys([*self.required, *self.text, *self.numeric, *filter(None, [self.batch])]))

@@ -28,24 +28,18 @@ def poor_codes(column: str, words: Sequence[str], good_code: str | None) -> NDAr
     """For each distinct cell of a quality column, whether its reading is bad. A blank finds no fault."""
     codes = {word: _code(word) for word in words if word}
     figures = [code for word, code in codes.items() if math.isfinite(code) and not word.isalpha()]
-    stated = good_code or QUALITY_NAMES.get(plain(column))
-    if good_code or (stated and stated != "192"):
-        good = {
-            word for word, code in codes.items() if word == stated or code == _code(stated or "") < math.inf
-        }
-    elif stated or any(code in OPC_GOOD for code in figures):
+    stated, good = good_code or QUALITY_NAMES.get(plain(column)), set()
+    if stated:
+        good = {word for word, code in codes.items() if word == stated or code == _code(stated) < math.inf}
+    elif any(code in OPC_GOOD for code in figures):
         good = {word for word, code in codes.items() if code in OPC_GOOD}
     elif any(abs(code) >= OPC_UA_FLAGGED for code in figures):
         good = {word for word, code in codes.items() if 0 <= code < OPC_UA_FLAGGED}
-    elif figures or (
-        codes and not any(GOOD_QUALITY.match(word) or POOR_QUALITY.match(word) for word in codes)
-    ):
+    elif figures or not any(not w or GOOD_QUALITY.match(w) or POOR_QUALITY.match(w) for w in words):
         raise TuyereError(
             f'"{column}" holds {listed(codes, 5)}, and historians differ on which is good; '
             f'give --good-code, or --ignore "{column}"'
         )
-    else:
-        good = set()
     return np.array(
         [bool(word) and word not in good and not GOOD_QUALITY.match(word) for word in words], bool
     )

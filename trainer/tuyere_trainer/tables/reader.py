@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
+from tuyere.formats.flows import are_flow_features
 from tuyere.times import find_zone
 from tuyere_trainer.tables.cells import Cells, Lexicon
 from tuyere_trainer.tables.clocks import DateOrder, Times
@@ -44,9 +45,12 @@ class Reader:
     def __init__(self, tables: Tables, options: TableOptions, roles: Roles) -> None:
         if options.zone:
             find_zone(options.zone)
+        sheets = open_sheets(tables, options, roles.named)
+        if any(are_flow_features(sheet.head.columns) for sheet in sheets):
+            roles = replace(roles, events=True)
         self.options, self.roles = options, roles
         self.layouts: list[Layout] = []
-        for sheet in open_sheets(tables, options):
+        for sheet in sheets:
             with blaming(sheet.name):
                 if sheet.head.height:
                     self.layouts += find_layouts(sheet, options, roles)

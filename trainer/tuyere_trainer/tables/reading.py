@@ -34,7 +34,7 @@ def read_tables(tables: Tables, options: TableOptions = NO_OPTIONS, roles: Roles
         parts.append((tall[0].sheet.name, read_tall(reader, tall)))
     recording = _without_blank_columns(join(reader, parts))
     _require(reader, recording.names, recording.left_out)
-    if len(reader.devices.words) > MAX_DEVICES and not roles.events:
+    if len(reader.devices.words) > MAX_DEVICES and not reader.roles.events:
         raise TuyereError(f"the tables name more than {MAX_DEVICES:,} devices; give --device another column")
     recording = reader.finish(recording)
     return replace(recording, notes=reading_notes(reader.layouts, recording))

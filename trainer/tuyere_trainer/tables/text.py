@@ -32,8 +32,8 @@ class Text:
         rest = b""
         for piece, last in self._pieces(size or BLOCK_BYTES):
             block = rest + piece
-            if b"\r" in block and b"\n" not in block[:-1]:
-                block = block.replace(b"\r", b"\n")
+            if 2 * block.count(b"\r", 0, HEAD_BYTES // 8) > 3 * block.count(b"\n", 0, HEAD_BYTES // 8):
+                block = block.replace(b"\r", b"\n")  # old Macs, and Windows' line ends converted twice
             end = len(block) if last else _end_of_rows(block)
             rest = block[end:]
             if len(rest) > MAX_LINE_BYTES:

@@ -9,6 +9,7 @@ TIME_NAMES = (
     "time", "timestamp", "datetime", "tstamp", "timestring", "lastchanged", "dateandtime", "eventtime",
     "ts", "epoch", "unixtime", "zeitstempel", "zeit", "uhrzeit", "heure", "hora", "date", "datum", "fecha",
 )  # fmt: skip
+UNSURE_NAMES = ("ts", "epoch", "date")  # as numbers, these are the time only if they rise
 TIME_SUFFIX = r"(utc|local|unix|epoch|s|secs?|seconds|ms|us|ns)?"
 MILLISECOND_NAMES = ("milliseconds", "millitm", "millis", "msec")  # Citect, FactoryTalk
 WINCC_SERIAL = "Time_ms"  # days since 1899-12-30, times a million
@@ -23,7 +24,7 @@ UNIT_NAMES = ("unit", "units", "uom", "engunits", "unitofmeasurement", "einheit"
 
 # Each name of a quality column, with its good code where the name alone settles that.
 QUALITY_NAMES = {
-    "opcquality": "192", "quality": None, "qualitycode": None, "validity": "1", "valid": "1", "isgood": "1",
+    "opcquality": None, "quality": None, "qualitycode": None, "validity": "1", "valid": "1", "isgood": "1",
     "good": "1", "statuscode": "0", "status": None, "qual": None, "q": None,
 }  # fmt: skip
 OPC_GOOD = range(192, 256)  # OPC DA, and Ignition after it
