@@ -32,6 +32,7 @@ USUAL_HEADERS = {
 USUAL_RECORD = re.compile(
     r"[\d.]+\t\w+(\t[\da-f.:]+\t\d+){2}\t[a-z_]+\t|([\d: .-]{19,},){1,2}[\d. ]+(,\w*([.:]\w*){2,}){2},"
 )
+MATCHABLE = re.compile(r'[^"\\\x00-\x1f]+')  # the JSON keys that msgspec can look for
 NFDUMP_REMARKS = ("Summary", "flows,bytes,", "No matching flows")
 NFDUMP_TOTALS = 6  # numbers in the last line
 
@@ -136,7 +137,8 @@ class FlowLines:
         self.headed = False  # the header was read, not assumed
         self._drops = drops
         paths = {field.encode_name: field.name for field in msgspec.structs.fields(Event)}
-        added = {f"extra{j}": name for j, name in enumerate(extra) if name not in paths}
+        extra = [name for name in dict.fromkeys(extra) if name not in paths and MATCHABLE.fullmatch(name)]
+        added = {f"extra{j}": name for j, name in enumerate(extra)}
         fields = [(name, str | int | float | bool | None, None) for name in added]
         self._json = msgspec.json.Decoder(
             msgspec.defstruct("Event", fields, bases=(Event,), rename=added, gc=False), strict=False
