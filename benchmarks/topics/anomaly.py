@@ -49,6 +49,10 @@ def episodes(alarm):
     return np.flatnonzero(np.diff(alarm, prepend=False, append=False)).reshape(-1, 2)
 
 
+def counted(found):
+    return {name: f"{len(episodes(alarm))} / {100 * alarm.mean():.1f}" for name, alarm in found.items()}
+
+
 def row_by_row(runs):
     """Pools runs, each of which is the truth and the detectors' alarms."""
     truth, found = np.concatenate([truth for truth, _ in runs]), {}
@@ -73,8 +77,7 @@ def skab():
 
 def fault_free():
     recording = read_tables([data("skab/anomaly-free/anomaly-free.csv")], TableOptions())
-    found = alarms(recording, len(recording) // 2)
-    return {name: f"{len(episodes(alarm))} / {100 * alarm.mean():.1f}" for name, alarm in found.items()}
+    return counted(alarms(recording, len(recording) // 2))
 
 
 def telosb():
@@ -187,6 +190,19 @@ def motes():
     return table(["Fault", "Events", "Caught", "True signal named first", "Other alarms"], rows)
 
 
+def unseen():
+    """Records that had no part in choosing the constants. None has labels."""
+    sets = {
+        "Gas turbine": ("gas_turbine/gas_turbine.csv", TableOptions(ignore=("year",)), 7400),
+        "Debutanizer": ("debutanizer/debutanizer.csv", TableOptions(), 1200),
+        "Air quality": ("air_quality/air_quality.csv", TableOptions(), 3000),
+    }
+    return {
+        name: counted(alarms(read_tables([data(file)], how), first))
+        for name, (file, how, first) in sets.items()
+    }
+
+
 def side_by_side(found):
     names = dict.fromkeys(name for each in found.values() for name in each)
     return table(
@@ -220,12 +236,20 @@ of 6 / false alarms a week.
 
 {side_by_side(without)}
 
-| Set | Training rows | Source |
-| --- | --- | --- |
-| SKAB | 400 of each of 34 runs; half of the fault-free run | Katser and Kozitsin, 2020. Its leaderboard's best is 0.78 / 13.6 |
-| TelosB | 2,000 of each of 8 motes | Suthaharan and others, ISSNIP 2010 |
-| NAB | 750 of each of two temperature records | Numenta Anomaly Benchmark |
-| Coupled plant | 500 of each of 5 plants | Made up: 52 signals, 8 faults, 160 normal and 800 faulty rows a run |
+The first rows train: 400 of each of SKAB's 34 runs and half of its fault-free one (Katser and Kozitsin, 2020;
+the best on its leaderboard is 0.78 / 13.6); 2,000 of each of 8 TelosB motes (Suthaharan and others, ISSNIP
+2010); 750 of each of two temperature records of the Numenta Anomaly Benchmark. The coupled plant is made up:
+five of 52 signals train on 500 rows, and each has 8 runs of 160 normal and 800 faulty rows. With so many
+faulty rows, always alarming would score an F1 of 0.91, so read both figures.
+
+### Long records of real plants
+
+Alarms / % of rows in alarm. These sets had no part in choosing the limits, and have no labels. The gas
+turbine (UCI, Kaya and others) trains on its first year of five, the debutanizer (Fortuna and others) on half,
+and the roadside air-quality station (UCI, De Vito and others) on spring and early summer. Its seasons change,
+its readings drift apart and its analysers are often silent, so the alarms stand for nearly all the rest.
+
+{side_by_side(unseen())}
 
 ### With labels
 
@@ -233,15 +257,15 @@ F1 / % of normal rows in alarm.
 
 {side_by_side({"Michigan motes": michigan(), "Office": office()})}
 
-The Michigan motes (Patwari and Hero, CRAWDAD umich/rss) train on their first half. The office is made up: five
-fortnights of a room's climate, labelled with whether anyone is in, of which six days train.
+The Michigan motes (Patwari and Hero, CRAWDAD umich/rss) train on their first half. The office is made up:
+five fortnights of a room's climate, labelled with whether anyone is in, of which six days train.
 
 ### Textbook cases
 
 5,000 rows train, over several seeds. Alarms are totals on Student's t noise with 5 degrees of freedom, on
-autoregressive noise with a memory of 0.98, and on signals that share one load. Each fault is put in one of the
-last for 1,000 rows; the figure is the share of its second half in alarm, for the worst seed. When the relation
-between only two signals breaks, nothing shows which is wrong.
+autoregressive noise with a memory of 0.98, and on signals that share one load. Each fault is put in one of
+the last for 1,000 rows; the figure is the share of its second half in alarm, for the worst seed. When the
+relation between only two signals breaks, nothing shows which of them is wrong.
 
 {table(columns, books)}
 

@@ -85,8 +85,8 @@ def measure(folder: Path) -> str:
     sizes = (400, 8, 1), (40_000, 8, 100), (2000, 500, 1), (1_000_000, 20, 1)
     columns = ["Rows", "Signals", "Devices", "CPU seconds", "Peak MiB", "Model, kB"]
     return f"""
-Microseconds of CPU for each row, with {DEVICES} devices whose signals all have relations. The whole model also
-aligns the readings and runs every alarm rule. The state is that of one device.
+Microseconds of CPU for each row, with {DEVICES} devices whose signals all have relations. The whole model
+also aligns the readings and runs every alarm rule. The state is that of one device.
 
 {live}
 

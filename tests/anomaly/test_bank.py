@@ -48,7 +48,7 @@ def slow_checks(values, series):
         active += bank.SLOW * (change - series[bank.USUAL_ACTIVITY] - active)
         most = bank.CEILING / series[[bank.LASTING, bank.ACTIVITY]]
         average, active = np.clip([average, active], -most, most)
-        yield now, average, now - trend, active
+        yield now, average, max(now - trend, bank.SPIKE_WEIGHT * (value - now), key=abs), active
         trend += bank.QUICK * (now - trend)
 
 

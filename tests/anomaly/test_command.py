@@ -81,7 +81,7 @@ def test_delays_put_off_the_alarm_and_its_end():
         run(train(pump(1000), **how), columns).changes
         for how in ({}, {"on_delay": "30s", "off_delay": "1min"})
     )
-    assert [late.step - soon.step for soon, late in zip(plain, delayed, strict=True)] == [29, 59]
+    assert [late.step - soon.step for soon, late in zip(plain, delayed, strict=True)] == [30, 59]
 
 
 def test_a_stricter_target_is_less_sensitive():

@@ -48,20 +48,20 @@ def test_a_fault_stays_in_alarm_is_named_and_clears(model, signal, fault):
     assert raised(replayed)[0].causes[0].signal == signal
 
 
-def test_a_gross_fault_alarms_at_its_third_row_and_says_what_was_expected(model):
+def test_a_gross_fault_alarms_at_its_second_row_and_says_what_was_expected(model):
     columns = pump(200, seed=1)
-    true = columns["b"][102]
-    columns["b"][100:] += 8
+    true = columns["b"][101]
+    columns["b"][100:] += 4
     (alarm,) = raised(run(model, columns))
-    assert (alarm.name, alarm.step) == ("anomaly", 102)
+    assert (alarm.name, alarm.step) == ("anomaly", 101)
     assert alarm.causes[0].expected == pytest.approx(true, abs=0.8)
     assert re.fullmatch(r"b 2\d\.\d+, expected \d\d\.\d+, for \d s", alarm.message)
 
 
-def test_a_lone_spike_is_no_anomaly(model):
+def test_a_lone_spike_alarms_only_if_it_is_wild(model):
     columns = pump(200, seed=1)
-    columns["a"][100] += 10
-    assert not raised(run(model, columns))
+    columns["a"][[50, 150]] += 4, 16
+    assert [(alarm.step, alarm.causes[0].signal) for alarm in raised(run(model, columns))] == [(150, "a")]
 
 
 def test_a_wandering_signal_may_wander_on_but_not_jump():
@@ -70,7 +70,7 @@ def test_a_wandering_signal_may_wander_on_but_not_jump():
     assert not raised(run(model, columns))
     columns["warming"][2000:] += 1
     assert [(alarm.step, alarm.causes[0].signal) for alarm in raised(run(model, columns))] == [
-        (2002, "warming")
+        (2000, "warming")
     ]
 
 
@@ -117,7 +117,7 @@ def test_states_explain_signals_and_an_unknown_one_alarms():
     columns["power"][1120:1180] -= 50
     state[2010:2020] = "jammed"
     cold, jammed = raised(run(model, columns))
-    assert (cold.step, jammed.step) == (1122, 2012)
+    assert (cold.step, jammed.step) == (1121, 2011)
     assert "power" in [cause.signal for cause in cold.causes]
     assert jammed.causes[0].signal == "state is new"
 

@@ -38,7 +38,7 @@ def test_without_a_stated_range_a_wild_signal_may_be_the_process(model):
     columns = pump(300, seed=1)
     columns["a"][100:] += 500
     alarms = [(alarm.name, [cause.signal for cause in alarm.causes]) for alarm in raised(run(model, columns))]
-    assert alarms == [("out-of-range", ["a"]), ("anomaly", ["a"])]
+    assert sorted(alarms) == [("anomaly", ["a"]), ("out-of-range", ["a"])]
 
 
 def test_a_signal_that_rests_by_nature_is_not_stuck():

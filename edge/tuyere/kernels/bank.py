@@ -22,8 +22,8 @@ JOINT_CHECKS, JOINT = 2, 4
 TERMS, MODES, HARMONICS = 6, 8, 6  # at most: in a relation, of a device, and waves of the time of day
 
 # A device's state begins with these fields...
-STIRRED, SCATTERED, PROFILE, LAST_GAP, STRANGE_FOR, LULL, PATIENCE = range(7)
-HEAD = 7
+STIRRED, SCATTERED, PROFILE, LAST_GAP, STRANGE_FOR, LAST_SCORE, LULL, PATIENCE = range(8)
+HEAD = 8
 # ...and has these for each signal, followed by those of its two series.
 LAST, REPEATS, STILL_FOR, MISSING_FOR, BLAME, EVIDENCE, SINCE = range(7)
 OFFSET, GAIN, MISSED, LAG_1, LAG_2, TREND, AVERAGE, ACTIVE = range(8)
@@ -38,9 +38,11 @@ LEAD, KINDS = 2, 4
 
 SLOW, QUICK = 1 / 16, 1 / 4  # weights of the newest row in the averages of a series
 STIR_WEIGHT, SCATTERED_WEIGHT = 1 / 2, 1 / 8  # and in the joint ones
+SPIKE_WEIGHT = 0.5  # of a jump that only one row has shown
 OUTLIER = 4.0  # in an average, one row counts for at most this many usual changes
 CEILING = 1.25  # an average stops at this many limits, so that an alarm ends soon after its fault
 CLEAR = 0.75  # the score at which it ends
+SURE = 2.0  # a lower score passes 1 only at its second row
 ONSET = 0.5  # a fault's duration counts from when its evidence passed this
 LONGEST_LULL = 50  # rows
 PAUSE = 5  # usual gaps, after which a change is no jump
@@ -140,7 +142,8 @@ def follow(
     average = capped(average + SLOW * (tamed - average), series[of + LASTING])
     state[at + LAG_1], state[at + LAG_2], state[at + TREND] = value, last, trend + QUICK * (now - trend)
     state[at + AVERAGE], state[at + ACTIVE], state[at + MISSED] = average, active, 0.0
-    return now, average, now - trend, active
+    jump, spike = now - trend, SPIKE_WEIGHT * (value - now)
+    return now, average, spike if abs(spike) > abs(jump) else jump, active
 
 
 @inline
@@ -159,12 +162,13 @@ def judge_series(
         trace[to + NOW] = trace[to + LASTING] = trace[to + JUMP] = trace[to + ACTIVITY] = math.nan
         return math.nan, math.nan
     value = (value - state[at + OFFSET]) * gain
+    trend = state[at + TREND]
     now, average, jump, active = follow(state, at, series, of, value, afresh)
     trace[to + NOW], trace[to + LASTING], trace[to + JUMP], trace[to + ACTIVITY] = now, average, jump, active
     shifted = max(abs(now) * series[of + NOW], abs(average) * series[of + LASTING])
     evidence = max(shifted, abs(jump) * series[of + JUMP], active * series[of + ACTIVITY])
     if shifted < 1 < evidence:  # a jump is measured from the trend; restlessness has no expected value
-        value = value - now + jump if evidence > active * series[of + ACTIVITY] else math.nan
+        value = value - trend if evidence > active * series[of + ACTIVITY] else math.nan
     return evidence, value / gain
 
 
@@ -176,8 +180,9 @@ def pool(state: F64, at: int, joint: F64, of: int, value: float, weight: float) 
 
 
 @inline
-def bridge_lulls(state: F64, at: int, score: float) -> float:
+def steadied(state: F64, at: int, score: float) -> float:
     """A fault that comes and goes is one fault: each return keeps the score above CLEAR for longer."""
+    confirmed, state[at + LAST_SCORE] = score > SURE or state[at + LAST_SCORE] > 1, score
     lull = state[at + LULL]  # 0 if there has been no fault of late, else 1 more than the calm rows since
     if score > 1:
         if lull > 1:
@@ -189,7 +194,7 @@ def bridge_lulls(state: F64, at: int, score: float) -> float:
         state[at + LULL] = lull + 1
         if lull < state[at + PATIENCE]:
             return CLEAR + 0.01
-    return score
+    return score if confirmed else min(score, 1.0)
 
 
 @kernel()
@@ -247,8 +252,11 @@ def detect(
                 if not math.isnan(evidence):
                     blame += evidence * evidence
                     scatter += min(abs(trace[mark + NOW]) * series[of + SCATTER_WEIGHT], 1.0) ** 2
-                    if evidence >= strongest:
-                        strongest, expected = evidence, level - excess
+                    if evidence >= strongest or strongest < 1:  # a relation knows best what to expect
+                        expected = level - excess
+                    strongest = max(strongest, evidence)
+                elif kind and strongest < 1 and terms[signal * TERMS] >= 0:
+                    expected = math.nan
             if not math.isnan(trace[checks + j * CHECKS]):
                 stir += abs(trace[checks + j * CHECKS + JUMP])
                 judged += 1
@@ -280,6 +288,6 @@ def detect(
         trace[mark + STIR], trace[mark + SCATTER] = state[at + STIRRED], state[at + SCATTERED]
         state[at + STRANGE_FOR] = state[at + STRANGE_FOR] + passed if pooled > ONSET else 0.0
         out[to + DURATION] = duration if score > pooled else state[at + STRANGE_FOR]
-        out[to + SCORE] = bridge_lulls(state, at, max(score, pooled)) if history else max(score, pooled)
+        out[to + SCORE] = steadied(state, at, max(score, pooled)) if history else max(score, pooled)
         if judged < width:
             quality[row] = max(quality[row], PARTIAL)

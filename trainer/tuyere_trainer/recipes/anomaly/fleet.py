@@ -98,7 +98,7 @@ class Fleet:
         return self._timing.period or 1.0
 
     def rule(self, score: str) -> AlarmRule:
-        layout, rows = self.layout, 1 if self._timing.events else 2
+        layout = self.layout
         why = Explanation(
             signals=self.watched.names,
             blame=reference(layout.blame),
@@ -110,8 +110,7 @@ class Fleet:
             reads=score,
             limit=1.0,
             deadband=0.0 if self._timing.events else 1 - bank.CLEAR,
-            on_rows=rows,
-            off_rows=rows,
+            off_rows=1 if self._timing.events else 2,
             message="$causes" if self._timing.events else "$causes, for $duration",
             details={"duration": reference(layout.duration)},
             explanation=why,

@@ -60,8 +60,7 @@ def add_labelled(
     `between` is the least number of seconds between false alarms, if the user set one.
     """
     rule = model.alarms[0]
-    rule.reads, rule.on_rows, rule.off_rows = f"verdict[{verdict.SCORE}]", 1, 1
-    rule.deadband = min(rule.deadband, DEADBAND)
+    rule.reads, rule.deadband, rule.off_rows = f"verdict[{verdict.SCORE}]", min(rule.deadband, DEADBAND), 1
     model.stages[-1] = _traced(model.stages[-1])
     contest = Contest(model, fleet, classes, between)
     trials = [contest.trial(candidate) for candidate in _candidates(contest, seed)]
@@ -191,7 +190,7 @@ class Contest:
         return Trial(candidate, scale, figures)
 
     def namer(self, seed: int) -> tuple[Candidate, float]:
-        """What tells the kinds of fault apart, and the share of faulty rows left out that it names rightly."""
+        """What tells kinds of fault apart, and the share of faulty rows left out that it names rightly."""
         shares = []
         for candidate in (Candidate("", self.everything, learner) for learner in (_linear, _trees(seed))):
             chances = self._left_out(candidate, self.faulty, self._classes, self._classes.max() + 1)

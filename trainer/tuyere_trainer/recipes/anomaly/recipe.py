@@ -9,6 +9,7 @@ import numpy as np
 
 from tuyere.engine.stages.anomaly.bank import reference
 from tuyere.errors import TuyereError
+from tuyere.formats.flows import are_flow_features
 from tuyere.model import Model, StageSpec
 from tuyere.times import SECONDS, parse_duration
 from tuyere_trainer.recipes.anomaly import entropy_knn, evaluation
@@ -43,9 +44,17 @@ class AnomalyRecipe(Recipe):
         return Roles(required=label, text=label, events=options.no_history)
 
     def fit(self, recording: Recording, options: AnomalyOptions) -> Model:
+        if are_flow_features(recording.names):
+            from tuyere_trainer.recipes.intrusion.unlabelled import fit_hosts
+
+            return fit_hosts(recording, options)
         return Training(recording, options).finish()
 
     def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
+        if model.method == "hosts":
+            from tuyere_trainer.recipes.intrusion.unlabelled import judge_hosts
+
+            return judge_hosts(model, recording, replay, training)
         return evaluation.evaluate(model, recording, replay, training)
 
 
