@@ -78,10 +78,10 @@ def _play(folder, model, table, outlet, steps):
     if kind == "--broker":
         with agent:
             agent.wait_for_sources()
-            subprocess.run(list(map(str, command)), check=True, capture_output=True)
+            subprocess.run(list(map(str, command)), check=True)
             _finish(agent, steps)
     else:
-        with process(*command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as player:
+        with process(*command, stdout=subprocess.PIPE, text=True) as player:
             if kind == "--modbus":
                 settings.write_text(SINK + "".join(iter(lambda: _table_line(player), "")) + "]\n")
             if "pty" in outlet:

@@ -25,9 +25,9 @@ from tuyere_trainer.training import fit
 MOTES = MoteOptions(motes=6, duration=4 * DAY, faults=0)
 FURNACE = FurnaceOptions(heats=30, period=60)
 LIVE_DAYS = 10  # two hours of demo
-FIRST_FAULT = Event("spike", mote=2, signal="temperature", row=4, rows=12)
+FIRST_FAULT = Event("spike", mote=2, signal="temperature", row=2, rows=12)
 LATER_FAULTS = ("spike", "walker", "drift", "battery")
-ROWS_BETWEEN_FAULTS = 60
+ROWS_FOR_A_FAULT = 60
 
 
 def train_motes(model: Path) -> None:
@@ -40,10 +40,10 @@ def train_motes(model: Path) -> None:
 
 def live_motes() -> Simulated:
     options = replace(MOTES, start=parse_start("now"), duration=LIVE_DAYS * DAY)
-    rows = range(ROWS_BETWEEN_FAULTS, int(options.duration / options.period))
-    chance = np.random.default_rng(options.seed)
-    later = draw_events(len(rows) // ROWS_BETWEEN_FAULTS, LATER_FAULTS, options.motes, rows, chance)
-    return simulate_motes(options, [FIRST_FAULT, *later])
+    events, chance = [FIRST_FAULT], np.random.default_rng(options.seed)
+    for row in range(ROWS_FOR_A_FAULT, int(options.duration / options.period), ROWS_FOR_A_FAULT):
+        events += draw_events(1, LATER_FAULTS, options.motes, range(row, row + ROWS_FOR_A_FAULT), chance)
+    return simulate_motes(options, events)
 
 
 @contextmanager
