@@ -42,8 +42,8 @@ def mean_between(state: F64, at: int, cells: int, begins: int, ends: int) -> flo
 
 @kernel()
 def lags(
-    track_count: int, tracks: I32, cells: int, period: float, hold: float, count: int, windows: I32, width: int,
-    state: F64, rows: int, slot: I32, gap: F64, values: F64, quality: I8, out: F64,
+    track_count: int, tracks: I32, cells: int, period: float, hold: float, count: int, windows: I32,
+    width: int, state: F64, rows: int, slot: I32, gap: F64, values: F64, quality: I8, out: F64,
 ) -> None:  # fmt: skip
     """A track is its periods to a cell, and its column. A window is its track, column, beginning and end.
 

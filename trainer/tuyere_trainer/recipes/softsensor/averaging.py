@@ -11,7 +11,7 @@ from tuyere_trainer.recipes.regression.searching import choose_shares
 
 Rule = Callable[[Problem, Mapping[str, Floats]], dict[str, float]]
 
-CLEARLY = 0.05  # the share of the error by which fitted shares must win
+CLEARLY = 0.05  # the share of the error by which fitted shares must win, or they count only half
 
 
 def lasting_shares(problem: Problem, predictions: Mapping[str, Floats]) -> dict[str, float]:
@@ -28,8 +28,11 @@ def lasting_shares(problem: Problem, predictions: Mapping[str, Floats]) -> dict[
                 averaged[fold.test] += share * predictions[name][fold.test]
         return problem.error(averaged)
 
-    fitted = error(choose_shares) < (1 - CLEARLY) * error(_best_of_each_kind)
-    return (choose_shares if fitted else _best_of_each_kind)(problem, predictions)
+    gain = 1 - error(choose_shares) / max(error(_best_of_each_kind), 1e-300)
+    trust = 1.0 if gain > CLEARLY else 0.5 if gain > 0 else 0.0
+    fitted, equal = choose_shares(problem, predictions), _best_of_each_kind(problem, predictions)
+    shares = {name: trust * fitted.get(name, 0) + (1 - trust) * equal.get(name, 0) for name in predictions}
+    return {name: share for name, share in shares.items() if share}
 
 
 def _best_of_each_kind(problem: Problem, predictions: Mapping[str, Floats]) -> dict[str, float]:

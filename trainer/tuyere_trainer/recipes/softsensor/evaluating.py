@@ -33,9 +33,8 @@ def evaluate_soft_sensor(model: Model, recording: Recording, replay: Replay, tra
             naive[LAST_KNOWN] = np.where(np.isnan(last), naive[MEAN], last)
         parts = measured_parts(truth, replay.outputs, naive, unit=model.unit)
     if (share := outside.sum() / max(replay.stepped.sum(), 1)) > OFTEN:
-        parts.append(
-            Verdict(f"{share:.0%} of the rows lie outside the training range; consider training again.", True)
-        )
+        text = f"{share:.0%} of the rows lie outside the range of those learnt from"
+        parts.append(Verdict(f"{text}; true values from such times would widen it.", warning=True))
     for device, name in enumerate(recording.devices[:MOST_TIMELINES]):
         rows = np.flatnonzero((recording.device == device) & replay.stepped)
         timeline = Timeline(
