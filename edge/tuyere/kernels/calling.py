@@ -67,10 +67,10 @@ class Kernel:
         prototype = ctypes.CFUNCTYPE(C_SCALARS[self.returns], *parameters)  # type: ignore[arg-type]
         if library := os.environ.get("TUYERE_KERNELS"):
             return prototype((self.symbol, _open_library(library)))
-        from tuyere.kernels.compiling import compile_kernel
+        from tuyere.kernels.compiler.loading import load_kernel
 
-        self._compiled = compile_kernel(self)  # owns the code
-        return prototype(self._compiled.address)
+        address, self._owner = load_kernel(self)
+        return prototype(address)
 
 
 def _pointers(arguments: Sequence[Any], dtypes: Sequence[Any]) -> list[Any]:
@@ -109,5 +109,6 @@ def inline(function: Function) -> Function:
 def all_kernels() -> list[Kernel]:
     package = import_module("tuyere.kernels")
     found = pkgutil.iter_modules(package.__path__, "tuyere.kernels.")
-    modules = [import_module(info.name) for info in found if info.name != "tuyere.kernels.compiling"]
-    return [member for module in modules for member in vars(module).values() if isinstance(member, Kernel)]
+    modules = [import_module(info.name) for info in found if not info.ispkg]
+    members = (member for module in modules for member in vars(module).values())
+    return list(dict.fromkeys(member for member in members if isinstance(member, Kernel)))
