@@ -2,6 +2,7 @@ import pytest
 
 from support.decoding import NOW, START, Decoding
 from tuyere.block import BAD
+from tuyere.formats import Context, FormatSettings, Reader
 
 BOTH = [{"temp": 22.5, "hum": 40}]
 
@@ -12,7 +13,8 @@ BOTH = [{"temp": 22.5, "hum": 40}]
         ["temp:22.5,hum:40"], ["temp: 22.5; hum: 40;"], ["temp=22.5 hum=40"], [">temp:22.5,hum:40"],
         ["hum: 40 %  temp: 22.5°C"], ["temp:2.25e1\thum:+40\tstate:RUN"],
         ["temp,hum", "22.5,40"], ["temp, hum,", "22.5, 40,"], ["temp;hum", "22,5;40"],
-        ["temp hum", "22.5 40"], ["temp\thum", "22.5\t40"], ['"temp","note","hum"', '22.5,"a, b",40'],
+        ["temp hum", "22.5 40"], ["temp,hum\r22.5,40"],
+        ["temp\thum", "22.5\t40"], ['"temp","note","hum"', '22.5,"a, b",40'],
         ["\ufefftemp,hum\r\n22.5,40\r\n"], ["hum,temp", "temp,hum", "22.5,40"],
         ["temp,hum", "Hello, world", "temp, too high", "a,b,c", "ready", "22.5,40"],
         ['\ufeff{"temp": 22.5, "hum": "40"}\0'], [b'{"temp": 22.5, "unit": "\xb0C", "hum": 40}'],
@@ -111,3 +113,9 @@ def test_the_inputs_can_change_in_mid_stream(lines):
     decoding.want("hum", "temp")
     for _ in range(3):
         assert decoding.values("", lines[-1]) == BOTH
+
+
+def test_a_state_with_a_comma_is_not_taken_for_a_header():
+    reader = Reader(FormatSettings(), [], Context("hall", ["hall/+/+"]))
+    for state in ("hand, local", "AUTO"):
+        assert reader.read(b"hall/oven/mode", state.encode(), NOW) == [("oven", None, {"mode": state})]

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 import tomllib
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
@@ -16,8 +17,13 @@ from support import COMMAND, HOST, free_port, process, wait_for
 from support.agent import Agent
 from support.decoding import SAMPLES
 from tuyere.agent.reading import read_settings
+from tuyere.delivery import Delivery
 from tuyere.listening.drafting import draft, write_beside
 from tuyere.listening.filters import Filters
+from tuyere.listening.recorder import Recorder
+from tuyere.listening.survey import Survey
+from tuyere.sources.serial import SerialSettings
+from tuyere_trainer.tables import Roles, TableOptions, read_tables
 
 
 @contextmanager
@@ -159,3 +165,15 @@ def test_chosen_filters_never_overlap():
     for topic in topics:
         filters.chosen.append(filters.choose(topic, bare=topic.endswith("temp")))
     assert filters.chosen == ["p/+/state", "p/+/state", "p/+/temp", "p/hall/one", "q/+/+", "q/+/+", "+/data"]
+
+
+def test_train_reads_back_every_line_of_a_burst_and_names_that_look_like_formulas(tmp_path):
+    source = SerialSettings(type="serial", port="none")
+    survey = Survey({"serial": source}, Counter(), None, print, settled=False)
+    survey.recorder = Recorder(tmp_path / "normal.csv")
+    lines = [b'{"device": "-kiln", "@t": %d}' % (n * n % 97) for n in range(200)]
+    survey.take("serial", Delivery([b""] * 200, lines), time.time())
+    survey.recorder.close()
+    recording = read_tables([tmp_path / "normal.csv"], TableOptions(), Roles())
+    assert list(recording.devices) == ["-kiln"]
+    assert recording.column("@t").tolist() == [n * n % 97 for n in range(200)]

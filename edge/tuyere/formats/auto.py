@@ -12,7 +12,7 @@ from tuyere.formats.format import Context, Format
 from tuyere.formats.influx import Influx
 from tuyere.formats.objects import Objects
 from tuyere.formats.settings import FORMATS, FormatSettings
-from tuyere.formats.text import READING, Csv, Lines, Pairs, Value
+from tuyere.formats.text import READING, Csv, Lines, Pairs, Value, split_cells
 from tuyere.formats.topics import Topic
 from tuyere.model import Input
 from tuyere.registry import look_up
@@ -92,4 +92,10 @@ class Auto(Lines):
             return not READING.fullmatch(line)
         if topic.signal or topic.value_of[1] in self.wanted:
             return False
-        return "," in line or ";" in line or "\t" in line or self._csv.names_inputs(line)
+        if READING.fullmatch(line):
+            return False
+        cells = split_cells(line)
+        if len(cells) == 1:
+            return self._csv.names_inputs(line)
+        # Words such as `hand, local` are more likely a state than a header.
+        return ", " not in line or any(cell in self.wanted or READING.fullmatch(cell) for cell in cells)

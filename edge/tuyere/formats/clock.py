@@ -6,6 +6,12 @@ from tuyere.errors import PayloadError
 from tuyere.times import unix_scale
 
 LATEST = 4_102_444_800.0  # the year 2100
+INSTANT = 2.0**-19  # seconds: exact in a Unix time, and still distinct when written to the microsecond
+
+
+def arrival_after(last: float, now: float) -> float:
+    """Rows that arrive together get times an instant apart, so that none looks like a repeat."""
+    return max(now, last + INSTANT) if last < now + 1 else now  # else our clock has been set back
 
 
 def read_time(stamp: object, zone: tzinfo | None, now: float) -> float:

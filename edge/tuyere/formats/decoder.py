@@ -15,8 +15,8 @@ from tuyere.delivery import Delivery
 from tuyere.errors import PayloadError
 from tuyere.formats.advice import ADVICE
 from tuyere.formats.bulk import FAILURES, Bulk
+from tuyere.formats.clock import INSTANT, arrival_after
 from tuyere.formats.format import Context
-from tuyere.formats.held import INSTANT
 from tuyere.formats.reader import Reader, Row
 from tuyere.formats.settings import FormatSettings
 from tuyere.formats.shapes import Shape
@@ -178,10 +178,9 @@ class Decoder:
         return block
 
     def _dated(self, block: Block, now: float) -> Block:
-        """Rows that arrive together get times a microsecond apart, so that none looks like a repeat."""
         undated = np.isnan(block.time)
         if count := int(np.count_nonzero(undated)):
-            first = self._arrival + INSTANT if now <= self._arrival < now + 1 else now
+            first = arrival_after(self._arrival, now)
             block.time[undated] = first + INSTANT * np.arange(count)
             self._arrival = first + INSTANT * (count - 1)
         return block

@@ -5,11 +5,11 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from tuyere.errors import PayloadError
+from tuyere.formats.clock import INSTANT
 
 MAX_HELD = 200_000  # readings
 MAX_ASIDE = 50_000
 QUIET = 0.9  # seconds of silence before a tick repeats a device's readings
-INSTANT = 1e-6
 CLOCK_AHEAD = 90.0  # seconds; a last time further ahead than this was a mistake
 
 

@@ -33,6 +33,8 @@ class Lines(Format):
 
     def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
         text = payload.decode(errors="replace").strip(" \r\n\0\ufeff")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
         if "\n" not in text:
             record = self.read_line(topic, text, now)
             return [record] if record else []
@@ -41,7 +43,7 @@ class Lines(Format):
         records, reason = [], None
         for line in text.split("\n"):
             try:
-                if (line := line.strip(" \r")) and (record := self.read_line(topic, line, now)):
+                if (line := line.strip(" ")) and (record := self.read_line(topic, line, now)):
                     records.append(record)
             except PayloadError as error:
                 reason = reason or error.reason

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tuyere.delivery import Delivery
 from tuyere.errors import PayloadError
 from tuyere.formats import Context
-from tuyere.formats.held import INSTANT
+from tuyere.formats.clock import arrival_after
 from tuyere.formats.reader import Row
 from tuyere.formats.topics import MAX_TOPIC_LENGTH, MAX_TOPICS
 from tuyere.listening.filters import NO_READINGS, Filters
@@ -80,7 +80,7 @@ class Survey:
             device, time, _ = row
             readings = stream.note(row)
             if time is None:
-                time = self._arrival = self._arrival + INSTANT if now <= self._arrival < now + 1 else now
+                time = self._arrival = arrival_after(self._arrival, now)
             if self.recorder:
                 self.recorder.add(time, device, readings)
 
