@@ -88,6 +88,12 @@ def test_a_row_of_units_gives_the_units(read):
     assert recording.units == {"Kühlung °C": "°C", "flow": "m3/h"}
 
 
+@given(st.text("°µ³üéÅ−€温度Ж", min_size=1, max_size=3), st.sampled_from(["utf-8", "utf-16", "cp1252"]))  # noqa: RUF001
+def test_a_few_letters_among_many_figures_are_decoded_right(read, letters, encoding):
+    content = f"time,T {letters}\n1,2.5\n".encode(encoding, "replace")
+    assert read(content).names == [content.decode(encoding).split(",")[1].split("\n")[0]]
+
+
 def test_another_code_page_is_given_by_flag(read):
     assert read("время,Температура\n1,2\n".encode("cp1251"), encoding="cp1251").names[1] == "Температура"
 

@@ -23,7 +23,7 @@ def join(reader: Reader, parts: Parts) -> Recording:
         return parts[0][1]
     clock = common_clock({name: part.clock for name, part in parts})
     notes = [note for _, part in parts for note in part.notes]
-    if clock in ("utc", "local") and not reader.roles.events:
+    if clock in ("utc", "local") and not (reader.roles.events or reader.roles.batch):
         parts = _told_apart(reader, parts, notes)
     recordings = [part for _, part in parts]
     names = list(dict.fromkeys(name for part in recordings for name in part.names))

@@ -13,7 +13,7 @@ from tuyere.formats.objects import flatten
 from tuyere_trainer.tables.sheet import Sheet, column_names
 from tuyere_trainer.tables.text import Text
 
-JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
+JSON_START = re.compile(rb'(?:(?:```|#|//).*\n)?\s*(\[\s*)?\{\s*["}]')
 NULL = re.compile(rb"null(?=\s*[,}])")
 # Numbers stay text, so that they are read exactly as the cells of a CSV file are.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)

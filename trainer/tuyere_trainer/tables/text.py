@@ -56,8 +56,10 @@ class Text:
                 yield decoder.decode(raw, last).encode() if decoder else raw, last
 
     def _decoder(self, sample: bytes) -> codecs.IncrementalDecoder:
-        allowed = ["utf_8", "utf_16", "utf_16_le", self._code_page]
-        found = from_bytes(sample, cp_isolation=allowed, threshold=1, preemptive_behaviour=False).best()
+        allowed = ["utf_16", "utf_16_le" if b"\0" in sample[:2] else "utf_8", self._code_page]
+        matches = from_bytes(sample, cp_isolation=allowed, threshold=10, preemptive_behaviour=False)
+        # Its own ranking goes by language, of which a table of figures shows too little.
+        found = min(matches, key=lambda match: not match.encoding.startswith("utf"), default=None)
         if found is None:
             raise TuyereError("it is not text in a known encoding; save it as UTF-8, or give --encoding")
         if not found.encoding.startswith("utf") and not self.notes:
