@@ -6,9 +6,10 @@ kernels uncompiled on NumPy arrays, which checks every index. Unset, Numba compi
 
 import ctypes
 import inspect
+import operator
 import os
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, cached_property, partial
 from importlib import import_module
 from typing import Annotated, Any, TypeVar, get_args
@@ -39,7 +40,7 @@ class Kernel:
         self.returns = hints.pop("return")
         # Each is `int`, `float`, or the dtype that a pointer points to.
         self.parameters = [hint if hint in C_SCALARS else get_args(hint)[1] for hint in hints.values()]
-        self._dtypes = [kind if isinstance(kind, np.dtype) else None for kind in self.parameters]
+        self._converters = [_converter(kind) for kind in self.parameters]
 
     def __call__(self, *arguments: Any) -> Any:
         return self._unbound(*arguments)
@@ -52,36 +53,49 @@ class Kernel:
         """Fix the first arguments, such as a model's weights, so that each call converts only the rest."""
         if os.environ.get("TUYERE_KERNELS") == "python":
             return partial(self._interpret, *leading)
-        call = partial(self._machine_code, *_pointers(leading, self._dtypes[: len(leading)]))
-        rest = self._dtypes[len(leading) :]
-        return lambda *arguments: call(*_pointers(arguments, rest))
+        call = partial(self._machine_code, *map(operator.call, self._converters, leading))
+        rest = self._converters[len(leading) :]
+
+        def bound(*arguments: Any) -> Any:
+            if len(arguments) != len(rest):
+                raise TypeError(f"{self.symbol} takes {len(rest)} more arguments, not {len(arguments)}")
+            return call(*map(operator.call, rest, arguments))
+
+        return bound
 
     def _interpret(self, *arguments: Any) -> Any:
-        _pointers(arguments, self._dtypes)
+        for convert, argument in zip(self._converters, arguments, strict=True):
+            convert(argument)
         with np.errstate(all="ignore"):
             return self.function(*(a.reshape(-1) if isinstance(a, np.ndarray) else a for a in arguments))
 
     @cached_property
     def _machine_code(self) -> Callable[..., Any]:
-        parameters = [ctypes.c_void_p if isinstance(p, np.dtype) else C_SCALARS[p] for p in self.parameters]
-        prototype = ctypes.CFUNCTYPE(C_SCALARS[self.returns], *parameters)  # type: ignore[arg-type]
+        prototype = ctypes.CFUNCTYPE(C_SCALARS[self.returns])  # type: ignore[arg-type]
         if library := os.environ.get("TUYERE_KERNELS"):
-            return prototype((self.symbol, _open_library(library)))
-        from tuyere.kernels.compiler.loading import load_kernel
+            code = prototype((self.symbol, _open_library(library)))
+        else:
+            from tuyere.kernels.compiler.loading import load_kernel
 
-        address, self._owner = load_kernel(self)
-        return prototype(address)
+            address, self._owner = load_kernel(self)
+            code = prototype(address)
+        code.argtypes = None  # type: ignore[assignment]  # or ctypes would convert bound arguments at each call
+        return code
 
 
-def _pointers(arguments: Sequence[Any], dtypes: Sequence[Any]) -> list[Any]:
-    return [
-        value
-        if dtype is None
-        else _address_of(value)
-        if value.dtype is dtype and value.flags.writeable
-        else _unusual_pointer(value, dtype)
-        for value, dtype in zip(arguments, dtypes, strict=True)
-    ]
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    if not isinstance(kind, np.dtype):
+        return (ctypes.c_int64 if kind is int else ctypes.c_double).from_param
+
+    def pointer(array: np.ndarray) -> Any:
+        if array.dtype is kind:
+            try:
+                return _address_of(array)
+            except TypeError:  # read-only, or not contiguous
+                pass
+        return _unusual_pointer(array, kind)
+
+    return pointer
 
 
 def _unusual_pointer(array: np.ndarray, dtype: np.dtype) -> ctypes.c_void_p:

@@ -11,8 +11,6 @@ import llvmlite
 import llvmlite.binding as llvm
 from platformdirs import user_cache_path
 
-from tuyere import quality
-from tuyere.kernels import calling
 from tuyere.kernels.calling import Kernel
 
 RUNTIMES = ("numba", "_numba", "NRT_", "Py", "_Py")
@@ -26,9 +24,8 @@ def cache_folder(name: str) -> Path:
 def _toolchain() -> bytes:
     numba = find_spec("numba")
     assert numba and numba.origin
-    shared = [calling.__file__, quality.__file__, *sorted(Path(__file__).parent.glob("*.py"))]
-    files = [Path(numba.origin).with_name("_version.py"), *map(Path, shared)]
-    return b"".join(path.read_bytes() for path in files) + llvmlite.__version__.encode()
+    files = [Path(numba.origin).with_name("_version.py"), *sorted(Path(__file__).parent.glob("*.py"))]
+    return b"".join(path.read_bytes() for path in files) + str(llvmlite.__version__).encode()
 
 
 def cache_key(kernel: Kernel, *target: str) -> str:
@@ -37,7 +34,9 @@ def cache_key(kernel: Kernel, *target: str) -> str:
     constants = {
         name: value for name, value in names.items() if isinstance(value, int | float)
     }  # even imported
-    digest = sha256(_toolchain() + source.read_bytes() + repr((constants, target)).encode())
+    digest = sha256(
+        _toolchain() + source.read_bytes() + repr((constants, kernel.parameters, target)).encode()
+    )
     return f"{kernel.symbol}-{digest.hexdigest()[:20]}"
 
 
