@@ -27,6 +27,7 @@ class Block:
     device: Indices
     time: Floats
     values: Floats
+    undated: bool = False  # arrival gave every row its time
 
     def __len__(self) -> int:
         return len(self.device)

@@ -199,3 +199,13 @@ def test_an_alarm_that_the_broker_refuses_is_kept_until_it_is_allowed(tmp_path):
         (tmp_path / "rules").write_text("topic readwrite #\n")
         broker.process.send_signal(1)
         wait_for(lambda: client.events("alarm", name="hot", state="active"))
+
+
+def test_a_backlog_with_no_times_of_its_own_is_still_scored_row_by_row(gateway, client, detector):
+    with gateway("", "--model", detector) as agent:
+        agent.wait_for_sources().stop()
+        for row in faulty().tolist():
+            sent = client.publish("plant/d0", dict(zip("abc", row, strict=True)))
+        sent.wait_for_publish()
+        agent.start()
+        wait_for(lambda: client.events("alarm", state="active", name="anomaly"))

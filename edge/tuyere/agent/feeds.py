@@ -39,7 +39,7 @@ class Feeds:
 
     def _publish(self, topic: str, payload: bytes) -> None:
         if self._intake.link:
-            self._intake.link.publish(topic, payload)
+            self._intake.link.publish_once(topic, payload)
 
     def connect(self, runners: Iterable[Runner]) -> None:
         runners = list(runners)
@@ -61,9 +61,10 @@ class Feeds:
         feed.messages += len(delivery.payloads) + len(delivery.records)
         if delivery.bookmark is not None:
             self._places[source] = delivery.bookmark
-        return feed.decoder is not None and self._run(
-            feed, feed.decoder.decode(delivery, clocks.wall), clocks
-        )
+        block = feed.decoder.decode(delivery, clocks.wall) if feed.decoder else None
+        if block and block.undated and delivery.payloads:  # a poll is never held up; a message may be
+            clocks = clocks._replace(undated=True)
+        return self._run(feed, block, clocks)
 
     def tick(self, clocks: Clocks, keep_places: bool) -> list[str]:
         """Gives the sources that repeated readings which still hold."""

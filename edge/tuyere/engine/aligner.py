@@ -21,6 +21,7 @@ class Clocks(NamedTuple):
 
     wall: float  # Unix seconds; may be wrong, and may step
     steady: float  # seconds on a clock that never steps
+    undated: bool = False  # its messages had no times of their own
 
 
 RECORDED = Clocks(math.nan, math.nan)
@@ -65,12 +66,8 @@ class Aligner:
             return self._each_alone(slot, time, values)
         rows = len(slot)
         verdicts, row, marks = np.empty(rows, np.int8), np.empty(rows, np.int32), np.empty(rows, np.int8)
-        when, gap, inputs, ages = (
-            np.empty(rows),
-            np.empty(rows),
-            np.empty(values.shape),
-            np.empty(values.shape),
-        )
+        when, gap = np.empty(rows), np.empty(rows)
+        inputs, ages = np.empty(values.shape), np.empty(values.shape)
         count = self._align(
             self.state.rows, *clocks, rows, slot, time, values, verdicts, row, when, gap, marks, inputs, ages
         )

@@ -182,5 +182,5 @@ class Decoder:
         if count := int(np.count_nonzero(undated)):
             first = arrival_after(self._arrival, now)
             block.time[undated] = first + INSTANT * np.arange(count)
-            self._arrival = first + INSTANT * (count - 1)
+            self._arrival, block.undated = first + INSTANT * (count - 1), count == len(block)
         return block

@@ -6,8 +6,8 @@ from tuyere.kernels import F64, I8, I32, inline, kernel
 from tuyere.quality import FUTURE, GOOD, LATE, MERGED, MISSING, NO_INPUT, PARTIAL, REPEAT
 
 # A device's state begins with these fields...
-STEPPED, NEWEST, WHOLE, STRAYS, STRAY_FIRST, STRAY_LAST, STRAY_ARRIVAL, ARRIVED = range(8)
-HEAD = 8
+STEPPED, NEWEST, WHOLE, STRAYS, STRAY_FIRST, STRAY_LAST, STRAY_ARRIVAL, ARRIVED, PACE = range(9)
+HEAD = 9
 # ...and has these for each signal.
 VALUE, READ_AT, VALID_AT, INTERVAL, FRESH = range(5)
 FIELDS = 5
@@ -15,6 +15,7 @@ FIELDS = 5
 CLOCK_AHEAD = 90.0  # seconds by which a device's clock may lead ours: a minute, with room to spare
 STRAYS_TO_BELIEVE = 3  # rows in order on another clock, before we take it that the clock was set
 OUR_CLOCK, CLOCK_STEP = 1.0, 5.0  # seconds: a row this near our clock follows it; a jump this long is a step
+BUNCHED = 0.15  # seconds: undated messages this close together were held up on the way, as in a backlog
 WATCH_STRAYS = 2.0  # seconds of arrivals in which a resent backlog gives itself away by its pace
 
 
@@ -101,6 +102,7 @@ def take_readings(
         state[signal + VALUE] = value
         state[signal + READ_AT] = time
         state[signal + FRESH] = 1
+    state[at + PACE] = pace
     if whole or (batch >= 0 and given > 1 and not math.isnan(values[row * width + batch])):
         state[at + WHOLE] = 1
     # A device that can send everything at once has left out what it does not have.
@@ -137,13 +139,13 @@ def write_step(
 @kernel()
 def align(
     width: int, hold: F64, batch: int, period: float, spacing: float, state: F64, now: float, arrival: float,
-    rows: int, slot: I32, time: F64, values: F64,
+    undated: int, rows: int, slot: I32, time: F64, values: F64,
     verdicts: I8, step_row: I32, step_time: F64, step_gap: F64, step_quality: I8, inputs: F64, ages: F64,
 ) -> int:  # fmt: skip
     """Gives the number of steps.
 
     `batch` is the column that names the batch, or -1. `period` is NaN if unknown. `now` is the wall clock
-    and `arrival` a steady one; both are NaN for a recording.
+    and `arrival` a steady one; both are NaN for a recording. With `undated`, times are those of arrival.
     """
     paced = not math.isnan(period)
     usual_gap = period if paced else 1.0
@@ -167,7 +169,10 @@ def align(
             if not state[at + NEWEST] > when:
                 state[at + NEWEST] = when
             gap = state[at + NEWEST] - state[at + STEPPED]
-            if take_readings(state, at, width, hold, batch, values, row, when) and not gap < spacing:
+            complete = take_readings(state, at, width, hold, batch, values, row, when)
+            if undated and gap < spacing and state[at + PACE] < BUNCHED:
+                gap = usual_gap
+            if complete and not gap < spacing:
                 step_quality[steps] = write_step(state, at, width, hold, paced, steps, inputs, ages)
                 step_row[steps] = row
                 step_time[steps] = state[at + STEPPED] = state[at + NEWEST]

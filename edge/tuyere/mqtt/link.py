@@ -83,6 +83,11 @@ class Link:
         self._receipts[self._client.publish(topic, payload, 1, retain).mid] = receipt
         return True
 
+    def publish_once(self, topic: str, payload: bytes) -> None:
+        """At QoS 0, which Sparkplug requires of its commands."""
+        if self._client and self.room > 0:
+            self._client.publish(topic, payload)
+
     def read(self) -> bool:
         """Take what has arrived to its handlers. True if there were messages."""
         client = self._client
