@@ -47,7 +47,7 @@ def _find_dialect(lines: list[bytes]) -> tuple[str, Header, int]:
     """The separator, the header, and the number of bytes before the data."""
     texts = [EMPTY_LINES.sub(b"", line).decode(errors="replace") for line in lines]
     texts = [text.replace("\0", "").rstrip(" \r\n") + "\n" for text in texts]
-    found = []
+    found: list[tuple[str, Header, int]] = []
     for separator in SEPARATORS:
         reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
         rows, ends = [], [0]
