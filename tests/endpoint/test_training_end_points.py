@@ -71,7 +71,7 @@ def error(replayed, truth):
 def furnace_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("furnace")
     furnace(30, seed=0)[0].gather_every(3).write_csv(folder / "heats.csv")
-    flags = "--batch heat --when running --warn 10min".split()
+    flags = ["--batch", "heat", "--when", "running", "--warn", "10min"]
     assert not main(["train", "endpoint", str(folder / "heats.csv"), "-o", str(folder / "model"), *flags])
     return folder / "model"
 

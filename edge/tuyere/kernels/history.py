@@ -7,9 +7,10 @@ from tuyere.kernels.batch import CLOCK, ELAPSED, GAP, ROWS
 
 # Features, each with a column for every signal. A level and a slope are those of a straight line through
 # recent readings, a mean is their plain average, and the number is the time scale: 0 is the shortest.
-# Those before NOW are smooth, and those from STEP on depend on how often rows come.
-LEVEL1, LEVEL2, SLOPE1, SLOPE2, MEAN2, EARLY, MEAN = range(7)
-NOW, FIRST, CHANGE, DRIFT, INTEGRAL, HIGHEST, LOWEST, FALL, RISE, SLOPE0, MEAN1, STILL, STEP = range(7, 20)
+# Those before NOW are smooth, LEVEL1 to CHANGE say where the signal stands, and STEP alone depends on how
+# often rows come.
+LEVEL2, SLOPE1, SLOPE2, MEAN2, EARLY, MEAN, LEVEL1 = range(7)
+NOW, MEAN1, CHANGE, FIRST, DRIFT, INTEGRAL, HIGHEST, LOWEST, FALL, RISE, SLOPE0, STILL, STEP = range(7, 20)
 FEATURES = 20
 
 SCALES = 3

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 SCALES = np.array([0.02, 0.08, 0.25])  # of the usual batch's length, as is EARLY
 EARLY = 0.15
 MOST_SIGNALS = 32
+NARROW = 160  # features, up to which there is time to fit the boosted trees three times
 FEW_ROWS = 20  # in a batch: its rows are then events, such as probes, whose number and pace tell something
 
 
@@ -68,22 +69,29 @@ def fit_history(model: Model, signals: Signals, examples: Examples) -> tuple[Pro
     if examples.rows.sum() < FEW_ROWS * examples.whole.sum():
         pace = [f"{MATRIX}[{clock.ROWS}]", f"{MATRIX}[{clock.GAP}]"]
         smooth = every = [*every, features(history.STEP, history.FEATURES), *pace]
+    present = [ELAPSED, features(history.LEVEL1, history.FIRST)]
     # The time left may be easier to learn as the batch's length, and an end value as the change to come.
-    target = examples.options.target
-    known = signals.reference(target) if target and target in signals.names else ELAPSED
-    problem = examples.problem(model, [*every, known])
-    width = sum(problem.features[reference].shape[1] for reference in every)
+    target = examples.options.target or ""
+    known, sign = signals.reference(target) if target in signals.names else ELAPSED, 1 if target else -1
+    problem = examples.problem(model, [*every, *present, known])
+    offset = sign * problem.features[known][:, 0]
+    rest = replace(problem, target=problem.target - offset)
+    as_it_is = bool(target and known == ELAPSED) or not _is_easier(rest, problem, every)
+    # Errors grow with the time left, and its square root evens them out.
+    rooted, width = as_it_is and not target, sum(problem.features[each].shape[1] for each in every)
+    trees = [
+        forest(reads=every, most_rows=4000, min_samples_leaf=2, max_features=min(width // 5, 40)),
+        boosted("boosted trees", every, copies=3 if width <= NARROW else 1),
+    ]
     candidates = [
         boosted("time so far alone", [ELAPSED], trees=40, rate=0.3, leaves=4),
         linear(reads=smooth, alpha=3 * examples.rows.sum() / examples.whole.sum()),
         _network(problem, smooth),
-        forest(reads=every, most_rows=4000, min_samples_leaf=2, max_features=min(width // 5, 40)),
-        boosted("boosted trees", every, copies=2),
+        *(replace(candidate, rooted=rooted) for candidate in trees),
+        # With few batches, trees can tell them apart by their past. These see only the present.
+        boosted("boosted trees on the present", present, rows=2000),
     ]
-    sign = 1 if target else -1
-    offset = sign * problem.features[known][:, 0]
-    rest = replace(problem, target=problem.target - offset)
-    if (target and known == ELAPSED) or not _is_easier(rest, problem, every):
+    if as_it_is:
         found = search(problem, candidates)
         model.stages += fit_stages(problem, found)
         return problem, found

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from tuyere.block import Floats
 from tuyere.model import Model, StageSpec
 from tuyere_trainer.recipes.endpoint.batches import CLOCK, ELAPSED
 from tuyere_trainer.recipes.endpoint.examples import Examples
@@ -12,51 +13,69 @@ from tuyere_trainer.replaying import replay
 
 log = logging.getLogger(__name__)
 
+KIND = "earlier-batches"
 PACES = np.array([1.0, 0.3, 0.05])  # the weight of the newest batch in each average
 CONVINCING = 3.0  # standard errors of a rank correlation
 MOST_OVERLAPS = 0.1
+MOST_OTHERS, BATCHES_FOR_EACH = 3, 200  # signals besides the outcome: each tells of a batch, not of a row
 
 
 def add_earlier_batches(model: Model, signals: Signals, examples: Examples) -> list[str]:
-    """Gives the reference to its features, if there are any."""
-    from scipy.stats import rankdata
-
-    batches, options, whole = examples.batches, examples.options, examples.whole
-    if options.independent_batches or (options.target and options.target not in signals.names):
-        return []
+    """Gives the references to their features, if there are any."""
+    batches, target = examples.batches, examples.options.target
     order = np.argsort(batches.device, kind="stable")
     follows = np.diff(batches.device[order]) == 0
     overlaps = follows & (batches.first[order][1:] < batches.last[order][:-1])
-    if overlaps.sum() >= MOST_OVERLAPS * follows.sum():
+    if examples.options.independent_batches or overlaps.sum() >= MOST_OVERLAPS * follows.sum():
         return []
-    outcomes = examples.outcomes[whole]
-    low, high = np.quantile(outcomes, [0.02, 0.98]).tolist()
-    least, most = low - (high - low) / 2, high + (high - low) / 2
-    stage = StageSpec(
-        kind="earlier-batches",
-        reads=[CLOCK, signals.reference(options.target) if options.target else ELAPSED],
-        writes="earlier",
-        settings={"shortest": float(examples.lengths.min()), "least": least, "most": most},
-        arrays={"paces": PACES, "initial": np.full(len(PACES), np.median(outcomes))},
+    ends = {ELAPSED: examples.lengths}
+    ends |= zip(map(signals.reference, signals.names), examples.last_readings(model, signals).T, strict=True)
+    evidence = {
+        column: _persistence(values, batches.device[examples.whole]) for column, values in ends.items()
+    }
+    outcome = [signals.reference(target)] if target in signals.names else [] if target else [ELAPSED]
+    others = sorted(
+        (column for column in ends if column not in outcome), key=lambda column: -evidence[column]
     )
-    model.stages.append(stage)
-    starts, averages = (
-        np.isin(np.arange(len(batches.running)), batches.first[whole]),
-        f"earlier[0:{len(PACES)}]",
-    )
-    before = replay(model, examples.recording, [averages], only=starts).kept[averages]
-    ranks = rankdata([before[:, 1], outcomes], axis=1)
-    if np.ptp(ranks, axis=1).min() == 0 or np.corrcoef(ranks)[0, 1] * np.sqrt(len(outcomes)) < CONVINCING:
-        model.stages.pop()
-        return []
-    log.info("Each batch tends to end like those before it, so the model looks at them too.")
-    return [stage.writes]
+    others = others[: min(MOST_OTHERS, len(examples.lengths) // BATCHES_FOR_EACH)]
+    stages = [
+        _stage(column, ends[column], f"earlier{k}", float(examples.lengths.min()))
+        for k, column in enumerate([*outcome, *others])
+        if evidence[column] > CONVINCING
+    ]
+    if stages:
+        log.info("Each batch tends to end like those before it, so the model looks at them too.")
+    model.stages += stages
+    return [stage.writes for stage in stages]
 
 
 def start_where_training_ended(model: Model, examples: Examples) -> None:
     """The next batch that a new model meets follows the last ones of its training, not the first."""
-    for stage in model.stages:
-        if stage.kind == "earlier-batches":
-            last = np.arange(len(examples.rows)) == examples.batches.first[-1]
-            kept = replay(model, examples.recording, [stage.writes], only=last).kept[stage.writes]
-            stage.arrays["initial"] = kept[0, : len(PACES)]
+    if stages := [stage for stage in model.stages if stage.kind == KIND]:
+        last = np.arange(len(examples.rows)) == examples.batches.first[-1]
+        kept = replay(model, examples.recording, [stage.writes for stage in stages], only=last).kept
+        for stage in stages:
+            stage.arrays["initial"] = kept[stage.writes][0, : len(PACES)]
+
+
+def _persistence(values: Floats, device: np.ndarray) -> float:
+    """How far each batch resembles the two before it on its device, in standard errors."""
+    from scipy.stats import rankdata
+
+    order = np.argsort(device, kind="stable")
+    ranks, same = rankdata(values)[order], device[order][2:] == device[order][:-2]
+    pairs = np.array([ranks[2:], ranks[1:-1] + ranks[:-2]])[:, same]
+    if not same.any() or np.ptp(pairs, axis=1).min() == 0:
+        return 0.0
+    return float(np.corrcoef(pairs)[0, 1] * np.sqrt(same.sum()))
+
+
+def _stage(column: str, ends: Floats, writes: str, shortest: float) -> StageSpec:
+    low, high = np.quantile(ends, [0.02, 0.98]).tolist()
+    return StageSpec(
+        kind=KIND,
+        reads=[CLOCK, column],
+        writes=writes,
+        settings={"shortest": shortest, "least": low - (high - low) / 2, "most": high + (high - low) / 2},
+        arrays={"paces": PACES, "initial": np.full(len(PACES), np.median(ends))},
+    )

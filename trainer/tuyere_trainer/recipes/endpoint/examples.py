@@ -48,6 +48,13 @@ class Examples:
         kept = replay(model, self.recording, signals.reads, only=self.rows if rows is None else rows).kept
         return np.column_stack([*kept.values()])
 
+    def last_readings(self, model: Model, signals: Signals) -> Floats:
+        """A row for each whole batch."""
+        last = self.batches.last[self.whole]
+        return self.readings(model, signals, np.isin(np.arange(len(self.rows)), last))[
+            last.argsort().argsort()
+        ]
+
     def problem(self, model: Model, references: Sequence[str]) -> Problem:
         """With these of the half-built model's columns as features. Each batch weighs the same."""
         number = self.batches.number[self.rows]

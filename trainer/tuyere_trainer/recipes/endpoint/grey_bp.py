@@ -55,9 +55,7 @@ def fit_grey(model: Model, signals: Signals, examples: Examples, blend: bool) ->
 
 
 def _grey_stage(model: Model, signals: Signals, examples: Examples) -> StageSpec:
-    batches, lengths = examples.batches, examples.lengths
-    ends = np.isin(np.arange(len(batches.running)), batches.last[examples.whole])
-    goals = np.median(examples.readings(model, signals, ends), axis=0)
+    lengths, goals = examples.lengths, np.median(examples.last_readings(model, signals), axis=0)
     usual = float(np.median(lengths))
     settings = {
         "window": WINDOW,

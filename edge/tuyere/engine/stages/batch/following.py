@@ -76,7 +76,7 @@ class EarlierBatches(Stage):
 
 
 class Either(Stage):
-    """Reads a switch and two sets of columns. Writes the second set where the switch is on, else the first."""
+    """Reads a switch and two sets of columns. Writes the second where the switch is on, else the first."""
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
