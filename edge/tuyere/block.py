@@ -15,6 +15,13 @@ Indices = NDArray[np.int32]
 ABSENT = math.nan  # the row says nothing of this signal, so its last reading may still hold
 BAD = math.inf  # the source says that it has no valid reading, which ends any hold
 SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+# What historians and devices write for no valid reading. These are never the states of a text signal.
+FAULT_WORDS = frozenset({
+    "nan", "#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "unavailable", "bad input",
+    "i/o timeout", "pt created", "comm fail", "scan off", "no data", "calc failed", "intf shut",
+    "not connect", "out of serv", "over range", "under range", "arc off-line", "bad data", "no sample",
+    "gated",
+})  # fmt: skip
 MAX_DEVICES = 20_000
 MAX_NAME_LENGTH = 256
 
@@ -51,8 +58,12 @@ def code_of(value: object) -> float:
     number = number_of(value)
     if abs(number) < 2**52 or not isinstance(value, str | int):
         return number
-    text = str(value).strip().encode(errors="replace")
-    return float(2**52 + (int.from_bytes(blake2b(text, digest_size=8).digest()) >> 12)) if text else BAD
+    text = str(value).strip()
+    if not text or text.lower() in FAULT_WORDS:
+        return BAD
+    return float(
+        2**52 + (int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest()) >> 12)
+    )
 
 
 class Devices:

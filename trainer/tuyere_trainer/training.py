@@ -60,5 +60,6 @@ def read_for(model: Model, tables: Tables, **table_options: Any) -> Recording:
         numeric=(*known.numeric, *(signal.name for signal in model.inputs if not signal.text)),
         batch=model.timing.batch,
         events=model.timing.events,
+        lenient=True,
     )
     return read_tables(tables, replace(remembered, **table_options), roles)

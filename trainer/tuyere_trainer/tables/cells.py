@@ -14,7 +14,7 @@ import polars as pl
 from tuyere.block import ABSENT, BAD, SWITCH_WORDS, Floats, Indices, code_of, number_of
 from tuyere_trainer.tables.numbers import Numbers
 from tuyere_trainer.tables.sheet import as_text
-from tuyere_trainer.tables.vocabulary import FAULTS, FORMULA, PLACEHOLDERS
+from tuyere_trainer.tables.vocabulary import FORMULA, PLACEHOLDERS
 
 FIRST_PLACE = float(2**52)  # `code_of` keeps numbers only below this, too
 FEW_WORDS = 32
@@ -83,7 +83,7 @@ class Cells:
             if name not in self._is_text:
                 self._is_text[name] = _is_text(words, figures)
             if self._is_text[name]:
-                readings = [BAD if word.lower() in FAULTS else code_of(word) for word in words]
+                readings = [code_of(word) for word in words]
                 spelling = self.words.setdefault(name, {})
                 spelt = [
                     *zip(readings, words, strict=True),

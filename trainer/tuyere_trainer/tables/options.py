@@ -36,7 +36,7 @@ class Roles:
     numeric: tuple[str, ...] = ()  # if present: read as numbers, any text being a bad reading
     batch: str | None = None  # time order is kept within each of its values
     events: bool = False  # rows stand alone: they stay in the file's order, and none is a repeat
-    lenient: bool = True  # the options were chosen for another table, so their columns may be lacking
+    lenient: bool = False  # the options were chosen for another table, so their columns may be lacking
 
     @property
     def named(self) -> tuple[str, ...]:

@@ -5,6 +5,8 @@ Column names are compared as `plain` gives them. Where several would do, the ear
 
 import re
 
+from tuyere.block import FAULT_WORDS
+
 TIME_NAMES = (
     "time", "timestamp", "datetime", "tstamp", "timestring", "lastchanged", "dateandtime", "eventtime",
     "ts", "epoch", "unixtime", "zeitstempel", "zeit", "uhrzeit", "heure", "hora", "date", "datum", "fecha",
@@ -34,15 +36,8 @@ POOR_QUALITY = re.compile(r"bad|uncertain|error|invalid|questionable|stale|false
 STOP_TAGS = ("$RT_OFF$", "$RT_DIS$")  # WinCC stopped or lost its connection, which ends every hold
 BOOKKEEPING_TAG = re.compile(r"\$RT_\w+\$")
 
-# No valid reading, even in a column of text.
-FAULTS = frozenset({
-    "nan", "#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "unavailable", "bad input",
-    "i/o timeout", "pt created", "comm fail", "scan off", "no data", "calc failed", "intf shut",
-    "not connect", "out of serv", "over range", "under range", "arc off-line", "bad data", "no sample",
-    "gated",
-})  # fmt: skip
 # These may be states of a text signal, but do not show that a signal is one.
-PLACEHOLDERS = FAULTS | {
+PLACEHOLDERS = FAULT_WORDS | {
     "na", "n/a", "null", "none", "-", "--", "---", "?", "missing", "unknown", "bad", "error", "err",
     "shutdown", "configure", "inf", "-inf", "infinity", "-infinity",
 }  # fmt: skip
