@@ -1,5 +1,7 @@
 """From settings to the models that the gateway runs. A limit or a plant state becomes a tiny model too."""
 
+import dataclasses
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -8,11 +10,14 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from tuyere.agent.settings import LimitSettings, ModelSettings, Settings, SuppressionSettings, Tuning
+from tuyere.agent.updates.ledger import Ledger
 from tuyere.engine import load_model
 from tuyere.errors import TuyereError
 from tuyere.expressions import expression_stage, parse
 from tuyere.model import AlarmRule, Input, Model, Timing, file
 from tuyere.registry import either
+
+log = logging.getLogger(__name__)
 
 LIMITS = "limits"  # the model that plain limit alarms are said to come from
 
@@ -27,6 +32,7 @@ class Plan:
     sources: Sequence[str]
     devices: Sequence[str]
     suppression: SuppressionSettings | None = None  # its one condition is a plant state, not an alarm
+    digest: str = ""  # of the file that its model came from
 
 
 def fingerprint(model: Model) -> str:
@@ -35,9 +41,26 @@ def fingerprint(model: Model) -> str:
 
 def plans_of(settings: Settings) -> list[Plan]:
     """Plant states come first, so that a row which starts one is suppressed by it."""
-    models = [model_plan(settings, name, load_model(entry.file)) for name, entry in settings.models.items()]
+    ledger = Ledger(settings)
+    models = [_newest_plan(settings, ledger, name) for name in settings.models]
     states = [_state_plan(name, entry) for name, entry in settings.suppress.items()]
     return [*states, *models, *_limit_plans(settings)]
+
+
+def _newest_plan(settings: Settings, ledger: Ledger, name: str) -> Plan:
+    """Of the last model pushed that still loads, or else of the one in the settings."""
+    own, *pushed = ledger.entries[name].history
+    for digest in reversed(pushed):
+        try:
+            return kept_plan(settings, ledger, name, digest)
+        except TuyereError as error:
+            log.warning("%s: going back from a pushed model: %s", name, error)
+    return kept_plan(settings, ledger, name, own)
+
+
+def kept_plan(settings: Settings, ledger: Ledger, name: str, digest: str) -> Plan:
+    plan = model_plan(settings, name, load_model(ledger.path_of(name, digest)))
+    return dataclasses.replace(plan, digest=digest)
 
 
 def model_plan(settings: Settings, name: str, model: Model) -> Plan:

@@ -1,0 +1,134 @@
+"""What of the user's goes to a gateway: models, settings, and the files that those name."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import tomli_w
+from msgspec import Struct, structs
+
+from tuyere.agent.plans import plans_of
+from tuyere.agent.reading import check_settings, merged, read_settings, read_toml
+from tuyere.agent.settings import Settings
+from tuyere.engine import load_model
+from tuyere.errors import TuyereError
+from tuyere.model import Model
+from tuyere.mqtt.topics import without_share
+from tuyere.secrets import Secret
+from tuyere_deploy.installer.releases import SETTINGS
+
+log = logging.getLogger(__name__)
+
+STATE = "../../../state"  # from the settings, in releases/NAME/settings
+MAX_FILE_BYTES = 2**24  # of a certificate or a secret
+LIBRARY_OF_TYPE = {"modbus": "pymodbus", "opcua": "asyncua"}
+
+Place = tuple[str, ...]  # of a setting, from the top table down
+
+
+@dataclass
+class Cargo:
+    files: dict[str, bytes] = field(default_factory=dict)
+    libraries: set[str] = field(default_factory=set)
+    ports: list[str] = field(default_factory=list)  # serial ones
+    writes: list[str] = field(default_factory=list)  # folders outside the state
+    low_ports: bool = False  # it listens below 1024
+
+    def add_model(self, name: str, path: Path, model: Model) -> str:
+        if any(stage.kind == "onnx" for stage in model.stages):
+            self.libraries.add("onnxruntime")
+        return self.add("models", name, ".tuyere", path.read_bytes())
+
+    def add(self, folder: str, name: str, ending: str, content: bytes) -> str:
+        """Gives the file's place from the settings."""
+        name = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+        while f"{folder}/{name}{ending}".lower() in map(str.lower, self.files):
+            name += "_"
+        self.files[f"{folder}/{name}{ending}"] = content
+        return f"../{folder}/{name}{ending}"
+
+
+def load_cargo(config: Path | None, flags: dict[str, Any]) -> Cargo:
+    """`flags` are tables that add to the file's. With models alone, the gateway gets no settings."""
+    cargo = Cargo()
+    if not config and flags.keys() <= {"models"}:
+        if not flags:
+            raise TuyereError("give --model, or --config with the gateway's settings")
+        for name, table in flags["models"].items():
+            cargo.add_model(name, Path(table["file"]), load_model(table["file"]))
+        cargo.libraries.add("protobuf")  # its topics are not known yet
+        return cargo
+    settings = read_settings(config, flags) if config else check_settings(flags, Path())
+    tables = merged(read_toml(config), flags) if config else flags
+    settings.state = Path(os.devnull)  # what was pushed to an agent on this machine has no part in this
+    plans = {plan.key: plan for plan in plans_of(settings)}
+    if "state" in tables:
+        log.warning("`state` is left out: a flashed gateway keeps its state in its own folder")
+    for place, value in _files_named(settings):
+        *path, last = place
+        table = tables
+        for key in path:
+            table = table[key]
+        if place[0] == "models":
+            table[last] = cargo.add_model(place[1], value, plans[place[1]].model)
+        elif place != ("state",):
+            table[last] = _carried(cargo, place, table[last], value)
+    _note_needs(cargo, settings)
+    cargo.files[SETTINGS] = tomli_w.dumps({**tables, "state": STATE}).encode()
+    return cargo
+
+
+def _files_named(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    if isinstance(value, Path | Secret):
+        yield place, value
+    elif isinstance(value, Struct | dict):
+        for key, member in (value if isinstance(value, dict) else structs.asdict(value)).items():
+            yield from _files_named(member, (*place, key))
+
+
+def _carried(cargo: Cargo, place: Place, written: Any, value: Path | Secret) -> Any:
+    """What to write in the gateway's settings in place of `written`."""
+    name = ".".join(place)
+    if isinstance(value, Secret):
+        if value.file:
+            return {"file": _carried(cargo, place, written["file"], value.file)}
+        return {"file": cargo.add("settings", name, ".secret", value.reveal().encode())}
+    on_gateway = PurePosixPath(written)
+    if place[0] == "sinks" and place[-1] == "file":  # written there
+        if not on_gateway.is_absolute():
+            return f"{STATE}/{value.name}"
+        cargo.writes.append(str(on_gateway.parent))
+    elif place[0] == "sources" and place[-1] == "path":  # followed there
+        if not on_gateway.is_absolute():
+            raise TuyereError(f"{name}: write the whole path that the file has on the gateway, from /")
+    elif value.is_file() and value.stat().st_size <= MAX_FILE_BYTES:
+        return cargo.add("settings", name, ".file", value.read_bytes())
+    elif value.exists() or not on_gateway.is_absolute():
+        raise TuyereError(
+            f"{name}: {value} is not a file of at most {MAX_FILE_BYTES >> 20} MiB that we can carry"
+        )
+    else:
+        log.warning("%s: %s is not on this machine, so the gateway must have it", name, written)
+    return written
+
+
+def _note_needs(cargo: Cargo, settings: Settings) -> None:
+    parts = [*settings.sources.values(), *settings.sinks.values()]
+    cargo.libraries |= {LIBRARY_OF_TYPE[part.type] for part in parts if part.type in LIBRARY_OF_TYPE}
+    if settings.updates.trusted_keys:
+        cargo.libraries.add("cryptography")
+    for source in settings.sources.values():
+        first_levels = {without_share(topic).partition("/")[0] for topic in source.filters}
+        if source.format == "sparkplug" or first_levels & {"spBv1.0", "+", "#"}:
+            cargo.libraries.add("protobuf")
+        if (port := getattr(source, "port", None)) and port.startswith("/"):
+            cargo.ports.append(port)
+    numbers = [
+        int(sink.listen.rpartition(":")[2]) for sink in settings.sinks.values() if sink.type == "modbus"
+    ]
+    numbers += [] if settings.http.listen == "off" else [settings.http.address[1]]
+    cargo.low_ports = any(0 < number < 1024 for number in numbers)

@@ -1,0 +1,88 @@
+"""Show every gateway on a broker: its state, versions, models, rate and active alarms.
+
+examples:
+  tuyere fleet --broker mqtt://plant
+  tuyere fleet --broker mqtt://plant --json
+"""
+
+import json
+import logging
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from msgspec import to_builtins
+
+from tuyere.mqtt.settings import add_broker_flags
+from tuyere.text import print_table
+from tuyere_deploy.fleet import Fleet, Member, broker_of
+from tuyere_deploy.outcomes import describe, short
+
+log = logging.getLogger(__name__)
+
+ACTIVE = ("active", "acknowledged")
+COLUMNS = (
+    "gateway",
+    "state",
+    "version",
+    "release",
+    "messages/s",
+    "alarms",
+    "model",
+    "runs",
+    "update",
+    "detail",
+)
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_broker_flags(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, with each alarm, instead of a table")
+
+
+def main(arguments: Namespace) -> None:
+    with Fleet(broker_of(arguments), alarms=True) as fleet:
+        members = [member for _, member in sorted(fleet.members.items())]
+    if arguments.json:
+        print(json.dumps([_record(member) for member in members], indent=2))
+    elif members:
+        print_table(COLUMNS, [row for member in members for row in _rows(member)])
+    else:
+        log.info("No gateway has been on this broker")
+
+
+def _active(member: Member) -> list[dict[str, Any]]:
+    return [alarm for alarm in member.alarms.values() if alarm.get("state") in ACTIVE]
+
+
+def _record(member: Member) -> dict[str, Any]:
+    return {
+        "name": member.name,
+        **to_builtins(member.status),
+        "active_alarms": _active(member),
+        "updates": to_builtins(member.report.models) if member.report else {},
+        "pending": {model: to_builtins(order) for model in member.orders if (order := member.pending(model))},
+        "refusals": [refusal.reason for refusal in member.report.refusals] if member.report else [],
+    }
+
+
+def _rows(member: Member) -> list[list[object]]:
+    """One for each model. Of a gateway that is offline, models and alarms are as last heard."""
+    status, reports = member.status, member.report.models if member.report else {}
+    names = [*reports, *(model.name for model in status.models), *member.orders]
+    models: list[list[object]] = []
+    for name in dict.fromkeys(names):
+        report, order = reports.get(name), member.pending(name)
+        state, detail = (report.state, describe(report)) if report else ("", "")
+        if order:
+            state, detail = "pending", f"{order.action} {short(order.digest)}"
+        models.append([name, short(report and report.running), state, detail])
+    gateway: list[object] = [
+        member.name,
+        status.state,
+        status.version,
+        status.release,
+        status.rate,
+        len(_active(member)),
+    ]
+    first, *others = models or [[None] * 4]
+    return [[*gateway, *first], *([*[None] * len(gateway), *model] for model in others)]

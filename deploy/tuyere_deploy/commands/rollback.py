@@ -1,0 +1,52 @@
+"""Return gateways to the model that they ran before, or end a shadow, or withdraw a push not yet taken.
+
+examples:
+  tuyere rollback --broker mqtt://plant --to boiler-house
+  tuyere rollback --broker mqtt://plant --all --as pump
+
+For the agent itself, see `tuyere flash --back`.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from tuyere.times import parse_duration
+from tuyere_deploy import ordering
+from tuyere_deploy.fleet import Fleet, Member, broker_of
+from tuyere_deploy.keys import Signer
+
+NOTHING = "it has no earlier model"
+
+
+def configure(parser: ArgumentParser) -> None:
+    ordering.add_order_flags(parser)
+
+
+def main(arguments: Namespace) -> None:
+    broker, timeout, signer = (
+        broker_of(arguments),
+        parse_duration(arguments.timeout),
+        Signer(arguments.signing_key),
+    )
+    errands = []
+    with Fleet(broker) as fleet:
+        for member in ordering.chosen(fleet, arguments):
+            fitting = [
+                name for name in (member.report.models if member.report else ()) if _earlier(member, name)
+            ]
+            errand = ordering.errand_for(member, arguments.name, fitting, NOTHING)
+            if not errand.problem and (digest := _earlier(member, errand.model)):
+                errand.sign(signer, action="rollback", digest=digest)
+            errand.problem = errand.problem or NOTHING
+            errands.append(errand)
+        ordering.send(fleet, errands, timeout)
+    ordering.conclude(errands)
+
+
+def _earlier(member: Member, model: str) -> str | None:
+    """The order names this model outright, so that one given twice to an absent gateway goes back once."""
+    if not member.report or not (report := member.report.models.get(model)):
+        return None
+    pending = member.pending(model) or (member.orders.get(model) if report.state == "receiving" else None)
+    if pending and pending.action == "rollback":
+        return pending.digest
+    return report.running if pending or report.shadow else report.previous

@@ -1,0 +1,157 @@
+"""The gateways on a broker, as their retained messages tell of them."""
+
+import logging
+import time
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tuyere.agent.updates.orders import Order, Report, peek_at_order
+from tuyere.delivery import Delivery
+from tuyere.errors import TuyereError
+from tuyere.mqtt import topics
+from tuyere.mqtt.settings import BrokerSettings, broker_from_flags
+from tuyere.sources.intake import Intake
+
+QUIET = 0.5  # seconds without a retained message, after which we have them all
+PATIENCE = 30.0  # seconds without progress
+
+
+class RunningModel(Struct):
+    name: str
+    task: str = ""
+    method: str = ""
+    fingerprint: str = ""
+    devices: int = 0
+    rows: int = 0
+
+
+class Status(Struct):
+    """What we use of a gateway's status."""
+
+    state: str = "unknown"
+    version: str | None = None
+    release: str | None = None
+    python: str | None = None
+    machine: str | None = None
+    time: str | None = None
+    uptime: float | None = None
+    rate: float | None = None
+    accepts_pushes: bool | None = None
+    alarms: dict[str, int] = {}
+    models: list[RunningModel] = []
+    notices: list[str] = []
+
+
+@dataclass
+class Member:
+    name: str
+    status: Status = field(default_factory=Status)
+    report: Report | None = None
+    orders: dict[str, Order] = field(default_factory=dict)  # by model; as the broker retains them
+    alarms: dict[str, dict[str, Any]] = field(default_factory=dict)  # by topic
+
+    @property
+    def online(self) -> bool:
+        return self.status.state == "online"
+
+    def pending(self, model: str) -> Order | None:
+        """An order that it has not begun."""
+        order, done = self.orders.get(model), self.report.models.get(model) if self.report else None
+        return order if order and (not done or done.sequence < order.sequence) else None
+
+
+def broker_of(arguments: Namespace) -> BrokerSettings:
+    if not (broker := broker_from_flags(arguments)):
+        raise TuyereError("give the gateways' broker, as in --broker mqtt://HOST")
+    return broker
+
+
+class Fleet(ExitStack):
+    """Within `with`, `members` is kept up to date by `wait`."""
+
+    def __init__(self, broker: BrokerSettings, alarms: bool = False) -> None:
+        super().__init__()
+        self.members: dict[str, Member] = {}
+        self._intake = Intake({}, broker, Counter())
+        assert self._intake.link
+        self._link, self._heard_at, self._ticked_at = self._intake.link, 0.0, 0.0
+        for levels in ("status", "updates", "update/+", *["alarm/#"] * alarms):
+            self._link.subscribe(f"{topics.ROOT}/+/{levels}", self._hear)
+
+    def __enter__(self) -> "Fleet":
+        link, talk = self._link, logging.getLogger("tuyere.mqtt.link")
+        self.callback(talk.setLevel, talk.level)
+        talk.setLevel(logging.ERROR)
+        self.enter_context(self._intake)
+        self.wait(lambda: link.online or bool(link.problem), PATIENCE)
+        if not link.online or link.refused:
+            why = (
+                f"it refuses us {min(link.refused)}" if link.refused else link.problem or "it does not answer"
+            )
+            self.close()
+            raise TuyereError(
+                f"cannot use the broker at {link.settings}: {why}; check its address, TLS and login"
+            )
+        self._heard_at = time.monotonic()
+        self.wait(lambda: time.monotonic() > self._heard_at + QUIET, PATIENCE)
+        return self
+
+    def wait(self, condition: Callable[[], object], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while True:
+            list(self._intake.take())
+            self._intake.acknowledge()
+            if (now := time.monotonic()) > self._ticked_at + 1:
+                self._ticked_at = now
+                self._intake.tick()
+            if condition() or now > deadline:
+                return bool(condition())
+            self._intake.wait(0.1)
+
+    def retain(self, messages: Iterable[tuple[str, bytes]], window: int = 8) -> None:
+        """Returns once the broker has them all."""
+        receipts: list[str | None] = []
+        sent = 0
+
+        def catch_up(count: int) -> None:
+            while len(receipts) < count:
+                seen = len(receipts)
+                self.wait(lambda: len(receipts) > seen or not self._link.online, 4 * PATIENCE)  # noqa: B023
+                if len(receipts) == seen or any(receipts):
+                    why = next(filter(None, receipts), "the connection was lost")
+                    raise TuyereError(
+                        f"the broker did not take our message: {why}; running this again is safe"
+                    )
+
+        for sent, (topic, payload) in enumerate(messages, 1):
+            self._link.publish(topic, payload, True, receipts.append)
+            catch_up(sent - window + 1)
+        catch_up(sent)
+
+    def _hear(self, delivery: Delivery) -> None:
+        if delivery.retained:
+            self._heard_at = time.monotonic()
+        for topic, payload in zip(delivery.topics, delivery.payloads, strict=True):
+            _, level, kind, *rest = topic.decode(errors="replace").split("/", 3)
+            name = topics.unescape(level)
+            member = self.members.get(name) or Member(name)
+            with suppress(msgspec.DecodeError, UnicodeError, RecursionError):  # anyone may publish here
+                if kind == "status":
+                    member.status = msgspec.json.decode(payload, type=Status)
+                elif kind == "updates":
+                    member.report = msgspec.json.decode(payload, type=Report)
+                elif kind == "update" and (order := peek_at_order(payload)):
+                    member.orders[topics.unescape(rest[0])] = order
+                elif kind == "alarm" and rest:
+                    member.alarms.pop(rest[0], None)
+                    member.alarms[rest[0]] = msgspec.json.decode(payload, type=dict[str, Any])
+                else:
+                    continue
+                self.members[name] = member

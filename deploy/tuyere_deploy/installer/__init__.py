@@ -1,0 +1,5 @@
+"""Runs on the gateway, and travels inside every release. It uses the standard library alone."""
+
+
+class RefusalError(Exception):
+    """One line with the cause and the remedy."""

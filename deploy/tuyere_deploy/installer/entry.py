@@ -1,0 +1,28 @@
+"""Where Python enters a release, as its `__main__`. An old Python must be able to read this file."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+
+def main() -> Any:
+    release, words = Path(__file__).absolute().parent, sys.argv[1:]
+    if sys.version_info < (3, 11):  # noqa: UP036
+        return "tuyere: this is Python {}.{}, and a gateway needs 3.11 or later".format(*sys.version_info)
+    if release.is_file():
+        return import_module("installer.managing").main(release, words)
+    if words[:1] == ["gateway"]:
+        return import_module("installer.managing").main(release, words[1:])
+    sys.path[0:0] = [str(release / "lib")]
+    os.environ.update(TUYERE_RELEASE=str(release), TUYERE_KERNELS=str(release / "libtuyere_kernels.so"))
+    if words[:1] == ["selftest"]:
+        return import_module("selftest").main(release, *words[1:])
+    if words[:1] == ["start"]:
+        words = ["run", str(release / "settings/gateway.toml"), *words[1:]]
+    return import_module("tuyere.cli").main(words)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

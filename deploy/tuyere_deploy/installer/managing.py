@@ -1,0 +1,69 @@
+"""Installs this archive, or looks after the folder that it was installed in.
+
+examples:
+  sudo python3 gateway.pyz
+  sudo /opt/tuyere/bin/tuyere gateway back
+"""
+
+import argparse
+import json
+import logging
+import signal
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from . import RefusalError, installing, trial
+from .releases import Archive, Folder
+from .systemd import Systemd
+
+DEFAULT_FOLDER = "/opt/tuyere"
+
+
+def main(origin: Path, words: list[str]) -> int:
+    """`origin` is the archive, or the release that was unpacked from one."""
+    packed = origin.is_file()
+    parser = argparse.ArgumentParser(
+        origin.name if packed else "tuyere gateway",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    if packed:
+        add("--folder", type=Path, default=DEFAULT_FOLDER, help=f"default: {DEFAULT_FOLDER}")
+        add("--no-service", action="store_true", help="only lay the files, which needs no root")
+    else:
+        add(
+            "action",
+            choices=("status", "enable", "back", "begin", "judge"),
+            help="the last two are systemd's",
+        )
+    add("--root", type=Path, default="/", help="where the gateway's / is, if not here")
+    arguments = parser.parse_args(words)
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    logging.raiseExceptions = False  # these two let us finish when the ssh connection is lost
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    folder = Folder(arguments.folder if packed else origin.parent.parent)
+    systemd = Systemd(arguments.root, folder)
+    try:
+        if packed:
+            archive = Archive(origin)
+            service = not arguments.no_service and archive.has_settings
+            installing.install(archive, folder, systemd if service else None, here=True)
+            logging.info("Release %s is current in %s", folder.pointer.name, folder.path)
+        elif arguments.action == "status":
+            print(
+                json.dumps(
+                    {**asdict(folder.pointer), "running": systemd.health()["release"] or None}, indent=2
+                )
+            )
+        elif arguments.action == "back":
+            installing.go_back(folder, systemd if folder.pointer.service else None)
+        else:
+            {"enable": installing.enable, "begin": trial.begin, "judge": trial.judge}[arguments.action](
+                folder, systemd
+            )
+    except (RefusalError, OSError) as error:
+        print(f"tuyere: {error}", file=sys.stderr)
+        return 1
+    return 0

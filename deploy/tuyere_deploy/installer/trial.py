@@ -1,0 +1,85 @@
+"""How a new release is judged. systemd runs `begin` and `judge` at each start, so no flash need be alive."""
+
+import logging
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from . import RefusalError
+from .releases import Folder, Pointer
+from .systemd import Systemd
+
+log = logging.getLogger(__name__)
+
+MAX_STARTS = 3
+STEADY_TICKS = 5  # turns of the agent's clock, a second each
+HEALTH_SECONDS = 30
+SELFTEST_SECONDS = 240
+PROVEN = "proven"
+
+
+def prove(release: Path, identity: dict[str, Any]) -> None:
+    """In child processes, since an import may end in an illegal instruction. The first writes bytecode."""
+    for part, who in (("imports", {}), ("models", identity)):
+        command = [sys.executable, "-I", "-S", str(release), "selftest", part]
+        try:
+            done = subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SELFTEST_SECONDS, **who
+            )
+        except subprocess.TimeoutExpired:
+            raise RefusalError(f"trying its {part} took over {SELFTEST_SECONDS} s") from None
+        doing, said = (
+            out.decode(errors="replace").strip().rpartition("\n")[2] for out in (done.stdout, done.stderr)
+        )
+        if done.returncode < 0:
+            raise RefusalError(
+                f"{doing} ends the process on this gateway: {signal.strsignal(-done.returncode)}"
+            )
+        if done.returncode:
+            raise RefusalError(f"{doing} fails on this gateway: {said}")
+    (release / PROVEN).touch()
+
+
+def begin(folder: Folder, systemd: Systemd) -> None:
+    pointer = folder.pointer
+    if not pointer.on_trial:
+        return
+    folder.point(replace(pointer, starts=pointer.starts + 1))
+    release = folder.releases / pointer.name
+    try:
+        if pointer.starts >= MAX_STARTS:
+            raise RefusalError(f"it stopped {MAX_STARTS} times as it started; see `journalctl -u tuyere`")
+        if not (release / PROVEN).exists():  # it was flashed onto a card
+            prove(release, systemd.identity(release))
+    except RefusalError as error:
+        _give_up(folder, systemd, str(error))
+
+
+def judge(folder: Folder, systemd: Systemd) -> None:
+    """It must keep running, and whatever worked under the old release must work under it."""
+    pointer, deadline = folder.pointer, time.monotonic() + HEALTH_SECONDS
+    while pointer.on_trial and pointer.starts and folder.pointer == pointer:
+        health = systemd.health()
+        faults = [
+            f"{part}: {why}" for part, why in health["problems"].items() if why and part in pointer.working
+        ]
+        if health["release"] == pointer.name and health["ticks"] >= STEADY_TICKS and not faults:
+            folder.point(Pointer(pointer.name, pointer.previous, service=True))
+        elif time.monotonic() > deadline:
+            why = "; ".join(faults) or "it does not keep running"
+            _give_up(folder, systemd, why)
+            if pointer.previous:
+                raise RefusalError(why)  # so systemd stops this agent, and starts the old one
+        time.sleep(0.2)
+
+
+def _give_up(folder: Folder, systemd: Systemd, why: str) -> None:
+    pointer = folder.pointer
+    failure = f"release {pointer.name} failed its health test ({why})"
+    log.warning("%s", failure)
+    folder.point(Pointer(pointer.previous or pointer.name, service=True, failure=failure))
+    systemd.enable(folder.releases / folder.pointer.name)

@@ -1,0 +1,68 @@
+"""The workstation's signing key."""
+
+import logging
+import os
+import tempfile
+from argparse import ArgumentParser
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from platformdirs import user_config_path
+
+from tuyere.agent.updates.orders import KEY_PREFIX, PURPOSE, Envelope, Order
+from tuyere.errors import TuyereError
+from tuyere.files import write_atomic
+
+log = logging.getLogger(__name__)
+
+VARIABLE = "TUYERE_SIGNING_KEY"
+
+
+def add_key_flag(parser: ArgumentParser) -> None:
+    usual = user_config_path("tuyere", appauthor=False) / "signing-key.pem"
+    parser.add_argument(
+        "--signing-key",
+        type=Path,
+        default=os.environ.get(VARIABLE) or usual,
+        metavar="FILE",
+        help=f"made on first use (default: {VARIABLE}, or one in your configuration folder)",
+    )
+
+
+class Signer:
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            _make_key(path)
+        try:
+            key = serialization.load_pem_private_key(path.read_bytes(), None)
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            key = None
+        if not isinstance(key, Ed25519PrivateKey):
+            raise TuyereError(
+                f"{path} is not an Ed25519 key in PEM without a passphrase; restore it from your copy"
+            )
+        self._key = key
+        self.public = KEY_PREFIX + key.public_key().public_bytes_raw().hex()
+
+    def sign(self, order: Order) -> bytes:
+        body = msgspec.json.encode(order)
+        return msgspec.json.encode(Envelope(msgspec.Raw(body), self.public, self._key.sign(PURPOSE + body)))
+
+
+def _make_key(path: Path) -> None:
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        write_atomic(
+            draft := Path(scratch, path.name), Ed25519PrivateKey.generate().private_bytes(*form), 0o600
+        )
+        try:
+            with suppress(FileExistsError):  # a flash beside this one may have made it, and be using it
+                path.hardlink_to(draft)
+        except OSError:  # a file system without links
+            draft.replace(path)
+    log.info("Made the signing key %s. Keep a copy: without it, gateways must be flashed again.", path)

@@ -1,0 +1,175 @@
+"""Giving gateways signed orders, and following what becomes of them."""
+
+import logging
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from tuyere.agent.updates import orders
+from tuyere.agent.updates.orders import ModelReport, Order
+from tuyere.errors import TuyereError
+from tuyere.model.file import MAX_BYTES
+from tuyere.mqtt.settings import add_broker_flags
+from tuyere.registry import either
+from tuyere.text import print_table, printable
+from tuyere_deploy.fleet import Fleet, Member
+from tuyere_deploy.keys import Signer, add_key_flag
+from tuyere_deploy.outcomes import describe, short
+
+log = logging.getLogger(__name__)
+
+GOOD = ("running", "probation", "shadow")
+OPEN = ("sent", "receiving")
+
+
+def add_order_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add_broker_flags(parser)
+    add(
+        "--to",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a gateway, or a pattern like 'mill-*'; may be repeated",
+    )
+    add("--all", action="store_true", help="every gateway on the broker")
+    add(
+        "--as",
+        dest="name",
+        metavar="NAME",
+        help="the model's name in the gateways' settings, if they have several",
+    )
+    add(
+        "--timeout",
+        default="5min",
+        metavar="D",
+        help="how long to wait for gateways that are online (default: 5min)",
+    )
+    add_key_flag(parser)
+
+
+def chosen(fleet: Fleet, arguments: Namespace) -> list[Member]:
+    known = {
+        name: member
+        for name, member in sorted(fleet.members.items())
+        if member.status.state != "unknown" or member.report
+    }
+    choices = f"choose from {either(list(known)[:30])}" if known else "no gateway has been on this broker"
+    if not known and not arguments.to:
+        raise TuyereError(choices)
+    if arguments.all or (not arguments.to and len(known) == 1):
+        return list(known.values())
+    if not arguments.to:
+        raise TuyereError(f"give --to NAME or --all; {choices}")
+    found: dict[str, Member] = {}
+    for pattern in arguments.to:
+        names = [pattern] if pattern in known else [name for name in known if fnmatchcase(name, pattern)]
+        if not names and (not arguments.name or set(pattern) & set("*?[")):
+            raise TuyereError(
+                f'there is no gateway "{pattern}"; {choices}. For one yet to come, also give --as'
+            )
+        found |= {name: fleet.members.setdefault(name, Member(name)) for name in names or [pattern]}
+    return list(found.values())
+
+
+@dataclass
+class Errand:
+    """One gateway's part in a push or a rollback."""
+
+    member: Member
+    model: str = ""
+    problem: str = ""  # why it gets no order
+    order: Order | None = None
+    message: bytes = b""
+
+    @property
+    def report(self) -> ModelReport | None:
+        return self.member.report.models.get(self.model) if self.member.report else None
+
+    def sign(self, signer: Signer, **fields: Any) -> None:
+        last = [each.sequence for each in (self.report, self.member.orders.get(self.model)) if each]
+        sequence = max(time.time_ns() // 10**6, max(last, default=0) + 1)
+        self.order = Order(gateway=self.member.name, model=self.model, sequence=sequence, **fields)
+        self.message = signer.sign(self.order)
+
+    def outcome(self) -> tuple[str, str]:
+        """Its state, and what more there is to say."""
+        if not self.order:
+            return "not sent", self.problem
+        report, digest = self.report, orders.digest_of(self.message)
+        if report and report.sequence == self.order.sequence:
+            return report.state, describe(report)
+        for refusal in self.member.report.refusals if self.member.report else ():
+            if refusal.message == digest:
+                return "refused", refusal.reason
+        if report and report.sequence > self.order.sequence:
+            return "replaced", "a later order or flash took its place"
+        return (
+            ("sent", "no answer yet")
+            if self.member.online
+            else ("offline", "it will catch up when it connects")
+        )
+
+    @property
+    def state(self) -> str:
+        return self.outcome()[0]
+
+
+def errand_for(member: Member, name: str | None, fitting: Sequence[str], lack: str) -> Errand:
+    """`fitting` are those of its models that could be meant when no `name` is given."""
+    if member.status.accepts_pushes is False or (not member.report and not name):
+        return Errand(member, problem="it takes no pushes; flash it, or set updates.trusted_keys")
+    if name and member.report and name not in member.report.models:
+        return Errand(member, problem=f'it has no model "{name}"; choose {either(member.report.models)}')
+    if not name and len(fitting) != 1:
+        return Errand(member, problem=f"choose {either(fitting)} with --as" if fitting else lack)
+    return Errand(member, name or fitting[0])
+
+
+def send(fleet: Fleet, errands: Sequence[Errand], seconds: float) -> None:
+    """Waits until each gateway that is online has carried its order out, or refused it."""
+    signed = [errand for errand in errands if errand.order]
+    replaced = [order for errand in signed if (order := errand.member.orders.get(errand.model))]
+    fleet.retain(
+        ((orders.order_topic(each.member.name, each.model), each.message) for each in signed), window=10
+    )
+    for errand in signed:
+        assert errand.order
+        errand.member.orders[errand.model] = errand.order
+    follow(fleet, signed, OPEN, seconds)
+    # The broker keeps a model for as long as an order names it.
+    wanted = {
+        order.digest for member in fleet.members.values() for order in member.orders.values() if order.size
+    }
+    spent = {
+        order.digest: min(order.size, MAX_BYTES)
+        for order in replaced
+        if order.size and order.digest not in wanted
+    }
+    fleet.retain(
+        (orders.part_topic(d, n), b"") for d, size in spent.items() for n in range(orders.count_parts(size))
+    )
+
+
+def follow(fleet: Fleet, errands: Sequence[Errand], states: Sequence[str], seconds: float) -> None:
+    """For as long as any is in one of these states."""
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        if fleet.wait(lambda: not any(errand.state in states for errand in errands), min(left, 15)):
+            return
+        waiting = [errand.state for errand in errands if errand.state in states]
+        log.info("Waiting for %d of %d (%s)", len(waiting), len(errands), ", ".join(sorted(set(waiting))))
+
+
+def conclude(errands: Sequence[Errand]) -> None:
+    rows = [
+        (e.member.name, e.model, short(e.report.running) if e.report else "", *e.outcome()) for e in errands
+    ]
+    print_table(("gateway", "model", "runs", "state", "detail"), rows)
+    if failed := [errand for errand in errands if errand.state not in (*GOOD, "offline")]:
+        state, detail = failed[0].outcome()
+        more = f" (and {len(failed) - 1} more)" * (len(failed) > 1)
+        raise TuyereError(printable(f"{failed[0].member.name}{more}: {state}: {detail}"))

@@ -1,0 +1,187 @@
+"""The libraries that a gateway gets: this workstation's own where they suit it, and otherwise wheels."""
+
+import logging
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.tags import Tag, parse_tag
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from tuyere.errors import TuyereError
+from tuyere.kernels.compiler.assembling import cache_folder
+from tuyere_deploy.target import Target
+
+log = logging.getLogger(__name__)
+
+ALWAYS = ("numpy", "paho-mqtt", "pyserial", "msgspec", "tzdata")
+# The rest, and the module whose import tries each on the gateway.
+OPTIONAL = {
+    "asyncua": "tuyere.sources.opcua.connection",
+    "cryptography": "cryptography.hazmat.primitives.asymmetric.ed25519",
+    "onnxruntime": "onnxruntime",
+    "protobuf": "tuyere.formats.sparkplug",
+    "pymodbus": "tuyere.modbus.client",
+}
+UNUSED = re.compile(
+    r"(^|/)(__pycache__|tests)/|\.(py[ci]|pxd|pyx|[ach])$|^\.\.|^[^/]*\.data/"
+    r"|^numpy/(f2py|distutils|_core/include)/|^onnxruntime/(transformers|quantization|tools|datasets)/"
+    r"|\.dist-info/(RECORD|INSTALLER|REQUESTED|direct_url\.json|uv_\w+\.json)$"
+)
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    version: str
+    tags: frozenset[Tag]
+    source: metadata.Distribution | Path  # installed here, or a wheel
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        if isinstance(self.source, Path):
+            with _open_wheel(self.source) as wheel:
+                for member in wheel.infolist():
+                    if not member.is_dir() and not UNUSED.search(member.filename):
+                        yield member.filename, wheel.read(member)
+        else:
+            for file in self.source.files or ():
+                if not UNUSED.search(name := file.as_posix()):
+                    yield name, file.read_binary()
+
+    def requirements(self) -> list[Requirement]:
+        if not isinstance(self.source, Path):
+            return [Requirement(line) for line in self.source.requires or ()]
+        with _open_wheel(self.source) as wheel:
+            about = next(path for path in zipfile.Path(wheel).iterdir() if path.name.endswith(".dist-info"))
+            return [Requirement(line) for line in metadata.PathDistribution(about).requires or ()]
+
+    @property
+    def glibc_minor(self) -> int:
+        return min(
+            int(found[1]) if (found := re.match(r"manylinux_2_(\d+)", t.platform)) else 0 for t in self.tags
+        )
+
+
+def gather(names: Iterable[str], target: Target, wheels: Path | None) -> list[Library]:
+    """With all that they require. Given a folder of `wheels`, nothing is downloaded."""
+    if wheels and not wheels.is_dir():
+        raise TuyereError(f"--wheels: there is no folder {wheels}; `tuyere flash --fetch-wheels` fills one")
+    return _with_requirements(names, target, wheels, download=wheels is None, installed=True)
+
+
+def fetch_all(folder: Path, target: Target) -> list[Library]:
+    """Every wheel that any flash for this target may need."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return _with_requirements([*ALWAYS, *OPTIONAL], target, folder, download=True, installed=False)
+
+
+def _with_requirements(
+    names: Iterable[str], target: Target, folder: Path | None, download: bool, installed: bool
+) -> list[Library]:
+    ours = {canonicalize_name(r.name): r for r in map(Requirement, metadata.requires("tuyere") or ())}
+    waiting = [ours.get(canonicalize_name(name)) or Requirement(name) for name in names]
+    found: dict[str, Library] = {}
+    for wanted in waiting:
+        if (name := canonicalize_name(wanted.name)) not in found:
+            found[name] = library = _find(
+                wanted, target, folder or cache_folder("wheels"), download, installed
+            )
+            waiting += [
+                r for r in library.requirements() if not r.marker or r.marker.evaluate(target.markers)
+            ]
+    return list(found.values())
+
+
+def _find(wanted: Requirement, target: Target, folder: Path, download: bool, installed: bool) -> Library:
+    own = _installed(wanted.name)
+    if installed and own and own.tags & target.tags:
+        return own
+    version = own.version if own else None
+    wheel = _best_wheel(folder, wanted, version, target)
+    if download and not (wheel and version in (None, wheel.version)):
+        try:
+            _download(
+                f"{wanted.name}{wanted.specifier & f'<={version}' if version else wanted.specifier}",
+                target,
+                folder,
+            )
+        except TuyereError:
+            if not wheel:
+                raise
+        wheel = _best_wheel(folder, wanted, version, target)
+    if not wheel:
+        raise TuyereError(
+            f"{folder} has no wheel of {wanted.name}{wanted.specifier} for {target}; with a network, run "
+            f"`tuyere flash --fetch-wheels DIR --arch {target.arch} --python {target.python}`"
+        )
+    if version not in (None, wheel.version):
+        log.warning("The gateway gets %s %s, and this machine has %s", wheel.name, wheel.version, version)
+    return wheel
+
+
+def _installed(name: str) -> Library | None:
+    try:
+        found = metadata.distribution(name)
+    except metadata.PackageNotFoundError:
+        return None
+    # Without a list of files, as under a system's package manager, it cannot be copied.
+    lines = re.findall(r"^Tag: (\S+)", found.read_text("WHEEL") or "", re.MULTILINE) if found.files else []
+    return Library(name, found.version, frozenset(tag for line in lines for tag in parse_tag(line)), found)
+
+
+def _best_wheel(folder: Path, wanted: Requirement, version: str | None, target: Target) -> Library | None:
+    suitable = []
+    for path in sorted(folder.glob("*.whl")):
+        try:
+            name, found, _, tags = parse_wheel_filename(path.name)
+        except InvalidWheelFilename:
+            continue
+        if name == canonicalize_name(wanted.name) and found in wanted.specifier and tags & target.tags:
+            suitable.append(Library(wanted.name, str(found), tags, path))
+    return max(suitable, key=lambda each: (each.version == version, Version(each.version)), default=None)
+
+
+def _download(requirement: str, target: Target, folder: Path) -> None:
+    log.info("Fetching %s for %s", requirement, target)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:  # so that no half wheel is ever found
+        command = [
+            sys.executable,
+            "-m",
+            "pip",
+            "download",
+            "--quiet",
+            "--disable-pip-version-check",
+            "--no-deps",
+        ]
+        command += [
+            "--only-binary=:all:",
+            "--implementation=cp",
+            f"--python-version={target.python}",
+            "--retries=2",
+        ]
+        command += [*(f"--platform={name}" for name in target.platforms), f"--dest={scratch}", requirement]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            why = done.stderr.strip().rpartition("\n")[2]
+            raise TuyereError(
+                f"cannot fetch {requirement} for {target} ({why}); without a network, give --wheels"
+            )
+        for wheel in Path(scratch).iterdir():
+            shutil.move(wheel, folder / wheel.name)
+
+
+def _open_wheel(path: Path) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(path)
+    except zipfile.BadZipFile:
+        raise TuyereError(f"{path} is damaged or cut short; delete it, and fetch it again") from None

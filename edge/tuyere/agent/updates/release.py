@@ -1,0 +1,59 @@
+"""What `tuyere flash` tells the agent that it installed, and the health by which it judges that agent."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from tuyere.agent.gateway import Gateway, Service
+from tuyere.files import write_atomic
+
+
+class Release(Struct):
+    """An agent that was not flashed has the empty one."""
+
+    name: str = ""
+    trusted_keys: list[str] = []
+    flashed: int = 0  # Unix milliseconds on the workstation; orders from before then are void
+
+    @classmethod
+    def find(cls) -> "Release":
+        folder = os.environ.get("TUYERE_RELEASE")
+        if not folder:
+            return cls()
+        about = msgspec.json.decode(Path(folder, "release.json").read_bytes(), type=cls)
+        return msgspec.structs.replace(about, name=Path(folder).name)
+
+    @property
+    def on_trial(self) -> bool:
+        """It may yet be rolled back."""
+        if not self.name:
+            return False
+        try:
+            pointer = Path(os.environ["TUYERE_RELEASE"]).parent.with_name("current").read_text()
+            name, _, details = pointer.partition("\n")
+            return name != self.name or bool(msgspec.json.decode(details)["on_trial"])
+        except (OSError, ValueError):
+            return True
+
+
+class Health(Service):
+    """Says which parts work, in systemd's runtime folder, which is in memory."""
+
+    def __init__(self, gateway: Gateway, release: Release, folder: Path) -> None:
+        super().__init__(gateway)
+        self._release, self._path, self._ticks = release.name, folder / "health.json", 0
+
+    def tick(self, elapsed: float) -> None:
+        gateway, link = self.gateway, self.gateway.link
+        self._ticks += 1
+        problems = {name: gateway.intake.problem(name) for name in gateway.settings.sources}
+        problems |= {sink.name: sink.problem for sink in gateway.sinks}
+        problems["storage"] = gateway.database.problem
+        if link and not link.online:
+            problems["broker"] = link.problem or "connecting"
+        health = {"release": self._release, "ticks": self._ticks, "problems": problems}
+        with suppress(OSError):
+            write_atomic(self._path, msgspec.json.encode(health))

@@ -1,0 +1,92 @@
+"""Joins updates to the loop, and reports on them."""
+
+import time
+from typing import Any
+
+from msgspec.json import encode
+
+from tuyere.agent.gateway import Gateway, Service
+from tuyere.agent.status import Status
+from tuyere.agent.updates.courier import Courier
+from tuyere.agent.updates.ledger import Ledger
+from tuyere.agent.updates.orders import Report, report_topic
+from tuyere.agent.updates.release import Release
+from tuyere.agent.updates.slot import Slot
+from tuyere.mqtt import topics
+
+EVERY = 15.0  # seconds between reports of a trial in which nothing happens
+
+
+class Updates(Service):
+    def __init__(self, gateway: Gateway, status: Status, release: Release) -> None:
+        super().__init__(gateway)
+        self._status, self._release, self._ledger = status, release, Ledger(gateway.settings)
+        if self._ledger.damaged:
+            self._ledger.set_aside()
+        self._replaced = self._ledger.outdated
+        self.slots = {
+            name: Slot(gateway, self._ledger, name, release.flashed, self._rewire)
+            for name in gateway.settings.models
+        }
+        for slot in self.slots.values():
+            slot.resume()
+        self._rewire()
+        keys = [*gateway.settings.updates.trusted_keys, *release.trusted_keys]
+        self._courier = (
+            Courier(gateway, self._ledger, self.slots, keys) if keys and gateway.link and self.slots else None
+        )
+        self._gist: object = None
+        self._said_at = 0.0
+        status.extras |= {"release": release.name or None, "accepts_pushes": bool(self._courier)}
+        if self._courier and gateway.link:
+            gateway.link.subscribe(topics.of_gateway(gateway.name, "update") + "/+", self._courier.hear)
+
+    def _rewire(self) -> None:
+        fed: dict[str, Any] = dict(self.gateway.runners)
+        silent: list[Any] = []
+        for name, slot in self.slots.items():
+            if slot.trial:
+                fed[name], other = slot.trial.sides[:: 1 if slot.entry.shadow else -1]
+                silent.append(other)
+        self.gateway.feeds.connect([*fed.values(), *silent])
+
+    def tick(self, elapsed: float) -> None:
+        for slot in self.slots.values():
+            slot.tick(elapsed)
+        if self._replaced and not self._release.on_trial:  # until then, a rollback would want them again
+            self._replaced = False
+            try:
+                self._ledger.save({})
+            except OSError:
+                self._replaced = True
+        if self._courier and self._courier.crash:
+            raise self._courier.crash
+        self._report()
+
+    def _report(self) -> None:
+        link, now = self.gateway.link, time.monotonic()
+        if not (self._courier and link and link.online):
+            return
+        models = {name: slot.report() for name, slot in self.slots.items()}
+        report = Report(models=models, refusals=list(self._courier.refusals))
+        counts = [
+            d and (d.both, d.only_old, d.only_new, d.rows > 0)
+            for m in models.values()
+            for d in [m.difference]
+        ]
+        gist = (
+            link.connections,
+            report.refusals,
+            counts,
+            [(s.entry, s.receiving) for s in self.slots.values()],
+        )
+        watching = any(slot.trial for slot in self.slots.values())
+        due = gist != self._gist or (watching and now - self._said_at >= EVERY)
+        if due and link.publish(report_topic(self.gateway.name), encode(report), retain=True):
+            self._gist, self._said_at = gist, now
+            self._status.publish()
+
+    def stop(self) -> None:
+        for slot in self.slots.values():
+            slot.stop()
+        self._report()
