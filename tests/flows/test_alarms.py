@@ -18,9 +18,9 @@ SCAN = {"seed": 1, "duration": 900, "attacks": 1, "only": ("scan",), "flows": 10
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flows")
     for line in (
-        "sim flows --duration 30min --attacks 8 --only scan --only flood --flows 250 --csv @/flows.csv",
+        "sim flows --duration 90min --attacks 8 --only scan --only flood --flows 250 --csv @/flows.csv",
         "train intrusion @/flows.csv -o @/intrusion --label label",
-        "sim flows --duration 2h --attacks 0 --shape zeek --csv @/conn.log",
+        "sim flows --duration 90min --attacks 0 --shape zeek --csv @/conn.log",
         "train anomaly @/conn.log -o @/anomaly",
     ):
         assert not main([word.replace("@", str(folder)) for word in line.split()])

@@ -164,3 +164,9 @@ def test_a_header_outlasts_a_change_of_model():
     reader.decoder.want([Input(name=name) for name in FEATURES[1:]])
     ((device, _, values),) = reader.send("", f"10.0.0.1\t10.0.0.2\t{START}\tS0\t60")
     assert (device, values["bytes_out"]) == ("10.0.0.1", 60)
+
+
+def test_a_model_may_also_read_a_logs_own_fields():
+    reader = Decoding([*FEATURES, "service", "orig_bytes"], text=[*TEXT, "service"])
+    assert reader.values("", *ZEEK)[1] == POLL | {"service": code_of("modbus"), "orig_bytes": 288}
+    assert reader.values("", *EVE) == [POLL]

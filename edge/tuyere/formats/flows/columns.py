@@ -1,7 +1,7 @@
 """Whole columns of a flow log, as arrays."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta, tzinfo
 from itertools import repeat
 from operator import sub
@@ -45,7 +45,8 @@ def numbers(column: Sequence[Any]) -> Floats:
         found = np.fromiter(map(float, column), float, len(column))
     except (TypeError, ValueError, OverflowError):
         try:
-            found = np.fromiter(map(float, map(GAPS.get, column, column)), float, len(column))
+            filled: Iterator[Any] = map(GAPS.get, column, column)
+            found = np.fromiter(map(float, filled), float, len(column))
         except (TypeError, ValueError, OverflowError):
             return np.array([ABSENT if value in GAPS else number_of(value) for value in column])
     found[np.isinf(found)] = BAD
