@@ -71,13 +71,12 @@ def plants() -> Iterator[list[object]]:
     air = air.drop(name for name in air.columns if name.endswith("(GT)") and name != "NO2(GT)")
     for name, frame, first, target, delay in [
         ("Debutanizer, butane", column, 1676, "y", None),
-        ("Debutanizer, values 8 rows late", column, 1676, "y", 8),
         ("Turbine CO", turbine.drop("NOX"), 22191, "CO", None),
         ("Turbine NOx, values 24 rows late", turbine.drop("CO"), 22191, "NOX", 24),
         ("Air NO2, values 6 h late", air, 6000, "NO2(GT)", 6 * 3600),
     ]:
-        errors = []
-        for method in ("rbf-plain", "rbf", "auto"):
+        errors: list[float | None] = [None, None] if delay else []
+        for method in ("auto",) if delay else ("rbf-plain", "rbf", "auto"):
             model, recording = trained(frame, first, target=target, method=method, lab_delay=delay)
             outputs, truth = replay(model, recording).outputs, recording.column(target)
             later = (recording.file_row >= first) & np.isfinite(truth) & np.isfinite(outputs["value"])

@@ -57,10 +57,10 @@ def rmse(found, frame, skip=20):
 
 
 def test_auto_finds_a_dead_time_and_its_interval_holds(train, replayed, tuyere, saved, tmp_path):
-    said = train(plant(lag=3))
-    assert "3 min to 4 min" in said
+    said = train(plant(lag=12))
+    assert "12 min to 13 min" in said
     assert "beats the naive rule" in said
-    new = plant(1000, seed=1, lag=3)
+    new = plant(1000, seed=1, lag=12)
     found = replayed(new.drop("purity"))
     assert found["value"].null_count() == 0
     assert rmse(found, new) < 0.15
@@ -68,7 +68,7 @@ def test_auto_finds_a_dead_time_and_its_interval_holds(train, replayed, tuyere, 
     evaluated = tuyere("evaluate", tmp_path / "m", saved(new))
     assert "interval held the true value in" in evaluated.out + evaluated.err
     assert (
-        "feed, mean from 180 to 240 s ago" in tuyere("export", tmp_path / "m", "--onnx", tmp_path / "x").err
+        "feed, mean from 720 to 780 s ago" in tuyere("export", tmp_path / "m", "--onnx", tmp_path / "x").err
     )
 
 

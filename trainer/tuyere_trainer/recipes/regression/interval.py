@@ -52,6 +52,9 @@ def calibrate(
     reach = np.maximum(reach, max(1e-3 * reach.max(), 1e-12 * np.abs(truth).max(), 1e-300))
     needed = Interval(knots, *reach.T).stretch_needed(guess, truth, along)
     stretch = max(quantile(needed, min(1, COVERAGE * (1 + 1 / len(rows)))), 1e-3)
+    if problem.drifts:
+        periods = [own for _, test in problem.folds if len(own := np.flatnonzero(np.isin(rows, test)))]
+        stretch = max(stretch, float(np.quantile([quantile(needed, COVERAGE, own) for own in periods], 0.75)))
     return Interval(knots, stretch * reach[:, 0], stretch * reach[:, 1])
 
 

@@ -33,6 +33,7 @@ class Problem:
     weights: Floats | None = None
     loss: Loss = "squared"
     seed: int = 0
+    drifts: bool = False  # the folds are periods, and the next one may be worse than their average
     # Where features were themselves chosen by the target: those that each fold's training rows chose.
     fold_features: Sequence[Mapping[str, Floats]] | None = None
 

@@ -60,7 +60,7 @@ def _rbf(centres: int, starts: int, work: float = 6e10) -> Candidate:
 
 def _everything(problem: Problem, options: SoftSensorOptions, chosen: Sequence[str]) -> list[Candidate]:
     rows = len(problem.target)
-    batch = int(np.clip(rows // 10, 16, 200))
+    batch = min(max(rows // 10, 16), 200, len(problem.folds[0].train))
     kinds = [
         linear(),
         linear("linear, shrunk", alpha=SHRINKAGE * rows),

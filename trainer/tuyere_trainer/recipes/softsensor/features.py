@@ -54,11 +54,12 @@ def find_features(recording: Recording, options: SoftSensorOptions) -> Features:
     rows = rows[:: -(-len(rows) // MOST_ROWS)]
     target, time, features = truth[rows], recording.time[rows], {n: m[rows] for n, m in replayed.kept.items()}
     folds = folds_by_group(np.arange(len(rows)), 4) if options.no_history else folds_in_time(time)
-    problem = Problem(features, target, folds, seed=options.seed)
+    problem = Problem(features, target, folds, seed=options.seed, drifts=not options.no_history)
     found = Features(model, problem, recording.device[rows], time, {prepared.reads: features[prepared.reads]})
     if options.method != "auto" or options.no_history:
         return found
-    return _with_lags(found, prepared, pool_windows(prepared, recording, rows, target))
+    pool = pool_windows(prepared, recording, replayed.kept[prepared.reads], rows, problem)
+    return _with_lags(found, prepared, pool)
 
 
 def _with_lags(found: Features, prepared: Prepared, pool: Pool) -> Features:

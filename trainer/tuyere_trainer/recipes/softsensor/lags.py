@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Indices
 from tuyere.model import Model, StageSpec
 from tuyere_trainer.recipes.predictors import apply, standardise
 from tuyere_trainer.recipes.preparing import Prepared
-from tuyere_trainer.recipes.regression.problem import Rows
+from tuyere_trainer.recipes.regression.problem import Problem, Rows
 from tuyere_trainer.recipes.regression.searching import BOUND
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import Recording
@@ -78,11 +78,17 @@ class Pool:
             if charged.min() >= least:
                 break
             chosen, least = list(trials[charged.argmin()]), errors[charged.argmin()]
-        return sorted(self.windows[j] for j in chosen[1:])
+        return sorted({self.windows[j] for j in chosen[1:]})
 
 
-def pool_windows(prepared: Prepared, recording: Recording, rows: Rows, target: Floats) -> Pool:
-    """Of many signals, only those most correlated with the target, at any lag, are kept."""
+def pool_windows(
+    prepared: Prepared, recording: Recording, signals: Floats, rows: Rows, problem: Problem
+) -> Pool:
+    """`signals` has all the recording's rows, and `rows` are the problem's among them.
+
+    Of many signals, only those most correlated with the target, at any lag, are kept.
+    """
+    target, untested = problem.target, problem.folds[0].train
     span = 1 + np.ptp(recording.time) / (prepared.model.timing.period or 1.0)
     longest = max(LONGEST_SHARE * min(span, np.bincount(recording.device).max()), 8)
     spans = [(0, 0, 0)] + [
@@ -91,21 +97,40 @@ def pool_windows(prepared: Prepared, recording: Recording, rows: Rows, target: F
         for begins, ends in pairwise(EDGES)
         if cell * ends <= longest and (cell == 1 or begins >= 4)
     ]
+    sharp = _dead_times(recording.device, signals, rows[untested], target[untested], longest)
     count, at_once = len(prepared.names), max(1, REPLAY_CELLS // (len(recording) * len(spans)))
     best: list[tuple[float, list[Window], Floats]] = []
     for first in range(0, count, at_once):
-        signals = range(first, min(first + at_once, count))
-        windows = [[Window(cell, signal, begins, ends) for cell, begins, ends in spans] for signal in signals]
+        some = range(first, min(first + at_once, count))
+        windows = [[sharp[j], *(Window(cell, j, begins, ends) for cell, begins, ends in spans)] for j in some]
         stage = lag_stage(prepared, [window for own in windows for window in own])
         kept = replay(
             replace(prepared.model, stages=[*prepared.model.stages, stage]), recording, ["lags"]
         ).kept
-        for own, values in zip(windows, np.hsplit(kept["lags"], len(signals)), strict=True):
+        for own, values in zip(windows, np.hsplit(kept["lags"], len(some)), strict=True):
             correlations = (target - target.mean()) @ _scaled(values[rows])
             best.append((float(np.abs(correlations).max()), own, values[rows]))
         best = sorted(best, key=lambda entry: -entry[0])[:MOST_SIGNALS]
     pooled = [window for _, own, _ in best for window in own]
     return Pool(pooled, np.column_stack([values for _, _, values in best]), min(len(rows) / span, 1))
+
+
+def _dead_times(device: Indices, signals: Floats, rows: Rows, target: Floats, longest: float) -> list[Window]:
+    """For each signal, the one cell that is most correlated with the target. Wider windows would blur it.
+
+    Ages are counted in rows here. Where rows are uneven, that only offers a window that is then not chosen.
+    """
+    order = np.argsort(device, kind="stable")
+    place = np.argsort(order)
+    cells = [
+        (cell, age)
+        for cell in CELLS
+        for age in range(1 if cell == 1 else 4, EDGES[-1])
+        if cell * (age + 1) <= longest
+    ]
+    then = (signals[order[np.maximum(place[rows] - cell * age - cell // 2, 0)]] for cell, age in cells)
+    best = np.argmax([np.abs((target - target.mean()) @ _scaled(values)) for values in then], axis=0)
+    return [Window(cells[k][0], j, cells[k][1], cells[k][1] + 1) for j, k in enumerate(best)]
 
 
 def _scaled(values: Floats) -> Floats:
