@@ -63,7 +63,7 @@ says is set beside `tuyere replay`. Serial lines go through a pseudo-terminal.
 
 {table(["Recording", "Played over", "Rows", "Alarm changes in replay", "Live", "That differ"], alarm_rows)}
 
-A change is an alarm's raising or clearing. Two agree when their time, name, signal and causes do. Alarms about
+A change is a raising or clearing. Two agree when their time, name, signal and causes do. Alarms about
 a lost source or a silent device are left out, since a replay has neither.
 
 {table(["Recording", "Played over", "Predictions in replay", "Live", "Largest difference"], value_rows)}
