@@ -47,7 +47,7 @@ class Reader:
             find_zone(options.zone)
         sheets = open_sheets(tables, options, roles.named)
         if any(are_flow_features(sheet.head.columns) for sheet in sheets):
-            roles = replace(roles, events=True)
+            roles = replace(roles, events=True, lenient=True)
         self.options, self.roles = options, roles
         self.layouts: list[Layout] = []
         for sheet in sheets:
