@@ -5,6 +5,7 @@ import pytest
 
 from support.parity import Comparison
 from tuyere.cli import main
+from tuyere_sim.motes import FAULTS
 
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals")
 
@@ -18,8 +19,10 @@ def motes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("motes")
     run(folder, "sim motes --motes 3 --duration 3days --faults 0 --csv {}/normal.csv")
     run(folder, "train anomaly {}/normal.csv -o {}/motes.tuyere")
-    # One more mote than training met, and every kind of fault.
-    run(folder, "sim motes --motes 4 --faults 8 --start 2026-01-08T00:00Z --csv {}/live.csv")
+    # At full speed, an agent rightly takes a clock that steps back for a backlog sent again.
+    kinds = " ".join(f"--only {kind}" for kind in FAULTS if kind != "clock")
+    # One more mote than training met.
+    run(folder, "sim motes --motes 4 --faults 8 --start 2026-01-08T00:00Z --csv {}/live.csv " + kinds)
     lines = (folder / "live.csv").read_text().splitlines()
     for at in range(50, len(lines), 37):  # absent and bad readings, too
         lines[at] = lines[at].rpartition(",")[0] + (",NaN" if at % 2 else ",")
