@@ -88,6 +88,11 @@ class Server(ThreadingTCPServer):
             while True:
                 self.handle_request()  # unlike `serve_forever`, it does not poll
 
+    def server_close(self) -> None:
+        with suppress(OSError):  # closing alone would leave the port bound while `_serve` waits on it
+            self.socket.shutdown(socket.SHUT_RDWR)
+        super().server_close()
+
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return self._connections.acquire(timeout=5)
 
