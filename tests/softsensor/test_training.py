@@ -113,7 +113,7 @@ def test_sparse_results_are_joined_on_the_time_sampled(train, replayed, saved):
     frame = plant(1200)
     sampled = [format_time(START + 60 * row + 20) for row in range(0, 1200, 20)]
     lab = pl.DataFrame({"sampled": sampled, "analyst": "AB", "purity": frame["purity"][::20]}).reverse()
-    said = train(frame.drop("purity"), *QUICK, "--lab", saved(lab, "lab.csv"))
+    said = train(frame.drop("purity"), *QUICK, "--time", "time", "--lab", saved(lab, "lab.csv"))
     assert "Matched 60 of 60" in said
     assert "the last lab value" in said
     assert rmse(replayed(frame.drop("purity")), frame) < 0.2

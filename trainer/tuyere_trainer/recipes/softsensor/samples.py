@@ -29,14 +29,8 @@ def latest_before(device: Indices, time: Floats, of_device: Indices, of_time: Fl
 
 def with_lab(recording: Recording, file: Path | str, target: str) -> Recording:
     """Each result goes on the last row before its sample was taken. They replace any such column."""
-    options = replace(recording.options, ignore=(), time=None)
-    if recording.devices == [""]:
-        options = replace(options, device=None)
-    roles = Roles(required=(target,), numeric=(target,), events=True)
-    try:
-        lab = read_tables([Path(file)], replace(options, time=recording.options.time), roles)
-    except TuyereError:  # a lab's time column need not be named like the plant's
-        lab = read_tables([Path(file)], options, roles)
+    roles = Roles(required=(target,), numeric=(target,), events=True, lenient=True)
+    lab = read_tables([Path(file)], replace(recording.options, ignore=(), sheet=None), roles)
     if "rows" in (recording.clock, lab.clock):
         raise TuyereError(
             "--lab joins on the time sampled, so both tables need a time column; name it with --time"
