@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from support.parity import Comparison
 from tuyere.cli import main
 from tuyere.engine import Pipeline, load_model
 from tuyere_sim.furnace import campaign
@@ -240,3 +241,14 @@ def test_the_report_says_when_the_signals_tell_nothing(train):
 )
 def test_what_cannot_work_is_refused_with_its_cause(train, flags, message):
     assert message in train(tanks(6), *flags, fails=True)[1]
+
+
+def test_a_gateway_follows_start_and_end_conditions_as_replay_does(train, saved, broker, tmp_path):
+    flags = "--start", "coal_feed > 5", "--end", "coal_feed < 1", "--warn", "30min", "--method", "grey"
+    path, _ = train(furnace(12, seed=0)[0].drop("heat", "running"), *flags)
+    live = furnace(2, seed=1)[0][60:].with_columns(pl.col("time") + 1.7e9, device=pl.lit("furnace"))
+    found = Comparison(tmp_path, path, saved(live, "live"), "--broker", broker.url)
+    assert_allclose(*found.values, rtol=1e-9)
+    assert found.qualities[0] == found.qualities[1]
+    assert {"partial", "not-running", "good"} <= set(found.qualities[1])
+    assert found.alarms[0] == found.alarms[1] != []

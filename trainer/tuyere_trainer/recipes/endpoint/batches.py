@@ -61,7 +61,7 @@ class Batches:
 
     def before_the_end(self, chosen: Mask) -> Mask:
         """The rows of these batches that have something left to predict, or that are all there is."""
-        rows = self.running & np.append(chosen, False)[self.number]
+        rows: Mask = self.running & np.append(chosen, False)[self.number]
         rows[self.last[self.last > self.first]] = False
         return rows
 
@@ -90,14 +90,14 @@ def find_batches(model: Model, recording: Recording) -> Batches:
     replayed = replay(replace(model, stages=stages, outputs={}, alarms=[]), recording, [CLOCK, *name])
     seen = np.where(replayed.stepped[:, None], replayed.kept[CLOCK], np.nan)
     running, begins = np.isfinite(seen[:, clock.ELAPSED]), seen[:, clock.ROWS] == 0
-    order = np.lexsort([*(replayed.kept[each][:, 0] for each in name), recording.device])
+    keys = np.array([*(replayed.kept[each][:, 0] for each in name), recording.device])
+    order = np.lexsort(keys)
     began = np.maximum.accumulate(np.where(begins[order], rows, -1))
     number = np.empty(len(rows), np.intp)
     number[order] = np.where(began >= 0, (np.cumsum(begins) - 1)[order[began]], -1)
     first = np.flatnonzero(begins)
     if len(first):  # a pause belongs to no batch of another device or name
-        for key in (recording.device, *(replayed.kept[each][:, 0] for each in name)):
-            number[key != key[first[number]]] = -1
+        number[(keys != keys[:, first[number]]).any(axis=0)] = -1
     last, newest = first.copy(), np.zeros(len(recording.devices), np.intp)
     last[number[running]] = rows[running]
     newest[recording.device[replayed.stepped]] = rows[replayed.stepped]

@@ -45,6 +45,5 @@ class RandomBoosting(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, features: Floats) -> Floats:
         single = features.astype(np.float32)
-        return (
-            np.asarray(sum(tree.predict(single, check_input=False) for tree in self.estimators_)) / self.trees
-        )
+        total = sum(tree.predict(single, check_input=False) for tree in self.estimators_)
+        return np.asarray(total / self.trees)

@@ -101,7 +101,8 @@ def _of_use(model: Model, signals: Signals, examples: Examples) -> Signals:
     readings, number = examples.readings(model, signals), examples.batches.number[examples.rows]
     order = np.argsort(number, kind="stable")
     steps, between = np.diff(readings[order], axis=0), np.diff(number[order]) > 0
-    counts = (steps[~between] == 0).all(axis=0) & ((steps[between] > 0).mean(axis=0) > 0.9)
+    counts = (steps[~between] == 0).all(axis=0) & (steps[between] > 0).all(axis=0)
+    counts &= (readings == np.round(readings)).all(axis=0)
     for j in np.flatnonzero(counts):
         log.info('Left out "%s": it counts the batches.', signals.names[j])
     useful = np.flatnonzero(~counts & (np.fmax.reduce(readings) > np.fmin.reduce(readings))).tolist()
