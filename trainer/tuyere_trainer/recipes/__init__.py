@@ -9,6 +9,7 @@ RECIPES = {
     "anomaly": "tuyere_trainer.recipes.anomaly:RECIPE",
     "endpoint": "tuyere_trainer.recipes.endpoint:RECIPE",
     "intrusion": "tuyere_trainer.recipes.intrusion:RECIPE",
+    "recommender": "tuyere_trainer.recipes.recommender:RECIPE",
     "softsensor": "tuyere_trainer.recipes.softsensor:RECIPE",
 }
 

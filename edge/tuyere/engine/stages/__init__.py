@@ -1,6 +1,6 @@
 """The features and predictors that models are made of. Each folder lists its own."""
 
-from tuyere.engine.stages import anomaly, batch, flows, predictors, signals, softsensor
+from tuyere.engine.stages import anomaly, batch, flows, predictors, recommender, signals, softsensor
 from tuyere.engine.stages.stage import Stage
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
@@ -8,7 +8,7 @@ from tuyere.registry import look_up
 
 __all__ = ["STAGES", "Stage", "build_stage"]
 
-FAMILIES = signals, anomaly, predictors, softsensor, batch, flows
+FAMILIES = signals, anomaly, predictors, softsensor, batch, flows, recommender
 STAGES = {kind: f"{family.__name__}.{where}" for family in FAMILIES for kind, where in family.STAGES.items()}
 MAX_WIDTH = 50_000
 MAX_STATE_WIDTH = 1_000_000

@@ -1,0 +1,40 @@
+"""Write, as CSV, the items that a recommender suggests for a user, best first.
+
+example:
+  tuyere recommend remedies.tuyere mote-3 --top 3
+"""
+
+import logging
+import sys
+from argparse import ArgumentParser, Namespace
+from csv import writer
+from pathlib import Path
+
+from tuyere.engine import load_model
+from tuyere.engine.stages.recommender.ranker import NOTES, Ranker
+from tuyere.errors import TuyereError
+from tuyere.text import cell_text, printable
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("user", metavar="USER")
+    parser.add_argument("--top", type=int, default=10, metavar="N", help="how many items (default: 10)")
+
+
+def main(arguments: Namespace) -> None:
+    if arguments.top < 1:
+        raise TuyereError("--top must be 1 or more")
+    advice = Ranker.of(load_model(arguments.model)).advise(arguments.user, arguments.top)
+    if note := NOTES[advice.basis]:
+        log.warning("%s: %s", printable(arguments.user), note)
+    if not advice.items:
+        log.warning(
+            "%s has had every item; train with --repeats yes to offer them again", printable(arguments.user)
+        )
+    table = writer(sys.stdout, lineterminator="\n")
+    table.writerow(["rank", "item", "score", "basis"])
+    for rank, (item, score) in enumerate(zip(advice.items, advice.scores, strict=True), 1):
+        table.writerow([rank, printable(cell_text(item)), f"{score:.6g}", advice.basis])

@@ -1,0 +1,155 @@
+"""From the tables of users and items to logs."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from tuyere.block import Floats
+from tuyere.errors import TuyereError
+from tuyere_trainer.recipes.recommender.logs import Log, Logs
+from tuyere_trainer.recipes.recommender.options import RecommenderOptions
+from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, column_names, read_tables
+from tuyere_trainer.tables.describing import counted
+
+log = logging.getLogger(__name__)
+
+MAX_ROWS, MAX_USERS, MAX_ITEMS = 3_000_000, 200_000, 200_000  # of both domains together
+REPEATING = 0.05  # of rows; fewer may be mistakes, or second thoughts about a rating
+SORTED = 0.95
+
+
+def roles_of(options: RecommenderOptions, strict: bool = False) -> Roles:
+    """With `strict`, a column that a flag names must be there."""
+    usual = RecommenderOptions()
+    flagged = [name for name in (options.rating, options.text) if name not in (usual.rating, usual.text)]
+    return Roles(
+        required=(options.user, options.item, *(flagged if strict else ())),
+        text=(options.user, options.item, options.text),
+        numeric=(options.rating,),
+        events=True,
+        lenient=not strict,
+    )
+
+
+def read_logs(recording: Recording, options: RecommenderOptions) -> Logs:
+    target = _complete(recording, options, "the log")
+    source = target.rows(slice(0))
+    if options.source is not None:
+        source = _complete(
+            read_tables(options.source, recording.options, roles_of(options)), options, "the source"
+        )
+    users = np.union1d(target.column(options.user), source.column(options.user))
+    items = sum(len(np.unique(each.column(options.item))) for each in (target, source))
+    if len(target) + len(source) > MAX_ROWS or len(users) > MAX_USERS or items > MAX_ITEMS:
+        raise TuyereError(
+            f"the limits are {MAX_ROWS:,} rows, {MAX_USERS:,} users and {MAX_ITEMS:,} items in both logs "
+            "together; leave out the oldest rows"
+        )
+    timed = recording.clock != "rows" and bool(np.ptp(target.time)) and not options.no_history
+    own = _log(target, users, options, options.items, shuffle=options.no_history)
+    ordered = not options.no_history and (timed or not _sorted_by_item(own))
+    if not ordered and not options.no_history:
+        log.info("The rows have no time and are sorted by item, so their order is not used.")
+        own = _log(target, users, options, options.items, shuffle=True)
+    if own.items < 2:
+        raise TuyereError(f'"{options.item}" has one value, so there is nothing to rank; check --item')
+    repeats = {"yes": True, "no": False}.get(options.repeats, own.seen.nnz < (1 - REPEATING) * len(own))
+    logs = Logs(users, own, _log(source, users, options, options.source_items), ordered, timed, repeats)
+    _tell(logs)
+    return logs
+
+
+def _complete(recording: Recording, options: RecommenderOptions, what: str) -> Recording:
+    whole = np.isfinite(recording.columns([options.user, options.item])).all(axis=1)
+    if not whole.any():
+        raise TuyereError(
+            f'no row of {what} has both "{options.user}" and "{options.item}"; check --user and --item'
+        )
+    if not whole.all():
+        log.warning(
+            "Left out %s of %s for want of a user or an item.", counted(int((~whole).sum()), "row"), what
+        )
+    return recording.rows(whole)
+
+
+def _log(
+    recording: Recording, users: Floats, options: RecommenderOptions, about: Tables, shuffle: bool = False
+) -> Log:
+    when = np.random.default_rng(options.seed).random(len(recording)) if shuffle else recording.time
+    recording = recording.rows(np.lexsort((when, recording.column(options.user))))
+    codes, item = np.unique(recording.column(options.item), return_inverse=True)
+    return Log(
+        users=len(users),
+        codes=codes,
+        names=[recording.words[options.item][code] for code in codes.tolist()],
+        about=[""] * len(codes) if about is None else _about(about, recording.options, options.item, codes),
+        user=np.searchsorted(users, recording.column(options.user)).astype(np.int32),
+        item=item.astype(np.int32),
+        weight=weights_of(recording, options.rating),
+        time=recording.time,
+        text=np.array(_texts(recording, options.text), object),
+    )
+
+
+def weights_of(recording: Recording, name: str) -> Floats:
+    """A row without a rating counts as an average one."""
+    ratings = recording.columns([name])[:, 0]
+    rated = np.isfinite(ratings)
+    if np.isinf(ratings).sum() > rated.sum():
+        raise TuyereError(
+            f'"{name}" is mostly not numbers; write ratings as numbers, or give --ignore {name}'
+        )
+    if not rated.any():
+        return np.ones(len(ratings))
+    if (highest := ratings[rated].max()) <= 0:
+        raise TuyereError(f'no "{name}" is above 0, so nothing went well; check --rating')
+    weights = np.maximum(ratings / highest, 0)
+    return np.where(rated, weights, weights[rated].mean())
+
+
+def _texts(recording: Recording, name: str) -> list[str]:
+    words = recording.words.get(name, {})
+    return [words.get(code, "") for code in recording.columns([name])[:, 0].tolist()]
+
+
+def _about(tables: Tables, given: TableOptions, item: str, codes: Floats) -> list[str]:
+    """All that the table's other columns say of each item."""
+    options = replace(given, time=None, device=None)
+    names = [
+        n for n in column_names(tables, options) if n.casefold() != item.casefold() and n not in given.ignore
+    ]
+    table = read_tables(tables, options, Roles(required=(item,), text=(item, *names), events=True))
+    about = dict.fromkeys(codes.tolist(), "")
+    for code, *texts in zip(
+        table.column(item).tolist(), *(_texts(table, name) for name in names), strict=True
+    ):
+        if code in about:
+            about[code] = " ".join([about[code], *texts]).strip()
+    if not any(about.values()):
+        raise TuyereError(f'the table of items has no text about any "{item}" of its log; check its ids')
+    return list(about.values())
+
+
+def _sorted_by_item(own: Log) -> bool:
+    """Each user's last row would then be the highest id, and to learn that would be of no use."""
+    follows = (np.diff(own.user) == 0) & (np.diff(own.item) != 0)
+    names = pl.Series(own.names)
+    orders = [np.arange(own.items), names.rank().to_numpy(), names.str.to_lowercase().rank().to_numpy()]
+    rising = [np.diff(order[own.item])[follows] > 0 for order in orders]
+    return follows.sum() >= 20 and any(not 1 - SORTED < each.mean() < SORTED for each in rising)
+
+
+def _tell(logs: Logs) -> None:
+    for what, each in ("log", logs.target), ("source", logs.source):
+        if len(each):
+            counts = counted(len(np.unique(each.user)), "user"), counted(each.items, "item")
+            log.info("The %s has %s of %s and %s.", what, counted(len(each), "row"), *counts)
+    if len(logs.source):
+        if not (shared := len(np.intersect1d(logs.target.user, logs.source.user))):
+            raise TuyereError("the source shares no user with the log; name the users alike in both")
+        log.info("They share %s.", counted(shared, "user"))
+    log.info(
+        "Users %s be offered items that they have had (--repeats).", "may" if logs.repeats else "will not"
+    )
