@@ -148,3 +148,38 @@ def test_the_agent_says_when_inputs_are_not_what_training_saw(gateway, client, t
         wait_for(lambda: len(agent.api("overview")["status"]["notices"]) == 3)
         for words in ("a is far outside its training range", "b is much noisier", "c never arrives"):
             assert words in agent.output
+
+
+def test_a_signal_is_stale_only_on_a_device_that_has_sent_it(gateway, client):
+    settings = HOT + 'stale_after = 600\n[alarms.apart]\nwhen = "b - c > 70"\nstale_after = 600'
+    with gateway(settings) as agent:
+        agent.wait_for_sources()
+        for n in range(30):
+            client.publish("plant/pump", {"time": START + 30 * n, "a": 1})
+            client.publish("plant/tank", {"time": START + 30 * n, "b": 1, "c": None if n else 1})
+        agent.wait_for_rows(90)
+        assert [(alarm["device"], alarm["name"], alarm["signal"]) for alarm in agent.api("alarms")] == [
+            ("tank", "stale", "c")
+        ]
+
+
+def test_suppression_outlasts_a_restart_only_while_the_plant_state_does(gateway, client):
+    with gateway(HOT + '[suppress.stopped]\nwhen = "speed < 10"') as agent:
+        agent.wait_for_sources()
+        client.publish("plant/d0", {"a": 99, "speed": 0})
+        wait_for(lambda: standing(agent))
+        agent.stop()
+        assert standing(agent.start()) == [("d0", "hot", "suppressed")]
+        client.publish("plant/d0", {"a": 99, "speed": 100})
+        wait_for(lambda: client.events("alarm", state="active"))
+
+
+def test_a_forgotten_device_that_comes_back_raises_every_alarm_again_under_new_ids(gateway, client):
+    with gateway(HOT + '[alarms.hotter]\nwhen = "a > 90"') as agent:
+        agent.wait_for_sources()
+        for n in (1, 2):
+            client.publish("plant/d0", {"time": START, "a": 90 + n})
+            wait_for(lambda: len(standing(agent)) == 2)
+            agent.command("forget", device="d0")
+            assert not standing(agent)
+        wait_for(lambda: len({alarm["occurrence"] for alarm in client.events("alarm", state="active")}) == 4)

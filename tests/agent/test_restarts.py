@@ -85,7 +85,9 @@ def test_on_a_full_disk_alarms_go_on_and_are_kept_once_there_is_room(gateway, cl
         assert states(agent.start())["d0"] == ("active", alarm["id"])
 
 
-def test_a_restart_does_not_learn_a_present_fault_but_a_new_baseline_does(gateway, client, detector):
+def test_a_restart_does_not_learn_a_present_fault_but_a_new_baseline_does(
+    gateway, client, detector, tmp_path
+):
     values = normal_readings(1500, seed=3) + 100
     values[600:, 2] += 30
     stream = iter(messages(values))
@@ -100,6 +102,8 @@ def test_a_restart_does_not_learn_a_present_fault_but_a_new_baseline_does(gatewa
         send(600)
         assert not agent.api("alarms")
         agent.stop()
+        del agent.words[-4:-2]  # its source gets another name, which is no reason to forget
+        (tmp_path / "gateway.toml").write_text('[sources.renamed]\ntype = "mqtt"\ntopic = "plant/+"')
         agent.start()
         send(20)
         assert [alarm["causes"][0] for alarm in agent.api("alarms") if alarm["name"] == "anomaly"] == ["c"]

@@ -68,6 +68,7 @@ def test_settings_are_read_as_notepad_saves_them(path, encoding):
 def test_a_mistake_is_one_line_and_nothing_is_opened(path, tuyere, old, new, complaint):
     path.write_text(SOUND.replace(old, new), "utf-8")
     (line,) = tuyere("run", path, fails=True).err.splitlines()
+    assert tuyere("run", path, "--check", fails=True).err == f"{line}\n"
     assert complaint in line
     assert "hunter2" not in line
     assert not path.with_name("tuyere-state").exists()

@@ -1,13 +1,14 @@
 import json
 import os
 import socket
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import jinja2
 import pytest
 
-from support import HOST, wait_for
+from support import COMMAND, HOST, process, wait_for
 from support.agent import Agent
 from support.broker import Client
 from support.models import START, echo_model, saved
@@ -102,3 +103,15 @@ def test_systemd_hears_that_we_are_ready_alive_and_stopping(tmp_path, monkeypatc
             assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
             agent.stop()
             wait_for(lambda: systemd.recv(99) == b"STOPPING=1")
+
+
+def test_a_terminal_that_nobody_reads_holds_up_nothing(tmp_path, broker, client):
+    (tmp_path / "gateway.toml").write_text(HOT)
+    words = "run", "gateway.toml", "--broker", broker.url, "--topic", "plant/+", "--http", "off"
+    with process(*COMMAND, *words, cwd=tmp_path, stdout=subprocess.PIPE) as agent:
+        wait_for(lambda: client.events("status", state="online"))
+        for n in range(400):
+            client.publish(f"plant/{n:0200}", {"a": 99})
+        wait_for(lambda: len(client.events("alarm")) == 400)
+        agent.terminate()
+        assert agent.wait(30) == 0

@@ -124,3 +124,23 @@ def test_joining_in_the_middle_of_a_round_of_messages_soon_pairs_the_right_readi
     rows = [row for n in range(6) for row in ([n, _, n], [_, n, n + 0.01])][1:]
     _marks, steps = aligned([row[:2] for row in rows], [row[2] for row in rows], spacing=0.75)
     assert steps[-3:].tolist() == [[3, 3], [4, 4], [5, 5]]
+
+
+def test_one_row_dated_too_late_within_a_backlog_hides_none_after_it():
+    marks, _gaps = live(*((3600 if n == 2 else n, 9000, 0) for n in range(6)))
+    assert marks == ["good"] * 6
+
+
+def test_a_logger_that_uploads_in_bursts_is_scored_again_after_its_clock_fell_back():
+    marks, _gaps = live((0, 0, 0), *((4 * n - 9000, 12 * (1 + n // 3), 12 * (1 + n // 3)) for n in range(6)))
+    assert marks[4:] == ["good"] * 3
+
+
+def test_a_stopped_clock_is_replaced_by_arrival():
+    _marks, gaps = live(*((0, 9000 + n, n) for n in range(6)))
+    assert gaps[-3:] == [1, 1, 1]
+
+
+def test_a_break_in_the_whole_stream_ends_holds_but_makes_no_signal_stale():
+    done = replay(echo_model(), recording([[1, 2], [1, _]], [0, 900]), keep=["inputs", "ages"])
+    assert_array_equal([done.kept["inputs"][1], done.kept["ages"][1]], [[1, _], [0, 5]])

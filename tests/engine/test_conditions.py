@@ -38,3 +38,8 @@ def test_a_count_ends_at_its_peak():
     rule = AlarmRule(name="scan", reads="inputs", limit=5, reports_peak=True, message="$level from $device")
     changes = replay(echo_model("a", [rule]), recording([[6], [900], [0]])).changes
     assert [change.message for change in changes] == ["6 from d0", "900 from d0"]
+
+
+def test_two_readings_a_day_apart_do_not_show_that_a_level_lasted():
+    model = echo_model("a", [AlarmRule(name="limit", reads="inputs", limit=5, on_delay=60)])
+    assert replay(model, recording([[6]] * 3, [0, 86_400, 172_800])).alarm.tolist() == [False, False, True]

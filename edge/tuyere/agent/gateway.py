@@ -14,11 +14,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
 
 from tuyere.agent.feeds import Feeds
 from tuyere.agent.notices import Notices
-from tuyere.agent.outages import CROWD, GATEWAY, Outages
+from tuyere.agent.outages import GATEWAY, Outages, crowds
 from tuyere.agent.plans import LIMITS, Plan
 from tuyere.agent.runner import Runner, Surroundings
 from tuyere.agent.settings import Settings
@@ -81,7 +80,7 @@ class Gateway(ExitStack):
         self.callback(self.database.close)
         self.outbox = Outbox(self.database, int(settings.outbox_mb * 1e6), self.drops)
         self.journal = Journal(self.database)
-        self.book = AlarmBook(self.name, self._keep_alarm, self._announce_alarm)
+        self.book = AlarmBook(self.name, self._keep_alarm, self._announce_alarm, self.journal)
         self.book.suppressor = self._suppressor
         self.services: list[Service] = []
         self.runners: dict[str, Runner] = {}
@@ -105,6 +104,7 @@ class Gateway(ExitStack):
         kept = (msgspec.msgpack.decode(content, type=Alarm) for _, content in self.database.items("standing"))
         self.book.restore(kept, time.time())
         self.install(*plans)
+        self.book.review_suppression(time.time())
 
     def __enter__(self) -> "Gateway":
         try:
@@ -128,10 +128,8 @@ class Gateway(ExitStack):
                 self.database.commit()
             runner = self.runners[plan.key] = Runner(plan, self.surroundings)
             if old:
-                runner.monitor.steps, runner.monitor.history.tally[:] = (
-                    old.monitor.steps,
-                    old.monitor.history.tally,
-                )
+                runner.monitor.steps = old.monitor.steps
+                runner.monitor.history.tally[:] = old.monitor.history.tally
             resumed |= runner.resume(on)
             self.notices[plan.key] = Notices(runner)
             if plan.key in self.settings.models:
@@ -202,7 +200,9 @@ class Gateway(ExitStack):
         troubles[self.name, "storage"] = (
             problem and f"alarms go on, but would not survive a restart: {problem}"
         )
-        for change in self.outages.tick(elapsed, now, self._crowds(), troubles):
+        for change in self.outages.tick(
+            elapsed, now, crowds(self.runners.values(), self.surroundings.sources), troubles
+        ):
             self.book.report(GATEWAY, change)
         for key, runner in self.runners.items():
             runner.tick(elapsed, now, self.outages.out, slow)
@@ -219,19 +219,6 @@ class Gateway(ExitStack):
         if self.database.urgent:
             self.feeds.keep_places()
         self.database.commit()
-
-    def _crowds(self) -> dict[str, float]:
-        """For each source that has several devices, the least silence that a model would not put up with."""
-        crowds: dict[str, float] = {}
-        for runner in self.runners.values():
-            monitor = runner.monitor
-            if monitor.model.timing.silence is not None:
-                counts = np.bincount(monitor.source[monitor.expected])
-                for number in np.flatnonzero(counts >= CROWD).tolist():
-                    name = self.surroundings.sources[number]
-                    one = int(np.argmax(monitor.expected & (monitor.source == number)))
-                    crowds[name] = min(crowds.get(name, np.inf), monitor.patience(one))
-        return crowds
 
     def _finish(self) -> None:
         for service in self.services:

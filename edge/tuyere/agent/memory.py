@@ -36,12 +36,11 @@ class Memory:
         for key, content in self._database.items(self._shelf):
             with suppress(msgspec.DecodeError, zlib.error, ModelError):
                 kept = msgspec.msgpack.decode(content, type=Checkpoint)
-                if kept.source in self._sources:
-                    device = monitor.admit(str(key), self._sources.index(kept.source))
-                    if device is not None:
-                        monitor.expected[device] = True
-                        if kept.fingerprint == self._plan.fingerprint:
-                            monitor.pipeline.restore(device, np.frombuffer(zlib.decompress(kept.state)))
+                source = self._sources.index(kept.source) if kept.source in self._sources else 0
+                if (device := monitor.admit(str(key), source)) is not None:
+                    monitor.expected[device] = True
+                    if kept.fingerprint == self._plan.fingerprint:
+                        monitor.pipeline.restore(device, np.frombuffer(zlib.decompress(kept.state)))
 
     def keep(self, device: int, urgent: bool = False) -> int:
         """Gives the bytes written."""

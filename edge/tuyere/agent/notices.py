@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from tuyere.agent.plans import LIMITS
 from tuyere.agent.runner import Runner
 from tuyere.engine.drift import findings
 from tuyere.times import SECONDS
@@ -50,11 +51,8 @@ class Notices:
         changed = False
         for device in due[:DEVICES_AT_ONCE].tolist():
             checked[device] = written[device]
-            found = (
-                []
-                if self._runner.plan.model.task == "limits"
-                else [*findings(monitor, device), *self._rate(device)]
-            )
+            judged = written[device] and self._runner.plan.model.task != LIMITS
+            found = [*findings(monitor, device), *self._rate(device)] if judged else []
             changed |= found != self._found.pop(device, [])
             if found:
                 self._found[device] = found

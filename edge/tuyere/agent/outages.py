@@ -1,7 +1,10 @@
 """The gateway's own alarms. A lost broker, port or PLC is one alarm, and its devices' silence is excused."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
+
+from tuyere.agent.runner import Runner
 from tuyere.engine import Change
 from tuyere.sources.intake import Intake
 from tuyere.times import format_duration
@@ -9,6 +12,16 @@ from tuyere.times import format_duration
 GATEWAY = "gateway"  # the model that these alarms are said to come from
 GRACE = 2.0  # seconds of trouble that are no news
 CROWD = 3  # this many devices falling silent together have one cause
+
+
+def crowds(runners: Iterable[Runner], sources: Sequence[str]) -> dict[str, float]:
+    """For each source that has several devices, the least silence that a model would not put up with."""
+    found: dict[str, float] = {}
+    for monitor in (runner.monitor for runner in runners if runner.plan.model.timing.silence is not None):
+        for number in np.flatnonzero(np.bincount(monitor.source[monitor.expected]) >= CROWD).tolist():
+            one = int(np.argmax(monitor.expected & (monitor.source == number)))
+            found[sources[number]] = min(found.get(sources[number], np.inf), monitor.patience(one))
+    return found
 
 
 class Outages:
@@ -42,7 +55,7 @@ class Outages:
             quiet_for = self._quiet_for[name] = 0.0 if problem or heard else self._quiet_for[name] + elapsed
             brokers_fault = link and name in intake.on_broker and not link.online
             found[name, "source-down"] = None if brokers_fault else problem
-            if heard:
+            if heard or name not in crowds:
                 found[name, "source-silent"] = None
             elif quiet_for > patience:
                 found[name, "source-silent"] = (

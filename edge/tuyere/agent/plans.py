@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -20,6 +21,7 @@ from tuyere.registry import either
 log = logging.getLogger(__name__)
 
 LIMITS = "limits"  # the model that plain limit alarms are said to come from
+USUAL_PATIENCE = 900.0  # seconds for which a limit's signal may be without a reading
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,9 @@ def model_plan(settings: Settings, name: str, model: Model) -> Plan:
             if alarm_name in rules or output not in model.outputs:
                 raise TuyereError(f"alarms.{alarm_name}: the model has an alarm of that name, or no output")
             alarms.append(_limit_rule(alarm_name, limit, model.outputs[output], model.target or output))
-    timing = (
-        model.timing if entry.stale_after is None else replace(model.timing, silence=float(entry.stale_after))
-    )
+    timing = model.timing
+    if entry.stale_after is not None:
+        timing = replace(timing, silence=float(entry.stale_after), firm_silence=True)
     tuned = replace(model, alarms=alarms, timing=timing)
     live_names = [entry.inputs.get(each, each) for each in inputs]
     return Plan(name, name, tuned, fingerprint(model), live_names, entry.sources, entry.devices)
@@ -111,33 +113,42 @@ def _limit_plans(settings: Settings) -> Iterator[Plan]:
     def scope(entry: tuple[str, LimitSettings]) -> tuple[list[str], list[str]]:
         return entry[1].sources, entry[1].devices
 
-    on_signals = sorted(((name, limit) for name, limit in settings.alarms.items() if limit.signal), key=scope)
-    for (sources, devices), group in groupby(on_signals, scope):  # one pass over a block serves them all
-        limits = dict(group)
-        patience = {str(limit.signal): float(limit.stale_after) for limit in limits.values()}
-        signals = list(patience)
-        rules = [
-            _limit_rule(name, limit, f"inputs[{signals.index(str(limit.signal))}]", str(limit.signal))
-            for name, limit in limits.items()
-        ]
-        inputs = [Input(name=signal, optional=True) for signal in signals]
-        rules.append(_stale_rule(signals, list(patience.values())))
-        model = Model(task=LIMITS, inputs=inputs, timing=Timing(silence=min(patience.values())), alarms=rules)
-        yield _plan(f"{LIMITS}/{min(limits)}", model, sources, devices)
-    for name, limit in settings.alarms.items():
-        if limit.when:
-            message = limit.message or limit.when.replace("$", "$$")
-            rule = _tuned(AlarmRule(name=name, reads="truth", limit=0.5, message=message), limit)
-            model = _condition_model(f"alarms.{name}", limit.when, rule, float(limit.stale_after))
-            model.timing.silence = float(limit.stale_after)
-            yield _plan(f"{LIMITS}/{name}", model, limit.sources, limit.devices)
+    limits = sorted(((name, limit) for name, limit in settings.alarms.items() if not limit.model), key=scope)
+    for (sources, devices), group in groupby(limits, scope):
+        own, conditions = dict(group), {}
+        for name, limit in own.items():
+            if limit.when:
+                message = limit.message or limit.when.replace("$", "$$")
+                rule = _tuned(AlarmRule(name=name, reads="truth", limit=0.5, message=message), limit)
+                conditions[name] = _condition_model(f"alarms.{name}", limit.when, rule, _patience(limit))
+                yield _plan(f"{LIMITS}/when/{name}", conditions[name], sources, devices)
+        key = "/".join([LIMITS, ",".join(sources), ",".join(devices)]).rstrip("/")
+        yield _plan(key, _signals_model(own, conditions), sources, devices)
 
 
-def _stale_rule(signals: list[str], limits: list[float]) -> AlarmRule:
-    message, details = "no valid $signal for $duration", {"duration": "ages"}
-    return AlarmRule(
-        name="stale", reads="ages", signals=signals, limit=limits, message=message, details=details
-    )
+def _patience(limit: LimitSettings) -> float:
+    return USUAL_PATIENCE if limit.stale_after is None else float(limit.stale_after)
+
+
+def _signals_model(limits: dict[str, LimitSettings], conditions: dict[str, Model]) -> Model:
+    """One pass over a block serves all the plain limits, and watches every limit's signals for staleness."""
+    inputs: dict[str, Input] = {}
+    patience: dict[str, float] = {}
+    for name, limit in limits.items():
+        for signal in conditions[name].inputs if limit.when else [Input(name=str(limit.signal))]:
+            inputs[signal.name] = replace(signal, optional=True)
+            patience[signal.name] = min(patience.get(signal.name, math.inf), _patience(limit))
+    names = list(inputs)
+    rules = [
+        _limit_rule(name, limit, f"inputs[{names.index(limit.signal)}]", limit.signal)
+        for name, limit in limits.items()
+        if limit.signal is not None
+    ]
+    stale = AlarmRule(name="stale", reads="ages", signals=names, limit=list(patience.values()), on_rows=2)
+    stale.message, stale.details = "no valid $signal for $duration", {"duration": "ages"}
+    firm = any(limit.stale_after is not None for limit in limits.values())
+    timing = Timing(silence=min(patience.values()), firm_silence=firm)
+    return Model(task=LIMITS, inputs=list(inputs.values()), timing=timing, alarms=[*rules, stale])
 
 
 def _state_plan(name: str, entry: SuppressionSettings) -> Plan:

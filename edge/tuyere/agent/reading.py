@@ -105,6 +105,8 @@ def _check_references(settings: Settings) -> None:
                 raise TuyereError(
                     f'{kind}.{name}.sources: unknown "{source}"; choose {either(settings.sources)}'
                 )
+    if "stale" in settings.alarms:
+        raise TuyereError("alarms.stale: that name is the agent's own; choose another")
     for name, alarm in settings.alarms.items():
         if alarm.model is not None and alarm.model not in settings.models:
             raise TuyereError(f"alarms.{name}.model: there is no [models.{alarm.model}]")
@@ -143,6 +145,8 @@ def _explain(message: str, form: Any, where: str) -> str:
         problem = f"unknown {wrong[1]}; choose {either(map(str, choices))}"
     elif "Expected `object" in problem and getattr(_struct_in(form), "__name__", "") == "Secret":
         problem = 'a secret is not written here; write { file = "PATH" } or { env = "NAME" }'
+    elif re.match(r"Expected `(float|int)\b.*got `str`", problem):
+        problem = "write a number, without quotes"
     place = (where + path).lstrip(".")
     if not place:
         return problem

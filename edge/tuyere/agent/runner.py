@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from itertools import repeat
 
 import numpy as np
 
 from tuyere import quality
 from tuyere.agent.memory import Memory
 from tuyere.agent.plans import Plan
-from tuyere.alarms import AlarmBook, Event, Key
+from tuyere.alarms import AlarmBook, Event, Key, State
 from tuyere.block import Block, Devices, Floats
 from tuyere.engine import Change, Result
 from tuyere.engine.aligner import Clocks
@@ -63,6 +64,8 @@ class Runner:
         """Take up checkpoints, and conditions that were on. Gives those of them that are its own."""
         monitor, own = self.monitor, set()
         self.memory.restore()
+        if self.plan.suppression:
+            self._resume_state(self.plan.suppression.of)
         for key in on if not self.plan.suppression else ():
             if key.model == self.plan.name and (device := monitor.admit(key.device)) is not None:
                 score = self._around.book.standing[key].score
@@ -73,6 +76,16 @@ class Runner:
                 elif monitor.pipeline.conditions.switch(device, key.name, key.signal, True, score):
                     own.add(key)
         return own
+
+    def _resume_state(self, teller: str | None) -> None:
+        """A plant state that was suppressing goes on until its signals or their silence end it."""
+        state = self.plan.model.alarms[0].name
+        for key, alarm in self._around.book.standing.items():
+            if (alarm.state, alarm.by) == (State.SUPPRESSED, state):
+                name = teller or key.device
+                if (device := self.monitor.admit(name)) is not None:
+                    self.monitor.pipeline.conditions.switch(device, state, None, True)
+                    self.holds_for.add(name)
 
     def run(self, block: Block, clocks: Clocks, source: int) -> None:
         for result in self.monitor.run(block, clocks, source):
@@ -106,33 +119,22 @@ class Runner:
         return alarm.occurrence if alarm else None
 
     def _publish(self, result: Result) -> None:
-        model, pipeline = self.plan.model, self.monitor.pipeline
+        model, pipeline, steps = self.plan.model, self.monitor.pipeline, result.steps
         numbers = [
-            map(finite, pipeline.output(result, name).tolist())
-            if name in model.outputs
-            else [None] * len(result.row)
+            map(finite, pipeline.output(result, name).tolist()) if name in model.outputs else repeat(None)
             for name in ("value", "low", "high")
         ]
-        steps = result.device.tolist(), result.steps.time.tolist(), result.steps.quality.tolist()
-        values = [
-            Value(
-                pipeline.devices[device],
-                self.plan.name,
-                model.target or "value",
-                time,
-                v,
-                low,
-                high,
-                quality.NAMES[q],
-            )
-            for device, time, q, v, low, high in zip(*steps, *numbers, strict=True)
-        ]
+        devices = map(pipeline.devices.__getitem__, result.device.tolist())
+        marks = map(quality.NAMES.__getitem__, steps.quality.tolist())
+        names = repeat(self.plan.name), repeat(model.target or "value")
+        values = list(map(Value, devices, *names, steps.time.tolist(), *numbers, marks))
         self.latest.update((value.device, value) for value in values)
         self._around.publish(values)
 
     def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
         """`slow` is set every few seconds, for what need not be prompt."""
-        for change in self.monitor.tick(elapsed, now, sources_out, slow):
+        excused = () if self.plan.suppression else sources_out  # a state that cannot be heard is unknown
+        for change in self.monitor.tick(elapsed, now, excused, slow):
             if self._said_already(change):
                 device = self.monitor.index[change.device]
                 self.monitor.stale[device], self.monitor.silent_for[device] = False, 0
@@ -186,8 +188,9 @@ class Runner:
         if device is None:
             return False
         for key in self._conditions_on(name):
-            self.monitor.pipeline.conditions.switch(device, key.name, key.signal, False)
-            self._around.book.act(key, Event.REMOVE, now)
+            own = self.monitor.pipeline.conditions.switch(device, key.name, key.signal, False)
+            if own or (key.name, key.signal) == ("stale", None):
+                self._around.book.act(key, Event.REMOVE, now)
         self.monitor.forget(device)
         self.memory.forget(name)
         self.latest.pop(name, None)

@@ -55,7 +55,7 @@ class LimitSettings(Tuning, kw_only=True):
     above: float | None = None
     below: float | None = None
     message: str | None = None
-    stale_after: Duration = Duration(900)
+    stale_after: Duration | None = None
     sources: list[str] = []
     devices: list[str] = []
 

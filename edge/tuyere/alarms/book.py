@@ -1,6 +1,6 @@
 """Every alarm that is not normal, and what conditions, operators and time do to it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from hashlib import blake2b
 
 from msgspec.structs import replace
@@ -19,12 +19,17 @@ class AlarmBook:
     """`keep` is told of whatever must survive a restart, and `announce` of what others must hear."""
 
     def __init__(
-        self, gateway: str, keep: Callable[[Alarm], None], announce: Callable[[Alarm], None]
+        self,
+        gateway: str,
+        keep: Callable[[Alarm], None],
+        announce: Callable[[Alarm], None],
+        past: Container[str] = (),
     ) -> None:
         self.standing: dict[Key, Alarm] = {}
         self.suppressor: Callable[[Key], str | None] = lambda key: None
         self.suggest: Callable[[Key], Sequence[str]] = lambda key: ()
         self._gateway, self._keep, self._announce = gateway, keep, announce
+        self._past = past  # occurrences, which are not to be used again
         self._shelves: dict[Key, float] = {}  # seconds left
 
     def restore(self, alarms: Iterable[Alarm], now: float) -> None:
@@ -60,10 +65,9 @@ class AlarmBook:
             self._store(alarm)
             return None
         # Made from what happened, so that the same readings give the same id again after a crash.
-        seed = repr(
-            (self._gateway, *key, round(change.time, 6), alarm.occurrence * (alarm.raised == change.time))
-        )
-        occurrence = blake2b(seed.encode(errors="replace"), digest_size=8).hexdigest()
+        occurrence = _digest(repr((self._gateway, *key, round(change.time, 6))))
+        while occurrence in self._past:  # its device's clock has come round again
+            occurrence = _digest(occurrence)
         alarm = replace(alarm, occurrence=occurrence, number=0, raised=change.time)
         reason = self.suppressor(key)
         self._apply(alarm, Event.SUPPRESS if reason else Event.TRIP, change.time, reason or "")
@@ -113,3 +117,7 @@ class AlarmBook:
         else:
             self.standing[alarm.key] = alarm
         self._keep(alarm)
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()

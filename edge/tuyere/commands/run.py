@@ -12,11 +12,14 @@ import gc
 import logging
 import os
 import signal
+import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that the agent never uses
+
+from msgspec.structs import replace
 
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import plans_of
@@ -74,7 +77,6 @@ def tables_from(arguments: Namespace) -> dict[str, Any]:
     return _given(
         name=arguments.name,
         zone=arguments.zone,
-       
         broker=broker_table(arguments),
         http=_given(
             listen=arguments.http, token={"env": TOKEN_VARIABLE} if os.getenv(TOKEN_VARIABLE) else None
@@ -94,7 +96,10 @@ def settings_from(arguments: Namespace) -> Settings:
 def main(arguments: Namespace) -> None:
     settings = settings_from(arguments)
     plans = plans_of(settings)
+    settings.http.revealed_token()
     if arguments.check:
+        with tempfile.TemporaryDirectory() as folder:  # making a gateway reads its secrets, and opens no port
+            Gateway(replace(settings, state=Path(folder)), plans).close()
         log.info("The settings and models are sound.")
         return
     with Gateway(settings, plans) as gateway:

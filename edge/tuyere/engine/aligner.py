@@ -52,14 +52,14 @@ class Aligner:
     def initial_state(self) -> Floats:
         state = np.full(self.state.rows.shape[1], np.nan)
         if not self._events:
-            state[[align.WHOLE, align.STRAYS]] = 0
+            state[[align.WHOLE, align.STRAYS, align.IN_STEP]] = 0
             state[align.HEAD + align.FRESH :: align.FIELDS] = 0
         return state
 
     def forget_arrivals(self, slot: int) -> None:
         """For state from an earlier run, whose steady clock was another."""
         if not self._events:
-            self.state.rows[slot, [align.STRAYS, align.ARRIVED]] = 0, np.nan
+            self.state.rows[slot, [align.STRAYS, align.HEARD, align.MOVED]] = 0, np.nan, np.nan
 
     def run(self, slot: Indices, time: Floats, values: Floats, clocks: Clocks) -> Aligned:
         if self._events:

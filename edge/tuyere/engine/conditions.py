@@ -1,7 +1,7 @@
 """A model's alarm rules at work: which conditions hold for each device."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +11,17 @@ from tuyere.engine.changes import Change, Condition, conditions_of
 from tuyere.engine.state import StateTable, with_row
 from tuyere.engine.steps import Matrices, Steps
 from tuyere.kernels import latch
-from tuyere.model import AlarmRule
+from tuyere.model import Model
 
 
 class Latches:
     """The conditions that read one matrix, which one kernel call serves."""
 
-    def __init__(self, conditions: list[Condition], width: int) -> None:
+    def __init__(self, conditions: list[Condition], width: int, longest_gap: float) -> None:
         self.conditions, self.matrix = conditions, conditions[0].matrix
         columns = np.array([condition.column for condition in conditions], np.int32)
         settings = np.array([_settings(condition) for condition in conditions], np.float64)
-        self.latch = latch.latch.bind(len(conditions), columns, settings, width)
+        self.latch = latch.latch.bind(len(conditions), columns, settings, width, longest_gap)
         self.state = StateTable(len(conditions) * latch.FIELDS)
         self.standing = np.zeros(0, np.int32)
 
@@ -45,12 +45,14 @@ def _settings(condition: Condition) -> list[float]:
 
 
 class Conditions:
-    def __init__(self, rules: Sequence[AlarmRule], widths: dict[str, int], names: list[str]) -> None:
-        self._names = names
+    def __init__(self, model: Model, widths: dict[str, int], names: list[str]) -> None:
+        self._names, rules = names, model.alarms
+        longest_gap = model.timing.silence or max(signal.hold for signal in model.inputs)
         conditions = [condition for rule in rules for condition in conditions_of(rule, widths)]
         matrices = dict.fromkeys(condition.matrix for condition in conditions)
         self._groups = [
-            Latches([c for c in conditions if c.matrix == name], widths[name]) for name in matrices
+            Latches([c for c in conditions if c.matrix == name], widths[name], longest_gap)
+            for name in matrices
         ]
         self._timed = any(rule.expires is not None or rule.reports_peak for rule in rules)
 

@@ -10,7 +10,7 @@ LEAST_STEPS = 5
 LEAST_STEPS_FOR_NOISE = 60
 NOISE_RATIO = 3.0
 
-NEVER_ARRIVES = "never arrives; check its name, or map it under `inputs` in the settings"
+NEVER_ARRIVES = "never arrives, or has stopped; check its sensor, and its name or `inputs` in the settings"
 FAR_OUTSIDE = "is far outside its training range; check its unit, scaling and word order"
 OUTSIDE = (
     "has stayed outside its training range; if that is the new normal, take a new baseline or train again"

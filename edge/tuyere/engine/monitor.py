@@ -12,6 +12,7 @@ from tuyere.engine.changes import Change
 from tuyere.engine.history import History
 from tuyere.engine.pipeline import MAX_ROWS, Pipeline, Result
 from tuyere.engine.state import with_row
+from tuyere.errors import PayloadError
 from tuyere.model import Model
 from tuyere.times import format_duration
 
@@ -52,6 +53,10 @@ class Monitor:
     def admit(self, name: str, source: int = 0) -> int | None:
         if name not in self.index:
             if not matches(name, self._patterns):
+                return None
+            try:
+                self._devices.index(name)  # one that is known from before a restart keeps its place
+            except PayloadError:
                 return None
             device = self.index[name] = self.pipeline.admit(name)
             self.history.admit(device)
@@ -117,7 +122,7 @@ class Monitor:
     def patience(self, device: int) -> float:
         """How long the device may be silent."""
         timing = self.model.timing
-        if timing.period is not None:
+        if timing.period is not None or timing.firm_silence:
             return timing.silence or 0.0
         gaps: Floats = np.diff(self.history.recent(device)[0])
         if len(gaps) < STEPS_TO_EXPECT_MORE - 1:  # known from before a restart, but not its pace

@@ -61,7 +61,7 @@ class Pipeline:
             self.widths[spec.writes] = stage.width
             self._links.append(Link(reads, stage, spec.writes, StateTable(stage.state_width)))
         self.outputs = {name: Columns.parse(where, self.widths, 1) for name, where in model.outputs.items()}
-        self.conditions = Conditions(model.alarms, self.widths, self.devices)
+        self.conditions = Conditions(model, self.widths, self.devices)
         self._tables = [self._aligner.state, *(link.state for link in self._links)]
         self._batches = BatchSlots(self._open_slot) if model.timing.batch else None
 

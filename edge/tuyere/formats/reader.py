@@ -15,6 +15,8 @@ from tuyere.registry import look_up
 
 Row = tuple[str, float | None, Mapping[str, object]]  # device, time, fields
 
+OLDEST_RETAINED = 900.0  # seconds; an older message says nothing of the present
+
 
 class Reader:
     """Without `inputs`, every field is wanted."""
@@ -48,7 +50,11 @@ class Reader:
             raise PayloadError("not-readings")
         records = self.format.read(topic, payload, now)
         if retained and records:
-            records = [record for record in records if record.time is not None]
+            records = [
+                record
+                for record in records
+                if record.time is not None and record.time > now - OLDEST_RETAINED
+            ]
             if not records:
                 raise PayloadError("retained")
         rows = self.finish(records, topic, now, retained)

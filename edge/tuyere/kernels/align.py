@@ -6,8 +6,10 @@ from tuyere.kernels import F64, I8, I32, inline, kernel
 from tuyere.quality import FUTURE, GOOD, LATE, MERGED, MISSING, NO_INPUT, PARTIAL, REPEAT
 
 # A device's state begins with these fields...
-STEPPED, NEWEST, WHOLE, STRAYS, STRAY_FIRST, STRAY_LAST, STRAY_ARRIVAL, ARRIVED, PACE = range(9)
-HEAD = 9
+STEPPED, NEWEST, BEFORE_LEAP, WHOLE, PACE = range(5)  # by its own clock
+HEARD, MOVED, IN_STEP = range(5, 8)  # arrivals: of its last row, and of the last whose time moved on
+STRAYS, STRAY_FIRST, STRAY_LAST, STRAY_ARRIVAL = range(8, 12)
+HEAD = 12
 # ...and has these for each signal.
 VALUE, READ_AT, VALID_AT, INTERVAL, FRESH = range(5)
 FIELDS = 5
@@ -16,6 +18,8 @@ CLOCK_AHEAD = 90.0  # seconds by which a device's clock may lead ours: a minute,
 STRAYS_TO_BELIEVE = 3  # rows in order on another clock, before we take it that the clock was set
 OUR_CLOCK, CLOCK_STEP = 1.0, 5.0  # seconds: a row this near our clock follows it; a jump this long is a step
 BUNCHED = 0.15  # seconds: undated messages this close together were held up on the way, as in a backlog
+STOPPED = 2.0  # seconds of new readings under one time, after which arrival measures their gaps
+USUAL_GAPS, UNPACED_GAP = 5, 60.0  # a longer gap is a break in the stream
 WATCH_STRAYS = 2.0  # seconds of arrivals in which a resent backlog gives itself away by its pace
 
 
@@ -52,10 +56,10 @@ def clock_was_set(state: F64, at: int, time: float, arrival: float, verdict: int
     watched = arrival - state[at + STRAY_ARRIVAL]
     if verdict == FUTURE or math.isnan(watched):  # a recording has no arrivals
         return True
-    if time - state[at + STRAY_FIRST] > 1.5 * watched + WATCH_STRAYS:
-        state[at + STRAYS] = 0
+    if watched < WATCH_STRAYS:
         return False
-    return bool(watched >= WATCH_STRAYS)
+    state[at + STRAYS] = 0
+    return bool(time - state[at + STRAY_FIRST] <= 1.5 * watched + WATCH_STRAYS)
 
 
 @inline
@@ -65,6 +69,41 @@ def shift_clock(state: F64, at: int, width: int, shift: float) -> None:
     for j in range(width):
         state[at + HEAD + j * FIELDS + READ_AT] += shift
         state[at + HEAD + j * FIELDS + VALID_AT] += shift
+
+
+@inline
+def follow_clock(
+    state: F64,
+    at: int,
+    width: int,
+    values: F64,
+    row: int,
+    time: float,
+    now: float,
+    arrival: float,
+    gap: float,
+) -> int:
+    """Judge a row's time. Where a clock was set or has stopped, move what we remember to the new one."""
+    on_our_clock = abs(time - now) < OUR_CLOCK
+    jump = time - state[at + NEWEST] - (arrival - state[at + HEARD])
+    if on_our_clock and state[at + IN_STEP] and abs(jump) > CLOCK_STEP:  # our own was set, and dates it
+        shift_clock(state, at, width, jump)
+    verdict, ahead = judge_time(state, at, width, values, row, time), time - state[at + NEWEST]
+    if verdict == GOOD and time > now + CLOCK_AHEAD and not ahead <= CLOCK_AHEAD + USUAL_GAPS * gap:
+        verdict = FUTURE
+    misdated = verdict == LATE and time > state[at + BEFORE_LEAP]  # the row before this one was
+    if misdated or (LATE <= verdict <= FUTURE and clock_was_set(state, at, time, arrival, verdict)):
+        shift_clock(state, at, width, ahead - gap)
+        verdict = GOOD
+    if verdict == GOOD:
+        if ahead != 0:
+            state[at + MOVED] = arrival
+            leaps = ahead > USUAL_GAPS * gap and not ahead <= USUAL_GAPS * state[at + PACE]
+            state[at + BEFORE_LEAP] = state[at + NEWEST] if leaps else math.nan
+        elif arrival - state[at + MOVED] > STOPPED:
+            shift_clock(state, at, width, state[at + HEARD] - arrival)
+        state[at + STRAYS], state[at + HEARD], state[at + IN_STEP] = 0, arrival, on_our_clock
+    return verdict
 
 
 @inline
@@ -90,7 +129,8 @@ def take_readings(
         signal = at + HEAD + j * FIELDS
         value = values[row * width + j]
         since = time - state[signal + READ_AT]
-        if math.isnan(state[signal + VALID_AT]) or (math.isfinite(value) and not since < 0):
+        expected = math.isnan(state[signal + VALID_AT]) and (hold[j] > 0 or not math.isnan(value))
+        if expected or (math.isfinite(value) and not since < 0):
             state[signal + VALID_AT] = time
         if math.isnan(value) or since < 0:
             whole = whole and hold[j] == 0
@@ -125,7 +165,7 @@ def write_step(
             value = math.nan
         elif state[signal + FRESH] != 0:
             age = 0.0
-        elif age > limit or limit == 0:
+        elif time - state[signal + READ_AT] > limit or limit == 0:
             value = math.nan
         if limit > 0:
             needed += 1
@@ -152,20 +192,11 @@ def align(
     steps = 0
     for row in range(rows):
         at, when = slot[row] * (HEAD + width * FIELDS), time[row]
-        on_our_clock = abs(when - now) < OUR_CLOCK
-        jump = when - state[at + NEWEST] - (arrival - state[at + ARRIVED])
-        if on_our_clock and abs(jump) > CLOCK_STEP:  # our own clock was set, and dates this device
-            shift_clock(state, at, width, jump)
-        verdict = judge_time(state, at, width, values, row, when)
-        follows_on = when - state[at + NEWEST] <= CLOCK_AHEAD + 5 * usual_gap
-        if verdict == GOOD and when > now + CLOCK_AHEAD and not follows_on:
-            verdict = FUTURE
-        if (verdict == LATE or verdict == FUTURE) and clock_was_set(state, at, when, arrival, verdict):  # noqa: SIM109
-            shift_clock(state, at, width, when - usual_gap - state[at + NEWEST])
-            verdict = GOOD
+        verdict = follow_clock(state, at, width, values, row, when, now, arrival, usual_gap)
         if verdict == GOOD:
-            state[at + STRAYS] = 0
-            state[at + ARRIVED] = arrival if on_our_clock else math.nan
+            unheard = when - state[at + NEWEST] - (USUAL_GAPS * period if paced else UNPACED_GAP)
+            for j in range(width if unheard > 0 else 0):  # no signal is to blame for its device's silence
+                state[at + HEAD + j * FIELDS + VALID_AT] += unheard
             if not state[at + NEWEST] > when:
                 state[at + NEWEST] = when
             gap = state[at + NEWEST] - state[at + STEPPED]

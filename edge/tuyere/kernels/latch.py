@@ -17,12 +17,13 @@ CHANGE = 2 + FIELDS
 
 @kernel()
 def latch(
-    count: int, column: I32, settings: F64, width: int, state: F64, standing: I32,
+    count: int, column: I32, settings: F64, width: int, longest: float, state: F64, standing: I32,
     rows: int, device: I32, gap: F64, quality: I8, levels: F64, alarm: I8, changes: F64,
 ) -> int:  # fmt: skip
     """Gives the number of changes.
 
     `standing` counts each device's conditions that are on; `alarm` is set for rows where any is.
+    A gap over `longest` is a break in the stream, which shows little about how long a level lasted.
     """
     changed = 0
     for row in range(rows):
@@ -30,10 +31,12 @@ def latch(
             rule, at = condition * SETTINGS, (device[row] * count + condition) * FIELDS
             level = levels[row * width + column[condition]] * settings[rule + SIGN]
             on = state[at + ON] != 0
+            delay = settings[rule + (OFF_DELAY if on else ON_DELAY)]
+            passed = gap[row] if gap[row] <= longest else min(gap[row], delay / 2)
             if math.isnan(level):
                 if quality[row] != NOT_RUNNING and settings[rule + NEEDS_LEVEL] == 0:
                     if state[at + ROWS]:  # no reading is no evidence either way, but time passes
-                        state[at + SECONDS] += gap[row]
+                        state[at + SECONDS] += passed
                     continue
                 state[at + ROWS] = 0
                 if not on:
@@ -44,9 +47,8 @@ def latch(
                 if not (level <= settings[rule + CLEAR] if on else level > settings[rule + LIMIT]):
                     state[at + ROWS] = 0
                     continue
-                state[at + SECONDS] = state[at + SECONDS] + gap[row] if state[at + ROWS] else 0.0
+                state[at + SECONDS] = state[at + SECONDS] + passed if state[at + ROWS] else 0.0
                 state[at + ROWS] += 1
-                delay = settings[rule + (OFF_DELAY if on else ON_DELAY)]
                 needed = settings[rule + (OFF_ROWS if on else ON_ROWS)]
                 if state[at + ROWS] < needed or state[at + SECONDS] < delay - 1e-4:
                     continue

@@ -1,7 +1,8 @@
 """A model is data: inputs, a chain of stages, and which of their columns are outputs and alarms.
 
 Stages read and write named matrices, with a row for each step. Two are there from the start: `inputs`
-(NaN where missing) and `ages` (seconds since each input's last valid reading; 0 if it is new in this step).
+(NaN where missing) and `ages` (seconds since each input's last valid reading, less any break in the
+device's whole stream; 0 if it is new in this step).
 A reference is a matrix's name, or some of its columns: `bank`, `bank[0]`, `bank[1:9]`.
 """
 
@@ -36,6 +37,7 @@ class Timing(Part, kw_only=True):
     period: Seconds | None = None  # the usual time between steps; None if training had no clock
     spacing: Seconds = 0.0  # readings that come sooner than this after a step are merged into the next
     silence: Seconds | None = None  # a device that is silent this long is stale
+    firm_silence: bool = False  # else, with no period, a slow device is given longer
     events: bool = False  # every row stands alone: nothing is held, merged or put in order
     zone: str | None = None  # the clock of the daily cycle; None follows the gateway's own
     batch: str | None = None  # the input whose every value has a state and time order of its own

@@ -24,8 +24,6 @@ class JsonLinesSink(Sink):
         super().__init__(name, settings, wiring)
         self._alarms = wiring.outbox.reader(name, "alarms")
         self._readers = [self._alarms, *([wiring.outbox.reader(name, "values")] if settings.values else [])]
-
-    def start(self) -> None:
         if not self.settings.file.parent.is_dir():
             raise TuyereError(
                 f"sinks.{self.name}.file: there is no folder {self.settings.file.parent}; make it"

@@ -57,7 +57,7 @@ class WebhookSink(Sink):
             raise TuyereError(f"sinks.{name}.ca: {settings.ca}: {error.strerror}") from None
         self._reader = wiring.outbox.reader(name, "alarms")
         self._posting: Future[int | str] | None = None
-        self._failures, self._next_try = 0, 0.0
+        self._failures, self._refusals, self._next_try = 0, 0, 0.0
 
     def send(self) -> None:
         if self._posting and self._posting.done():
@@ -70,16 +70,17 @@ class WebhookSink(Sink):
     def _settle(self, answer: int | str) -> None:
         self._posting = None
         taken = isinstance(answer, int) and 200 <= answer < 300
-        if taken or (answer in NEVER_TAKEN and self._failures + 1 >= TRIES_OF_A_BAD_LETTER):
+        self.problem = None if taken else f"it answers {answer}" if isinstance(answer, int) else answer
+        self._refusals += answer in NEVER_TAKEN
+        if taken or self._refusals >= TRIES_OF_A_BAD_LETTER:
             if not taken:
                 self.wiring.drops["webhook-refused"] += 1
             self._reader.done(self._reader.taken)
-            self._failures, self.problem = 0, None
+            self._failures = self._refusals = 0
         else:
             self._reader.rewind()
             self._next_try = time.monotonic() + min(FIRST_RETRY * 2 ** min(self._failures, 10), LAST_RETRY)
             self._failures += 1
-            self.problem = f"it answers {answer}" if isinstance(answer, int) else answer
 
     def _post(self, payload: bytes, answer: "Future[int | str]") -> None:
         url = self._url

@@ -26,6 +26,9 @@ class Journal:
         self._readings = OrderedDict(database.sizes("readings"))
         self._bytes = sum(self._readings.values())
 
+    def __contains__(self, occurrence: object) -> bool:
+        return occurrence in self._numbers
+
     def add(self, alarm: Alarm) -> None:
         if alarm.occurrence not in self._numbers:
             self._numbers[alarm.occurrence] = self._next

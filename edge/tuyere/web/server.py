@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 
 MAX_BODY = 16_384
 MAX_CONNECTIONS = 32
-SHORTEST_TOKEN = 16
 JSON = "application/json"
 STATIC = {
     "/": ("index.html", "text/html"),
@@ -64,11 +63,7 @@ class Server(ThreadingTCPServer):
 
     def __init__(self, settings: HttpSettings, answer: Callable[[Request], Response]) -> None:
         self.answer = answer
-        self.token = settings.token.reveal_token() if settings.token else None
-        if self.token and len(self.token) < SHORTEST_TOKEN:
-            raise TuyereError(
-                f"the page's token is too short; use at least {SHORTEST_TOKEN} random characters"
-            )
+        self.token = settings.revealed_token()
         self._connections = threading.BoundedSemaphore(MAX_CONNECTIONS)
         host, port = settings.address
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET

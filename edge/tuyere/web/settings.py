@@ -5,10 +5,12 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from tuyere.errors import TuyereError
 from tuyere.secrets import Secret
 
 DEFAULT = "127.0.0.1:8080"
 TOKEN_VARIABLE = "TUYERE_HTTP_TOKEN"
+SHORTEST_TOKEN = 16
 
 
 def is_loopback(host: str) -> bool:
@@ -42,3 +44,11 @@ class HttpSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     @property
     def address(self) -> tuple[str, int]:
         return split_address(self.listen or DEFAULT)
+
+    def revealed_token(self) -> str | None:
+        token = self.token.reveal_token() if self.token else None
+        if token and len(token) < SHORTEST_TOKEN:
+            raise TuyereError(
+                f"the page's token is too short; use {SHORTEST_TOKEN} or more random characters"
+            )
+        return token
