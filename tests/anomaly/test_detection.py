@@ -128,6 +128,7 @@ def test_faults_hidden_in_training_do_not_blunt_it(caplog):
     columns["a"][400:480] += 6
     columns["a"][2500:2560] -= 9
     columns["b"][[900, 1700]] = -9999
+    columns["c"][1200] = 1e300
     model = train(columns)
     assert "look like faults" in caplog.text
     later = pump(600, seed=1)

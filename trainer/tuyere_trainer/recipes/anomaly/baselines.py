@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere_trainer.recipes.anomaly.limits import mean, rms
+from tuyere_trainer.recipes.anomaly.limits import mean, numbers, rms
 from tuyere_trainer.tables import Recording
 
 MOST_FOR_HOTELLING = 64  # signals, since its matrix is kept in the model
@@ -19,7 +19,7 @@ def fit_baselines(recording: Recording, names: Sequence[str], normal: NDArray[np
     """Plain data, so that the model can keep it for later evaluations."""
     rows = np.flatnonzero(normal)
     sample = recording.rows(rows[:: 1 + len(rows) // max(MOST_ROWS, 200 * len(recording.devices))])
-    values = _numbers(sample.columns(names))
+    values = numbers(sample.columns(names))
     order = np.argsort(sample.device, kind="stable")
     fitted: dict[str, Any] = {"names": list(names), "devices": {}}
     for own in np.split(order, np.flatnonzero(np.diff(sample.device[order])) + 1):
@@ -44,7 +44,7 @@ def baseline_alarms(fitted: dict[str, Any], recording: Recording) -> dict[str, N
     sigma, hotelling = [], []
     for start in range(0, len(recording), BLOCK_ROWS):
         block = slice(start, start + BLOCK_ROWS)
-        values, device = _numbers(recording.columns(fitted["names"], block)), recording.device[block]
+        values, device = numbers(recording.columns(fitted["names"], block)), recording.device[block]
         values = np.nan_to_num((values - centre[device]) / spread[device])
         sigma.append((np.abs(values) > 3).any(axis=1))
         if "inverse" in fitted:
@@ -53,10 +53,6 @@ def baseline_alarms(fitted: dict[str, Any], recording: Recording) -> dict[str, N
     if hotelling:
         alarms["Hotelling T², 99th percentile"] = np.concatenate(hotelling)
     return alarms
-
-
-def _numbers(values: Floats) -> Floats:
-    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _t2(values: Floats, inverse: Floats) -> Floats:

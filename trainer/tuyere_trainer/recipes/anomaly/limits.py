@@ -6,6 +6,7 @@ from scipy.special import stdtrit
 
 from tuyere.block import Floats
 
+LARGEST = 1e30
 BLOCKS = 20
 MEMORY_POINTS = 1024
 FREEDOM = 0.4  # degrees of freedom for each independent stretch; a record understates its own memory
@@ -15,6 +16,11 @@ TAIL_MARGIN = 1.15
 FAULT = 4.0  # times a check's usual peak
 MOST_FAULTY = 0.2  # of the rows; more than this is how the device runs
 FAULT_EDGE = 4  # rows
+
+
+def numbers(values: Floats) -> Floats:
+    """NaN in place of what is invalid, or so large that it can only be a logger's mark for that."""
+    return np.where(np.abs(values) < LARGEST, values, np.nan)
 
 
 def mean(values: Floats) -> Floats:
