@@ -246,8 +246,10 @@ faulty rows, always alarming would score an F1 of 0.91, so read both figures.
 
 Alarms / % of rows in alarm. These sets had no part in choosing the limits, and have no labels. The gas
 turbine (UCI, Kaya and others) trains on its first year of five, the debutanizer (Fortuna and others) on half,
-and the roadside air-quality station (UCI, De Vito and others) on spring and early summer. Its seasons change,
-its readings drift apart and its analysers are often silent, so the alarms stand for nearly all the rest.
+and the roadside air-quality station (UCI, De Vito and others) on spring and early summer. They show what a
+baseline that never adapts costs. The turbine is nearly silent for two years; then the relations between its
+pressures and temperatures shift, and the alarm stands. The station's seasons change, its readings drift apart
+and its analysers are often silent, so some alarm stands throughout.
 
 {side_by_side(unseen())}
 

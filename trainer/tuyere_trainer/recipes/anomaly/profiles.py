@@ -97,7 +97,7 @@ def _fit(history: History) -> tuple[Profile, NDArray[np.bool_]]:
 def _series_limits(checks: Floats, seen: Floats, step: Floats, spread: Floats, horizon: float) -> Floats:
     """A row for each series. The false alarms allowed are shared among all their checks."""
     horizon *= bank.CHECKS * max(int(np.count_nonzero(seen)), 1)
-    limit: Floats = np.empty(checks.shape[1:])
+    limit = np.empty(checks.shape[1:])
     for check in range(bank.CHECKS):
         one_sided = np.full(len(seen), check == bank.ACTIVITY)
         of_level = check in (bank.NOW, bank.LASTING)
@@ -106,7 +106,7 @@ def _series_limits(checks: Floats, seen: Floats, step: Floats, spread: Floats, h
     limit[:, bank.LASTING] = np.maximum(limit[:, bank.LASTING], LEAST_SHIFT * spread)
     limit[:, bank.ACTIVITY] = np.maximum(limit[:, bank.ACTIVITY], LEAST_ACTIVITY)
     limit[:, bank.JUMP] *= JUMP_MARGIN
-    return limit
+    return np.asarray(limit)
 
 
 def _limit_jointly(profile: Profile, joint: Floats, limit: Floats, horizon: float) -> None:

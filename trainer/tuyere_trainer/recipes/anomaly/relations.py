@@ -64,7 +64,8 @@ def _mostly_complete(missing: NDArray[np.bool_]) -> NDArray[np.bool_]:
     order = np.argsort(missing.sum(axis=0), kind="stable")
     usable = np.empty(len(order), bool)
     usable[order] = np.logical_or.accumulate(missing[:, order], axis=1).mean(axis=0) <= 2 / 3
-    return usable & (missing.mean(axis=0) <= MOST_MISSING)
+    usable[missing.mean(axis=0) > MOST_MISSING] = False
+    return usable
 
 
 def _greedy_path(covariance: Floats, width: int) -> Indices:
