@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from tuyere.agent.updates.orders import Order, Report, peek_at_order
+from tuyere.agent.updates.orders import Order, Report, digest_of, peek_at_order
 from tuyere.delivery import Delivery
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
@@ -55,6 +55,7 @@ class Member:
     status: Status = field(default_factory=Status)
     report: Report | None = None
     orders: dict[str, Order] = field(default_factory=dict)  # by model; as the broker retains them
+    messages: dict[str, str] = field(default_factory=dict)  # the digests of those orders
     alarms: dict[str, dict[str, Any]] = field(default_factory=dict)  # by topic
 
     @property
@@ -62,7 +63,9 @@ class Member:
         return self.status.state == "online"
 
     def pending(self, model: str) -> Order | None:
-        """An order that it has not begun."""
+        """An order that it has neither begun nor turned away."""
+        if self.report and self.messages.get(model) in [refusal.message for refusal in self.report.refusals]:
+            return None
         order, done = self.orders.get(model), self.report.models.get(model) if self.report else None
         return order if order and (not done or done.sequence < order.sequence) else None
 
@@ -148,7 +151,8 @@ class Fleet(ExitStack):
                 elif kind == "updates":
                     member.report = msgspec.json.decode(payload, type=Report)
                 elif kind == "update" and (order := peek_at_order(payload)):
-                    member.orders[topics.unescape(rest[0])] = order
+                    model = topics.unescape(rest[0])
+                    member.orders[model], member.messages[model] = order, digest_of(payload)
                 elif kind == "alarm" and rest:
                     member.alarms.pop(rest[0], None)
                     member.alarms[rest[0]] = msgspec.json.decode(payload, type=dict[str, Any])

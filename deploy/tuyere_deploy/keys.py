@@ -2,9 +2,10 @@
 
 import logging
 import os
+import sys
 import tempfile
 from argparse import ArgumentParser
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgspec
@@ -22,12 +23,26 @@ log = logging.getLogger(__name__)
 VARIABLE = "TUYERE_SIGNING_KEY"
 
 
+def _behind_sudo() -> int | None:
+    """A card is flashed with sudo, and must trust the key that its user will later push with."""
+    return (
+        int(os.environ["SUDO_UID"])
+        if sys.platform == "linux" and not os.getuid() and "SUDO_UID" in os.environ
+        else None
+    )
+
+
+def _usual_folder() -> Path:
+    if _behind_sudo():
+        return Path(f"~{os.environ['SUDO_USER']}/.config/tuyere").expanduser()
+    return user_config_path("tuyere", appauthor=False)
+
+
 def add_key_flag(parser: ArgumentParser) -> None:
-    usual = user_config_path("tuyere", appauthor=False) / "signing-key.pem"
     parser.add_argument(
         "--signing-key",
         type=Path,
-        default=os.environ.get(VARIABLE) or usual,
+        default=os.environ.get(VARIABLE) or _usual_folder() / "signing-key.pem",
         metavar="FILE",
         help=f"made on first use (default: {VARIABLE}, or one in your configuration folder)",
     )
@@ -36,7 +51,11 @@ def add_key_flag(parser: ArgumentParser) -> None:
 class Signer:
     def __init__(self, path: Path) -> None:
         if not path.exists():
-            _make_key(path)
+            with ExitStack() as restoring:
+                if (user := _behind_sudo()) and path.parent == _usual_folder():
+                    os.seteuid(user)
+                    restoring.callback(os.seteuid, 0)
+                _make_key(path)
         try:
             key = serialization.load_pem_private_key(path.read_bytes(), None)
         except (ValueError, TypeError, UnsupportedAlgorithm):

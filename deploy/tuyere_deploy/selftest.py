@@ -3,6 +3,7 @@
 import compileall
 import json
 import os
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -44,18 +45,20 @@ def _import_all(release: Path, modules: list[str]) -> None:
 
 
 def _try_models(release: Path) -> None:
-    from tuyere.agent.plans import kept_plan, plans_of
+    from tuyere.agent.plans import kept_plan
     from tuyere.agent.reading import read_settings
     from tuyere.agent.updates.ledger import Ledger
+    from tuyere.cli import main as tuyere
     from tuyere.engine import load_model
 
     for path in release.glob("models/*"):
         print(f"the model {path.stem}", flush=True)
         load_model(path)
     if (path := release / "settings/gateway.toml").exists():
-        print("reading the settings", flush=True)
+        print("checking the settings", flush=True)
+        if status := tuyere(["run", str(path), "--check"]):
+            sys.exit(status)
         settings = read_settings(path)
-        plans_of(settings)
         ledger = Ledger(settings)
         for name, entry in ledger.entries.items():  # or the agent would drop it at its start
             if len(entry.history) > 1:

@@ -8,6 +8,7 @@ examples:
 import argparse
 import json
 import logging
+import os
 import signal
 import sys
 from dataclasses import asdict
@@ -43,6 +44,7 @@ def main(origin: Path, words: list[str]) -> int:
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     logging.raiseExceptions = False  # these two let us finish when the ssh connection is lost
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    os.umask(0o022)  # the unit's own would hide from the service what its hooks write
     folder = Folder(arguments.folder if packed else origin.parent.parent)
     systemd = Systemd(arguments.root, folder)
     try:

@@ -40,7 +40,7 @@ def prove(release: Path, identity: dict[str, Any]) -> None:
                 f"{doing} ends the process on this gateway: {signal.strsignal(-done.returncode)}"
             )
         if done.returncode:
-            raise RefusalError(f"{doing} fails on this gateway: {said}")
+            raise RefusalError(f"{doing} fails on this gateway: {said.removeprefix('tuyere: ')}")
     (release / PROVEN).touch()
 
 

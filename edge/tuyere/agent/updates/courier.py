@@ -46,6 +46,7 @@ class Courier:
             keys,
         )
         self._waiting: queue.Queue[tuple[bytes, bool]] = queue.Queue(MAX_WAITING)
+        self._valid: dict[str, tuple[Order, bytes, bool]] = {}  # by model
         self._thread: threading.Thread | None = None
 
     def hear(self, delivery: Delivery) -> None:
@@ -73,9 +74,11 @@ class Courier:
     def _serve(self) -> None:
         try:
             while True:
-                message, retained = self._waiting.get()
-                if not (retained and self._is_spent(message)):
-                    self._handle(message)
+                if not self._valid:
+                    self._check(*self._waiting.get())
+                self._check_waiting()
+                if self._valid:
+                    self._handle(*self._valid.pop(next(iter(self._valid))))
         except BaseException as error:
             self.crash = error
 
@@ -88,7 +91,12 @@ class Courier:
 
         return self._gateway.ask(guarded).result()
 
-    def _handle(self, message: bytes) -> None:
+    def _check_waiting(self) -> None:
+        for _ in range(self._waiting.qsize()):
+            self._check(*self._waiting.get())
+
+    def _check(self, message: bytes, retained: bool) -> None:
+        """Of a model's valid orders only the last counts: the broker no longer has the others' files."""
         try:
             order = orders.open_order(message, self._keys)
             if order.gateway != self._gateway.name:
@@ -97,10 +105,19 @@ class Courier:
                 raise TuyereError(
                     f"there is no model {order.model!r}; choose {either(self._slots)} with --as"
                 )
-            slot = self._slots[order.model]
+        except TuyereError as error:
+            self._on_loop(partial(self._turn_away, message, error))
+            return
+        if order.model not in self._valid or self._valid[order.model][0].sequence < order.sequence:
+            self._valid[order.model] = order, message, retained
+
+    def _handle(self, order: Order, message: bytes, retained: bool) -> None:
+        slot = self._slots[order.model]
+        try:
             self._on_loop(partial(slot.admit, order))
         except TuyereError as error:
-            self._on_loop(partial(self._turn_away, Refusal(orders.digest_of(message), str(error))))
+            if not retained:
+                self._on_loop(partial(self._turn_away, message, error))
             return
         path = self._ledger.path_of(order.model, order.digest)
         try:
@@ -117,7 +134,8 @@ class Courier:
             self._on_loop(partial(slot.refuse, order, f"the gateway cannot store or load it: {error!r}"))
         self._ledger.tidy()
 
-    def _turn_away(self, refusal: Refusal) -> None:
+    def _turn_away(self, message: bytes, error: TuyereError) -> None:
+        refusal = Refusal(orders.digest_of(message), str(error))
         self._gateway.drops["bad-order"] += 1
         if refusal not in self.refusals:
             log.warning("refused an update: %s", refusal.reason)
@@ -132,7 +150,7 @@ class Courier:
             with draft.open("wb") as file:
                 for number in range(count):
                     due = min(orders.PART_BYTES, order.size - file.tell())
-                    part = self._part(orders.part_topic(order.digest, number))
+                    part = self._part(order, number)
                     if len(part) != due:
                         what = "cut short" if len(part) < due else "longer than its order says"
                         raise TuyereError(
@@ -148,8 +166,9 @@ class Courier:
         finally:
             draft.unlink(missing_ok=True)
 
-    def _part(self, topic: str) -> bytes:
+    def _part(self, order: Order, number: int) -> bytes:
         """Empty if the broker does not have it."""
+        topic = orders.part_topic(order.digest, number)
         arrived: queue.Queue[bytes] = queue.Queue(1)
 
         def hear(delivery: Delivery) -> None:
@@ -158,9 +177,15 @@ class Courier:
 
         self._on_loop(partial(self._link.subscribe, topic, hear))
         part, waited = b"", 0
-        while not part and waited < PART_SECONDS:
+        while not part and waited < PART_SECONDS and not self._is_overtaken(order):
             with suppress(queue.Empty):
                 part = arrived.get(timeout=1)
             waited = waited + 1 if self._link.online else 0
         self._on_loop(partial(self._link.unsubscribe, topic))
+        if not part and self._is_overtaken(order):
+            raise TuyereError("a later order took its place")
         return part
+
+    def _is_overtaken(self, order: Order) -> bool:
+        self._check_waiting()
+        return order.model in self._valid and self._valid[order.model][0].sequence > order.sequence

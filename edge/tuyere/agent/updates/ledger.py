@@ -79,7 +79,7 @@ class Ledger:
     @property
     def outdated(self) -> bool:
         """The file still tells of pushes that the settings have since replaced."""
-        return any(self.entries.get(name) != entry for name, entry in self._kept.items())
+        return any(self._kept.get(name, entry) != entry for name, entry in self.entries.items())
 
     def set_aside(self) -> None:
         log.warning("%s was damaged, so the models in the settings run until the next push", self._path)
@@ -88,10 +88,10 @@ class Ledger:
 
     def save(self, changed: dict[str, Entry]) -> None:
         """On an OSError, nothing has changed."""
-        entries = self.entries | changed
+        kept = self._kept | changed
         self.folder.mkdir(exist_ok=True)
-        write_atomic(self._path, msgspec.json.encode(Page(FORMAT, entries)))
-        self.entries, self._kept = entries, dict(entries)
+        write_atomic(self._path, msgspec.json.encode(Page(FORMAT, kept)))
+        self.entries, self._kept = self.entries | changed, kept
 
     def tidy(self) -> None:
         wanted = {digest for entry in self._kept.values() for digest in (*entry.history, entry.shadow)}

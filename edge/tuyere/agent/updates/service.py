@@ -56,7 +56,7 @@ class Updates(Service):
         if self._replaced and not self._release.on_trial:  # until then, a rollback would want them again
             self._replaced = False
             try:
-                self._ledger.save({})
+                self._ledger.save(self._ledger.entries)
             except OSError:
                 self._replaced = True
         if self._courier and self._courier.crash:

@@ -77,7 +77,7 @@ class Slot:
     def check(self, order: Order) -> None:
         entry, limit = self.entry, self._gateway.settings.updates.max_mb
         if order.size > limit * 1e6:
-            raise TuyereError(f"it has {order.size / 1e6:.3g} MB, and updates.max_mb is {limit:g}")
+            raise TuyereError(f"it has {order.size / 1e6:,.1f} MB, and updates.max_mb is {limit:g}")
         if order.action == "rollback" and order.digest not in entry.history:
             raise TuyereError("the model to go back to is no longer kept; push its file")
         if order.action == "shadow" and entry.probation:

@@ -5,6 +5,8 @@ from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
+import numpy as np
+
 from tuyere import quality
 from tuyere.agent.plans import Plan
 from tuyere.agent.runner import Runner
@@ -25,10 +27,6 @@ LEAST_ROWS = 100
 LEAST_SECONDS = 60.0
 
 
-def usable_rows(monitor: Monitor) -> int:
-    return int(monitor.history.tally[: quality.MISSING].sum())
-
-
 class Side:
     """Takes a runner's place in a feed. What its model throws is kept, and ends only that model."""
 
@@ -36,11 +34,15 @@ class Side:
         self.plan, self.monitor = plan, monitor
         self.failure: str | None = None
         self.guarded = False
-        self._usable_before = usable_rows(monitor)
+        self.usable = 0  # steps that had the model's inputs
+        self._written = monitor.history.written.copy()
 
-    @property
-    def usable(self) -> int:
-        return usable_rows(self.monitor) - self._usable_before
+    def count_usable(self) -> None:
+        """Each device's steps since the last count are judged by the last of them."""
+        history = self.monitor.history
+        fresh = history.written - np.pad(self._written, (0, len(history.written) - len(self._written)))
+        self.usable += int(fresh[(fresh > 0) & (history.quality < quality.MISSING)].sum())
+        self._written = history.written.copy()
 
     def run(self, block: Block, clocks: Clocks, source: int) -> None:
         try:
@@ -138,6 +140,8 @@ class Trial:
 
     def tick(self, elapsed: float, sources_out: Sequence[int]) -> None:
         fresh, self._steps = self.old.monitor.steps - self._steps, self.old.monitor.steps
+        for side in self.sides:
+            side.count_usable()
         self.seconds += elapsed if self.old.usable or self.new.usable else 0
         for number, side in enumerate(self.sides):
             raised, lately = side.tick(elapsed, sources_out), self._lately[number]

@@ -1,0 +1,186 @@
+import json
+import os
+import platform
+import shutil
+import stat
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support import wait_for
+from support.agent import Agent
+from support.models import START
+from support.systemd import make_system
+from tuyere.errors import TuyereError
+from tuyere_deploy.cargo import load_cargo
+from tuyere_deploy.installer.releases import Folder
+from tuyere_trainer.export.native import LIBRARY
+
+SERIAL = '[models.pump]\nfile = "pump.tuyere"\n[sources.line]\ntype = "serial"\nport = "/dev/ttyNONE"\n'
+
+
+def current(folder):
+    return folder / "releases" / Folder(folder).pointer.name
+
+
+def test_a_flashed_folder_runs_from_wherever_it_is_and_takes_pushes(tuyere, tmp_path, model, broker, client):
+    tuyere("flash", tmp_path / "made", "--model", model())
+    folder = (tmp_path / "made").rename(tmp_path / "it's: $moved here")
+    flags = "--model", model(), "--broker", broker.url, "--topic", "plant/+"
+    with Agent(tmp_path, *flags, command=[folder / "bin/tuyere"]) as agent:
+        agent.wait_for_sources()
+        loaded = Path(f"/proc/{agent.process.pid}/maps").read_text()
+        assert LIBRARY in loaded and not any(
+            name in loaded for name in ("llvm", "cryptography", "site-packages")
+        )
+        wait_for(lambda: client.events("updates"))
+        tuyere("push", model(50, "lower"), "--broker", broker.url)
+        client.publish("plant/d0", {"time": START, "a": 60, "b": 0})
+        wait_for(lambda: client.events("alarm", state="active"))
+    assert list(current(folder).glob("lib/numpy/__pycache__/*"))
+
+
+def test_flashing_again_keeps_state_and_one_release_to_go_back_to(tuyere, tmp_path, model):
+    folder, flags = tmp_path / "gateway", ("--no-push", "--serial", "/dev/ttyNONE")
+    assert "not plugged in" in tuyere("flash", folder, "--model", model(), *flags).err
+    first = current(folder)
+    (folder / "state").mkdir()
+    (folder / "state/kept").touch()
+    assert "already there" in tuyere("flash", folder, "--model", model(), *flags).err
+    assert "runs with settings" in tuyere("flash", folder, "--model", model(), "--no-push", fails=True).err
+    tuyere("flash", folder, "--model", model(50), *flags)
+    assert current(folder) != first
+    tuyere("flash", folder, "--back")
+    assert current(folder) == first and (folder / "state/kept").exists()
+    (first / LIBRARY).write_bytes(b"worn out")
+    tuyere("flash", folder, "--model", model(), *flags)
+    assert subprocess.run([folder / "bin/tuyere", "start", "--check"]).returncode == 0
+    assert not (current(folder) / "lib/cryptography").exists()
+
+
+def test_files_that_settings_name_are_carried_privately(tuyere, tmp_path, model, monkeypatch):
+    model()
+    monkeypatch.setenv("PAGE", "page-token-1")
+    (tmp_path / "password").write_text("broker-password-1")
+    (tmp_path / "g.toml").write_text(
+        '[broker]\nurl = "mqtt://127.0.0.1:1"\nusername = "u"\npassword = { file = "password" }\n'
+        '[http]\ntoken = { env = "PAGE" }\n[sinks.log]\ntype = "jsonl"\nfile = "logs/alarms.jsonl"\n' + SERIAL
+    )
+    folder = tmp_path / "gateway"
+    plan = tuyere("flash", folder, "--config", tmp_path / "g.toml", "--dry-run")
+    assert "broker_password" in plan.out and not folder.exists() and not (tmp_path / "key.pem").exists()
+    said = tuyere("flash", folder, "--config", tmp_path / "g.toml", "--no-push")
+    assert not any(secret in "".join([*plan, *said]) for secret in ("page-token-1", "broker-password-1"))
+    home = current(folder) / "settings"
+    settings = tomllib.loads((home / "gateway.toml").read_text())
+    assert (home / settings["broker"]["password"]["file"]).read_text() == "broker-password-1"
+    assert (home / settings["http"]["token"]["file"]).read_text() == "page-token-1"
+    assert (home / settings["sinks"]["log"]["file"]).resolve() == folder / "state/alarms.jsonl"
+    assert "name" not in settings  # so that it takes the gateway's, and not this machine's
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (home, *home.iterdir())} == {0o700, 0o600}
+
+
+@pytest.mark.parametrize(
+    ("table", "libraries"),
+    [
+        ("", set()),
+        ('[sources.b]\ntype = "mqtt"\ntopic = "plant/+"', set()),
+        ('[sources.b]\ntype = "mqtt"\ntopic = "spBv1.0/#"', {"protobuf"}),
+        (
+            '[sources.b]\ntype = "modbus"\nurl = "tcp://h:1"\ntags = [{name="a", address=0, type="int16"}]',
+            {"pymodbus"},
+        ),
+        (
+            '[sources.b]\ntype = "opcua"\nurl = "opc.tcp://h:1"\nsecurity = "none"\nnodes = {a = "i=1"}',
+            {"asyncua"},
+        ),
+    ],
+)
+def test_a_gateway_gets_only_the_libraries_that_it_needs(tmp_path, model, table, libraries):
+    model()
+    (tmp_path / "g.toml").write_text(f'[broker]\nurl = "mqtt://h"\n{SERIAL}{table}')
+    assert load_cargo(tmp_path / "g.toml", {}).libraries == libraries
+
+
+def test_a_missing_secret_is_named(tmp_path, model):
+    model()
+    (tmp_path / "g.toml").write_text('[http]\ntoken = { file = "lost" }\n' + SERIAL)
+    with pytest.raises(TuyereError, match=r"http\.token: .*lost"):
+        load_cargo(tmp_path / "g.toml", {})
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        (["--arch", "armv7l"], "32-bit"),
+        (["--arch", "mips"], "choose aarch64 or x86_64"),
+        (["--python", "3.9"], "3.11 or later"),
+        (["--python", "3.99", "--wheels", "."], "no wheel of numpy"),
+        (["--service"], "needs settings"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_anything_is_written(tuyere, tmp_path, model, flags, reason):
+    assert reason in tuyere("flash", tmp_path / "gateway", "--model", model(), *flags, fails=True).err
+    assert not (tmp_path / "gateway").exists()
+
+
+@pytest.mark.parametrize(
+    ("system", "reason"),
+    [({"machine": 40}, "32-bit"), ({"python": "python3.9"}, "Python 3.9"), ({"glibc": "2.24"}, "glibc 2.24")],
+)
+def test_a_card_that_will_not_do_is_refused(tuyere, tmp_path, model, system, reason):
+    card = make_system(tmp_path / "card", **system)
+    assert reason in tuyere("flash", card, "--model", model(), fails=True).err
+
+
+def test_a_card_says_what_to_build_for(tuyere, tmp_path, model):
+    card = make_system(tmp_path / "card", python="python3.13")
+    plan = tuyere("flash", card, "--model", model(), "--dry-run").out
+    assert "aarch64, Python 3.13" in plan and str(card / "opt/tuyere") in plan
+
+
+def test_a_full_disk_and_a_folder_of_someone_elses_are_refused(tuyere, tmp_path, model, monkeypatch):
+    (tmp_path / "theirs/releases/v1").mkdir(parents=True)
+    assert "not ours" in tuyere("flash", tmp_path / "theirs", "--model", model(), "--no-push", fails=True).err
+    usage = shutil.disk_usage(tmp_path)._replace(free=10**7)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert "10 MB free" in tuyere("flash", tmp_path / "gateway", "--model", model(), fails=True).err
+
+
+def test_it_works_from_an_installed_wheel(tmp_path, model):
+    project, site = Path(__file__).parents[2], tmp_path / "site"
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=project, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    flash = (
+        "import sys, tuyere_deploy, tuyere.cli; assert sys.argv[1] in tuyere_deploy.__file__; "
+        "sys.exit(tuyere.cli.main(sys.argv[2:]))"
+    )
+    words = site, "flash", tmp_path / "gateway", "--model", model(), "--no-push"
+    subprocess.run(
+        [sys.executable, "-c", flash, *words], env=os.environ | {"PYTHONPATH": str(site)}, check=True
+    )
+    shutil.rmtree(site)
+    status = subprocess.check_output([tmp_path / "gateway/bin/tuyere", "gateway", "status"])
+    assert (
+        json.loads(status)["name"]
+        and (current(tmp_path / "gateway") / "lib/tuyere/web/static/index.html").exists()
+    )
+
+
+def test_the_exported_library_gives_replays_results_without_a_compiler(tuyere, tmp_path, detector):
+    tuyere("export", detector, "--native", tmp_path / "native", "--arch", platform.machine())
+    script = (
+        "import sys; sys.modules['numba'] = sys.modules['llvmlite'] = None; "
+        "from tuyere.engine import load_model; load_model(sys.argv[1])"
+    )
+    environment = os.environ | {"TUYERE_KERNELS": str(tmp_path / "native" / LIBRARY)}
+    subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "native" / detector.name], env=environment, check=True
+    )

@@ -1,0 +1,123 @@
+"""The service, in a system of the test's own. Making its user there needs root."""
+
+import json
+import os
+import platform
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import free_port, program, wait_for
+from support.systemd import Manager, make_system
+from tuyere_deploy.installer.releases import Folder
+
+VERSION = "{}.{}".format(*sys.version_info)
+PYTHON = f"/usr/bin/python{VERSION}"  # one that the service's user can run
+KILLED_AT_STEP = """
+import logging, os, signal, sys
+from pathlib import Path
+step, archive, *words = sys.argv[1:]
+sys.path.insert(0, archive)
+from installer import installing, managing
+installing.log.addFilter(lambda said: not said.msg.startswith(step) or os.kill(os.getpid(), signal.SIGKILL))
+sys.exit(managing.main(Path(archive), words))
+"""
+
+
+@pytest.fixture
+def root():
+    program("systemd-sysusers"), program(PYTHON)
+    if os.geteuid():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("it needs root")
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield make_system(Path(name), f"python{VERSION}", {"x86_64": 62, "aarch64": 183}[platform.machine()])
+
+
+class Gateway:
+    def __init__(self, manager, tuyere, tmp_path, model, broker):
+        self.manager, self.folder = manager, Folder(manager.root / "opt/tuyere")
+        self._tuyere, self._home, self._model, self._broker = tuyere, tmp_path, model, broker
+
+    def archive(self, limit, *flags):
+        path = self._home / f"{limit}.pyz"
+        flags = "--broker", self._broker.url, "--topic", "plant/+", "--name", "gw", "--http", "off", *flags
+        here = "--arch", platform.machine(), "--python", VERSION
+        self._tuyere("flash", path, "--model", self._model(limit), *flags, *here)
+        return path
+
+    def install(self, archive, killed_at="never"):
+        words = archive, "--folder", self.folder.path, "--root", self.manager.root
+        command = PYTHON, "-I", "-c", KILLED_AT_STEP, killed_at, *words
+        return subprocess.run(command, env=self.manager.environment, capture_output=True, text=True)
+
+    def status(self):
+        command = self.folder.path / "bin/tuyere", "gateway", "status", "--root", self.manager.root
+        return json.loads(subprocess.check_output(command))
+
+    def runs(self):
+        with_health = self.manager.root / "run/tuyere/health.json"
+        return with_health.exists() and self.status()["running"]
+
+
+@pytest.fixture
+def gateway(root, tuyere, tmp_path, model, broker):
+    with Manager(root) as manager:
+        yield Gateway(manager, tuyere, tmp_path, model, broker)
+
+
+def test_a_flash_killed_at_each_step_leaves_one_whole_release_running(gateway):
+    assert gateway.install(gateway.archive(100, "--no-push")).returncode == 0
+    old, new = gateway.folder.pointer.name, gateway.archive(50, "--no-push")
+    for step in ("Copying", "Verifying", "Trying", "Switching", "Restarting"):
+        assert gateway.install(new, killed_at=step).returncode == -signal.SIGKILL
+        assert gateway.runs() == old
+        assert (gateway.folder.pointer.name == old) == (step != "Restarting")
+    assert gateway.status()["on_trial"]
+    assert gateway.install(new, killed_at="Testing").returncode == -signal.SIGKILL
+    wait_for(lambda: not gateway.folder.pointer.on_trial)  # with no flash alive
+    assert gateway.runs() == gateway.folder.pointer.name != old == gateway.folder.pointer.previous
+    agent = gateway.manager.agent
+    assert "already there" in gateway.install(new).stderr and gateway.manager.agent is agent
+    assert Path(f"/proc/{agent.pid}").stat().st_uid != 0
+
+
+def test_a_release_that_dies_or_loses_its_broker_is_rolled_back_with_its_pushed_model(
+    gateway, tuyere, model, broker, client
+):
+    assert gateway.install(gateway.archive(100)).returncode == 0
+    old = gateway.folder.pointer.name
+    tuyere("push", model(70, "lower"), "--broker", broker.url, "--probation", "0")
+    pushed = client.events("updates")[-1]["models"]["pump"]["running"]
+    for flags, reason in (
+        (["--http", str(broker.port)], "stopped 3 times"),  # that port is taken
+        (["--broker", f"mqtt://127.0.0.1:{free_port()}"], "broker: Connection refused"),
+    ):
+        archive = gateway.archive(50, "--no-push", *flags)
+        client.heard.clear()
+        done = gateway.install(archive)
+        assert done.returncode == 1 and reason in done.stderr and f"{old} runs again" in done.stderr
+        wait_for(lambda: gateway.runs() == old)
+        assert wait_for(lambda: client.events("updates"))[-1]["models"]["pump"]["running"] == pushed
+
+
+def test_a_card_boots_into_a_unit_that_systemd_accepts(root, tuyere, model, broker, client):
+    flags = "--broker", broker.url, "--serial", "/dev/ttyNONE", "--name", "gw", "--http", "off", "--no-push"
+    tuyere("flash", root, "--model", model(), *flags)
+    unit = root / "etc/systemd/system/tuyere.service"
+    verify = program("systemd-analyze"), "verify", "--recursive-errors=no"
+    done = subprocess.run([*verify, unit], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "SupplementaryGroups=dialout" in unit.read_text() and str(root) not in unit.read_text()
+    (root / "typo.service").write_text(unit.read_text().replace("ProtectSystem", "ProtectSistem"))
+    assert subprocess.run([*verify, root / "typo.service"], capture_output=True).returncode
+    manager = Manager(root)
+    manager.environment["TUYERE_PYTHON"] = PYTHON
+    with manager:
+        manager.boot()
+        wait_for(lambda: not Folder(root / "opt/tuyere").pointer.on_trial)
+        assert not Folder(root / "opt/tuyere").pointer.failure and client.events("status", state="online")

@@ -1,0 +1,92 @@
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from support.models import START, echo_model
+from tuyere.agent.plans import Plan
+from tuyere.agent.updates.slot import MAX_STARTS
+from tuyere.agent.updates.trial import Silent, Trial
+from tuyere.block import Block, Devices
+from tuyere.engine.aligner import RECORDED
+from tuyere.engine.monitor import Monitor
+from tuyere.model import AlarmRule
+
+
+def test_a_model_that_floods_is_rolled_back_for_good(site):
+    site.run("push", site.model(10))
+    site.feed(*[0, 20] * 15)
+    assert "flooded" in site.wait(state="rolled-back")["reason"]
+    site.agent.kill()
+    site.start()
+    assert not site.alarms_at(60) and site.report()["running"] == site.digest(site.first)
+
+
+def test_an_upset_in_which_the_old_model_floods_too_is_not_held_against_the_new(site):
+    site.run("push", new := site.model(50), "--probation", "2s")
+    site.feed(*[0, 120] * 15)
+    report = site.wait(state="running")
+    assert report["running"] == site.digest(new) and report["difference"]["both"] == 15
+
+
+def test_a_model_whose_inputs_never_come_is_rolled_back(site):
+    site.run("push", site.model(50, names="xy"), "--probation", "1s")
+    site.publish(1, 2, 3)
+    assert "inputs' names" in site.wait(state="rolled-back")["reason"]
+    assert site.alarms_at(120)
+
+
+def test_crashes_in_probation_roll_back_but_clean_restarts_do_not(site):
+    site.run("push", site.model(50))
+    for stop in [site.agent.stop] * MAX_STARTS + [site.agent.kill] * MAX_STARTS:
+        assert site.report()["state"] == "probation"
+        stop()
+        site.start()
+    assert "stopped unexpectedly" in site.wait(state="rolled-back")["reason"]
+    assert not site.alarms_at(60)
+
+
+def test_a_model_that_replaces_one_on_probation_falls_back_to_the_proven_one(site):
+    site.run("push", site.model(50))
+    assert "still on probation" in site.run("push", site.model(40), "--shadow", fails=True).err
+    site.run("push", site.model(10))
+    site.feed(*[0, 20] * 15)
+    assert site.wait(state="rolled-back")["running"] == site.digest(site.first)
+
+
+@pytest.fixture
+def trial():
+    devices, rows = Devices(), Counter()
+
+    def side(limit):
+        model = echo_model("a", [AlarmRule(name="high", reads="inputs[0]", limit=limit)])
+        return Silent(Plan("m", "m", model, "", ["a"], [], []), Monitor(model, ["a"], devices, [], None))
+
+    def feed(value, count):
+        times = START + rows["fed"] + np.arange(count, dtype=float)
+        rows["fed"] += count
+        block = Block(("a",), np.full(count, devices.index("d"), np.int32), times, np.full((count, 1), value))
+        for each in made.sides:
+            each.run(block, RECORDED, 0)
+        made.tick(count, [])
+
+    made = Trial(side(100), side(50))
+    return SimpleNamespace(made=made, feed=feed)
+
+
+def test_time_without_readings_is_no_probation(trial):
+    trial.made.tick(3600, [])
+    assert trial.made.seconds == 0
+
+
+@pytest.mark.parametrize(("value", "faulty"), [(60.0, True), (120.0, False), (0.0, False)])
+def test_one_endless_alarm_that_the_old_model_does_not_share_is_a_fault(trial, value, faulty):
+    trial.feed(value, 200)
+    assert bool(trial.made.fault(ending=False)) == faulty
+
+
+def test_an_exception_ends_only_the_model_on_trial(trial):
+    trial.made.new.monitor.pipeline.run = lambda *_: 1 / 0
+    trial.feed(1.0, 5)
+    assert "ZeroDivisionError" in trial.made.fault(ending=False) and trial.made.old.usable == 5
