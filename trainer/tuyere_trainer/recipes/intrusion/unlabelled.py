@@ -21,7 +21,7 @@ from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
 from tuyere_trainer.tables import Recording
 
 # The counts that are watched, in the order of their columns, and what any host may add to its usual one.
-SLACK = {"host_flows": 20, "host_unanswered": 10, "host_bytes": 5e6, "host_destinations": 10, "host_ports": 5}
+SLACK = {"host_flows": 20, "host_unanswered": 10, "host_bytes": 5e7,  # people copy files, so a short log says little about the next one "host_destinations": 10, "host_ports": 5}
 USUAL = 0.99  # of a host's windows stay within its usual counts
 STRANGER = 0.9  # a new host may do what this share of the known ones do
 HELD_BACK = 0.3
@@ -120,7 +120,7 @@ def judge_hosts(model: Model, recording: Recording, replayed: Replay, training: 
     hosts = [*limits.settings["hosts"], "any other"]
     parts: list[Part] = [
         Verdict(
-            f"The limits are {margin:.3g} times a host's usual counts, and were passed in "
+            f"The limits are {margin:.3g} times a host's usual counts and slack, and were passed in "
             f"{held_back['over']:,} of {held_back['windows']:,} held-back minutes of a host's traffic."
         ),
         Table(
