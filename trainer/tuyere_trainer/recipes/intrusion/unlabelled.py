@@ -21,7 +21,8 @@ from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
 from tuyere_trainer.tables import Recording
 
 # The counts that are watched, in the order of their columns, and what any host may add to its usual one.
-SLACK = {"host_flows": 20, "host_unanswered": 10, "host_bytes": 5e7,  # people copy files, so a short log says little about the next one "host_destinations": 10, "host_ports": 5}
+# Bytes get much, because a short log says little about the next file that someone will copy.
+SLACK = {"host_flows": 20, "host_unanswered": 10, "host_bytes": 5e7, "host_destinations": 10, "host_ports": 5}
 USUAL = 0.99  # of a host's windows stay within its usual counts
 STRANGER = 0.9  # a new host may do what this share of the known ones do
 HELD_BACK = 0.3
