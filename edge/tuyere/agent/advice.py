@@ -34,9 +34,7 @@ class Request(Addressed, kw_only=True, forbid_unknown_fields=True):
 class Adviser(Service):
     def __init__(self, gateway: Gateway) -> None:
         super().__init__(gateway)
-        self._names = [
-            name for name, runner in gateway.runners.items() if runner.plan.model.task == "recommender"
-        ]
+        self._names = [name for name, runner in gateway.runners.items() if not runner.plan.fed]
         self._rankers: dict[str, tuple[Plan, Ranker]] = {}
         if self._names:
             gateway.book.suggest = self._suggest

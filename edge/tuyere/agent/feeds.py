@@ -42,7 +42,7 @@ class Feeds:
             self._intake.link.publish_once(topic, payload)
 
     def connect(self, runners: Iterable[Runner]) -> None:
-        runners = list(runners)
+        runners = [each for each in runners if each.plan.fed]
         for name, feed in self.feeds.items():
             feed.runners = tuple(each for each in runners if name in (each.plan.sources or [name]))
             inputs: dict[str, Input] = {}

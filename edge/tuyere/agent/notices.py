@@ -56,7 +56,7 @@ class Notices:
             changed |= found != self._found.pop(device, [])
             if found:
                 self._found[device] = found
-        unfed = not monitor.steps and self._age > PATIENCE
+        unfed = self._runner.plan.fed and not monitor.steps and self._age > PATIENCE
         if changed or unfed != bool(self.current and not self._found):
             self._sum_up(unfed)
 

@@ -36,6 +36,11 @@ class Plan:
     suppression: SuppressionSettings | None = None  # its one condition is a plant state, not an alarm
     digest: str = ""  # of the file that its model came from
 
+    @property
+    def fed(self) -> bool:
+        """A recommender takes no readings: it answers when it is asked."""
+        return self.model.task != "recommender"
+
 
 def fingerprint(model: Model) -> str:
     return sha256(file.encode(model, compress=False)).hexdigest()[:16]
@@ -45,6 +50,12 @@ def plans_of(settings: Settings) -> list[Plan]:
     """Plant states come first, so that a row which starts one is suppressed by it."""
     ledger = Ledger(settings)
     models = [_newest_plan(settings, ledger, name) for name in settings.models]
+    if not settings.sources and (settings.alarms or settings.suppress or any(plan.fed for plan in models)):
+        raise TuyereError(
+            "there is no source; give --broker and --topic, --serial, or a [sources.NAME] table"
+        )
+    if not settings.sources and not settings.broker:
+        raise TuyereError("a recommender is asked over MQTT; give --broker, or a [broker] table")
     states = [_state_plan(name, entry) for name, entry in settings.suppress.items()]
     return [*states, *models, *_limit_plans(settings)]
 

@@ -83,10 +83,6 @@ def _form_of(kind: str, name: str, table: dict[str, Any]) -> type:
 
 
 def _check_references(settings: Settings) -> None:
-    if not settings.sources:
-        raise TuyereError(
-            "there is no source; give --broker and --topic, --serial, or a [sources.NAME] table"
-        )
     if not settings.models and not settings.alarms:
         raise TuyereError(
             "there is nothing to watch for; give --model, or a [models.NAME] or [alarms.NAME] table"

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from tuyere.agent.advice import Adviser
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.remote import Remote
 from tuyere.agent.site import Site
@@ -15,6 +16,7 @@ from tuyere.agent.watchdog import Watchdog
 def start_services(gateway: Gateway) -> None:
     status, release = Status(gateway), Release.find()
     gateway.services += [Remote(gateway), Updates(gateway, status, release), status, Watchdog(gateway)]
+    gateway.services.append(Adviser(gateway))
     if release.name and (folder := os.environ.get("RUNTIME_DIRECTORY")):
         gateway.services.append(Health(gateway, release, Path(folder)))
     if gateway.settings.http.listen != "off":

@@ -22,6 +22,7 @@ SIMULATIONS = {
     "motes": "tuyere_sim.motes:SIMULATION",
     "furnace": "tuyere_sim.furnace.simulation:SIMULATION",
     "flows": "tuyere_sim.flows:SIMULATION",
+    "maintenance": "tuyere_sim.maintenance:SIMULATION",
 }
 
 

@@ -80,6 +80,8 @@ class Slot:
             raise TuyereError(f"it has {order.size / 1e6:,.1f} MB, and updates.max_mb is {limit:g}")
         if order.action == "rollback" and order.digest not in entry.history:
             raise TuyereError("the model to go back to is no longer kept; push its file")
+        if order.action == "shadow" and not self.plan.fed:
+            raise TuyereError("a recommender takes no readings to be compared on; push it without --shadow")
         if order.action == "shadow" and entry.probation:
             raise TuyereError("the last model is still on probation; wait, or roll it back")
 
@@ -111,7 +113,7 @@ class Slot:
         elif order.action == "rollback" or order.digest == proven[-1]:
             self._save(replace(entry, history=_up_to(entry.history, order.digest)))
             self._swap(plan)
-        elif not probation:
+        elif not probation or not plan.fed:  # without readings, a probation would never end
             self._save(replace(entry, history=with_push(proven, order.digest)))
             self._swap(plan)
         else:
