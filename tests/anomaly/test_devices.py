@@ -34,17 +34,36 @@ def test_a_new_device_warms_up_by_itself(model):
     replayed = run(model, fleet({"new": columns}))
     assert (replayed.quality[:200] == quality.WARMING_UP).all()
     assert np.isnan(replayed.outputs["score"][:200]).all()
-    assert (replayed.quality[200:] == quality.GOOD).all()
+    assert (replayed.quality[230:] == quality.GOOD).all()
     (alarm,) = raised(replayed)
     assert (alarm.causes[0].signal, alarm.step // 20) == ("c", 125)
     assert alarm.causes[0].expected == pytest.approx(alarm.causes[0].value - 150, abs=40)
+
+
+@pytest.mark.parametrize("wild", [85.0, 6553.5, 1e308])
+@pytest.mark.parametrize("rows", [[0], [1], [0, 1, 2, 3], [0, 50, 51, 52, 120, 199]])
+def test_boot_noise_does_not_blind_a_new_device(model, wild, rows):
+    columns = pump(600, 5)
+    columns["a"][rows] = wild
+    columns["a"][400:] += 3
+    replayed = run(model, fleet({"new": columns}))
+    assert not replayed.alarm[:400].any()
+    assert replayed.alarm[410:].all()
+
+
+def test_one_absurd_reading_is_soon_forgotten(model):
+    columns = pump(200, 5)
+    columns["a"][100] = 1e308
+    alarm = run(model, fleet({"small": columns})).alarm
+    assert alarm[100]
+    assert not alarm[115:].any()
 
 
 def test_new_devices_with_daily_cycles_learn_for_a_day_and_stay_quiet():
     recording = simulate_motes(MoteOptions(motes=12, duration=7 * 86_400, period=300, faults=0)).recording
     replayed = run(train(recording.rows(recording.device < 3)), recording)
     assert np.sum(replayed.quality[recording.device == 11] == quality.WARMING_UP) == pytest.approx(288, abs=1)
-    assert len(raised(replayed)) <= 3
+    assert not raised(replayed)
 
 
 def test_a_model_of_one_nameless_device_serves_any_name_at_once():

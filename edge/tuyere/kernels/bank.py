@@ -29,7 +29,7 @@ LAST, REPEATS, STILL_FOR, MISSING_FOR, BLAME, EVIDENCE, SINCE = range(7)
 OFFSET, GAIN, MISSED, LAG_1, LAG_2, TREND, AVERAGE, ACTIVE = range(8)
 OWN, TRACK = 7, 8
 FIELDS = OWN + 2 * TRACK
-TO_LEARN, SEEN, SQUARES, CHANGES = LAG_2, AVERAGE, TREND, ACTIVE  # reused during warm-up, while GAIN is 0
+TO_LEARN, SEEN, SKIPPED, SQUARES, CHANGES = LAG_2, AVERAGE, MISSED, TREND, ACTIVE  # while GAIN is 0
 
 # A row of output has these, and then a column of each kind for each signal.
 SCORE, DURATION = range(2)
@@ -46,6 +46,8 @@ SURE = 2.0  # a lower score passes 1 only at its second row
 ONSET = 0.5  # a fault's duration counts from when its evidence passed this
 LONGEST_LULL = 50  # rows
 PAUSE = 5  # usual gaps, after which a change is no jump
+FARTHEST = 1000.0  # deviations; a check that went further would be slow to come back
+WILD, LONGEST_WILD = 8.0, 10  # deviations, and rows: warm-up skips a short run of readings so far out
 WARM_MARGIN = 1.5  # on the limits of a baseline learnt live, which rests on few rows
 
 
@@ -111,6 +113,16 @@ def explain(signals: F64, terms: I32, weights: F64, signal: int, trace: F64, fea
 @inline
 def warm_up(state: F64, at: int, series: F64, of: int, value: float) -> None:
     """Learn where a new device's series lies, and whether it varies more than the profile's."""
+    variance = max(series[of + SPREAD] ** 2, state[at + SQUARES] / max(state[at + SEEN], 1.0))
+    apart = min(abs(value - state[at + OFFSET]), abs(value - state[at + LAG_1]))
+    if state[at + SEEN] and apart > WILD * math.sqrt(variance):
+        state[at + SKIPPED] += 1
+        if state[at + SKIPPED] <= min(state[at + SEEN], LONGEST_WILD):
+            return
+        if state[at + SKIPPED] > state[at + SEEN]:  # the first rows were the wild ones, or it varies more
+            state[at + SEEN] = state[at + CHANGES] = 0.0
+            state[at + OFFSET], state[at + SQUARES] = value, 4 * variance
+    state[at + SKIPPED] = 0.0
     seen = state[at + SEEN] = state[at + SEEN] + 1
     error = value - state[at + OFFSET]
     state[at + OFFSET] += error / seen
@@ -163,7 +175,7 @@ def judge_series(
         return math.nan, math.nan
     value = (value - state[at + OFFSET]) * gain
     trend = state[at + TREND]
-    now, average, jump, active = follow(state, at, series, of, value, afresh)
+    now, average, jump, active = follow(state, at, series, of, clip(value, FARTHEST), afresh)
     trace[to + NOW], trace[to + LASTING], trace[to + JUMP], trace[to + ACTIVITY] = now, average, jump, active
     shifted = max(abs(now) * series[of + NOW], abs(average) * series[of + LASTING])
     evidence = max(shifted, abs(jump) * series[of + JUMP], active * series[of + ACTIVITY])
@@ -234,7 +246,8 @@ def detect(
             trace[features + 2 * width + k] = clock[row * HARMONICS + k] if daily else math.nan
         for j in range(width if doubted else 0):  # what explains a doubted signal stands in for it
             if math.isnan(trace[features + j]):
-                trace[features + j] = explain(signals, terms, weights, profile * width + j, trace, features)
+                explained = explain(signals, terms, weights, profile * width + j, trace, features)
+                trace[features + j] = explained + state[at + HEAD + j * FIELDS + OWN + TRACK + OFFSET]
 
         score = duration = stir = scatter = 0.0
         judged = warming = 0
