@@ -126,6 +126,6 @@ known, the agent uses {100 * idle:.2f}% of a core.
 
 Method: {DEVICES} devices send JSON with a time and eight numbers at QoS 1 through Mosquitto on loopback;
 {PACED:,} messages are timed at the steady rate and {FLOOD:,} in the flood. CPU time is the whole process's.
-The first two rows are medians of {ROUNDS} runs, the others single runs. The peers keep nothing on disk and raise
-no alarms. The serial port is a pseudo-terminal. Memory is a workstation's, with LLVM loaded; a flashed
-gateway's is under [Deployment](#deployment)."""
+The first two rows are medians of {ROUNDS} runs, the others single runs. The peers keep nothing on disk and
+raise no alarms. The serial port is a pseudo-terminal. Memory is a workstation's, with LLVM loaded; a
+flashed gateway's is under [Deployment](#deployment)."""

@@ -25,10 +25,10 @@ def measure(folder: Path) -> str:
     ]
     return f"""{table(["", "Count"], rows)}
 
-Method: {DEVICES} simulated devices send {STEPS_A_SECOND} readings a second each ({found.readings:,} in all) to
-the default detector, through a Mosquitto with persistence. Eight are faulty for {FAULT} readings in every
-{CYCLE}; two are faulty throughout, one acknowledged and one shelved. In random order and at random moments, the
-agent gets SIGKILL {KILLS} times (and now and then again while it starts), the broker is restarted
-{BROKER_RESTARTS} times, and the agent's writes fail for four seconds {FULL_DISKS} times. After {DAMAGES} of the
-kills one state file is emptied, halved or zeroed. A subscriber with a persistent session is the witness. Power
-cuts were not tried."""
+Method: {DEVICES} simulated devices send {STEPS_A_SECOND} readings a second each ({found.readings:,} in all)
+to the default detector, through a Mosquitto with persistence. Eight are faulty for {FAULT} readings in
+every {CYCLE}; two are faulty throughout, one acknowledged and one shelved. In random order and at random
+moments, the agent gets SIGKILL {KILLS} times (and now and then again while it starts), the broker is
+restarted {BROKER_RESTARTS} times, and the agent's writes fail for four seconds {FULL_DISKS} times. After
+{DAMAGES} of the kills one state file is emptied, halved or zeroed. A subscriber with a persistent session
+is the witness. Power cuts were not tried."""

@@ -44,5 +44,7 @@ class Decoding:
                 round(time, 3),
                 {name: it for name, it in zip(block.names, values, strict=True) if not math.isnan(it)},
             )
-            for device, time, values in zip(block.device, block.time.tolist(), block.values.tolist(), strict=True)
+            for device, time, values in zip(
+                block.device, block.time.tolist(), block.values.tolist(), strict=True
+            )
         ]
