@@ -74,7 +74,7 @@ def simulate_maintenance(options: MaintenanceOptions) -> Simulated:
     mote = random.integers(options.motes, size=count)
     treats = np.where(random.random(count) < APT, trouble[mote], random.integers(len(TROUBLES), size=count))
     rating = np.where(treats == trouble[mote], random.integers(2, 5, count), random.integers(0, 2, count))
-    names = np.array([f"mote-{number + 1}" for number in range(options.motes)])
+    names = np.array([f"mote-{number + 1:02}" for number in range(options.motes)])
     texts = {
         "user": names[mote].tolist(),
         "item": jobs[treats, random.choice(3, count, p=(0.5, 0.3, 0.2))].tolist(),
@@ -85,7 +85,7 @@ def simulate_maintenance(options: MaintenanceOptions) -> Simulated:
     recording = Recording(
         names=["user", "item", "rating", "text"],
         values=np.column_stack([user, item, rating, text]),
-        time=options.first_time + np.sort(random.integers(YEAR, size=count)),
+        time=options.first_time + np.sort(random.uniform(0, YEAR, count).round()),
         device=np.zeros(count, np.int32),
         devices=[""],
         file_row=np.arange(count),

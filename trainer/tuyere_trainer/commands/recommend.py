@@ -1,7 +1,7 @@
 """Write, as CSV, the items that a recommender suggests for a user, best first.
 
 example:
-  tuyere recommend remedies.tuyere mote-3 --top 3
+  tuyere recommend remedies.tuyere mote-03 --top 3
 """
 
 import logging

@@ -5,7 +5,15 @@ from scipy.sparse import csr_array, eye_array, hstack
 
 from tuyere.block import Floats
 from tuyere_trainer.recipes.recommender.logs import Log, Logs, Sparse
-from tuyere_trainer.recipes.recommender.parts import Evidence, affordable, inverse, nearest, scaled, strongest
+from tuyere_trainer.recipes.recommender.parts import (
+    IN_ALL,
+    Evidence,
+    affordable,
+    inverse,
+    nearest,
+    scaled,
+    strongest,
+)
 
 NEIGHBOURS, FOLLOWERS = 40, 150  # kept for each item
 LINKS = 60  # of a user's items, the latest or best liked
@@ -22,7 +30,7 @@ def popularity(logs: Logs) -> Floats:
     if logs.timed:
         later = 1 - np.searchsorted(np.sort(own.time), own.time, side="right") / max(len(own), 1)
         counts.append(np.bincount(own.item, own.weight * 0.5 ** (later / TREND), own.items))
-    return np.log1p(np.column_stack(counts), dtype=np.float64)
+    return np.asarray(np.log1p(np.column_stack(counts)), np.float64)
 
 
 def history(own: Log, half: float) -> Sparse:
@@ -60,7 +68,7 @@ def sequence(own: Log, backwards: float) -> list[Evidence]:
 def again(own: Log) -> Evidence:
     """What went well for this very user."""
     links = strongest(own.summed(own.weight**2 / (1 + own.age / LONG_AGO)), LINKS)
-    return Evidence(links, eye_array(own.items, dtype=np.float32, format="csr"))
+    return Evidence(IN_ALL * links, eye_array(own.items, dtype=np.float32, format="csr"))
 
 
 def like_texts(own: Log) -> Evidence:

@@ -50,7 +50,8 @@ def ranks(ranker: Ranker, users: Rows, items: Rows) -> tuple[Rows, Rows]:
     ahead, rivals = np.empty((2, len(users)), np.int64)
     for row, (user, item) in enumerate(zip(users.tolist(), items.tolist(), strict=True)):
         scores = ranker.scores(None if user < 0 else user)
-        ahead[row] = np.count_nonzero(scores >= scores[item]) - 1
+        barred = scores[item] == -np.inf
+        ahead[row] = len(scores) + TOP if barred else np.count_nonzero(scores >= scores[item]) - 1
         rivals[row] = max(np.count_nonzero(scores > -np.inf) - 1, ahead[row])
     return ahead, rivals
 
@@ -72,10 +73,9 @@ class HeldOut:
         )
         entered = np.column_stack([self.rows.item, others])
         valid = entered != self.rows.item[:, None]
-        if not self.rest.repeats:
-            for block in blocks(count, items):
-                seen = self.rest.target.seen[self.rows.user[block]].toarray()
-                valid[block] &= np.take_along_axis(seen, entered[block], axis=1) == 0
+        for block in blocks(count, items):
+            barred = self.rest.barred[self.rows.user[block]].toarray()
+            valid[block] &= np.take_along_axis(barred, entered[block], axis=1) == 0
         valid[:, 0] = True
         return entered, valid
 
@@ -103,7 +103,7 @@ def hold_out(logs: Logs, seed: int) -> HeldOut:
     if not len(logs.source):  # nothing would be left to go by
         depth[counts == 1] = 0
     last = own.age < depth[own.user]
-    rest, judged = own.rows(~last), last & (own.weight > 0)
-    if not logs.repeats and judged.any():
-        judged[judged] = rest.seen[own.user[judged], own.item[judged]] == 0
-    return HeldOut(replace(logs, target=rest), own.rows(judged), seed)
+    rest, judged = replace(logs, target=own.rows(~last)), last & (own.weight > 0)
+    if judged.any():
+        judged[judged] = rest.barred[own.user[judged], own.item[judged]] == 0
+    return HeldOut(rest, own.rows(judged), seed)

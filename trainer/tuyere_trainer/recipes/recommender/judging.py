@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
+from tuyere.block import Floats
 from tuyere.engine.stages.recommender.ranker import BASES, Ranker
 from tuyere.kernels.ranking import POPULAR
-from tuyere.model import Model, StageSpec
+from tuyere.model import Model
 from tuyere_trainer.recipes.recommender.blending import POPULARITY
 from tuyere_trainer.recipes.recommender.choosing import FEWEST_ROWS
-from tuyere_trainer.recipes.recommender.held_out import figures, ranks
+from tuyere_trainer.recipes.recommender.held_out import Figures, figures, ranks
 from tuyere_trainer.recipes.recommender.reading import weights_of
 from tuyere_trainer.report.parts import Bars, Part, Table, Verdict
 from tuyere_trainer.tables import Recording
@@ -39,37 +41,30 @@ def training_parts(model: Model) -> list[Part]:
 
 
 def new_rows_parts(model: Model, recording: Recording) -> list[Part]:
-    ranker = Ranker.of(model)
-    user, item = recording.columns([signal.name for signal in model.inputs]).T
+    pairs = recording.columns([signal.name for signal in model.inputs])
     weight = weights_of(recording, model.options["rating"])
-    good = np.isfinite(user) & np.isfinite(item) & (weight > 0)
-    rows = np.flatnonzero(good & np.isin(item, ranker.item_codes))
-    if not len(rows):
-        return [Verdict("No row has an item that the model knows, so it cannot be judged.", warning=True)]
-    share = len(rows) / good.sum()
+    rows = np.flatnonzero(np.isfinite(pairs).all(axis=1) & (weight > 0))
     rows = np.random.default_rng(0).permutation(rows)[:MOST_ROWS]
-    users = np.where(np.isin(user[rows], ranker.user_codes), ranker.user_codes.searchsorted(user[rows]), -1)
-    items = ranker.item_codes.searchsorted(item[rows])
-    found = [
-        [share * figure for figure in figures(*ranks(each, users, items), weight[rows])]
-        for each in (ranker, _by_popularity(model.stages[0]))
-    ]
-    note = f"{HOW} Rows whose item the model lacks ({1 - share:.1%}), or would not offer again, are misses."
-    table: list[list[Any]] = [["this model", *found[0]], [POPULARITY, *found[1]]]
+    stage, ranker = model.stages[0], Ranker.of(model)
+    if not (known := np.isin(pairs[rows, 1], ranker.item_codes)).any():
+        return [Verdict("No row has an item that the model knows, so it cannot be judged.", warning=True)]
+    impersonal = replace(stage, arrays=stage.arrays | {"bases": np.full_like(ranker.bases, POPULAR)})
+    own, popular = (judge(each, pairs[rows], weight[rows]) for each in (ranker, Ranker(impersonal, 2)))
+    note = f"{HOW} An item that the model lacks ({1 - known.mean():.1%}) or would not offer again is a miss."
+    table: list[list[Any]] = [["this model", *own], [POPULARITY, *popular]]
     return [
-        _verdict(model, *found),
-        Table(f"On {counted(int(good.sum()), 'row')}", ["Method", *COLUMNS], table, note),
+        _verdict(model, own, popular),
+        Table(f"On {counted(len(rows), 'row')}", ["Method", *COLUMNS], table, note),
     ]
 
 
-def _by_popularity(spec: StageSpec) -> Ranker:
-    arrays = spec.arrays | {"bases": np.full_like(spec.arrays["bases"], POPULAR)}
-    return Ranker(
-        StageSpec(
-            kind=spec.kind, reads=spec.reads, writes=spec.writes, settings=spec.settings, arrays=arrays
-        ),
-        2,
-    )
+def judge(ranker: Ranker, pairs: Floats, weight: Floats) -> Figures:
+    """`pairs` are the codes of users, and of the items that they had next."""
+    known = np.isin(pairs[:, 1], ranker.item_codes)
+    user, item = pairs[known].T
+    users = np.where(np.isin(user, ranker.user_codes), ranker.user_codes.searchsorted(user), -1)
+    found = figures(*ranks(ranker, users, ranker.item_codes.searchsorted(item)), weight[known])
+    return Figures(*(figure * float(weight[known].sum() / weight.sum()) for figure in found))
 
 
 def _verdict(model: Model, own: Sequence[float], popular: Sequence[float]) -> Verdict:

@@ -95,6 +95,12 @@ class Logs:
     timed: bool  # so does their order among other users' rows
     repeats: bool  # users may be offered what they have had
 
+    @cached_property
+    def barred(self) -> Sparse:
+        """What users are not offered: all that they have had or, with repeats, what only ever failed."""
+        had = self.target.seen.sign()
+        return had - self.target.matrix.sign() if self.repeats else had
+
     @property
     def bases(self) -> Indices:
         return np.select([self.target.active, self.source.active], [HISTORY, SOURCE], POPULAR).astype(

@@ -38,10 +38,11 @@ def pack(
                 user_vectors.append(part.users * by_basis[bases])
                 item_vectors.append(part.items)
             elif by_basis.any():
-                evidence.append(Evidence(scaled(part.links, by_basis.any(axis=1)[bases]), part.lists))
+                evidence.append(
+                    Evidence(scaled(part.links, np.sign(by_basis[bases].sum(axis=1))), part.lists)
+                )
                 weights.append(by_basis)
     links, lists = _joined(evidence, own.users, own.items)
-    seen = csr_array(own.seen.shape) if logs.repeats else own.seen
     arrays = {
         "users": logs.user_codes,
         "items": own.codes,
@@ -50,7 +51,7 @@ def pack(
         "weights": np.reshape(weights, (-1, len(blends), 2)).transpose(1, 0, 2).copy(),
         "user_vectors": _rounded(np.hstack(user_vectors), 11),
         "item_vectors": _rounded(np.hstack(item_vectors), 11),
-        **_rows("seen", seen),
+        **_rows("seen", logs.barred),
     }
     for name, table in ("links", links), ("lists", lists):
         arrays |= _rows(name, table) | {f"{name}_values": _rounded(table.data, 5)}

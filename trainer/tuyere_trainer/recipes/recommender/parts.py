@@ -15,6 +15,7 @@ Rows = NDArray[np.integer]
 
 MAX_ENTRIES = 3_000_000  # in one table, which bounds the model's size
 BLOCK_CELLS = 2**22
+IN_ALL = 100.0  # evidence, for one user
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Evidence:
     @classmethod
     def shared_out(cls, links: Sparse, lists: Sparse) -> "Evidence":
         """Every user has as much evidence in all, however long its history."""
-        return cls(scaled(links, 100 * inverse(abs(links) @ lists.sum(axis=1))), lists)
+        return cls(scaled(links, IN_ALL * inverse(abs(links) @ lists.sum(axis=1))), lists)
 
     def scores(self, users: Rows) -> Dense:
         return np.asarray((self.links[users] @ self.lists).toarray())

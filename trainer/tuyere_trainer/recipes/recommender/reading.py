@@ -62,7 +62,7 @@ def read_logs(recording: Recording, options: RecommenderOptions) -> Logs:
 
 
 def _complete(recording: Recording, options: RecommenderOptions, what: str) -> Recording:
-    whole = np.isfinite(recording.columns([options.user, options.item])).all(axis=1)
+    whole = np.isfinite(recording.column(options.user) + recording.column(options.item))
     if not whole.any():
         raise TuyereError(
             f'no row of {what} has both "{options.user}" and "{options.item}"; check --user and --item'
@@ -106,7 +106,7 @@ def weights_of(recording: Recording, name: str) -> Floats:
     if (highest := ratings[rated].max()) <= 0:
         raise TuyereError(f'no "{name}" is above 0, so nothing went well; check --rating')
     weights = np.maximum(ratings / highest, 0)
-    return np.where(rated, weights, weights[rated].mean())
+    return np.asarray(np.where(rated, weights, weights[rated].mean()))
 
 
 def _texts(recording: Recording, name: str) -> list[str]:

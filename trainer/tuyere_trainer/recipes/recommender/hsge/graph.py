@@ -11,7 +11,7 @@ SIZE = 64
 LIKENESS = 0.05  # the chance of an edge between two users or two items, over their cosine
 MOST_DRAWS = 200  # for one node, which keeps the graph from growing with the square of their number
 RETURN, OUTWARD = 1.0, 2.0  # Node2Vec's p and q
-WALKS, LENGTH, WINDOW = 5, 20, 4
+WALKS, LENGTH, WINDOW = 10, 20, 4
 FEWEST_WALKS = 2000  # a small graph is walked more often
 
 

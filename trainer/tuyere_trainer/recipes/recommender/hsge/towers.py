@@ -17,7 +17,7 @@ from tuyere_trainer.recipes.recommender.parts import Dense, Rows, Vectors
 NEGATIVES = 8
 GROUP, GROUPS = 16, 32  # rows that share their negatives, and groups in a batch
 FEWEST_STEPS = 20  # in an epoch, so that a small log is gone through several times
-MOST_EPOCHS, PATIENCE = 12, 2
+MOST_EPOCHS, PATIENCE = 10, 3
 RATE, MOMENTUM, MEMORY = 0.003, 0.9, 0.999  # Adam's
 EDGE = 1e-4  # keeps the logarithms finite
 
