@@ -197,7 +197,7 @@ GM(1,1), as the gateway's kernel computes it, against worked examples:
   median end value and the last reading. Boosted trees are scikit-learn's `HistGradientBoostingRegressor`
   with its defaults, on the time so far and each signal's reading, change, mean and slope.
 - The features and learners of `auto` were chosen by cross-validation on the training batches of these sets.
-  A first test gave 9.8 on the dryer and 7.7 on the ladle's minutes. A second round of choices followed, so
+  A first test gave 9.8 on the dryer and 7.7 on the ladle's minutes. Two more rounds of choices followed, so
   those two results are not wholly blind.
 - Data: the dryer (Salvador Garcia-Munoz, McMaster University) and nylon sets are from Kevin Dunn's
   `process-improve`. The ladle heats are an unnamed steel plant's, from a public repository. C-MAPSS is
