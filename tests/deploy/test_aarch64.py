@@ -14,7 +14,7 @@ from support import parity, program
 from support.agent import Agent
 from tuyere.cli import main
 
-MOTES = "sim motes --motes 2 --duration 1day"
+MOTES = "sim motes --motes 2 --duration 1day --period 120"
 HEATS = "sim furnace --period 60"
 FLOWS = "sim flows --attacks 2 --duration 10min --flows 100"
 # What makes the model, and what makes the readings that it then gets.
@@ -28,7 +28,8 @@ KINDS = {
         f"{MOTES} --faults 8 --start 2026-01-08T00:00Z",
     ),
     "softsensor": (
-        f"{MOTES} --faults 0 --csv TRAIN; train softsensor TRAIN -o MODEL --target humidity",
+        f"{MOTES} --faults 0 --csv TRAIN; train softsensor TRAIN -o MODEL --target humidity "
+        "--method rbf --centres 4",
         f"{MOTES} --faults 2 --start 2026-01-08T00:00Z",
     ),
     "endpoint": (
@@ -40,16 +41,14 @@ KINDS = {
         f"{FLOWS} --labelled --csv TRAIN; train intrusion TRAIN -o MODEL --label label",
         f"{FLOWS} --seed 1",
     ),
-    "onnx": ("wrap GRAPH --inputs temperature,humidity -o MODEL", f"{MOTES} --faults 0"),
 }
 GRAPH = """<ir_version: 8, opset_import: ["": 17]>
 g (float[N, 2] x) => (float[N, 1] y) <float[2, 1] w = {2, -1}> { y = MatMul(x, w) }"""
 
 
 def make(kind, folder):
-    paths = {name: str(folder / f"{kind}.{name.lower()}") for name in ("MODEL", "GRAPH")}
-    paths |= {name: str(folder / f"{kind}-{name.lower()}.csv") for name in ("TRAIN", "LIVE")}
-    onnx.save(onnx.parser.parse_model(GRAPH), paths["GRAPH"])
+    names = {"MODEL": f"{kind}.tuyere", "TRAIN": "train.csv", "LIVE": "live.csv"}
+    paths = {word: str(folder / name) for word, name in names.items()}
     for line in f"{KINDS[kind][0]}; {KINDS[kind][1]} --csv LIVE".split(";"):
         assert not main([paths.get(word, word) for word in line.split()])
     return Path(paths["MODEL"]), Path(paths["LIVE"])
@@ -64,7 +63,9 @@ def gateway(tmp_path_factory):
     root, wheels = (Path(os.environ["TUYERE_ARM64"]).absolute() / name for name in ("root", "wheels"))
     python = (root / "usr/bin/python3").readlink().name
     flags = f"--arch aarch64 --python {python.removeprefix('python')} --no-push".split()
-    model = make("onnx", folder)[0]
+    onnx.save(onnx.parser.parse_model(GRAPH), folder / "own.onnx")
+    model = folder / "own.tuyere"
+    assert not main(["wrap", str(folder / "own.onnx"), "--inputs", "a,b", "-o", str(model)])
     assert not main(["flash", str(folder / "gw"), "--model", str(model), "--wheels", str(wheels), *flags])
     assert not [*folder.glob("gw/releases/*/lib/numba*"), *folder.glob("gw/releases/*/lib/llvmlite*")]
     emulated = shlex.join(map(str, (qemu, "-cpu", "cortex-a53", "-L", root, root / "usr/bin" / python)))
@@ -76,8 +77,18 @@ def gateway(tmp_path_factory):
     }
 
 
-def test_its_libraries_import_there(gateway):
+def test_a_wrapped_onnx_model_gives_its_known_answers(gateway):
     subprocess.run([gateway[0], "selftest", "models"], env=gateway[1], check=True)
+
+
+def test_a_recommender_gives_its_known_answers(gateway, tuyere, tmp_path, broker):
+    rows = (
+        f"u{user},i{(user % 3 * 7 + step * (1 + user % 2)) % 20}" for user in range(40) for step in range(8)
+    )
+    (tmp_path / "log.csv").write_text("\n".join(["user,item", *rows]))
+    tuyere("train", "recommender", tmp_path / "log.csv", "-o", tmp_path / "m")
+    words = "run", "--check", "--model", tmp_path / "m", "--broker", broker.url
+    subprocess.run([gateway[0], *words], env=gateway[1], check=True)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import signal
+import stat
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,9 @@ import pytest
 
 from support import free_port, program, wait_for
 from support.systemd import Manager, make_system
+from tuyere.agent.updates.orders import digest_of
 from tuyere_deploy.installer.releases import Folder
+from tuyere_deploy.target import Target
 
 VERSION = "{}.{}".format(*sys.version_info)
 PYTHON = f"/usr/bin/python{VERSION}"  # one that the service's user can run
@@ -46,8 +49,7 @@ class Gateway:
     def archive(self, limit, *flags):
         path = self._home / f"{limit}.pyz"
         flags = "--broker", self._broker.url, "--topic", "plant/+", "--name", "gw", "--http", "off", *flags
-        here = "--arch", platform.machine(), "--python", VERSION
-        self._tuyere("flash", path, "--model", self._model(limit), *flags, *here)
+        self._tuyere("flash", path, "--model", self._model(limit), *flags)
         return path
 
     def install(self, archive, killed_at="never"):
@@ -65,7 +67,9 @@ class Gateway:
 
 
 @pytest.fixture
-def gateway(root, tuyere, tmp_path, model, broker):
+def gateway(root, tuyere, tmp_path, model, broker, monkeypatch):
+    own = Target(platform.machine(), VERSION, platform.libc_ver()[1])  # so that nothing need be downloaded
+    monkeypatch.setattr("tuyere_deploy.destinations.archive.chosen_target", lambda *_: own)
     with Manager(root) as manager:
         yield Gateway(manager, tuyere, tmp_path, model, broker)
 
@@ -92,7 +96,7 @@ def test_a_release_that_dies_or_loses_its_broker_is_rolled_back_with_its_pushed_
     assert gateway.install(gateway.archive(100)).returncode == 0
     old = gateway.folder.pointer.name
     tuyere("push", model(70, "lower"), "--broker", broker.url, "--probation", "0")
-    pushed = client.events("updates")[-1]["models"]["pump"]["running"]
+    pushed = digest_of(model(70, "lower").read_bytes())
     for flags, reason in (
         (["--http", str(broker.port)], "stopped 3 times"),  # that port is taken
         (["--broker", f"mqtt://127.0.0.1:{free_port()}"], "broker: Connection refused"),
@@ -103,6 +107,8 @@ def test_a_release_that_dies_or_loses_its_broker_is_rolled_back_with_its_pushed_
         assert done.returncode == 1 and reason in done.stderr and f"{old} runs again" in done.stderr
         wait_for(lambda: gateway.runs() == old)
         assert wait_for(lambda: client.events("updates"))[-1]["models"]["pump"]["running"] == pushed
+    for release in gateway.folder.releases.iterdir():
+        assert stat.S_IMODE((release / "settings/gateway.toml").stat().st_mode) == 0o640
 
 
 def test_a_card_boots_into_a_unit_that_systemd_accepts(root, tuyere, model, broker, client):

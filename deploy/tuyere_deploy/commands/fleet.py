@@ -75,7 +75,7 @@ def _rows(member: Member) -> list[list[object]]:
         state, detail = (report.state, describe(report)) if report else ("", "")
         if order:
             state, detail = "pending", f"{order.action} {short(order.digest)}"
-        models.append([name, short(report and report.running), state, detail])
+        models.append([name, short(report.running) if report else "", state, detail])
     gateway: list[object] = [
         member.name,
         status.state,

@@ -71,7 +71,7 @@ class Kernel:
 
     @cached_property
     def _machine_code(self) -> Callable[..., Any]:
-        prototype = ctypes.CFUNCTYPE(C_SCALARS[self.returns])  # type: ignore[arg-type]
+        prototype = ctypes.CFUNCTYPE(C_SCALARS[self.returns])
         if library := os.environ.get("TUYERE_KERNELS"):
             code = prototype((self.symbol, _open_library(library)))
         else:
@@ -79,7 +79,8 @@ class Kernel:
 
             address, self._owner = load_kernel(self)
             code = prototype(address)
-        code.argtypes = None  # type: ignore[assignment]  # or ctypes would convert bound arguments at each call
+        # Or ctypes would convert bound arguments again at each call.
+        code.argtypes = None  # type: ignore[assignment]
         return code
 
 
@@ -87,7 +88,7 @@ def _converter(kind: Any) -> Callable[[Any], Any]:
     if not isinstance(kind, np.dtype):
         return (ctypes.c_int64 if kind is int else ctypes.c_double).from_param
 
-    def pointer(array: np.ndarray) -> Any:
+    def pointer(array: Any) -> Any:
         if array.dtype is kind:
             try:
                 return _address_of(array)

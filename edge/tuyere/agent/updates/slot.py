@@ -105,6 +105,10 @@ class Slot:
             )
         entry = replace(entry, **SETTLED, sequence=order.sequence, state="running", reason="")
         probation = self._gateway.settings.updates.probation if order.probation is None else order.probation
+        if plan.model.task == "recommender":  # it gets no readings by which to judge it
+            if order.action == "shadow":
+                raise TuyereError("a recommender raises no alarms to compare; push it without --shadow")
+            probation = 0.0
         # A model that is still on probation is no model to fall back on.
         proven = self.entry.history[:-1] if self.entry.probation else self.entry.history
         if order.action == "shadow":
