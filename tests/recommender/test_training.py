@@ -110,6 +110,13 @@ def test_what_failed_is_not_suggested_however_often_it_was_tried():
     assert not any("dud-0" in top(model, user, 10).items for user in ("u-95", "stranger"))
 
 
+def test_odd_ratings_leave_the_others_as_they_are(caplog):
+    ratings = ["999", "n/a", "-1", *["2", "4"] * 248, None]
+    weights = logs_of(BOOKS.with_columns(rating=pl.Series(ratings))).target.weight
+    assert sorted(set(weights.round(2))) == [0, 0.5, 0.75, 1]
+    assert "no number in 1 row" in caplog.text
+
+
 def test_remedies_are_offered_again_where_the_log_repeats_them():
     frame = pl.concat([log_of(range(100), 1)] * 3)
     assert top(api.train("recommender", frame), "u-7", 1).items == [frame["item"][7]]

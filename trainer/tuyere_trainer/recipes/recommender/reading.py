@@ -103,9 +103,12 @@ def weights_of(recording: Recording, name: str) -> Floats:
         )
     if not rated.any():
         return np.ones(len(ratings))
-    if (highest := ratings[rated].max()) <= 0:
+    if not len(good := ratings[rated & (ratings > 0)]):
         raise TuyereError(f'no "{name}" is above 0, so nothing went well; check --rating')
-    weights = np.maximum(ratings / highest, 0)
+    if unread := int(np.isinf(ratings).sum()):
+        log.warning('"%s" is no number in %s, taken as average.', name, counted(unread, "row"))
+    highest = np.quantile(good, 0.99, method="higher")  # one slip of the keys must not belittle all the rest
+    weights = np.clip(ratings / highest, 0, 1)
     return np.asarray(np.where(rated, weights, weights[rated].mean()))
 
 
