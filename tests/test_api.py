@@ -32,3 +32,10 @@ def test_a_frame_gives_the_model_and_the_replay_that_the_commands_give_for_its_f
 def test_a_wrong_option_is_refused_with_the_choices(options, why):
     with pytest.raises(TuyereError, match=why):
         api.train("anomaly", "never-read.csv", **options)
+
+
+def test_training_never_writes_over_one_of_its_tables(tmp_path, tuyere):
+    lab = tmp_path / "lab.csv"
+    lab.write_text("time,y\n1,2\n")
+    refusal = tuyere("train", "softsensor", "plant.csv", "--target", "y", "--lab", lab, "-o", lab, fails=True)
+    assert "would be written over" in refusal.err

@@ -128,4 +128,4 @@ Method: {DEVICES} devices send JSON with a time and eight numbers at QoS 1 throu
 {PACED:,} messages are timed at the steady rate and {FLOOD:,} in the flood. CPU time is the whole process's.
 The first two rows are medians of {ROUNDS} runs, the others single runs. The peers keep nothing on disk and
 raise no alarms. The serial port is a pseudo-terminal. Memory is a workstation's, with LLVM loaded; a
-flashed gateway's is under [Deployment](#deployment)."""
+flashed gateway's is under [Flashing and pushing](#flashing-and-pushing)."""

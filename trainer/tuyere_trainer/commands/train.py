@@ -7,6 +7,7 @@ example:
 import inspect
 import logging
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from dataclasses import fields
 from pathlib import Path
 
 from tuyere.options import add_options, given_options
@@ -43,10 +44,11 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     output: Path = arguments.output
     report = arguments.report or beside(output, ".html")
-    check_writable(output, arguments.files)
-    check_writable(report, [output, *arguments.files])
-    options = given_options(arguments, TableOptions) | given_options(
-        arguments, recipe_for(arguments.task).Options
-    )
+    declared = recipe_for(arguments.task).Options
+    options = given_options(arguments, TableOptions) | given_options(arguments, declared)
+    named = [each.name for each in fields(declared) if each.metadata.get("metavar") == "FILE"]
+    tables = [*arguments.files, *(Path(options[name]) for name in named if name in options)]
+    check_writable(output, tables)
+    check_writable(report, [output, *tables])
     api.save(api.train(arguments.task, arguments.files, report=report, **options), output)
     log.info("Wrote %s (%.0f kB) and its report, %s.", output, output.stat().st_size / 1000, report)

@@ -27,8 +27,8 @@ class ModelPredictor:
         heads = [head for reference in model.outputs.values() if (head := self._head(reference))]
         if not heads:
             raise TuyereError(
-                f"this {model.task} model has no predictor apart from its running state, so ONNX cannot "
-                "hold it; `tuyere export --native` compiles all of it"
+                f"this {model.task} model has no predictor of a kind that ONNX could "
+                "hold; `tuyere export --native` compiles all of it"
             )
         self.head = heads[0]
         self.reads: dict[str, list[Column]] = {}  # by each stage, in the order in which they run
