@@ -14,7 +14,7 @@ demo: setup
 	$(BIN)/tuyere demo
 
 test: setup
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 4
 
 lint: setup
 	$(BIN)/ruff check .

@@ -64,7 +64,7 @@ def test_flashing_again_keeps_state_and_one_release_to_go_back_to(tuyere, tmp_pa
 
 def test_files_that_settings_name_are_carried_privately(tuyere, tmp_path, model, monkeypatch):
     model()
-    monkeypatch.setenv("PAGE", "page-token-1")
+    monkeypatch.setenv("PAGE", "page-token-0123456789")
     (tmp_path / "password").write_text("broker-password-1")
     (tmp_path / "g.toml").write_text(
         '[broker]\nurl = "mqtt://127.0.0.1:1"\nusername = "u"\npassword = { file = "password" }\n'
@@ -74,11 +74,13 @@ def test_files_that_settings_name_are_carried_privately(tuyere, tmp_path, model,
     plan = tuyere("flash", folder, "--config", tmp_path / "g.toml", "--dry-run")
     assert "broker_password" in plan.out and not folder.exists() and not (tmp_path / "key.pem").exists()
     said = tuyere("flash", folder, "--config", tmp_path / "g.toml", "--no-push")
-    assert not any(secret in "".join([*plan, *said]) for secret in ("page-token-1", "broker-password-1"))
+    assert not any(
+        secret in "".join([*plan, *said]) for secret in ("page-token-0123456789", "broker-password-1")
+    )
     home = current(folder) / "settings"
     settings = tomllib.loads((home / "gateway.toml").read_text())
     assert (home / settings["broker"]["password"]["file"]).read_text() == "broker-password-1"
-    assert (home / settings["http"]["token"]["file"]).read_text() == "page-token-1"
+    assert (home / settings["http"]["token"]["file"]).read_text() == "page-token-0123456789"
     assert (home / settings["sinks"]["log"]["file"]).resolve() == folder / "state/alarms.jsonl"
     assert "name" not in settings  # so that it takes the gateway's, and not this machine's
     assert {stat.S_IMODE(path.stat().st_mode) for path in (home, *home.iterdir())} == {0o700, 0o600}

@@ -144,3 +144,9 @@ def test_a_stopped_clock_is_replaced_by_arrival():
 def test_a_break_in_the_whole_stream_ends_holds_but_makes_no_signal_stale():
     done = replay(echo_model(), recording([[1, 2], [1, _]], [0, 900]), keep=["inputs", "ages"])
     assert_array_equal([done.kept["inputs"][1], done.kept["ages"][1]], [[1, _], [0, 5]])
+
+
+def test_a_backlog_that_a_few_live_rows_overtook_is_scored_but_a_repeat_of_those_is_not():
+    times = [0, 1, 100, 101, 102, 101, 2, 3, 4, 103]
+    marks, _gaps = live(*((time, 9000, 0) for time in times))
+    assert marks == ["good"] * 5 + ["late"] + ["good"] * 4

@@ -6,10 +6,10 @@ from tuyere.kernels import F64, I8, I32, inline, kernel
 from tuyere.quality import FUTURE, GOOD, LATE, MERGED, MISSING, NO_INPUT, PARTIAL, REPEAT
 
 # A device's state begins with these fields...
-STEPPED, NEWEST, BEFORE_LEAP, WHOLE, PACE = range(5)  # by its own clock
-HEARD, MOVED, IN_STEP = range(5, 8)  # arrivals: of its last row, and of the last whose time moved on
-STRAYS, STRAY_FIRST, STRAY_LAST, STRAY_ARRIVAL = range(8, 12)
-HEAD = 12
+STEPPED, NEWEST, LEAP_FROM, LEAP_TO, WHOLE, PACE = range(6)  # by its own clock
+HEARD, MOVED, IN_STEP = range(6, 9)  # arrivals: of its last row, and of the last whose time moved on
+STRAYS, STRAY_FIRST, STRAY_LAST, STRAY_ARRIVAL = range(9, 13)
+HEAD = 13
 # ...and has these for each signal.
 VALUE, READ_AT, VALID_AT, INTERVAL, FRESH = range(5)
 FIELDS = 5
@@ -20,6 +20,7 @@ OUR_CLOCK, CLOCK_STEP = 1.0, 5.0  # seconds: a row this near our clock follows i
 BUNCHED = 0.15  # seconds: undated messages this close together were held up on the way, as in a backlog
 STOPPED = 2.0  # seconds of new readings under one time, after which arrival measures their gaps
 USUAL_GAPS, UNPACED_GAP = 5, 60.0  # a longer gap is a break in the stream
+OVERTAKING_GAPS = 50  # for this long after a leap, rows from within it are still taken
 WATCH_STRAYS = 2.0  # seconds of arrivals in which a resent backlog gives itself away by its pace
 
 
@@ -91,15 +92,18 @@ def follow_clock(
     verdict, ahead = judge_time(state, at, width, values, row, time), time - state[at + NEWEST]
     if verdict == GOOD and time > now + CLOCK_AHEAD and not ahead <= CLOCK_AHEAD + USUAL_GAPS * gap:
         verdict = FUTURE
-    misdated = verdict == LATE and time > state[at + BEFORE_LEAP]  # the row before this one was
-    if misdated or (LATE <= verdict <= FUTURE and clock_was_set(state, at, time, arrival, verdict)):
+    # The rows since the leap were misdated, or overtook a backlog.
+    skipped = verdict == LATE and state[at + LEAP_FROM] < time < state[at + LEAP_TO]
+    if skipped or (LATE <= verdict <= FUTURE and clock_was_set(state, at, time, arrival, verdict)):
         shift_clock(state, at, width, ahead - gap)
         verdict = GOOD
     if verdict == GOOD:
         if ahead != 0:
             state[at + MOVED] = arrival
-            leaps = ahead > USUAL_GAPS * gap and not ahead <= USUAL_GAPS * state[at + PACE]
-            state[at + BEFORE_LEAP] = state[at + NEWEST] if leaps else math.nan
+            if ahead > USUAL_GAPS * gap and not ahead <= USUAL_GAPS * state[at + PACE]:
+                state[at + LEAP_FROM], state[at + LEAP_TO] = state[at + NEWEST], time
+            elif skipped or not 0 <= time - state[at + LEAP_TO] <= OVERTAKING_GAPS * gap:
+                state[at + LEAP_FROM] = state[at + LEAP_TO] = math.nan
         elif arrival - state[at + MOVED] > STOPPED:
             shift_clock(state, at, width, state[at + HEARD] - arrival)
         state[at + STRAYS], state[at + HEARD], state[at + IN_STEP] = 0, arrival, on_our_clock
