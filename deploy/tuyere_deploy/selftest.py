@@ -3,7 +3,6 @@
 import compileall
 import json
 import os
-import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -45,10 +44,9 @@ def _import_all(release: Path, modules: list[str]) -> None:
 
 
 def _try_models(release: Path) -> None:
-    from tuyere.agent.plans import kept_plan
+    from tuyere.agent.plans import kept_plan, plans_of
     from tuyere.agent.reading import read_settings
     from tuyere.agent.updates.ledger import Ledger
-    from tuyere.cli import main as tuyere
     from tuyere.engine import load_model
 
     for path in release.glob("models/*"):
@@ -56,9 +54,8 @@ def _try_models(release: Path) -> None:
         load_model(path)
     if (path := release / "settings/gateway.toml").exists():
         print("checking the settings", flush=True)
-        if status := tuyere(["run", str(path), "--check"]):
-            sys.exit(status)
         settings = read_settings(path)
+        plans_of(settings)  # not `run --check`: this may be the workstation, without the gateway's own files
         ledger = Ledger(settings)
         for name, entry in ledger.entries.items():  # or the agent would drop it at its start
             if len(entry.history) > 1:
