@@ -2,38 +2,36 @@
 
 import argparse
 import os
-import pkgutil
 import re
 import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import topics
 from benchmarks.common import NoDataError
+from benchmarks.topics import TOPICS
 
 PAGE = Path(__file__).parent.parent / "docs/benchmarks.md"
 
 
 def rewrite(topic: str, title: str, text: str) -> None:
-    mark = f"<!-- {topic} -->"
-    section = f"{mark}\n## {title}\n\n{text.strip()}\n\nMeasured by `python -m benchmarks {topic}`.\n\n"
-    page = PAGE.read_text("utf-8")
-    old = re.search(rf"{mark}\n.*?(?=<!-- \w+ -->\n|\Z)", page, re.DOTALL)
-    PAGE.write_text(page.replace(old[0], section) if old else page + section, "utf-8")
+    head, *parts = re.split(r"<!-- (\w+) -->\n", PAGE.read_text("utf-8"))
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    sections[topic] = f"## {title}\n\n{text.strip()}\n\nMeasured by `python -m benchmarks {topic}`.\n\n"
+    body = "".join(f"<!-- {name} -->\n{sections[name]}" for name in TOPICS if name in sections)
+    PAGE.write_text(head + body, "utf-8")
 
 
 def main() -> None:
-    known = [module.name for module in pkgutil.iter_modules(topics.__path__)]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("topics", nargs="*", metavar="TOPIC", help=", ".join(known))
+    parser.add_argument("topics", nargs="*", metavar="TOPIC", help=", ".join(TOPICS))
     parser.add_argument("--data", metavar="DIR", help="the folder of public data sets; see docs/data-sets.md")
     arguments = parser.parse_args()
-    if unknown := set(arguments.topics) - set(known):
+    if unknown := set(arguments.topics) - set(TOPICS):
         parser.error(f"no topic {unknown.pop()}")
     if arguments.data:
         os.environ["TUYERE_DATA"] = str(Path(arguments.data).resolve())
-    for topic in arguments.topics or known:
+    for topic in arguments.topics or TOPICS:
         module = import_module(f"benchmarks.topics.{topic}")
         try:
             with tempfile.TemporaryDirectory() as folder:

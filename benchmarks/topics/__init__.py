@@ -3,3 +3,12 @@
 Each has `TITLE` and `measure(folder) -> str`, which works in that scratch folder and gives Markdown: the
 figures beside their baselines, and the method.
 """
+
+# In the order of the page.
+TOPICS = (
+    "agent_speed", "formats_speed", "deploy_speed", "drill", "endurance", "parity", "tables_speed",
+    "anomaly", "anomaly_speed", "entropy_knn", "entropy_knn_speed",
+    "endpoint", "endpoint_speed", "softsensor", "kernels_speed",
+    "intrusion", "intrusion_speed", "intrusion_memory",
+    "recommender", "recommender_speed", "recommender_scale",
+)  # fmt: skip

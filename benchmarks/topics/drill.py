@@ -15,6 +15,7 @@ def measure(folder: Path) -> str:
     found = drill(folder, trained_detector(folder), KILLS, BROKER_RESTARTS, FULL_DISKS, DAMAGES)
     rows = [
         ["Faults alarmed", f"{found.alarmed} of {found.faults}"],
+        ["Faults that came while the last one's alarm still stood", found.under_an_earlier],
         ["Alarms raised but never delivered", f"{found.lost} of {found.raised}"],
         ["Alarms that changed their id", found.renamed],
         ["Alarms whose changes came out of order, or with one missing", found.out_of_order],

@@ -64,3 +64,9 @@ def test_a_sensor_that_a_device_never_had_is_not_missed():
 def test_a_bad_range_is_refused(text, why):
     with pytest.raises(TuyereError, match=why):
         train(pump(100), range=(text,))
+
+
+def test_a_signal_at_the_edge_of_its_learnt_range_is_one_alarm(model):
+    columns = pump(1000, seed=1)
+    columns["a"] += np.linspace(0, 40, 1000)
+    assert len(raised(run(model, columns), "out-of-range")) == 1

@@ -25,6 +25,7 @@ class Outcome:
     readings: int
     faults: int
     alarmed: int
+    under_an_earlier: int  # faults that came while the alarm of the one before still stood
     raised: int
     lost: int  # printed by the agent, but never heard through the broker
     renamed: int  # faults with more than one occurrence, or ids with more than one meaning
@@ -133,11 +134,19 @@ def judge(plant, events, printed, checks, forgotten):
         sum(device == whose and name == "anomaly" and start <= when <= end for when, whose, name, _ in raised)
         for device, start, end in plant.faults
     ]
+    changes = sorted({(e["time"], e["device"], e["state"]) for e in events if e["name"] == "anomaly"})
+
+    def stood(device, start, end):
+        before = [state for when, whose, state in changes if whose == device and when < start]
+        during = [when for when, whose, _ in changes if whose == device and start <= when <= end]
+        return before[-1:] == ["active"] and not during
+
     said = set(re.findall(r"^(\S+)  ACTIVE  (\S+)  (\S+)  ", printed, re.MULTILINE))
     return Outcome(
         readings=plant.sent,
         faults=len(hits),
         alarmed=sum(map(bool, hits)),
+        under_an_earlier=sum(stood(*fault) for fault in plant.faults),
         raised=len(raised),
         lost=len(said - {each[:3] for each in raised}),
         renamed=sum(count > 1 for count in hits) + sum(len(each) > 1 for each in meanings.values()),

@@ -44,6 +44,7 @@ CEILING = 1.25  # an average stops at this many limits, so that an alarm ends so
 CLEAR = 0.75  # the score at which it ends
 SURE = 2.0  # a lower score passes 1 only at its second row
 ONSET = 0.5  # a fault's duration counts from when its evidence passed this
+NEAR = 0.75  # of the way to the edge of its learnt range; a signal must come back inside this to clear
 LONGEST_LULL = 50  # rows
 PAUSE = 5  # usual gaps, after which a change is no jump
 FARTHEST = 1000.0  # deviations; a check that went further would be slow to come back
@@ -78,7 +79,9 @@ def judge_sensor(
     impossible = value < signals[of + LEAST] or value > signals[of + MOST]
     stuck = repeats >= signals[of + STUCK_ROWS]
     out[to + STUCK * width] = state[own + STILL_FOR] if stuck else 0.0
-    out[to + OUTSIDE * width] = impossible or adjusted < signals[of + LOW] or adjusted > signals[of + HIGH]
+    outside = impossible or adjusted < signals[of + LOW] or adjusted > signals[of + HIGH]
+    near = adjusted < NEAR * signals[of + LOW] or adjusted > NEAR * signals[of + HIGH]
+    out[to + OUTSIDE * width] = 1.0 if outside else 0.5 if near else 0.0
     return math.inf if stuck or impossible else level
 
 
@@ -231,11 +234,13 @@ def detect(
         pace = max(period, state[at + LAST_GAP])
         afresh, passed = not history or gap[row] > PAUSE * pace, min(gap[row], PAUSE * pace)
         state[at + LAST_GAP], stopped, doubted = gap[row], quality[row] == NOT_RUNNING, 0
+        if afresh:  # nothing shows that a fault came and went meanwhile
+            state[at + LULL] = state[at + PATIENCE] = 0.0
         for j in range(width):
             own, of, cell = at + HEAD + j * FIELDS, (profile * width + j) * SIGNAL, to + LEAD + j
             level = judge_sensor(state, own, signals, of, values[row * width + j], passed, out, cell, width)
             frozen = state[own + REPEATS] >= signals[of + DOUBT_ROWS]
-            trusted = level < math.inf and out[cell + OUTSIDE * width] == 0 and not frozen
+            trusted = level < math.inf and out[cell + OUTSIDE * width] < 1 and not frozen
             trace[levels + j], trace[features + j] = (
                 math.inf if stopped else level,
                 level if trusted else math.nan,

@@ -86,6 +86,7 @@ class Sensors:
                 reads=reference(layout.outside, count),
                 signals=self._names,
                 limit=0.5,
+                deadband=0.25 if self._ordered else 0.0,
                 off_rows=SURE_ROWS if self._ordered else 1,
                 message="$signal $value, out of range",
                 details={"value": values},
