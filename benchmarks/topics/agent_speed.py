@@ -97,7 +97,12 @@ def measure(folder: Path) -> str:
     authority.cert_pem.write_to_path(folder / "ca.pem")
     authority.issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
     points = np.array([[*row.values()][1:] for row in fleet.rows(1, 1000)], np.float32)
-    graph = to_onnx(KNeighborsRegressor().fit(points, points[:, 0]), points[:1], target_opset=17)
+    graph = to_onnx(
+        KNeighborsRegressor().fit(points, points[:, 0]),
+        points[:1],
+        target_opset=17,
+        options={"optim": "cdist"},
+    )
     (folder / "knn.onnx").write_bytes(graph.SerializeToString())
     contenders = {
         "paho script, running z-score": (ROUNDS, lambda rate: peer(folder, rate, "script")),

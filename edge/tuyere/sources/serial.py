@@ -48,13 +48,20 @@ class SerialSource(ThreadedSource):
         self.inlet.up()
         # No slower than half the time in which the line could fill the system's buffer.
         pause = min(POLL_SECONDS, 10 * NEARLY_FULL / self.settings.baud)
+        lines: list[bytes] = []
+        due = 0.0
         with port:
-            while not self.inlet.stopping.is_set():
-                data = self._drain(port)
-                if lines := cutter.cut(data) if data else None:
-                    self.inlet.deliver(Delivery([b""] * len(lines), lines))
-                if len(data) < NEARLY_FULL:
-                    time.sleep(pause)
+            try:
+                while not self.inlet.stopping.is_set():
+                    data = self._drain(port)
+                    lines += cutter.cut(data) if data else ()
+                    if lines and (time.monotonic() >= due or len(data) >= MAX_READ):
+                        self.inlet.deliver(Delivery([b""] * len(lines), lines))
+                        lines, due = [], time.monotonic() + POLL_SECONDS
+                    if len(data) < NEARLY_FULL:
+                        time.sleep(pause)
+            finally:
+                self.inlet.deliver(Delivery([b""] * len(lines), lines))
 
     def _open(self) -> tuple[serial.SerialBase, LineCutter]:
         settings = self.settings
