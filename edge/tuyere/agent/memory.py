@@ -76,12 +76,12 @@ class Memory:
             self.keep(device)
 
     def _changed(self, by: float) -> list[int]:
-        self._catch_up()
         monitor = self._monitor
-        written = monitor.history.written
-        worth = (written != self._kept_at_step) & (monitor.expected | (written >= STEPS_TO_EXPECT_MORE))
         if monitor.model.timing.events:  # nothing is learnt from events, and hosts come and go
             return []
+        self._catch_up()
+        written = monitor.history.written
+        worth = (written != self._kept_at_step) & (monitor.expected | (written >= STEPS_TO_EXPECT_MORE))
         due: list[int] = np.flatnonzero(worth & (self._due <= by)).tolist()
         return due
 

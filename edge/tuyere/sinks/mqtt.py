@@ -5,7 +5,7 @@ import time
 from collections import deque
 from functools import partial
 
-from tuyere.alarms import Key, State
+from tuyere.alarms import Key
 from tuyere.mqtt import topics
 from tuyere.mqtt.link import Link
 from tuyere.sinks.letters import alarm_letter
@@ -43,7 +43,7 @@ class MqttSink(Sink):
         while self._to_repeat and not self._alarms.pending and link.room > 0:
             if alarm := self.wiring.book.standing.get(self._to_repeat.popleft()):
                 letter = alarm_letter(alarm)
-                link.publish(self._root + letter.topic, letter.payload, alarm.state != State.NORMAL)
+                link.publish(self._root + letter.topic, letter.payload, letter.retain)
         if self._values.pending:
             self._send(self._values)
 
