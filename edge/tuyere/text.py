@@ -1,9 +1,10 @@
 """Names come from users and the network. Wherever they are written, they must stay text."""
 
+import re
 import sys
 from collections.abc import Sequence
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA = r"^\s*[=+\-@]|^[\t\r]"  # text that a spreadsheet would run
 
 
 def printable(text: str) -> str:
@@ -15,7 +16,7 @@ def printable(text: str) -> str:
 
 def cell_text(text: str) -> str:
     """For a spreadsheet, which would run a formula."""
-    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+    return f"'{text}" if re.match(FORMULA, text) else text
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

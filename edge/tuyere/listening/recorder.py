@@ -3,15 +3,14 @@
 import csv
 import io
 import os
-import re
 from datetime import UTC, datetime
 from pathlib import Path
 
 from tuyere.errors import TuyereError
+from tuyere.text import cell_text
 
 HEADER = b"time,device,name,value\n"
 OTHER_KINDS = (".gz", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
-FORMULA = re.compile(r"\s*[=+\-@]")
 
 
 class Recorder:
@@ -59,5 +58,5 @@ class Recorder:
 def _cell(value: float | str) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `train` takes off."""
     if isinstance(value, str):
-        return f"'{value}" if FORMULA.match(value) else value
+        return cell_text(value)
     return repr(value).removesuffix(".0") if value == value else "NaN"

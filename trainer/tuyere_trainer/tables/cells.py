@@ -12,9 +12,10 @@ import numpy as np
 import polars as pl
 
 from tuyere.block import ABSENT, BAD, SWITCH_WORDS, Floats, Indices, code_of, number_of
+from tuyere.text import FORMULA
 from tuyere_trainer.tables.numbers import Numbers
 from tuyere_trainer.tables.sheet import as_text
-from tuyere_trainer.tables.vocabulary import FORMULA, PLACEHOLDERS
+from tuyere_trainer.tables.vocabulary import PLACEHOLDERS
 
 FIRST_PLACE = float(2**52)  # `code_of` keeps numbers only below this, too
 FEW_WORDS = 32

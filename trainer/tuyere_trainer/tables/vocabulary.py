@@ -42,7 +42,6 @@ PLACEHOLDERS = FAULT_WORDS | {
     "shutdown", "configure", "inf", "-inf", "infinity", "-infinity",
 }  # fmt: skip
 
-FORMULA = r"^\s*[=+\-@]|^[\t\r]"  # text that a spreadsheet would run
 UNIT = re.compile(
     r"[\[(].*[\])]|.*[°%/³²µ].*|deg.*|[kmM]?(m|s|g|A|V|W|Pa|Hz|bar|l|L|Wh|N|Nm)|[CFKh-]|psi|rpm|pp[mb]|min|units?"
 )

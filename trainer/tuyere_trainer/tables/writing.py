@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
+from tuyere.text import FORMULA
 from tuyere_trainer.tables.recording import Clock
-from tuyere_trainer.tables.vocabulary import FORMULA
 
 
 def time_column(seconds: Floats, clock: Clock) -> pl.Series:
