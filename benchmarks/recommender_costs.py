@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.common import cpu_seconds
 from tuyere.engine import Pipeline, load_model
-from tuyere.engine.stages.recommender.ranker import Ranker
+from tuyere.stages.recommender.ranker import Ranker
 
 COLUMNS = [
     "Users", "Items", "Chosen", "Training, s", "of CPU, s", "Peak memory, MB", "Model, MB",

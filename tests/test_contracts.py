@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from tuyere.cli import PACKAGES, main
-from tuyere.engine.stages import STAGES, build_stage
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
 from tuyere.registry import look_up
 from tuyere.sinks import SINKS
 from tuyere.sources import SOURCES
+from tuyere.stages import STAGES, build_stage
 from tuyere_trainer.recipes import RECIPES, recipe_for
 
 MANUAL = "".join(page.read_text("utf-8") for page in (Path(__file__).parent.parent / "docs").glob("*.md"))

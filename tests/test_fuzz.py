@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from fuzz import FINDINGS, TARGETS, models
 
-from tuyere.engine.stages import Stage
+from tuyere.stages import Stage
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -10,8 +10,8 @@ import polars as pl
 from benchmarks import anomaly_cases as cases
 from benchmarks.common import cpu_seconds, table
 from tuyere.engine import Pipeline
-from tuyere.engine.stages import build_stage
-from tuyere.engine.steps import Steps
+from tuyere.stages import build_stage
+from tuyere.stages.steps import Steps
 from tuyere_trainer.recipes.anomaly import RECIPE
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from benchmarks.common import data, table
-from tuyere.engine.stages.predictors.neighbours import METRICS
+from tuyere.stages.predictors.neighbours import METRICS
 from tuyere_trainer.recipes import recipe_for
 from tuyere_trainer.recipes.anomaly.entropy_knn import FIGURES, VOTE, consult, figures, references
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions

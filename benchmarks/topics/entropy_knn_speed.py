@@ -8,10 +8,10 @@ from scipy.spatial.distance import cdist
 from scipy.stats import entropy, rankdata
 
 from benchmarks.common import cpu_seconds, table
-from tuyere.engine.stages import build_stage
-from tuyere.engine.stages.predictors.neighbours import METRICS, neighbour_stage
-from tuyere.engine.steps import Steps
 from tuyere.expressions import expression_stage, parse
+from tuyere.stages import build_stage
+from tuyere.stages.predictors.neighbours import METRICS, neighbour_stage
+from tuyere.stages.steps import Steps
 from tuyere_trainer.recipes.anomaly.segments import LENGTH, entropy_stage
 
 TITLE = "Cost of neighbours, entropy and expressions"

@@ -11,8 +11,8 @@ from benchmarks.live import rate_of
 from benchmarks.topics.intrusion import captures
 from support.agent import Agent
 from tuyere.engine import Pipeline
-from tuyere.engine.stages import build_stage
 from tuyere.model import Model, file
+from tuyere.stages import build_stage
 from tuyere_sim.flows import FlowOptions, flow_table
 from tuyere_sim.flows.logs import SHAPES
 from tuyere_trainer.api import save, train

@@ -11,10 +11,10 @@ import numpy as np
 from onnx import TensorProto
 
 from benchmarks.common import cpu_seconds, table
-from tuyere.engine.stages import build_stage
-from tuyere.engine.stages.predictors.neighbours import neighbour_stage
-from tuyere.engine.stages.predictors.onnx import open_session
 from tuyere.model import StageSpec
+from tuyere.stages import build_stage
+from tuyere.stages.predictors.neighbours import neighbour_stage
+from tuyere.stages.predictors.onnx import open_session
 from tuyere_trainer.export.graph import INPUT, Graph
 from tuyere_trainer.recipes.predictors import convert
 from tuyere_trainer.recipes.softsensor.rbf import RbfNetwork

@@ -8,7 +8,7 @@ import polars as pl
 from joblib import Parallel, delayed
 
 from benchmarks.common import data, table
-from tuyere.engine.stages.recommender.ranker import Ranker
+from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer import api
 from tuyere_trainer.recipes.recommender import RECIPE, RecommenderOptions
 from tuyere_trainer.recipes.recommender.blending import evenly

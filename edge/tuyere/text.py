@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 FORMULA = r"^\s*[=+\-@]|^[\t\r]"  # text that a spreadsheet would run
 
@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     safe = text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "ascii"
     return safe.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    quoted = [f'"{printable(name[:60])}"' for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
 
 
 def cell_text(text: str) -> str:

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from support.anomaly import fleet, pump, recorded, run, train
 from tuyere.engine import Pipeline
-from tuyere.engine.stages.anomaly.bank import Layout, reference
 from tuyere.errors import ModelError
 from tuyere.kernels import bank, tracks
+from tuyere.stages.detector.bank import Layout, reference
 
 
 @pytest.fixture(scope="module")

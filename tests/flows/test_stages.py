@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from tuyere import quality
 from tuyere.block import code_of
 from tuyere.engine import Pipeline
-from tuyere.engine.stages.flows.hosts import COUNTS
 from tuyere.errors import ModelError
 from tuyere.kernels.timers import peer_of
 from tuyere.model import Input, Model, StageSpec, Timing
+from tuyere.stages.flows.hosts import COUNTS
 
 START = 1_800_000_000.0
 

@@ -11,9 +11,9 @@ from sklearn import ensemble, linear_model, neural_network
 
 from tuyere.engine import load_model, save_model
 from tuyere.engine.opening import answers
-from tuyere.engine.stages.predictors.neighbours import METRICS, neighbour_stage
-from tuyere.engine.stages.predictors.onnx import open_session
 from tuyere.model import AlarmRule, Input, KnownAnswers, Model, StageSpec, Timing
+from tuyere.stages.predictors.neighbours import METRICS, neighbour_stage
+from tuyere.stages.predictors.onnx import open_session
 from tuyere_trainer.export import operators
 from tuyere_trainer.export.onnx_file import export_onnx
 from tuyere_trainer.recipes import regression

@@ -12,8 +12,8 @@ from onnx import helper, numpy_helper, parser
 
 from support import wait_for
 from support.agent import Agent
-from tuyere.engine.stages.predictors.onnx import open_session
 from tuyere.errors import ModelError
+from tuyere.stages.predictors.onnx import open_session
 
 DIFFERENCE = "(float[N, 2] x) => (float[N, 1] y) <float[2, 1] w = {2, -1}> { y = MatMul(x, w) }"
 

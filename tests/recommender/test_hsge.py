@@ -6,8 +6,8 @@ import pytest
 from scipy.sparse import csr_array
 
 from support.recommender import log_of, taste_of
-from tuyere.engine.stages.recommender.ranker import Ranker
 from tuyere.model import file
+from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer import api
 from tuyere_trainer.recipes.recommender import RECIPE, RecommenderOptions
 from tuyere_trainer.recipes.recommender.hsge import contents, graph, pruning, towers

@@ -6,7 +6,7 @@ from support.recommender import log_of, taste_of
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import plans_of
 from tuyere.agent.settings.reading import check_settings
-from tuyere.engine.stages.recommender.ranker import Ranker
+from tuyere.stages.recommender.ranker import Ranker
 from tuyere_deploy.keys import VARIABLE
 from tuyere_trainer import api
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from support.recommender import random_model
 from tuyere import quality
 from tuyere.engine.opening import answers
-from tuyere.engine.stages.recommender.ranker import Ranker
 from tuyere.errors import ModelError
+from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer.recipes.recommender.held_out import figures, ranks
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from support.models import echo_model, saved
 from support.recommender import TASTES, log_of, taste_of
-from tuyere.engine.stages.recommender.ranker import Ranker
 from tuyere.errors import TuyereError
 from tuyere.model import file
+from tuyere.stages.recommender.ranker import Ranker
 from tuyere_sim.maintenance import TROUBLES
 from tuyere_trainer import api
 from tuyere_trainer.recipes.recommender import RECIPE, RecommenderOptions, linear, reading

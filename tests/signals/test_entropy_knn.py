@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from tuyere.engine import load_model
-from tuyere.engine.stages.predictors.neighbours import METRICS
+from tuyere.stages.predictors.neighbours import METRICS
 from tuyere_trainer.recipes.anomaly.segments import Segments
 
 

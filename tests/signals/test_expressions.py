@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from tuyere.block import code_of
 from tuyere.engine import Pipeline
-from tuyere.engine.stages import build_stage
 from tuyere.errors import ModelError, TuyereError
 from tuyere.expressions import expression_stage, parse
 from tuyere.model import Input, Model, Timing
+from tuyere.stages import build_stage
 
 
 def calculate(text, time=None, **columns):

@@ -4,9 +4,9 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 from sklearn.neighbors import KNeighborsClassifier
 
-from tuyere.engine.stages import build_stage
-from tuyere.engine.stages.predictors.neighbours import METRICS, neighbour_stage
 from tuyere.errors import ModelError
+from tuyere.stages import build_stage
+from tuyere.stages.predictors.neighbours import METRICS, neighbour_stage
 
 
 def predict(spec, queries):

@@ -12,10 +12,11 @@ from typing import Any
 import polars as pl
 
 from tuyere.engine import load_model, save_model
-from tuyere.engine.stages.recommender.ranker import Ranker
 from tuyere.errors import TuyereError
 from tuyere.files import write_atomic
 from tuyere.model import Model
+from tuyere.stages.recommender.ranker import Ranker
+from tuyere.text import listed
 from tuyere_trainer import replaying
 from tuyere_trainer.jobs import jobs_on
 from tuyere_trainer.keywords import Data, File, as_tables, split_options
@@ -25,7 +26,6 @@ from tuyere_trainer.replay_table import replay_frame
 from tuyere_trainer.report.reporting import Report, report_on
 from tuyere_trainer.tables import Recording, TableOptions, Tables, describe
 from tuyere_trainer.tables.files import paths_of
-from tuyere_trainer.tables.sheet import listed
 from tuyere_trainer.training import fit, labelled_by, read_for
 
 __all__ = ["Model", "Report", "TuyereError", "evaluate", "load", "recommend", "replay", "save", "train"]

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from tuyere.block import Floats
 from tuyere.engine import Change, Pipeline
 from tuyere.engine.pipeline import MAX_ROWS
-from tuyere.engine.steps import Columns
 from tuyere.model import Model
 from tuyere.quality import MERGED, REPEAT
+from tuyere.stages.steps import Columns
 from tuyere.times import find_zone
 from tuyere_trainer.tables import Recording
 

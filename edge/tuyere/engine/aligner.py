@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from tuyere import quality
 from tuyere.block import Floats, Indices
 from tuyere.engine.state import StateTable
-from tuyere.engine.steps import Matrices, Steps
 from tuyere.errors import ModelError
 from tuyere.kernels import align
 from tuyere.model import Model
+from tuyere.stages.steps import Matrices, Steps
 
 
 class Clocks(NamedTuple):

@@ -8,9 +8,9 @@ from string import Template
 import numpy as np
 from msgspec import Struct
 
-from tuyere.engine.steps import Columns, Matrices
 from tuyere.errors import ModelError
 from tuyere.model.schema import AlarmRule, Explanation, Priority
+from tuyere.stages.steps import Columns, Matrices
 from tuyere.times import format_duration
 
 MAX_CAUSES = 3

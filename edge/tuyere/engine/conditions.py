@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from tuyere.block import Floats, Indices
 from tuyere.engine.changes import Change, Condition, conditions_of
 from tuyere.engine.state import StateTable, with_row
-from tuyere.engine.steps import Matrices, Steps
 from tuyere.kernels import latch
 from tuyere.model import Model
+from tuyere.stages.steps import Matrices, Steps
 
 
 class Latches:

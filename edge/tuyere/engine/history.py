@@ -7,8 +7,8 @@ from tuyere import quality
 from tuyere.block import Floats
 from tuyere.engine.pipeline import Pipeline, Result
 from tuyere.engine.state import with_row
-from tuyere.engine.steps import Columns
 from tuyere.kernels.ring import remember
+from tuyere.stages.steps import Columns
 
 CELLS = 1200  # for each device, so that a wide model keeps fewer steps
 DEPTHS = 24, 240

@@ -15,11 +15,11 @@ from tuyere.engine.aligner import RECORDED, Aligner, Clocks
 from tuyere.engine.batches import MAX_OPEN_BATCHES, BatchSlots
 from tuyere.engine.changes import Change
 from tuyere.engine.conditions import Conditions
-from tuyere.engine.stages import Stage, build_stage
 from tuyere.engine.state import StateTable
-from tuyere.engine.steps import Columns, Matrices, Steps
 from tuyere.errors import ModelError
 from tuyere.model import Model
+from tuyere.stages import Stage, build_stage
+from tuyere.stages.steps import Columns, Matrices, Steps
 from tuyere.times import find_zone
 
 MAX_ROWS = MAX_OPEN_BATCHES  # in one call, which also keeps the matrices in the processor's cache

@@ -14,6 +14,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from tuyere.text import listed
+
 MAX_INPUTS = 5000
 
 Reference = str
@@ -48,7 +50,7 @@ class Timing(Part, kw_only=True):
 
 
 class StageSpec(Part, kw_only=True):
-    kind: str  # a key of `engine.stages.STAGES`
+    kind: str  # a key of `stages.STAGES`
     reads: list[Reference]  # joined side by side
     writes: str
     settings: dict[str, Any] = {}
@@ -118,5 +120,5 @@ class Model(Part, kw_only=True):
     known: KnownAnswers | None = None
 
     def __repr__(self) -> str:
-        names = ", ".join(signal.name for signal in self.inputs[:8]) + ", ..." * (len(self.inputs) > 8)
+        names = listed((signal.name for signal in self.inputs), most=8)
         return f"<{self.task} model ({self.method}): {names} -> {', '.join(self.outputs)}>"

@@ -21,12 +21,11 @@ from tuyere.engine import load_model
 from tuyere.model import Model
 from tuyere.model.file import is_model
 from tuyere.options import add_options, read_options
-from tuyere.text import print_table, printable
+from tuyere.text import listed, print_table, printable
 from tuyere.times import format_duration
 from tuyere_trainer.tables import Recording, Roles, TableOptions, describe, read_tables
 from tuyere_trainer.tables.describing import counted
 from tuyere_trainer.tables.profile import Profile, profiles, readings
-from tuyere_trainer.tables.sheet import listed
 from tuyere_trainer.tables.vocabulary import LABEL_NAMES, plain
 from tuyere_trainer.tables.writing import print_csv
 

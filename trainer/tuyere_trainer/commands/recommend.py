@@ -11,7 +11,7 @@ from csv import writer
 from pathlib import Path
 
 from tuyere.engine import load_model
-from tuyere.engine.stages.recommender.ranker import NOTES, Ranker
+from tuyere.stages.recommender.ranker import NOTES, Ranker
 from tuyere.text import cell_text, printable
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tuyere.block import Floats
 from tuyere.engine import Pipeline
-from tuyere.engine.stages.predictors.dense import Standardise
-from tuyere.engine.stages.predictors.onnx import open_session
-from tuyere.engine.stages.predictors.trees import Trees
+from tuyere.stages.predictors.dense import Standardise
+from tuyere.stages.predictors.onnx import open_session
+from tuyere.stages.predictors.trees import Trees
 from tuyere_trainer.export.graph import INPUT
 from tuyere_trainer.export.predictor import ModelPredictor
 from tuyere_trainer.recipes.predictors import apply

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from tuyere.engine.stages.predictors.dense import Linear, Network, Rbf, Standardise
-from tuyere.engine.stages.predictors.interval import Interval
-from tuyere.engine.stages.predictors.neighbours import METRICS, Neighbours
-from tuyere.engine.stages.predictors.trees import Trees
 from tuyere.kernels import neighbours as knn
+from tuyere.stages.predictors.dense import Linear, Network, Rbf, Standardise
+from tuyere.stages.predictors.interval import Interval
+from tuyere.stages.predictors.neighbours import METRICS, Neighbours
+from tuyere.stages.predictors.trees import Trees
 from tuyere_trainer.export.graph import Graph
 
 COLUMNS = np.array([1], np.int64)  # the axis

@@ -9,10 +9,10 @@ from onnx import ModelProto
 
 from tuyere.block import Floats
 from tuyere.engine import Pipeline
-from tuyere.engine.stages import build_stage
-from tuyere.engine.steps import Columns, Matrices, Steps
 from tuyere.errors import TuyereError
 from tuyere.model import Model, StageSpec
+from tuyere.stages import build_stage
+from tuyere.stages.steps import Columns, Matrices, Steps
 from tuyere_trainer.export.graph import INPUT, Graph
 from tuyere_trainer.export.naming import Column, column_name
 from tuyere_trainer.export.operators import OPERATORS

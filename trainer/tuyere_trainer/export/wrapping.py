@@ -9,11 +9,11 @@ from google.protobuf.message import DecodeError, Message
 
 from tuyere.block import MAX_NAME_LENGTH
 from tuyere.engine.opening import answers
-from tuyere.engine.stages.predictors.onnx import TYPES, Onnx, open_session
 from tuyere.errors import ModelError, TuyereError
 from tuyere.model import Input, KnownAnswers, Model, StageSpec, Timing
 from tuyere.model.schema import MAX_INPUTS
 from tuyere.registry import either
+from tuyere.stages.predictors.onnx import TYPES, Onnx, open_session
 from tuyere_trainer.export.graph import IR_VERSION, OPSETS
 from tuyere_trainer.recipes.inputs import HOLD_GAPS, SHORTEST_SILENCE
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tuyere.engine import Change
-from tuyere.engine.stages.flows.hosts import COUNTS, READS
 from tuyere.model import StageSpec
+from tuyere.stages.flows.hosts import COUNTS, READS
 from tuyere_trainer.report.parts import Part, Table, Verdict
 from tuyere_trainer.tables import Recording
 

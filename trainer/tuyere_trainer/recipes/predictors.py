@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tuyere.block import Floats
-from tuyere.engine.stages import build_stage
-from tuyere.engine.stages.predictors.predictor import Predictor
 from tuyere.model import StageSpec
+from tuyere.stages import build_stage
+from tuyere.stages.predictors.predictor import Predictor
 
 Parts = tuple[str, dict[str, Any], dict[str, np.ndarray]]  # kind, settings, arrays
 SOFTMAX = {"link": "softmax"}

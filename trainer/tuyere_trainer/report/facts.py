@@ -9,13 +9,13 @@ import numpy as np
 from tuyere import quality
 from tuyere.engine import Pipeline
 from tuyere.model import Model, file
+from tuyere.text import listed
 from tuyere.times import format_duration
 from tuyere_trainer.recipes import RECIPES, recipe_for
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Table
 from tuyere_trainer.report.text import format_cell
 from tuyere_trainer.tables import Recording, describe
-from tuyere_trainer.tables.sheet import listed
 
 GATEWAY_BLOCK = 50  # rows; about what a busy gateway takes in at once
 TIMED_BLOCKS = 40

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 
+from tuyere.text import listed
 from tuyere.times import EPOCH, format_duration
 from tuyere_trainer.tables.layout import Layout
 from tuyere_trainer.tables.recording import Recording
-from tuyere_trainer.tables.sheet import listed
 
 MAX_NOTES = 12
 

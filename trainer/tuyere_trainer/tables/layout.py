@@ -9,11 +9,12 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
+from tuyere.text import listed
 from tuyere_trainer.tables import vocabulary as known
 from tuyere_trainer.tables.cells.dates import DOTTED_CLOCK, UNIX_SIZE, is_date, is_time_of_day
 from tuyere_trainer.tables.cells.qualities import telling_code
 from tuyere_trainer.tables.options import Roles, TableOptions
-from tuyere_trainer.tables.sheet import Sheet, as_text, listed, nearest_first
+from tuyere_trainer.tables.sheet import Sheet, as_text, nearest_first
 from tuyere_trainer.tables.vocabulary import plain, time_rank
 
 QUALITY_OF = re.compile(r"(.+?)[\W_]*(?:quality|qual|status|(?<=[\W_])q)\W*", re.IGNORECASE)

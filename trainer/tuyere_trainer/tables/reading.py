@@ -7,6 +7,7 @@ import numpy as np
 
 from tuyere.block import MAX_DEVICES
 from tuyere.errors import TuyereError
+from tuyere.text import listed
 from tuyere_trainer.tables.describing import reading_notes
 from tuyere_trainer.tables.files import Tables, blaming, open_sheets
 from tuyere_trainer.tables.options import Roles, TableOptions
@@ -16,7 +17,7 @@ from tuyere_trainer.tables.rows.joining import Parts, join
 from tuyere_trainer.tables.rows.reader import Reader
 from tuyere_trainer.tables.rows.tall import read_tall
 from tuyere_trainer.tables.rows.wide import Rows, gather, read_rows, read_wide
-from tuyere_trainer.tables.sheet import listed, nearest_first
+from tuyere_trainer.tables.sheet import nearest_first
 
 NO_OPTIONS, NO_ROLES = TableOptions(), Roles()
 

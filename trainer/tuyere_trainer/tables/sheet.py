@@ -9,7 +9,6 @@ import polars as pl
 
 from tuyere.errors import TuyereError
 from tuyere.model.schema import MAX_INPUTS
-from tuyere.text import printable
 
 MAX_COLUMNS = 4 * MAX_INPUTS
 HEAD_ROWS = 10_000  # of a file that is not text
@@ -73,8 +72,3 @@ def nearest_first(names: Iterable[str], sought: str) -> list[str]:
         return -(sought.casefold() in name.casefold()) - (likeness if likeness > 0.6 else 0)
 
     return sorted(names, key=distance)
-
-
-def listed(names: Iterable[str], most: int = 12) -> str:
-    quoted = [f'"{printable(name[:60])}"' for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")

@@ -12,10 +12,10 @@ from tuyere.agent.settings import GATEWAY
 from tuyere.alarms import Key
 from tuyere.delivery import Delivery
 from tuyere.engine.monitor import matches
-from tuyere.engine.stages.recommender.ranker import NOTES, Ranker
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
 from tuyere.registry import either
+from tuyere.stages.recommender.ranker import NOTES, Ranker
 
 WITH_AN_ALARM = 3
 MAX_TOP = 1000

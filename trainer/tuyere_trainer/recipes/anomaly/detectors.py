@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuyere.engine.stages.anomaly.bank import reference
 from tuyere.errors import TuyereError
 from tuyere.model import Model, StageSpec
+from tuyere.stages.detector.bank import reference
 from tuyere.times import SECONDS, parse_duration
 from tuyere_trainer.recipes.anomaly import entropy_knn
 from tuyere_trainer.recipes.anomaly.baselines import fit_baselines

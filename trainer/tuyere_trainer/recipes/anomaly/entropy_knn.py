@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats, Indices
-from tuyere.engine.stages.predictors.neighbours import METRICS, Neighbours, neighbour_stage
-from tuyere.engine.stages.signals.entropy import MAX_LENGTH
 from tuyere.errors import TuyereError
 from tuyere.expressions import expression_stage, parse
 from tuyere.model import AlarmRule, Explanation, Model, StageSpec
+from tuyere.stages.predictors.neighbours import METRICS, Neighbours, neighbour_stage
+from tuyere.stages.signals.entropy import MAX_LENGTH
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.recipes.anomaly.figures import Mask, f1
 from tuyere_trainer.recipes.anomaly.limits import limits

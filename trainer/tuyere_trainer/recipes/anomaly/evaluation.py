@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tuyere import quality
-from tuyere.engine.stages.anomaly.bank import Layout, reference
 from tuyere.model import Model
+from tuyere.stages.detector.bank import Layout, reference
 from tuyere.times import format_duration, format_time
 from tuyere_trainer.recipes.anomaly import entropy_knn, false_alarms
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms

@@ -9,7 +9,11 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere.engine.stages.anomaly.bank import (
+from tuyere.errors import TuyereError
+from tuyere.kernels import bank, tracks
+from tuyere.model import AlarmRule, Explanation, Model, StageSpec, Timing
+from tuyere.model.file import MAX_BYTES
+from tuyere.stages.detector.bank import (
     LEAST_WARM_ROWS,
     Layout,
     Profile,
@@ -17,10 +21,6 @@ from tuyere.engine.stages.anomaly.bank import (
     bank_stage,
     reference,
 )
-from tuyere.errors import TuyereError
-from tuyere.kernels import bank, tracks
-from tuyere.model import AlarmRule, Explanation, Model, StageSpec, Timing
-from tuyere.model.file import MAX_BYTES
 from tuyere.times import find_zone
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.recipes.anomaly.figures import Mask

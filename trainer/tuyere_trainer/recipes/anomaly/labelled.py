@@ -14,12 +14,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from tuyere.block import Floats, Indices
-from tuyere.engine.stages.anomaly import verdict
-from tuyere.engine.stages.anomaly.bank import reference
-from tuyere.engine.stages.anomaly.verdict import Scale
 from tuyere.errors import TuyereError
 from tuyere.kernels import bank
 from tuyere.model import AlarmRule, Input, Model, StageSpec
+from tuyere.stages.detector import verdict
+from tuyere.stages.detector.bank import reference
+from tuyere.stages.detector.verdict import Scale
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.recipes.anomaly.figures import Figures, Judge, Mask, f1, in_alarm
 from tuyere_trainer.recipes.anomaly.fleet import Fleet

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tuyere.engine.stages.predictors.neighbours import METRICS
 from tuyere.errors import TuyereError
 from tuyere.options import option
+from tuyere.stages.predictors.neighbours import METRICS
 from tuyere_trainer.recipes.preparing import PreparingOptions
 
 UNUSED_FLAGS = {

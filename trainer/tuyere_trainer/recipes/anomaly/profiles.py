@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere.engine.stages.anomaly.bank import Bank, Layout, Profile, Settings, bank_stage, day_waves
-from tuyere.engine.steps import Steps
 from tuyere.kernels import bank, tracks
+from tuyere.stages.detector.bank import Bank, Layout, Profile, Settings, bank_stage, day_waves
+from tuyere.stages.steps import Steps
 from tuyere_trainer.recipes.anomaly.limits import MOST_FAULTY, hidden_faults, limits, mean, rms, stretches
 from tuyere_trainer.recipes.anomaly.relations import Relations, find_modes, fit_relations, folds
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tuyere.block import Floats, number_of
-from tuyere.engine.stages.anomaly.bank import Layout, Profile, reference
 from tuyere.errors import TuyereError
 from tuyere.kernels import bank, tracks
 from tuyere.model import AlarmRule, Model, StageSpec
 from tuyere.registry import either
+from tuyere.stages.detector.bank import Layout, Profile, reference
 from tuyere_trainer.recipes.anomaly.signals import Watched
 from tuyere_trainer.recipes.inputs import SHORTEST_SILENCE
 from tuyere_trainer.tables import Recording

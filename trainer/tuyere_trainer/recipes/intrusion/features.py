@@ -7,10 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from tuyere.block import Floats
-from tuyere.engine.stages import build_stage
-from tuyere.engine.steps import Steps
 from tuyere.formats.flows import FEATURES, are_flow_features
 from tuyere.model import Model, StageSpec
+from tuyere.stages import build_stage
+from tuyere.stages.steps import Steps
 from tuyere_trainer.recipes.inputs import blank_model
 from tuyere_trainer.recipes.intrusion.sampling import Sample
 

@@ -16,9 +16,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from tuyere.block import Floats
-from tuyere.engine.stages.predictors.neighbours import neighbour_stage
 from tuyere.errors import TuyereError
 from tuyere.model import StageSpec
+from tuyere.stages.predictors.neighbours import neighbour_stage
 from tuyere_trainer.recipes.intrusion.validation import Examples, Fitted, Mask, size_of
 from tuyere_trainer.recipes.predictors import apply, convert, standardise
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere.engine.stages import build_stage
-from tuyere.engine.stages.predictors.predictor import Predictor
 from tuyere.model import StageSpec
+from tuyere.stages import build_stage
+from tuyere.stages.predictors.predictor import Predictor
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.recipes.predictors import convert
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tuyere.engine.stages.recommender.ranker import Ranker
 from tuyere.model import StageSpec
+from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.recipes.recommender.blending import POPULARITY, Blend, Entries, evenly
 from tuyere_trainer.recipes.recommender.candidates import popularity

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere.engine.stages.recommender.ranker import Ranker
+from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer.recipes.recommender.logs import Log, Logs, Mask
 from tuyere_trainer.recipes.recommender.parts import Dense, Part, Rows, blocks
 

@@ -7,9 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from tuyere.block import Floats
-from tuyere.engine.stages.recommender.ranker import BASES, Ranker
 from tuyere.kernels.ranking import POPULAR
 from tuyere.model import Model
+from tuyere.stages.recommender.ranker import BASES, Ranker
 from tuyere_trainer.recipes.recommender.blending import POPULARITY
 from tuyere_trainer.recipes.recommender.choosing import FEWEST_ROWS
 from tuyere_trainer.recipes.recommender.held_out import Figures, figures, ranks

@@ -8,10 +8,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from tuyere.block import Floats, Indices
-from tuyere.engine.stages import build_stage
-from tuyere.engine.stages.softsensor.lab import MAX_FEATURES, LabSettings
-from tuyere.engine.steps import Steps
 from tuyere.model import StageSpec
+from tuyere.stages import build_stage
+from tuyere.stages.softsensor.lab import MAX_FEATURES, LabSettings
+from tuyere.stages.steps import Steps
 from tuyere_trainer.recipes.predictors import apply, standardise
 from tuyere_trainer.recipes.regression import Interval, Problem
 

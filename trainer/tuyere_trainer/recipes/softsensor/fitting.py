@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.engine.stages.softsensor.lab import LabSettings
 from tuyere.model import Input, Model, StageSpec
+from tuyere.stages.softsensor.lab import LabSettings
 from tuyere_trainer.recipes.regression import Search, calibrate, fit_stages, interval_stage, summarise
 from tuyere_trainer.recipes.regression.wild import without_wild
 from tuyere_trainer.recipes.softsensor.averaging import lasting_shares

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tuyere.block import number_of
 from tuyere.errors import TuyereError
-from tuyere_trainer.tables.sheet import listed
+from tuyere.text import listed
 from tuyere_trainer.tables.vocabulary import GOOD_QUALITY, OPC_GOOD, POOR_QUALITY, QUALITY_NAMES, plain
 
 OPC_DA_CODES = frozenset([*range(0, 32, 4), *range(64, 92, 4), 192, 216])

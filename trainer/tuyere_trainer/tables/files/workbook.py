@@ -6,8 +6,9 @@ import fastexcel
 import polars as pl
 
 from tuyere.errors import TuyereError
+from tuyere.text import listed
 from tuyere_trainer.tables.files.header import HEADER_ROWS, find_header
-from tuyere_trainer.tables.sheet import HEAD_ROWS, Sheet, listed
+from tuyere_trainer.tables.sheet import HEAD_ROWS, Sheet
 
 MAX_BLANK_CELLS = 20_000_000  # a larger sheet must have the file size to show for it
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tuyere.block import Floats, Indices
-from tuyere.engine.steps import Steps
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
+from tuyere.stages.steps import Steps
 
 Settings = TypeVar("Settings")
 

@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.engine.stages.stage import Stage
-from tuyere.engine.steps import Steps
 from tuyere.kernels import calculate as op
 from tuyere.model import StageSpec
+from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 
 class Kept(msgspec.Struct, forbid_unknown_fields=True):

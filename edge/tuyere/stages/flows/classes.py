@@ -5,11 +5,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from tuyere.block import Floats
-from tuyere.engine.stages.predictors.predictor import Predictor
-from tuyere.engine.stages.stage import Stage
-from tuyere.engine.steps import Steps
 from tuyere.kernels import flows
 from tuyere.model import StageSpec
+from tuyere.stages.predictors.predictor import Predictor
+from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 
 class Threshold(Struct, forbid_unknown_fields=True):

@@ -1,14 +1,14 @@
 """The features and predictors that models are made of. Each folder lists its own."""
 
-from tuyere.engine.stages import anomaly, batch, flows, predictors, recommender, signals, softsensor
-from tuyere.engine.stages.stage import Stage
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
 from tuyere.registry import look_up
+from tuyere.stages import batch, detector, flows, predictors, recommender, signals, softsensor
+from tuyere.stages.stage import Stage
 
 __all__ = ["STAGES", "Stage", "build_stage"]
 
-FAMILIES = signals, anomaly, predictors, softsensor, batch, flows, recommender
+FAMILIES = signals, detector, predictors, softsensor, batch, flows, recommender
 STAGES = {kind: f"{family.__name__}.{where}" for family in FAMILIES for kind, where in family.STAGES.items()}
 MAX_WIDTH = 50_000
 MAX_STATE_WIDTH = 1_000_000

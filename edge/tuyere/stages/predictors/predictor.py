@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.engine.stages.stage import Stage
-from tuyere.engine.steps import Steps
 from tuyere.kernels import dense
+from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 
 class Linked(msgspec.Struct, forbid_unknown_fields=True):

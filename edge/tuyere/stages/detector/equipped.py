@@ -3,9 +3,9 @@
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.engine.stages.stage import Stage
-from tuyere.engine.steps import Steps
 from tuyere.model import StageSpec
+from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 
 class Equipped(Stage):

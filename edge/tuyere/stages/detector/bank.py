@@ -7,10 +7,10 @@ import numpy as np
 from msgspec import Meta, Struct, to_builtins
 
 from tuyere.block import Floats, Indices
-from tuyere.engine.stages.stage import Stage
-from tuyere.engine.steps import Steps
 from tuyere.kernels import bank, tracks
 from tuyere.model import StageSpec
+from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 LEAST_WARM_ROWS = 200
 PHASES = np.tile([0, np.pi / 2], bank.HARMONICS // 2)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.engine.stages.predictors.predictor import Linked, Predictor
 from tuyere.kernels import trees
 from tuyere.model import StageSpec
+from tuyere.stages.predictors.predictor import Linked, Predictor
 
 
 class Trees(Predictor):

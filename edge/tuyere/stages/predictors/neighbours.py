@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tuyere.block import Floats
-from tuyere.engine.stages.predictors.predictor import Predictor
 from tuyere.kernels import neighbours as knn
 from tuyere.model import StageSpec
+from tuyere.stages.predictors.predictor import Predictor
 
 METRICS = {
     "euclidean": (knn.PLAIN, knn.SQUARES),

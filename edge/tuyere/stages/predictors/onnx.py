@@ -8,10 +8,10 @@ import numpy as np
 
 from tuyere import quality
 from tuyere.block import Floats
-from tuyere.engine.stages.predictors.predictor import Predictor
-from tuyere.engine.steps import Steps
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
+from tuyere.stages.predictors.predictor import Predictor
+from tuyere.stages.steps import Steps
 
 TYPES: dict[str, Any] = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 

@@ -6,12 +6,12 @@ import numpy as np
 from msgspec import Struct
 
 from tuyere.block import Floats, Indices, code_of
-from tuyere.engine.stages.stage import Stage
-from tuyere.engine.steps import Steps
 from tuyere.errors import TuyereError
 from tuyere.kernels import ranking
 from tuyere.kernels.ranking import POPULAR
 from tuyere.model import Model, StageSpec
+from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 BASES = ("history", "source", "popular")  # in the kernels' order
 NOTES = {

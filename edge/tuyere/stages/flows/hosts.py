@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from tuyere.block import Floats
-from tuyere.engine.stages.stage import Stage
-from tuyere.engine.steps import Steps
 from tuyere.kernels import flows, timers
 from tuyere.model import StageSpec
+from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 READS = "destination", "destination_port", "packets_back", "bytes_out"
 # Each column written, and the one read without which it says nothing.

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.engine.stages.predictors.predictor import Linked, Predictor
 from tuyere.kernels import dense
 from tuyere.model import StageSpec
+from tuyere.stages.predictors.predictor import Linked, Predictor
 
 # Each is `lift + scale * f(gain * x)`, for a function f of the kernel's: f, gain, scale, lift.
 ACTIVATIONS = {

@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.engine.stages.stage import Stage
-from tuyere.engine.steps import Steps
 from tuyere.kernels import entropy
 from tuyere.model import StageSpec
+from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 MAX_LENGTH = 10_000
 GRID = 2.0**-40  # sums of multiples of this are exact, so a running total never drifts

@@ -5,11 +5,11 @@ from typing import Annotated
 import msgspec
 
 from tuyere.block import Floats
-from tuyere.engine.stages.stage import Stage
-from tuyere.engine.steps import Steps
 from tuyere.kernels import grey, history
 from tuyere.kernels.batch import CLOCK
 from tuyere.model import StageSpec
+from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 MAX_WINDOW = 100
 
