@@ -1,0 +1,1 @@
+"""The five published methods, each written to be read beside its paper."""
