@@ -10,7 +10,7 @@ from tuyere import quality
 from tuyere.engine.opening import answers
 from tuyere.model import Input, Model, Timing
 from tuyere_trainer.recipes import regression as r
-from tuyere_trainer.recipes.regression.screening import with_most_telling
+from tuyere_trainer.recipes.regression.screening import screen_features
 
 
 def outputs(stages, rows, last="predicted", width=1):
@@ -40,12 +40,12 @@ def test_the_stages_give_what_the_search_measured(rooted):
     everything = np.arange(200)
     problem = r.Problem({"inputs": rows}, target, [r.Fold(everything, everything)])
     candidates = [
-        replace(r.forest(n_estimators=3), over_linear=True, rooted=rooted),
-        replace(r.network(copies=2, max_iter=3), rooted=rooted),
+        replace(r.forest(n_estimators=3), on_linear_residuals=True, sqrt_target=rooted),
+        replace(r.network(copies=2, max_iter=3), sqrt_target=rooted),
         r.boosted(max_iter=3),
     ]
     found = replace(
-        r.search(problem, candidates), shares={"forest": 0.5, "network": 0.3, "boosted trees": 0.2}
+        r.cross_validate(problem, candidates), weights={"forest": 0.5, "network": 0.3, "boosted trees": 0.2}
     )
     assert_allclose(outputs(r.fit_stages(problem, found), rows)[:, 1], found.predicted, rtol=1e-6)
 
@@ -55,7 +55,7 @@ def test_each_fold_screens_many_signals_without_its_own_rows():
     rows, late = np.random.default_rng(0).normal(size=(600, 200)), np.arange(600) >= 300
     folds = [r.Fold(np.flatnonzero(~late), np.flatnonzero(late))]
     target = np.abs(rows[:, 7]) + 9 * late * rows[:, 150]
-    problem, reads = with_most_telling(r.Problem({"inputs": rows}, target, folds))
+    problem, reads = screen_features(r.Problem({"inputs": rows}, target, folds))
     assert (len(reads), reads[0]) == (32, "inputs[150]")
     assert_allclose(problem.fold_features[0][reads[0]][:, 0], rows[:, 7])
 
@@ -63,13 +63,13 @@ def test_each_fold_screens_many_signals_without_its_own_rows():
 def test_the_average_leaves_out_a_bad_candidate():
     rows, target = uneven_noise(0, 200)
     problem = r.Problem({"inputs": rows}, target, r.folds_in_time(np.arange(200.0)))
-    assert r.search(problem, [r.linear("numb", alpha=1e9), r.linear()]).shares == {"linear": 1}
+    assert r.cross_validate(problem, [r.linear("numb", alpha=1e9), r.linear()]).weights == {"linear": 1}
 
 
 def test_the_interval_holds_nine_in_ten_where_errors_are_small_and_where_they_are_large():
     rows, target = uneven_noise(0, 3000)
     problem = r.Problem({"inputs": rows}, target, r.folds_in_time(np.arange(3000.0)))
-    found = r.search(problem, [r.linear()])
+    found = r.cross_validate(problem, [r.linear()])
     interval = r.interval_stage(r.calibrate(problem, found.predicted), "predicted", {"inputs": rows})
     stages = [*r.fit_stages(problem, found), interval]
     new, truth = uneven_noise(1, 1000)
@@ -87,5 +87,5 @@ def test_the_interval_holds_nine_in_ten_where_errors_are_small_and_where_they_ar
 )
 def test_the_verdict_says_how_the_model_stands_to_the_naive_rule(gain, scatter, words):
     problem = r.Problem({}, np.zeros(20), r.folds_by_group(np.arange(20)), groups=np.arange(20))
-    found = r.Search([], {"it": 1 - gain + scatter * (-1) ** np.arange(20)}, {"it": 1})
+    found = r.Ensemble([], {"it": 1 - gain + scatter * (-1) ** np.arange(20)}, {"it": 1})
     assert words in r.held_out_parts(r.summarise(problem, found, {"rule": np.ones(20)}, ""))[0].text

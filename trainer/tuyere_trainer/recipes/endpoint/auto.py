@@ -15,13 +15,13 @@ from tuyere_trainer.recipes.endpoint.signals import Signals
 from tuyere_trainer.recipes.predictors import average
 from tuyere_trainer.recipes.regression import (
     Candidate,
+    Ensemble,
     Problem,
-    Search,
+    cross_validate,
     fit_stages,
     forest,
     linear,
     network,
-    search,
 )
 from tuyere_trainer.recipes.regression.screening import MOST_SIGNALS, importance
 
@@ -37,19 +37,19 @@ def boosted(name: str, reads: list[str], copies: int = 1, **how: float) -> Candi
     from tuyere_trainer.recipes.endpoint.boosting import RandomBoosting
 
     estimator = RandomBoosting(**how)  # type: ignore[arg-type]
-    return Candidate(name, estimator, reads, copies=copies, judged_alone=True, most_rows=30_000)
+    return Candidate(name, estimator, reads, copies=copies, validate_one_copy=True, most_rows=30_000)
 
 
-def fit_rows_alone(model: Model, signals: Signals, examples: Examples) -> tuple[Problem, Search]:
+def fit_rows_alone(model: Model, signals: Signals, examples: Examples) -> tuple[Problem, Ensemble]:
     """From each row's own readings."""
     problem = examples.problem(model, signals.reads)
     candidates = [linear(), _network(problem, signals.reads), forest(), boosted("boosted trees", [])]
-    found = search(problem, candidates)
+    found = cross_validate(problem, candidates)
     model.stages += fit_stages(problem, found)
     return problem, found
 
 
-def fit_history(model: Model, signals: Signals, examples: Examples) -> tuple[Problem, Search]:
+def fit_history(model: Model, signals: Signals, examples: Examples) -> tuple[Problem, Ensemble]:
     signals, length = _most_telling(model, signals, examples), float(np.median(examples.lengths)) or 1.0
     model.stages.append(
         StageSpec(
@@ -88,15 +88,15 @@ def fit_history(model: Model, signals: Signals, examples: Examples) -> tuple[Pro
         boosted("time so far alone", [ELAPSED], trees=40, rate=0.3, leaves=4),
         linear(reads=smooth, alpha=3 * examples.rows.sum() / examples.whole.sum()),
         _network(problem, smooth),
-        *(replace(candidate, rooted=rooted) for candidate in trees),
+        *(replace(candidate, sqrt_target=rooted) for candidate in trees),
         # With few batches, trees can tell them apart by their past. These see only the present.
         boosted("boosted trees on the present", present, rows=2000),
     ]
     if as_it_is:
-        found = search(problem, candidates)
+        found = cross_validate(problem, candidates)
         model.stages += fit_stages(problem, found)
         return problem, found
-    found = search(rest, candidates)
+    found = cross_validate(rest, candidates)
     model.stages += [*fit_stages(rest, found, "rest"), average(["rest", known], [1, sign], "predicted")]
     return problem, replace(found, predictions={name: offset + p for name, p in found.predictions.items()})
 
@@ -112,7 +112,9 @@ def _network(problem: Problem, reads: list[str]) -> Candidate:
 
 def _is_easier(one: Problem, other: Problem, reads: list[str]) -> bool:
     probe = [boosted("probe", reads, trees=40, rate=0.35, rows=1500)]
-    return one.error(search(one, probe).predicted) < other.error(search(other, probe).predicted)
+    return one.error(cross_validate(one, probe).predicted) < other.error(
+        cross_validate(other, probe).predicted
+    )
 
 
 def _most_telling(model: Model, signals: Signals, examples: Examples) -> Signals:

@@ -15,8 +15,8 @@ from tuyere_trainer.recipes.endpoint.marking import Marked
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
 from tuyere_trainer.recipes.endpoint.signals import Signals
 from tuyere_trainer.recipes.regression import Problem, folds_by_group
+from tuyere_trainer.recipes.regression.outliers import is_outlier, without_outliers
 from tuyere_trainer.recipes.regression.problem import Mask
-from tuyere_trainer.recipes.regression.wild import is_wild, without_wild
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import Recording
 
@@ -107,7 +107,7 @@ def choose_examples(marked: Marked, recording: Recording, options: EndpointOptio
         "that lasted no time": (batches.lengths == 0) & (not options.target),
     }
     usable = ~np.any([*faults.values()], axis=0)
-    faults["whose outcome is far from all the others'"] = is_wild(np.where(usable, outcomes, np.nan))
+    faults["whose outcome is far from all the others'"] = is_outlier(np.where(usable, outcomes, np.nan))
     whole = np.ones(len(batches), bool)
     for why, faulty in faults.items():
         if count := np.sum(whole & faulty):
@@ -125,7 +125,7 @@ def choose_examples(marked: Marked, recording: Recording, options: EndpointOptio
             f'"{options.target}" always ends at {outcomes[whole][0]:g}; there is nothing to learn'
         )
     signals = [signal.name for signal in marked.model.inputs if signal.name not in marked.marks]
-    tame = without_wild(
+    tame = without_outliers(
         recording, signals, lambda rows: len(np.unique(batches.number[rows])) > RARE * len(batches)
     )
     return Examples(tame, options, batches, outcomes, whole, shortest, _sample(batches, whole, options.seed))

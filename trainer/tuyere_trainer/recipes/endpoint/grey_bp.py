@@ -10,8 +10,16 @@ from tuyere_trainer.recipes.endpoint.batches import CLOCK, ELAPSED
 from tuyere_trainer.recipes.endpoint.examples import Examples
 from tuyere_trainer.recipes.endpoint.signals import Signals
 from tuyere_trainer.recipes.predictors import apply
-from tuyere_trainer.recipes.regression import Candidate, Problem, Search, fit_stages, linear, network, search
-from tuyere_trainer.recipes.regression.screening import MOST_SIGNALS, likeness
+from tuyere_trainer.recipes.regression import (
+    Candidate,
+    Ensemble,
+    Problem,
+    cross_validate,
+    fit_stages,
+    linear,
+    network,
+)
+from tuyere_trainer.recipes.regression.screening import MOST_SIGNALS, correlations
 
 HIDDEN_UNITS = 50
 WINDOW = 8  # points in each grey fit
@@ -21,16 +29,16 @@ SAME_AS_TIME = 0.999  # a signal that correlates so with the time elapsed is the
 
 def fit_network_alone(
     model: Model, signals: Signals, examples: Examples, course: bool
-) -> tuple[Problem, Search]:
+) -> tuple[Problem, Ensemble]:
     clock = _missing_clock(model, signals, examples) if course else []
     problem = examples.problem(model, [*signals.reads, *clock])
     problem, candidate = _with_network(model, problem, list(problem.features), "network")
-    found = search(problem, [candidate])
+    found = cross_validate(problem, [candidate])
     model.stages += fit_stages(problem, found)
     return problem, found
 
 
-def fit_grey(model: Model, signals: Signals, examples: Examples, blend: bool) -> tuple[Problem, Search]:
+def fit_grey(model: Model, signals: Signals, examples: Examples, blend: bool) -> tuple[Problem, Ensemble]:
     model.stages.append(_grey_stage(model, signals, examples))
     width, own = len(signals.names), grey.AT_END if examples.options.target else grey.TIME_LEFT
     estimates = [f"grey[{own * width + j}]" for j in range(width)]
@@ -38,20 +46,20 @@ def fit_grey(model: Model, signals: Signals, examples: Examples, blend: bool) ->
     forecasts += _missing_clock(model, signals, examples)
     problem = examples.problem(model, [*estimates, *forecasts])
     # The grey model's own answer comes from the one signal whose curve best foretells the end.
-    alike = likeness(np.column_stack([problem.features[each] for each in estimates]), problem.target)
+    alike = correlations(np.column_stack([problem.features[each] for each in estimates]), problem.target)
     likely = [estimates[j] for j in np.sort(np.argsort(-alike)[:MOST_SIGNALS])]
-    tried = search(problem, [linear(each, [each], alpha=1.0) for each in likely]).predictions
+    tried = cross_validate(problem, [linear(each, [each], alpha=1.0) for each in likely]).predictions
     best = min(tried, key=lambda each: problem.error(tried[each]))
     candidates = [linear(f"grey model of {signals.names[estimates.index(best)]}", [best], alpha=1.0)]
     if blend:
         problem, candidate = _with_network(model, problem, forecasts, "network on grey forecasts")
         candidates.append(candidate)
-    found = search(problem, candidates)
+    found = cross_validate(problem, candidates)
     precision = {
         name: 1 / (np.var(each - problem.target) + 1e-300) for name, each in found.predictions.items()
     }
     found = replace(
-        found, shares={name: float(each / sum(precision.values())) for name, each in precision.items()}
+        found, weights={name: float(each / sum(precision.values())) for name, each in precision.items()}
     )
     model.stages += fit_stages(problem, found)
     return problem, found
@@ -97,4 +105,4 @@ def _with_network(model: Model, problem: Problem, reads: list[str], name: str) -
         name, ["scaled"], most_rows=4000, hidden_layer_sizes=(HIDDEN_UNITS,), activation="logistic",
         solver="lbfgs", alpha=0.1, max_iter=300,
     )  # fmt: skip
-    return problem, replace(candidate, scaled=False)
+    return problem, replace(candidate, standardise=False)

@@ -11,7 +11,7 @@ from tuyere.model import Model
 from tuyere_trainer.recipes.endpoint.batches import Batches, batch_stage, find_batches
 from tuyere_trainer.recipes.endpoint.examples import Examples, outcomes_of, truth
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
-from tuyere_trainer.recipes.regression import Problem, Search, held_out_parts, measured_parts, summarise
+from tuyere_trainer.recipes.regression import Ensemble, Problem, held_out_parts, measured_parts, summarise
 from tuyere_trainer.recipes.regression.problem import Mask
 from tuyere_trainer.replaying import Replay, last_marked_row
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
@@ -73,7 +73,7 @@ def errors_by_quarter(
 
 
 def summary_of(
-    model: Model, examples: Examples, problem: Problem, found: Search, predicted: Floats, by: Floats | None
+    model: Model, examples: Examples, problem: Problem, found: Ensemble, predicted: Floats, by: Floats | None
 ) -> dict[str, Any]:
     """What training found, for `report_parts`."""
     batches, rules = examples.batches, held_out_rules(model, examples, problem)

@@ -21,12 +21,12 @@ from tuyere_trainer.recipes.endpoint.signals import STATES, Signals
 from tuyere_trainer.recipes.endpoint.starts import learn_starts
 from tuyere_trainer.recipes.recipe import Recipe
 from tuyere_trainer.recipes.regression import (
+    Ensemble,
     Problem,
-    Search,
     calibrate,
+    cross_validate,
     fit_stages,
     interval_stage,
-    search,
 )
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part
@@ -128,7 +128,7 @@ def _watched(model: Model, signals: Signals, examples: Examples, course: bool) -
     return watched
 
 
-def _fit_method(model: Model, signals: Signals, examples: Examples, course: bool) -> tuple[Problem, Search]:
+def _fit_method(model: Model, signals: Signals, examples: Examples, course: bool) -> tuple[Problem, Ensemble]:
     """Adds the stages up to `predicted`."""
     method = examples.options.method
     if method == "auto":
@@ -146,7 +146,7 @@ def _fit_method(model: Model, signals: Signals, examples: Examples, course: bool
 
 def _for_joining_late(problem: Problem, floor: float | None, ceiling: float | None) -> list[StageSpec]:
     """With its start unseen, a batch's history would mislead. A small model of the readings stands in."""
-    found = search(problem, [auto.boosted("readings alone", [], trees=64, rate=0.25, rows=1500)])
+    found = cross_validate(problem, [auto.boosted("readings alone", [], trees=64, rate=0.25, rows=1500)])
     return [
         *fit_stages(problem, found, "late.predicted"),
         interval_stage(calibrate(problem, found.predicted), "late.predicted", {}, "late", floor, ceiling),

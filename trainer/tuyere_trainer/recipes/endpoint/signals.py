@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tuyere_trainer.recipes.preparing import Prepared
-from tuyere_trainer.recipes.regression.states import state_stage
+from tuyere_trainer.recipes.regression.one_hot import one_hot_stage
 from tuyere_trainer.tables import Recording
 
 STATES = "numbers"
@@ -34,6 +34,6 @@ class Signals:
 def as_numbers(prepared: Prepared, recording: Recording) -> Signals:
     matrix, names = prepared.reads.partition("[")[0], prepared.names
     if any(name in recording.words for name in names):
-        stage, names = state_stage(recording, names, prepared.reads, matrix := STATES)
+        stage, names = one_hot_stage(recording, names, prepared.reads, matrix := STATES)
         prepared.model.stages.append(stage)
     return Signals(matrix, list(range(len(names))), names)

@@ -1,29 +1,35 @@
-"""The kinds of model that a search may try. Keywords go to scikit-learn."""
+"""The kinds of model that an ensemble may hold. Further keywords go to scikit-learn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 import numpy as np
 
-from tuyere_trainer.recipes.regression.problem import Loss
-
 SHRINKAGE = 0.02  # a ridge penalty for each row, which keeps correlated features from cancelling each other
 
 
-@dataclass(frozen=True)
+@dataclass
 class Candidate:
     """Its estimator is fitted to a standardised target, and must be one that `predictors.convert` knows."""
 
     name: str
     estimator: Any
-    reads: Sequence[str] = ()  # some of the problem's references; by default, all
-    scaled: bool = True  # features are standardised, and gaps filled
+    reads: Sequence[str] = ()  # some of the problem's features; by default, all
+    family: str = ""  # shared by variants of one model; by default, the name that it is made with
+    standardise: bool = True  # the features, and fill their gaps
     copies: int = 1  # fitted with different seeds, and averaged
-    judged_alone: bool = False  # its copies differ so little that one stands for all on held-back rows
+    validate_one_copy: bool = False  # they differ so little that one stands for all on held-back rows
     most_rows: int | None = None  # beyond this, it is fitted to a random sample
-    rooted: bool = False  # fitted to the square root of the target, which suits one with a long upper tail
-    over_linear: bool = False  # fitted to what a linear model leaves, to extrapolate; needs `scaled`
+    sqrt_target: bool = False  # which suits a target with a long upper tail
+    on_linear_residuals: bool = False  # so that it extrapolates; needs `standardise`
+    rooted: InitVar[bool] = False  # TEMPORARY
+    over_linear: InitVar[bool] = False  # TEMPORARY
+
+    def __post_init__(self, rooted: bool, over_linear: bool) -> None:
+        self.sqrt_target |= rooted  # TEMPORARY
+        self.on_linear_residuals |= over_linear  # TEMPORARY
+        self.family = self.family or self.name
 
 
 def linear(name: str = "linear", reads: Sequence[str] = (), alpha: float | None = None) -> Candidate:
@@ -41,14 +47,12 @@ def network(
     return Candidate(name, MLPRegressor(**usual | how), reads, copies=copies, most_rows=most_rows)
 
 
-def boosted(
-    name: str = "boosted trees", reads: Sequence[str] = (), loss: Loss = "squared", **how: Any
-) -> Candidate:
+def boosted(name: str = "boosted trees", reads: Sequence[str] = (), **how: Any) -> Candidate:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     usual = {"max_iter": 200, "learning_rate": 0.05, "max_leaf_nodes": 15, "max_features": 0.5}
-    estimator = HistGradientBoostingRegressor(loss=f"{loss}_error", early_stopping=False, **usual | how)
-    return Candidate(name, estimator, reads, scaled=False, most_rows=200_000)
+    estimator = HistGradientBoostingRegressor(early_stopping=False, **usual | how)
+    return Candidate(name, estimator, reads, standardise=False, most_rows=200_000)
 
 
 def forest(name: str = "forest", reads: Sequence[str] = (), most_rows: int = 30_000, **how: Any) -> Candidate:

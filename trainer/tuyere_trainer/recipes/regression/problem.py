@@ -43,6 +43,11 @@ class Problem:
     def tested(self) -> Rows:
         return np.concatenate([fold.test for fold in self.folds])
 
+    def matrix(self, reads: Sequence[str], fold: int | None = None) -> Floats:
+        """These features side by side or, with a `fold`, what stands for them there."""
+        features = self.features if fold is None or not self.fold_features else self.fold_features[fold]
+        return np.column_stack([features[each] for each in reads])
+
     def weights_of(self, rows: Rows) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows] / self.weights[rows].mean()
 
@@ -51,16 +56,19 @@ class Problem:
         rows = self.tested if rows is None else rows
         return error_of(predicted[rows] - self.target[rows], self.loss, self.weights_of(rows))
 
-    def typical(self) -> Floats:
+    def baseline(self) -> Floats:
         """The simplest naive rule: the mean, or the median, of each fold's training rows."""
         predicted = np.full(len(self.target), np.nan)
         for train, test in self.folds:
-            values, weights = self.target[train], self.weights_of(train)
+            values = self.target[train]
+            weights = self.weights_of(train)
             if self.loss == "squared":
                 predicted[test] = np.average(values, weights=weights)
             else:
                 predicted[test] = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
         return predicted
+
+    typical = baseline  # TEMPORARY
 
 
 def folds_by_group(group: NDArray[Any], count: int = 5) -> list[Fold]:

@@ -6,20 +6,20 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere_trainer.recipes.predictors import apply, standardise
+from tuyere_trainer.recipes.regression.ensemble import BOUND
 from tuyere_trainer.recipes.regression.problem import Problem, Rows
-from tuyere_trainer.recipes.regression.searching import BOUND
 
 MOST_SIGNALS = 32
 MOST_ROWS = 4000
 
 
-def scaled(values: Floats) -> Floats:
+def standardised(values: Floats) -> Floats:
     return np.nan_to_num(apply(standardise(values, [], "scaled", BOUND), values))
 
 
-def likeness(values: Floats, target: Floats) -> Floats:
+def correlations(values: Floats, target: Floats) -> Floats:
     """In proportion to each column's correlation with the target."""
-    return np.asarray(np.abs((target - target.mean()) @ scaled(values)))
+    return np.asarray(np.abs((target - target.mean()) @ standardised(values)))
 
 
 def importance(features: Floats, target: Floats, seed: int) -> Floats:
@@ -32,8 +32,8 @@ def importance(features: Floats, target: Floats, seed: int) -> Floats:
     return np.asarray(trees.fit(np.clip(features[rows], -1e30, 1e30), target[rows]).feature_importances_)
 
 
-def with_most_telling(problem: Problem) -> tuple[Problem, list[str]]:
-    """Gives references that stand for all the features, but for only the most telling of a wide first one.
+def screen_features(problem: Problem) -> tuple[Problem, list[str]]:
+    """Gives references that stand for all the features, but for only the most important of a wide first one.
 
     That is a matrix's first columns. Each fold picks for itself, under the names of the final choice.
     """
@@ -53,3 +53,8 @@ def with_most_telling(problem: Problem) -> tuple[Problem, list[str]]:
         for own, picked in zip(every, [*picks, final], strict=True)
     )
     return replace(problem, features=features, fold_features=folds), [*names, *others]
+
+
+with_most_telling = screen_features  # TEMPORARY
+likeness = correlations  # TEMPORARY
+scaled = standardised  # TEMPORARY

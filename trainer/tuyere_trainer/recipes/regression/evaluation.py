@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tuyere.block import Floats
+from tuyere_trainer.recipes.regression.ensemble import Ensemble
 from tuyere_trainer.recipes.regression.interval import COVERAGE, held_out_coverage
 from tuyere_trainer.recipes.regression.problem import Loss, Problem, error_of
-from tuyere_trainer.recipes.regression.searching import Search
 from tuyere_trainer.report.parts import Part, Plot, Table, Verdict
 
 MEASURES = {"squared": "RMSE", "absolute": "MAE"}
@@ -21,7 +21,7 @@ DOTS = 400
 
 def summarise(
     problem: Problem,
-    found: Search,
+    ensemble: Ensemble,
     naive: Mapping[str, Floats],
     how: str,
     predicted: Floats | None = None,
@@ -29,9 +29,9 @@ def summarise(
 ) -> dict[str, Any]:
     """For `model.summary["held_out"]`. `naive` has the held-back predictions of each naive rule, by name.
 
-    `how` says how rows were held back. `predicted` replaces the search's own, if later stages change them.
+    `how` says how rows were held back. `predicted` replaces the ensemble's own, if later stages change them.
     """
-    predicted = found.predicted if predicted is None else predicted
+    predicted = ensemble.predicted if predicted is None else predicted
     rule = min(naive, key=lambda name: problem.error(naive[name]))
     dots = problem.tested[:: -(-len(problem.tested) // DOTS)]
     return {
@@ -42,8 +42,8 @@ def summarise(
         "coverage": held_out_coverage(problem, predicted, by),
         "steady": _surely_better(problem, predicted, naive[rule]),
         "naive": {name: problem.error(values) for name, values in naive.items()},
-        "candidates": {name: problem.error(values) for name, values in found.predictions.items()},
-        "shares": dict(found.shares),
+        "candidates": {name: problem.error(values) for name, values in ensemble.predictions.items()},
+        "shares": dict(ensemble.weights),
         "dots": [[float(f"{x:.6g}") for x in values[dots]] for values in (problem.target, predicted)],
     }
 

@@ -1,0 +1,50 @@
+"""Keeps typing errors and codes such as -9999 out of training, where one could outweigh all other rows."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from tuyere.block import BAD, Floats
+from tuyere_trainer.recipes.regression.problem import Mask
+from tuyere_trainer.tables import Recording
+
+log = logging.getLogger(__name__)
+
+GAP = 3.0  # ranges of the other readings, with nothing in it
+
+
+def without_outliers(
+    recording: Recording, names: Iterable[str], belongs: Callable[[Mask], bool] = lambda rows: False
+) -> Recording:
+    """`belongs` says, of the rows with a column's outliers, whether they are part of the process."""
+    values = recording.values
+    numeric = set(names) - recording.words.keys()
+    for j, name in enumerate(recording.names):
+        if name not in numeric:
+            continue
+        outliers = is_outlier(values[:, j])
+        if outliers.any() and not belongs(outliers):
+            text = 'Left out %d of "%s", such as %g: far from all its other readings.'
+            log.info(text, outliers.sum(), name, values[outliers, j][0])
+            values = values.copy() if values is recording.values else values
+            values[outliers, j] = BAD
+    return replace(recording, values=values)
+
+
+def is_outlier(values: Floats) -> Mask:
+    """At each end: at most one value in a hundred or, of few values, one in twenty."""
+    ordered = np.sort(values[np.isfinite(values)])
+    few = max(1, len(ordered) // 100, min(len(ordered) // 20, 10))
+    if len(ordered) < 10 or ordered[few] == ordered[-1 - few]:  # as a switch that is rarely on
+        return np.zeros(len(values), bool)
+    least = ordered[few]
+    most = ordered[-1 - few]
+    for value in ordered[-few:].tolist():
+        if value - most <= GAP * (most - least):
+            most = value
+    for value in ordered[few - 1 :: -1].tolist():
+        if least - value <= GAP * (most - least):
+            least = value
+    return np.asarray(np.isfinite(values) & ((values < least) | (values > most)))
