@@ -17,7 +17,7 @@ from tuyere.stages.predictors.neighbours import neighbour_stage
 from tuyere.stages.predictors.onnx import open_session
 from tuyere_trainer.export.graph import INPUT, Graph
 from tuyere_trainer.recipes.predictors import convert
-from tuyere_trainer.recipes.softsensor.rbf import RbfNetwork
+from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork
 
 TITLE = "Predictor kernels against onnxruntime"
 METHOD = """
@@ -50,7 +50,7 @@ def models() -> Iterator[tuple[str, Any, StageSpec, bytes]]:
     nearest = neighbors.KNeighborsRegressor(5).fit(rows, target)
     graph = to_onnx(nearest, rows[:1], target_opset=17, options={"optim": "cdist"}).SerializeToString()
     yield "5 neighbours of 1,000 x 8", nearest, neighbour_stage(rows, [], "out", targets=target), graph
-    rbf = RbfNetwork(50, starts=1, work=1e8).fit(rows.astype(float), target)
+    rbf = RefinedRbfNetwork(50, starts=1, work=1e8).fit(rows.astype(float), target)
     spec = convert(rbf, [], "out")
     yield "RBF, 50 centres x 8", None, spec, single_precision_rbf(**spec.arrays)
 

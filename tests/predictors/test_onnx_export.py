@@ -18,7 +18,7 @@ from tuyere_trainer.export import operators
 from tuyere_trainer.export.onnx_file import export_onnx
 from tuyere_trainer.recipes import regression
 from tuyere_trainer.recipes.predictors import apply, convert, standardise
-from tuyere_trainer.recipes.softsensor.rbf import RbfNetwork
+from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -51,7 +51,7 @@ def run(content, rows):
         (ensemble.RandomForestClassifier(5), np.digitize(TARGET, [0, 1])),
         (ensemble.HistGradientBoostingClassifier(max_iter=5), np.digitize(TARGET, [0, 1])),
         (ensemble.ExtraTreesRegressor(5), TARGET),
-        (RbfNetwork(6, 1), TARGET),
+        (RefinedRbfNetwork(6, starts=1), TARGET),
     ],
     ids=lambda value: type(value).__name__,
 )

@@ -1,6 +1,5 @@
 """Writes an ONNX graph as if its operators were functions."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -31,14 +30,11 @@ class Graph:
         return outputs
 
     def _constant(self, value: Any) -> str:
-        array = np.asarray(value)
         name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(array, name))
+        self._constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
-    def model(
-        self, width: int, outputs: Mapping[str, tuple[str, int]], notes: Mapping[str, str]
-    ) -> ModelProto:
+    def model(self, width: int, outputs: dict[str, tuple[str, int]], notes: dict[str, str]) -> ModelProto:
         """`outputs` has each one's tensor and its number of columns."""
 
         def matrix(name: str, columns: int) -> Any:
@@ -46,14 +42,13 @@ class Graph:
 
         naming = [helper.make_node("Identity", [tensor], [name]) for name, (tensor, _) in outputs.items()]
         results = [matrix(name, columns) for name, (_, columns) in outputs.items()]
+        nodes = [*self._nodes, *naming]
         model = helper.make_model(
-            helper.make_graph(
-                [*self._nodes, *naming], "tuyere", [matrix(INPUT, width)], results, self._constants
-            ),
+            helper.make_graph(nodes, "tuyere", [matrix(INPUT, width)], results, self._constants),
             ir_version=IR_VERSION,
             opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
             producer_name="tuyere",
             producer_version=__version__,
         )
-        helper.set_model_props(model, dict(notes))
+        helper.set_model_props(model, notes)
         return model

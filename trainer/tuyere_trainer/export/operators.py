@@ -63,7 +63,8 @@ def rbf(g: Graph, stage: Rbf, x: str) -> str:
 
 
 def tree_sum(g: Graph, stage: Trees, x: str) -> str:
-    count, splits = len(stage.features), stage.features >= 0
+    count = len(stage.features)
+    splits = stage.features >= 0
 
     def each_node(values: np.ndarray) -> np.ndarray:
         """From an entry for each split."""
@@ -71,7 +72,8 @@ def tree_sum(g: Graph, stage: Trees, x: str) -> str:
         spread[splits] = values
         return spread
 
-    left, tree = each_node(stage.left), np.arange(count)
+    left = each_node(stage.left)
+    tree = np.arange(count)  # the roots come first
     for node in np.flatnonzero(splits):  # children come after their parents
         tree[left[node] : left[node] + 2] = tree[node]
     order = np.argsort(tree, kind="stable")
@@ -80,7 +82,7 @@ def tree_sum(g: Graph, stage: Trees, x: str) -> str:
     leaf, column = np.indices(stage.leaves.shape).reshape(2, -1)
     leaf = np.flatnonzero(~splits)[leaf]
     by_tree = np.argsort(tree[leaf], kind="stable")
-    leaf, column = leaf[by_tree], column[by_tree]
+    leaf = leaf[by_tree]
     y = g(
         "TreeEnsembleRegressor",
         x,
@@ -96,7 +98,7 @@ def tree_sum(g: Graph, stage: Trees, x: str) -> str:
         nodes_missing_value_tracks_true=each_node(1 - stage.missing_right)[order].tolist(),
         target_treeids=tree[leaf].tolist(),
         target_nodeids=number[leaf].tolist(),
-        target_ids=(stage.columns[tree[leaf]] + column).tolist(),
+        target_ids=(stage.columns[tree[leaf]] + column[by_tree]).tolist(),
         target_weights_as_tensor=numpy_helper.from_array(stage.leaves.ravel()[by_tree].astype(float)),
     )
     y = g("Add", g("Cast", y, to=TensorProto.DOUBLE), stage.base)  # the operator gives single precision

@@ -1,5 +1,6 @@
 """Cuts a model's predictor out of it: the stages with no memory that lead from features to its output."""
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import groupby
 from operator import itemgetter
@@ -12,7 +13,7 @@ from tuyere.engine import Pipeline
 from tuyere.errors import TuyereError
 from tuyere.model import Model, StageSpec
 from tuyere.stages import build_stage
-from tuyere.stages.steps import Columns, Matrices, Steps
+from tuyere.stages.steps import Columns, Steps
 from tuyere_trainer.export.graph import INPUT, Graph
 from tuyere_trainer.export.naming import Column, column_name
 from tuyere_trainer.export.operators import OPERATORS
@@ -22,44 +23,44 @@ AFTER_A_PREDICTOR = "lab", "widening", "either", "decide"  # these only correct,
 
 class ModelPredictor:
     def __init__(self, model: Model) -> None:
-        self.model, self.widths = model, Pipeline(model).widths
+        self.model = model
+        self.widths = Pipeline(model).widths
         self._specs = {spec.writes: spec for spec in model.stages}
-        heads = [head for reference in model.outputs.values() if (head := self._head(reference))]
-        if not heads:
+        head = self._find_head(list(model.outputs.values()))
+        if head is None:
             raise TuyereError(
                 f"this {model.task} model has no predictor of a kind that ONNX could "
                 "hold; `tuyere export --native` compiles all of it"
             )
-        self.head = heads[0]
+        self.head = head  # its last stage
         self.reads: dict[str, list[Column]] = {}  # by each stage, in the order in which they run
-        self._include(self.head)
-        self.stages = {
-            name: build_stage(self._specs[name], len(self._columns(self._specs[name]))) for name in self.reads
-        }
-        read = {
-            column for columns in self.reads.values() for column in columns if column[0] not in self.reads
-        }
+        self._include(head)
+        self.stages = {name: build_stage(self._specs[name], len(self._sources(name))) for name in self.reads}
+        read = {column for own in self.reads.values() for column in own if column[0] not in self.reads}
         self.features = sorted(read, key=lambda column: (list(self.widths).index(column[0]), column[1]))
-        self.outputs = {
-            "probabilities" if model.classes else "prediction": slice(0, self.widths[self.head.writes])
-        }
-        if self.head.kind == "interval":
-            self.outputs = {name: slice(j, j + 1) for j, name in enumerate(("value", "low", "high"))}
+        name = "probabilities" if model.classes else "prediction"
+        self.outputs = {name: list(range(self.widths[head.writes]))}  # the head's columns
+        if head.kind == "interval":
+            self.outputs = {"value": [0], "low": [1], "high": [2]}
 
-    def _head(self, reference: str) -> StageSpec | None:
-        spec = self._specs.get(Columns.parse(reference, self.widths).matrix)
-        if spec is None or spec.kind in OPERATORS:
-            return spec
-        return (
-            next(filter(None, map(self._head, spec.reads)), None) if spec.kind in AFTER_A_PREDICTOR else None
-        )
-
-    def _columns(self, spec: StageSpec) -> list[Column]:
-        parts = [Columns.parse(reference, self.widths) for reference in spec.reads]
+    def columns(self, references: Sequence[str]) -> list[Column]:
+        parts = [Columns.parse(reference, self.widths) for reference in references]
         return [(part.matrix, j) for part in parts for j in range(part.start, part.stop)]
 
+    def _sources(self, matrix: str) -> list[Column]:
+        return self.columns(self._specs[matrix].reads)
+
+    def _find_head(self, references: Sequence[str]) -> StageSpec | None:
+        for reference in references:
+            spec = self._specs.get(Columns.parse(reference, self.widths).matrix)
+            if spec and spec.kind in AFTER_A_PREDICTOR:
+                spec = self._find_head(spec.reads)
+            if spec and spec.kind in OPERATORS:
+                return spec
+        return None
+
     def _include(self, spec: StageSpec) -> None:
-        columns = self._columns(spec)
+        columns = self._sources(spec.writes)
         if spec.kind == "interval":  # the rest only set the quality
             columns = columns[: 2 if spec.settings.get("by") else 1]
         for matrix, _ in columns:
@@ -68,28 +69,25 @@ class ModelPredictor:
         self.reads[spec.writes] = columns
 
     def feature_names(self) -> list[str]:
-        sources = cache(lambda matrix: self._columns(self._specs[matrix]))
+        sources = cache(self._sources)
         return [column_name(self.model, sources, *column) for column in self.features]
 
-    def features_in(self, matrices: Matrices) -> Floats:
-        return np.column_stack([matrices[matrix][:, j] for matrix, j in self.features])
-
     def by_kernels(self, features: Floats) -> Floats:
-        rows, known = len(features), dict(zip(self.features, features.T, strict=True))
+        rows = len(features)
+        known = dict(zip(self.features, features.T, strict=True))
+        steps = Steps(np.zeros(rows, np.int32), np.zeros(rows), np.zeros(rows), np.zeros(rows, np.int8), None)
         for name, stage in self.stages.items():
-            values, out = np.full((rows, stage.in_width), np.nan), np.empty((rows, stage.width))
-            values[:, : len(self.reads[name])] = np.column_stack(
-                [known[column] for column in self.reads[name]]
-            )
-            steps = Steps(
-                np.zeros(rows, np.int32), np.zeros(rows), np.zeros(rows), np.zeros(rows, np.int8), None
-            )
+            values = np.full((rows, stage.in_width), np.nan)
+            for j, column in enumerate(self.reads[name]):
+                values[:, j] = known[column]
+            out = np.empty((rows, stage.width))
             stage.run(steps, values, np.empty((1, 0)), out)
             known |= {(name, j): column for j, column in enumerate(out.T)}
         return out
 
     def as_onnx(self, notes: dict[str, str]) -> ModelProto:
-        g, tensors = Graph(), {"": INPUT}
+        g = Graph()
+        tensors = {"": INPUT}  # by matrix; the features make one that has no name
         widths = {**self.widths, "": len(self.features)}
         place = {column: ("", j) for j, column in enumerate(self.features)}
 
@@ -104,7 +102,7 @@ class ModelPredictor:
         for name, stage in self.stages.items():
             tensors[name] = OPERATORS[stage.spec.kind](g, stage, joined(self.reads[name]))
         outputs = {
-            name: (joined([(self.head.writes, j) for j in range(own.start, own.stop)]), own.stop - own.start)
+            name: (joined([(self.head.writes, j) for j in own]), len(own))
             for name, own in self.outputs.items()
         }
         return g.model(len(self.features), outputs, notes)

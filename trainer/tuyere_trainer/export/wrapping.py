@@ -21,9 +21,15 @@ KNOWN_ROWS = 16
 
 
 def wrap_onnx(
-    graph: bytes, inputs: Sequence[str], *, target: str = "prediction", unit: str = "",
-    output: str | None = None, column: int | None = None, period: float | None = None,
-) -> Model:  # fmt: skip
+    graph: bytes,
+    inputs: Sequence[str],
+    *,
+    target: str = "prediction",
+    unit: str = "",
+    output: str | None = None,
+    column: int | None = None,
+    period: float | None = None,
+) -> Model:
     """`inputs` name the signals in the order in which the graph takes them."""
     if not 0 < len(inputs) <= MAX_INPUTS or not all(inputs) or len(set(inputs)) < len(inputs):
         raise TuyereError(f"--inputs needs from 1 to {MAX_INPUTS} different names, with commas between them")
@@ -31,41 +37,26 @@ def wrap_onnx(
         raise TuyereError(f"--target must be a printable name of at most {MAX_NAME_LENGTH} characters")
     session = _open(graph)
     _check_inputs(session.get_inputs(), len(inputs))
-    if sorted(own := [each.name for each in session.get_inputs()]) == sorted(inputs):
+    own = [each.name for each in session.get_inputs()]
+    if sorted(own) == sorted(inputs):
         inputs = own  # it has an input for each signal, by the same names
     outputs = [each.name for each in session.get_outputs()]
     if output not in (None, *outputs):
         raise TuyereError(f'the graph has no output "{output}"; choose {either(outputs)}')
     settings: dict[str, Any] = {"output": output or outputs[0], "column": column or 0}
-    spec = StageSpec(
-        kind="onnx",
-        reads=["inputs"],
-        writes="onnx",
-        settings=settings,
-        arrays={"graph": np.frombuffer(graph, np.uint8)},
-    )
-    values = (
-        np.random.default_rng(0).random((KNOWN_ROWS, len(inputs)))
-        * np.geomspace(1, 1000, KNOWN_ROWS)[:, None]
-    )
+    arrays = {"graph": np.frombuffer(graph, np.uint8)}
+    spec = StageSpec(kind="onnx", reads=["inputs"], writes="onnx", settings=settings, arrays=arrays)
+    values = np.random.default_rng(0).random((KNOWN_ROWS, len(inputs)))
+    values *= np.geomspace(1, 1000, KNOWN_ROWS)[:, None]
     stage = Onnx(spec, len(inputs))
     _check_output(stage, values[:1], column, outputs)
     if not np.array_equal(stage.infer(values[:1]), stage.infer(values[:1]), equal_nan=True):
         raise TuyereError("it gives another answer each time; export it for inference, without dropout")
     settings["batched"] = _rows_stand_alone(stage, values)
-    signals = [Input(name=name) for name in inputs]
-    for signal in signals:
-        signal.hold = HOLD_GAPS * period if period else signal.hold
+    signals = [Input(name=name, hold=HOLD_GAPS * period) if period else Input(name=name) for name in inputs]
     timing = Timing(period=period or None, silence=max(2 * signals[0].hold, SHORTEST_SILENCE))
-    model = Model(
-        task="onnx",
-        inputs=signals,
-        timing=timing,
-        stages=[spec],
-        outputs={"value": "onnx"},
-        target=target,
-        unit=unit,
-    )
+    model = Model(task="onnx", inputs=signals, timing=timing, stages=[spec], target=target, unit=unit)
+    model.outputs = {"value": spec.writes}
     time = np.arange(KNOWN_ROWS, dtype=float) * (period or 1.0)
     model.known = KnownAnswers(device="", time=time, values=values, outputs=answers(model, "", time, values))
     return model
@@ -85,10 +76,9 @@ def _open(graph: bytes) -> Any:
     try:
         return open_session(graph)
     except ModelError as error:
-        opset = max(
-            (each.version for each in parsed.opset_import if each.domain in ("", "ai.onnx")), default=0
-        )
         if "opset" in str(error).lower() or "IR version" in str(error):
+            versions = [each.version for each in parsed.opset_import if each.domain in ("", "ai.onnx")]
+            opset = max(versions, default=0)
             raise TuyereError(
                 f"the installed onnxruntime cannot run its opset {opset} and IR version {parsed.ir_version}; "
                 f"export it again for opset {OPSETS['']} and IR version {IR_VERSION}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def _best_rbf(problem: Problem, options: SoftSensorOptions) -> Search:
     for count in counts:
         if misses == 2 or (found and count > most):
             break
-        candidate = _rbf(count, starts=3 if refined else 0)
+        candidate = _rbf(count, refined)
         found = search(problem, [candidate], found)
         error, misses = problem.error(found.predictions[candidate.name]), misses + 1
         if error < least * (1 - WORTH_MORE_CENTRES):
@@ -57,10 +58,12 @@ def _best_rbf(problem: Problem, options: SoftSensorOptions) -> Search:
     return replace(found, shares={best: 1.0})
 
 
-def _rbf(centres: int, starts: int, work: float = 6e10) -> Candidate:
-    from tuyere_trainer.recipes.softsensor.rbf import RbfNetwork
+def _rbf(centres: int, refined: bool, **how: Any) -> Candidate:
+    from tuyere_trainer.published.rbf import RbfNetwork
+    from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork
 
-    return Candidate(f"RBF, {centres} centres", RbfNetwork(centres, starts, work), most_rows=30_000)
+    estimator = RefinedRbfNetwork(centres, **how) if refined else RbfNetwork(centres)
+    return Candidate(f"RBF, {centres} centres", estimator, most_rows=30_000)
 
 
 def _everything(
@@ -80,7 +83,7 @@ def _everything(
         boosted(min_samples_leaf=int(np.clip(rows // 50, 3, 20))),
         forest(n_estimators=30),
         replace(forest("linear and forest", n_estimators=30), over_linear=True),
-        _rbf(options.centres or (12 if rows > 300 else 4), starts=1, work=6e9),
+        _rbf(options.centres or (12 if rows > 300 else 4), refined=True, starts=1, work=6e9),
     ]
     kinds = [replace(kind, reads=kind.reads or telling) for kind in kinds]
     if chosen:
