@@ -16,9 +16,9 @@ from benchmarks.common import data, table
 from tuyere_sim.motes import MoteOptions, simulate_motes
 from tuyere_trainer.recipes.anomaly import RECIPE
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms
-from tuyere_trainer.recipes.anomaly.figures import f1
 from tuyere_trainer.recipes.anomaly.fleet import widened
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
+from tuyere_trainer.recipes.anomaly.performance import f1
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import TableOptions, read_tables
 

@@ -8,7 +8,7 @@ import pytest
 from support.anomaly import MIDNIGHT, noise, pump, raised, recorded, run, train
 from tuyere.errors import TuyereError
 from tuyere_trainer.recipes.anomaly.false_alarms import seconds_between, verdict
-from tuyere_trainer.recipes.anomaly.figures import Figures, Judge
+from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Performance
 
 
 def saved(path, columns):
@@ -128,9 +128,9 @@ def test_figures_count_events_and_false_alarms_for_each_device():
         return np.array([[mark == "#" for mark in each] for each in marks]).T.ravel()
 
     recording = recorded({"a": np.zeros(16)}, 10, ["x", "y"])
-    judge = Judge(recording, np.ones(16, bool), rows("..###..#", "#......."), 10)
-    found = judge.figures(rows("#...##..", "..#....."))
-    assert found == pytest.approx(Figures(2, 2 / 110 * 604_800, 100 * 3 / 11, 2 / 9, 80, 1, 20))
+    judge = GroundTruth(recording, np.ones(16, bool), rows("..###..#", "#......."), 10)
+    found = judge.performance(rows("#...##..", "..#....."))
+    assert found == pytest.approx(Performance(2, 2 / 110 * 604_800, 100 * 3 / 11, 2 / 9, 80, 1, 20))
 
 
 def test_a_flag_of_another_method_is_refused():

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from support.anomaly import noise, pump, raised, recorded, run, train
-from tuyere_trainer.recipes.anomaly.figures import f1
 from tuyere_trainer.recipes.anomaly.labels import label_classes
+from tuyere_trainer.recipes.anomaly.performance import f1
 
 ROW = np.arange(2000)
 FAULTY = ROW % 200 >= 150

@@ -6,11 +6,10 @@ from difflib import get_close_matches
 import numpy as np
 
 from tuyere.errors import TuyereError
-from tuyere.expressions.parsing import QUOTING, Expression
+from tuyere.expressions.parser import QUOTING, Expression
 from tuyere.kernels import calculate as op
 from tuyere.model import StageSpec
-
-LISTED_COLUMNS = 20
+from tuyere.text import listed
 
 
 def require_columns(expression: Expression, columns: Sequence[str]) -> None:
@@ -20,8 +19,7 @@ def require_columns(expression: Expression, columns: Sequence[str]) -> None:
             if near := get_close_matches(name.lower(), folded, 1):
                 remedy = f"did you mean `{folded[near[0]]}`?"
             else:
-                more = ", ..." if len(columns) > LISTED_COLUMNS else ""
-                remedy = f"the columns are {', '.join(columns[:LISTED_COLUMNS])}{more} ({QUOTING})"
+                remedy = f"the columns are {listed(columns, most=20)} ({QUOTING})"
             raise TuyereError(f"in '{expression.text}': there is no column \"{name}\"; {remedy}")
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tuyere.block import Floats
 from tuyere.model import Model
-from tuyere_trainer.recipes.anomaly.limits import mean, numbers, rms
+from tuyere_trainer.recipes.anomaly.control_limits import mean, rms, valid_or_nan
 from tuyere_trainer.tables import Recording
 
 MOST_FOR_HOTELLING = 64  # signals, since its matrix is kept in the model
@@ -23,7 +23,7 @@ def fit_baselines(model: Model, recording: Recording, normal: NDArray[np.bool_])
     names = [signal.name for signal in model.inputs if not signal.text]
     rows = np.flatnonzero(normal)
     sample = recording.rows(rows[:: 1 + len(rows) // max(MOST_ROWS, 200 * len(recording.devices))])
-    values = numbers(sample.columns(names))
+    values = valid_or_nan(sample.columns(names))
     order = np.argsort(sample.device, kind="stable")
     fitted: dict[str, Any] = {"names": names, "devices": {}}
     for own in np.split(order, np.flatnonzero(np.diff(sample.device[order])) + 1):
@@ -49,7 +49,7 @@ def baseline_alarms(model: Model, recording: Recording) -> dict[str, NDArray[np.
     rows = 1 + BLOCK_CELLS // len(fitted["names"])
     for start in range(0, len(recording), rows):
         block = slice(start, start + rows)
-        values, device = numbers(recording.columns(fitted["names"], block)), recording.device[block]
+        values, device = valid_or_nan(recording.columns(fitted["names"], block)), recording.device[block]
         values = np.nan_to_num((values - centre[device]) / spread[device])
         sigma.append((np.abs(values) > 3).any(axis=1))
         if "inverse" in fitted:

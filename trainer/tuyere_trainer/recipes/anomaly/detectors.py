@@ -13,10 +13,10 @@ from tuyere.times import SECONDS, parse_duration
 from tuyere_trainer.recipes.anomaly import entropy_knn
 from tuyere_trainer.recipes.anomaly.baselines import fit_baselines
 from tuyere_trainer.recipes.anomaly.false_alarms import prove, seconds_between
-from tuyere_trainer.recipes.anomaly.figures import Mask
 from tuyere_trainer.recipes.anomaly.fleet import Fitted, Fleet, widened
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN, label_classes
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
+from tuyere_trainer.recipes.anomaly.performance import Mask
 from tuyere_trainer.recipes.anomaly.sensors import Sensors
 from tuyere_trainer.recipes.anomaly.signals import choose_signals, watch
 from tuyere_trainer.recipes.preparing import prepare

@@ -13,9 +13,9 @@ from tuyere.model import AlarmRule, Explanation, Model, StageSpec
 from tuyere.stages.predictors.neighbours import METRICS, Neighbours, neighbour_stage
 from tuyere.stages.signals.entropy import MAX_LENGTH
 from tuyere_trainer.jobs import run_jobs
-from tuyere_trainer.recipes.anomaly.figures import Mask, f1
-from tuyere_trainer.recipes.anomaly.limits import limits
+from tuyere_trainer.recipes.anomaly.control_limits import control_limits
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
+from tuyere_trainer.recipes.anomaly.performance import Mask, f1
 from tuyere_trainer.recipes.anomaly.segments import FOLDS, LEAST_SPREAD, Segments, add_segments
 from tuyere_trainer.recipes.preparing import Prepared
 from tuyere_trainer.report.parts import Part, Table, Verdict
@@ -101,7 +101,7 @@ def _held_out(segments: Segments, metric: str, asked: NDArray[np.intp]) -> Float
 def _distance_limit(segments: Segments, metric: str, horizon: float) -> float:
     distances = _held_out(segments, metric, np.arange(len(segments.row)))[:, [DISTANCE]]
     usual = float(np.median(distances))
-    margin = float(limits(distances - usual, np.ones(1, bool), horizon)[0, 0])
+    margin = float(control_limits(distances - usual, horizon, one_sided=True)[0, 0])
     # Signals that were flat throughout training would otherwise have a limit of 0.
     return usual + (margin or LEAST_SPREAD)
 

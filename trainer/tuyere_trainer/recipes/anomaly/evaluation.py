@@ -12,9 +12,9 @@ from tuyere.stages.detector.bank import Layout, reference
 from tuyere.times import format_duration, format_time
 from tuyere_trainer.recipes.anomaly import entropy_knn, false_alarms
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms
-from tuyere_trainer.recipes.anomaly.figures import Figures, Judge, Mask, in_alarm
 from tuyere_trainer.recipes.anomaly.fleet import bank_of
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN, label_classes
+from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Mask, Performance, in_alarm
 from tuyere_trainer.recipes.anomaly.segments import entropy_timeline
 from tuyere_trainer.replaying import Replay, replay
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
@@ -46,7 +46,7 @@ def _held_back(model: Model) -> Iterator[Part]:
             yield _table("Held-back normal running", summary["proof"]["figures"], None, note)
     if "trials" in summary:
         chosen, trials = summary["chosen"], summary["trials"]
-        best, floor = (Figures(*trials[name]).f1 or 0 for name in (chosen, "always alarm"))
+        best, floor = (Performance(*trials[name]).f1 or 0 for name in (chosen, "always alarm"))
         yield Verdict(f"The labels chose: {chosen}. Its F1 on blocks of time left out is {best:.2f}.")
         if best < floor + 0.05:
             yield Verdict(
@@ -68,11 +68,13 @@ def _measured(
     model: Model, recording: Recording, replayed: Replay, alarm: Mask, classes: Any, labelled: bool
 ) -> Iterator[Part]:
     running = replayed.stepped & (replayed.quality != quality.NOT_RUNNING)
-    judge = Judge(recording, running & (classes != UNKNOWN), classes > NORMAL, model.timing.period or 1.0)
+    judge = GroundTruth(
+        recording, running & (classes != UNKNOWN), classes > NORMAL, model.timing.period or 1.0
+    )
     alarms = {"tuyere": alarm} | baseline_alarms(model, recording)
     if (replayed.alarm != alarm).any():
         alarms = {"tuyere": alarm, "tuyere, with sensor alarms": replayed.alarm} | alarms
-    found = {name: judge.figures(each) for name, each in alarms.items()}
+    found = {name: judge.performance(each) for name, each in alarms.items()}
     ours, time = found["tuyere"], f"{format_duration(judge.normal_seconds)} of running"
     if len(recording.devices) > 1:
         time += f", summed over {len(recording.devices):,} devices"
@@ -91,7 +93,7 @@ def _measured(
     yield _table(
         "Beside baselines", found, judge.events, "Rows are judged one by one, as an operator saw them."
     )
-    if events := judge.each_event(alarm):
+    if events := list(zip(judge.onset_rows.tolist(), judge.delays(alarm).tolist(), strict=True)):
         rows = [
             [*_where(recording, row), "missed" if np.isnan(delay) else format_duration(delay)]
             for row, delay in events[:LISTED]
@@ -102,7 +104,7 @@ def _measured(
 def _table(title: str, found: Mapping[str, Sequence[Any]], events: int | None, note: str) -> Table:
     columns, rows = ["Detector", "False alarms", "A device-week", "% of normal rows"], []
     for name, each in found.items():
-        figures = Figures(*each)
+        figures = Performance(*each)
         row: list[str | float | None] = [name, figures.false_alarms, figures.per_week, figures.in_alarm]
         if events:
             delay = None if figures.delay is None else format_duration(figures.delay)

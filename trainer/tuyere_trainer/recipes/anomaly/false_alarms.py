@@ -11,8 +11,8 @@ from tuyere.errors import TuyereError
 from tuyere.model import Model
 from tuyere.times import format_duration, parse_duration
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms, fit_baselines
-from tuyere_trainer.recipes.anomaly.figures import Judge, Mask, in_alarm
 from tuyere_trainer.recipes.anomaly.fleet import Fleet, bank_of, widened
+from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Mask, in_alarm
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.report.parts import Verdict
 
@@ -55,18 +55,20 @@ def prove(
     judged = normal & late & fleet.watched.judged
     if not (served := np.isin(recording.devices, bank_of(model).settings["devices"])).all():
         judged, recording = judged[served[recording.device]], recording.rows(served[recording.device])
-    judge = Judge(recording, judged, np.zeros_like(judged), fleet.period)
+    judge = GroundTruth(recording, judged, np.zeros_like(judged), fleet.period)
     allowed = max(judge.normal_seconds / seconds_between(target), BY_CHANCE)
     tried = {}
     for factor in WIDENINGS if adjustable else WIDENINGS[:1]:
         stages = [widened(stage, factor) if stage.kind == "bank" else stage for stage in model.stages]
-        tried[factor] = judge.figures(in_alarm(recording, replay(replace(model, stages=stages), recording)))
+        tried[factor] = judge.performance(
+            in_alarm(recording, replay(replace(model, stages=stages), recording))
+        )
         if tried[factor].false_alarms <= allowed:
             break
     else:  # what no reasonable threshold silences is a change in the process, and worth an alarm
         factor = 1.0
     rivals = baseline_alarms(model, recording)
-    figures = {"tuyere": tried[factor]} | {name: judge.figures(alarm) for name, alarm in rivals.items()}
+    figures = {"tuyere": tried[factor]} | {name: judge.performance(alarm) for name, alarm in rivals.items()}
     return {
         "seconds": judge.normal_seconds,
         "widened": factor,

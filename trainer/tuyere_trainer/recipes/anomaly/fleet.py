@@ -23,8 +23,8 @@ from tuyere.stages.detector.bank import (
 )
 from tuyere.times import find_zone
 from tuyere_trainer.jobs import run_jobs
-from tuyere_trainer.recipes.anomaly.figures import Mask
-from tuyere_trainer.recipes.anomaly.limits import memory
+from tuyere_trainer.recipes.anomaly.control_limits import autocorrelation_time
+from tuyere_trainer.recipes.anomaly.performance import Mask
 from tuyere_trainer.recipes.anomaly.profiles import History, fit_profile
 from tuyere_trainer.recipes.anomaly.sensors import Sensors
 from tuyere_trainer.recipes.anomaly.signals import Watched
@@ -100,7 +100,7 @@ class Fleet:
     def _warm_rows(self, template: Profile, rows: Rows) -> int:
         """Long enough for the slowest signal to show its range, but no longer than a day."""
         day = 86_400 / self.period
-        slowest = WARM_MEMORIES * memory(self.watched.values[rows]).max()
+        slowest = WARM_MEMORIES * autocorrelation_time(self.watched.values[rows]).max()
         return int(
             max(day if _follows_the_day(template) else min(slowest, len(rows) / 2, day), LEAST_WARM_ROWS)
         )

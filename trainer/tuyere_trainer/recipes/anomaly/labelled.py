@@ -21,9 +21,9 @@ from tuyere.stages.detector import verdict
 from tuyere.stages.detector.bank import reference
 from tuyere.stages.detector.verdict import Scale
 from tuyere_trainer.jobs import run_jobs
-from tuyere_trainer.recipes.anomaly.figures import Figures, Judge, Mask, f1, in_alarm
 from tuyere_trainer.recipes.anomaly.fleet import Fleet
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN
+from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Mask, Performance, f1, in_alarm
 from tuyere_trainer.recipes.predictors import apply, convert, standardise
 from tuyere_trainer.replaying import replay
 
@@ -50,7 +50,7 @@ class Candidate:
 class Trial:
     candidate: Candidate
     scale: Scale
-    figures: Figures
+    figures: Performance
 
 
 def add_labelled(
@@ -74,7 +74,7 @@ def add_labelled(
     model.outputs, model.classes = {"score": rule.reads}, [names[0], *(names[kind] for kind in kinds)]
     model.summary["chosen"] = best.candidate.name
     model.summary["trials"] = {trial.candidate.name: list(trial.figures) for trial in trials}
-    model.summary["trials"]["always alarm"] = list(contest.judge.figures(np.ones(len(classes), bool)))
+    model.summary["trials"]["always alarm"] = list(contest.judge.performance(np.ones(len(classes), bool)))
     model.summary["events"] = contest.judge.events
     if len(kinds) > 1:
         namer, model.summary["kinds_named"] = contest.namer(seed)
@@ -161,7 +161,7 @@ class Contest:
                 self.features[name][held] = values[held]
         for check in (bank.STIR, bank.SCATTER):
             self.features[f"bank[{layout.joint.start + check}]"] = self.features[checks[-1]][:, [check]]
-        self.judge = Judge(recording, self.rows, self.faulty, fleet.period)
+        self.judge = GroundTruth(recording, self.rows, self.faulty, fleet.period)
 
     def stages(
         self, candidate: Candidate, rows: Mask, target: Mask | Indices, writes: str
@@ -187,7 +187,7 @@ class Contest:
             usual = float(np.median(np.nan_to_num(strength[self.rows & ~self.faulty])))
         for threshold in _thresholds(strength[self.rows], self.faulty[self.rows], usual, learns):
             scale = Scale(usual, threshold)
-            figures = self.judge.figures(self._alarms(scale.score(strength), self._model.alarms[0]))
+            figures = self.judge.performance(self._alarms(scale.score(strength), self._model.alarms[0]))
             if not self._between or figures.false_alarms <= self.judge.normal_seconds / self._between:
                 break
         return Trial(candidate, scale, figures)

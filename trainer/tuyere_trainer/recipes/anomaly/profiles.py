@@ -11,8 +11,20 @@ from tuyere.block import Floats
 from tuyere.kernels import bank, tracks
 from tuyere.stages.detector.bank import Bank, Layout, Profile, Settings, bank_stage, day_waves
 from tuyere.stages.steps import Steps
-from tuyere_trainer.recipes.anomaly.limits import MOST_FAULTY, hidden_faults, limits, mean, rms, stretches
-from tuyere_trainer.recipes.anomaly.relations import Relations, find_modes, fit_relations, folds
+from tuyere_trainer.recipes.anomaly.control_limits import (
+    MOST_FAULTY,
+    control_limits,
+    effective_sample_size,
+    hidden_faults,
+    mean,
+    rms,
+)
+from tuyere_trainer.recipes.anomaly.residual_models import (
+    ResidualModels,
+    find_modes,
+    fit_residual_models,
+    folds,
+)
 
 RUN_IN = 48  # rows in which the averages settle
 SEARCHES = 3  # for faults hidden in the rows
@@ -67,7 +79,7 @@ def _fit(history: History) -> tuple[Profile, NDArray[np.bool_]]:
     profile.modes[:] = find_modes(features[:, :width])
     if not np.isnan(profile.modes[0, 0]):
         features = tracer.trace(layout.features)
-    relations = fit_relations(features, width)
+    relations = fit_residual_models(features, width)
     del features
     series, step = profile.series, np.tile(history.resolution / profile.signals[:, bank.SCALE], 2)
 
@@ -79,9 +91,9 @@ def _fit(history: History) -> tuple[Profile, NDArray[np.bool_]]:
 
     checks = tracer.held_out(relations, layout.checks).reshape(len(raw), -1, tracks.CHECKS)
     series[:, tracks.USUAL_ACTIVITY] = _centre(checks[:, :, tracks.ACTIVITY])
-    seen = stretches(raw)
+    seen = effective_sample_size(raw)
     sides = _series_limits(checks, seen, step, series[:, tracks.SPREAD], history.horizon)
-    steady = stretches(checks[:, :, tracks.NOW]) > STEADY
+    steady = effective_sample_size(checks[:, :, tracks.NOW]) > STEADY
     # Any two trends agree for a while, so the relation of one is believed only if it is steady.
     sides[:, width:][:, ~steady[width:] & (seen[:width] < REVISITING) | (seen[width:] == 0)] = np.inf
     limit = sides.max(axis=0)
@@ -106,9 +118,10 @@ def _series_limits(checks: Floats, seen: Floats, step: Floats, spread: Floats, h
     horizon *= tracks.CHECKS * max(int(np.count_nonzero(seen)), 1)
     limit = np.empty((2, *checks.shape[1:]))
     for check in range(tracks.CHECKS):
-        one_sided = np.full(len(seen), check == tracks.ACTIVITY)
         of_level = check in (tracks.NOW, tracks.LASTING)
-        limit[..., check] = limits(checks[:, :, check], one_sided, horizon, seen if of_level else None)
+        limit[..., check] = control_limits(
+            checks[:, :, check], horizon, seen if of_level else None, one_sided=check == tracks.ACTIVITY
+        )
     limit = np.maximum(limit, np.outer(step, LEAST_STEPS))
     limit[..., tracks.LASTING] = np.maximum(limit[..., tracks.LASTING], LEAST_SHIFT * spread)
     limit[..., tracks.ACTIVITY] = np.maximum(limit[..., tracks.ACTIVITY], LEAST_ACTIVITY)
@@ -121,7 +134,7 @@ def _limit_jointly(profile: Profile, joint: Floats, limit: Floats, horizon: floa
     width, usual = len(profile.signals), _centre(joint)
     least_stir = limit[:width, tracks.JUMP].max() / width
     least_scatter = max(LEAST_SCATTER, LEAST_SCATTER_SHARE * usual[bank.SCATTER])
-    found = limits(joint, np.ones(bank.JOINT_CHECKS, bool), horizon * tracks.CHECKS)[0]
+    found = control_limits(joint, horizon * tracks.CHECKS, one_sided=True)[0]
     profile.joint[:] = *(1 / np.maximum(found, [least_stir, least_scatter])), *usual
 
 
@@ -144,7 +157,7 @@ def _centre(averages: Floats) -> Floats:
     return usual
 
 
-def _use(profile: Profile, relations: Relations, fold: int) -> None:
+def _use(profile: Profile, relations: ResidualModels, fold: int) -> None:
     profile.terms[:], profile.weights[:] = relations.terms, relations.weights[fold]
     profile.signals[:, bank.BIAS] = np.where(relations.terms[:, 0] >= 0, relations.bias[fold], np.nan)
 
@@ -172,7 +185,7 @@ class Tracer:
         stage.judge(steps, self._values[rows], self._waves[rows], self._start.copy(), out)
         return out[:, columns].copy()
 
-    def held_out(self, relations: Relations, columns: slice, ordered: bool = True) -> Floats:
+    def held_out(self, relations: ResidualModels, columns: slice, ordered: bool = True) -> Floats:
         """Each fold of the rows is judged by relations that were fitted to the others."""
         if (relations.terms < 0).all():
             return self.trace(columns, ordered=ordered)

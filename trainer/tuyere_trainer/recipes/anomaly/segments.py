@@ -10,9 +10,9 @@ from tuyere import quality
 from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere.model import Model, StageSpec
-from tuyere_trainer.recipes.anomaly.figures import Mask
+from tuyere_trainer.recipes.anomaly.control_limits import LARGEST
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN
-from tuyere_trainer.recipes.anomaly.limits import LARGEST
+from tuyere_trainer.recipes.anomaly.performance import Mask
 from tuyere_trainer.recipes.preparing import Prepared
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.report.parts import Part, Timeline

@@ -10,7 +10,7 @@ from tuyere import quality
 from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere.model import StageSpec
-from tuyere_trainer.recipes.anomaly.limits import numbers
+from tuyere_trainer.recipes.anomaly.control_limits import valid_or_nan
 from tuyere_trainer.recipes.inputs import usable_signals
 from tuyere_trainer.recipes.preparing import Prepared
 from tuyere_trainer.replaying import replay
@@ -83,4 +83,4 @@ def watch(prepared: Prepared, recording: Recording) -> Watched:
         raise TuyereError(f"{len(names):,} signals and states are more than {MAX_SIGNALS:,}; split the table")
     replayed = replay(prepared.model, recording, [reads])
     judged = replayed.stepped & (replayed.quality < quality.NOT_RUNNING)
-    return Watched(reads, names, numeric, numbers(replayed.kept[reads]), judged)
+    return Watched(reads, names, numeric, valid_or_nan(replayed.kept[reads]), judged)

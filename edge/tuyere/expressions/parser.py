@@ -19,18 +19,20 @@ TOKEN = re.compile(
       | (?P<sign>[<>=!]=|\*\*|\S)""",
     re.VERBOSE,
 )
-EITHER, BOTH, NEGATION, COMPARISON, SUM, PRODUCT, SIGN, EXPONENT = range(1, 9)  # how tightly each binds
+OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, EXPONENT = range(1, 9)  # precedences
 INFIX = {
-    "or": (EITHER, op.OR), "and": (BOTH, op.AND),
-    "<": (COMPARISON, op.LESS), "<=": (COMPARISON, op.AT_MOST), "==": (COMPARISON, op.EQUAL),
-    ">": (COMPARISON, op.MORE), ">=": (COMPARISON, op.AT_LEAST), "!=": (COMPARISON, op.UNEQUAL),
-    "=": (COMPARISON, op.EQUAL), "+": (SUM, op.ADD), "-": (SUM, op.SUBTRACT),
-    "*": (PRODUCT, op.MULTIPLY), "/": (PRODUCT, op.DIVIDE),
-    "^": (EXPONENT, op.POWER), "**": (EXPONENT, op.POWER),
-}  # fmt: skip
-OF_ONE = {"abs": op.ABS, "sqrt": op.SQRT, "ln": op.LN}
-OF_SEVERAL = {"min": op.MIN, "max": op.MAX}
-OF_COLUMN = {"rate": op.RATE, "slope": op.SLOPE}
+    OR: {"or": op.OR},
+    AND: {"and": op.AND},
+    COMPARISON: {"<": op.LESS, "<=": op.AT_MOST, ">": op.MORE, ">=": op.AT_LEAST}
+    | {"==": op.EQUAL, "=": op.EQUAL, "!=": op.UNEQUAL},
+    SUM: {"+": op.ADD, "-": op.SUBTRACT},
+    PRODUCT: {"*": op.MULTIPLY, "/": op.DIVIDE},
+    EXPONENT: {"^": op.POWER, "**": op.POWER},
+}
+PRECEDENCE = {("sign", sign): precedence for precedence, signs in INFIX.items() for sign in signs}
+UNARY = {"abs": op.ABS, "sqrt": op.SQRT, "ln": op.LN}
+VARIADIC = {"min": op.MIN, "max": op.MAX}
+RATES = {"rate": op.RATE, "slope": op.SLOPE}
 QUOTING = "a name with spaces or signs goes in `backticks`"
 TEXT_USE = f"quoted text can only be compared with a column, by == or !=; {QUOTING}"
 
@@ -102,24 +104,29 @@ class Parser:
         """Takes operators for as long as they bind more tightly than `floor`."""
         if depth > MAX_NESTING:
             raise self.refusal(f"it is nested more than {MAX_NESTING} deep; split it up")
-        left, compared = self.operand(depth + 1), False
-        while self.tokens[-1].kind == "sign" and INFIX.get(self.tokens[-1].text, (0, 0))[0] > floor:
-            binding, code = INFIX[self.tokens.pop().text]
-            if compared and binding == COMPARISON:
+        left = self.operand(depth + 1)
+        compared = False
+        while PRECEDENCE.get(self.tokens[-1], 0) > floor:
+            sign = self.tokens.pop()
+            precedence = PRECEDENCE[sign]
+            code = INFIX[precedence][sign.text]
+            if compared and precedence == COMPARISON:
                 raise self.refusal("join comparisons with `and`, as in 1 < x and x < 2")
-            right = self.operation(SIGN if binding == EXPONENT else binding, depth + 1)
+            right = self.operation(SIGN if precedence == EXPONENT else precedence, depth + 1)
             sides = dict((left, right))
             if "text" in sides:
                 if "name" not in sides or code not in (op.EQUAL, op.UNEQUAL):
                     raise self.refusal(TEXT_USE)
                 self.states.append((sides["name"], sides["text"]))
             self.program.append(Instruction(code))
-            left, compared = END, binding == COMPARISON
+            left = END
+            compared = precedence == COMPARISON
         return left
 
     def operand(self, depth: int) -> Token:
-        token = kind, text = self.tokens.pop()
-        if kind == "word" and self.took("("):
+        token = self.tokens.pop()
+        kind, text = token
+        if kind == "word" and self.accept("("):
             self.call(text.lower(), depth)
         elif kind == "word" and text.lower() in SWITCH_WORDS:
             self.program.append(Instruction(op.NUMBER, number=code_of(text)))
@@ -135,37 +142,43 @@ class Parser:
         elif text == "(":
             self.value(0, depth)
             self.expect(")")
-        elif text in ("-", "+", "not"):
-            self.value(NEGATION if text == "not" else SIGN, depth)
-            if text != "+":
-                self.program.append(Instruction(op.NOT if text == "not" else op.NEGATE))
+        elif text == "not":
+            self.value(NOT, depth)
+            self.program.append(Instruction(op.NOT))
+        elif text in ("-", "+"):
+            self.value(SIGN, depth)
+            if text == "-":
+                self.program.append(Instruction(op.NEGATE))
         else:
             raise self.unexpected(token, "a number or a column")
         return END
 
     def call(self, function: str, depth: int) -> None:
-        if function in OF_COLUMN:
+        if function in RATES:
             if self.operation(0, depth).kind != "name":
                 raise self.refusal(f"{function} takes one column, as in {function}(total)")
-            self.program[-1] = self.program[-1]._replace(code=OF_COLUMN[function])
-        elif function in OF_ONE:
+            self.program[-1] = self.program[-1]._replace(code=RATES[function])
+        elif function in UNARY:
             self.value(0, depth)
-            self.program.append(Instruction(OF_ONE[function]))
-        elif function in OF_SEVERAL:
+            self.program.append(Instruction(UNARY[function]))
+        elif function in VARIADIC:
             self.value(0, depth)
-            while self.took(","):
+            while self.accept(","):
                 self.value(0, depth)
-                self.program.append(Instruction(OF_SEVERAL[function]))
+                self.program.append(Instruction(VARIADIC[function]))
         else:
-            known = either(OF_ONE | OF_SEVERAL | OF_COLUMN)
+            known = either(UNARY | VARIADIC | RATES)
             raise self.refusal(f'there is no function "{function}"; choose {known} ({QUOTING})')
         self.expect(")")
 
-    def took(self, sign: str) -> bool:
-        return self.tokens[-1] == ("sign", sign) and bool(self.tokens.pop())
+    def accept(self, sign: str) -> bool:
+        if self.tokens[-1] != ("sign", sign):
+            return False
+        self.tokens.pop()
+        return True
 
     def expect(self, sign: str) -> None:
-        if not self.took(sign):
+        if not self.accept(sign):
             raise self.unexpected(self.tokens[-1], f'"{sign}"')
 
     def unexpected(self, token: Token, wanted: str) -> TuyereError:
