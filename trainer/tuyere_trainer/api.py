@@ -7,6 +7,7 @@ import logging
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import polars as pl
@@ -20,6 +21,7 @@ from tuyere.text import listed
 from tuyere_trainer import replaying
 from tuyere_trainer.jobs import jobs_on
 from tuyere_trainer.keywords import Data, File, as_tables, split_options
+from tuyere_trainer.modelling.findings import Cancelled, Finding, Findings, Listener, listening
 from tuyere_trainer.outputs import beside, check_writable
 from tuyere_trainer.recipes import recipe_for
 from tuyere_trainer.replay_table import replay_frame
@@ -28,7 +30,19 @@ from tuyere_trainer.tables import Recording, TableOptions, Tables, describe
 from tuyere_trainer.tables.files import paths_of
 from tuyere_trainer.training import fit, labelled_by, read_for
 
-__all__ = ["Model", "Report", "TuyereError", "evaluate", "load", "recommend", "replay", "save", "train"]
+__all__ = [
+    "Cancelled",
+    "Model",
+    "Report",
+    "TuyereError",
+    "evaluate",
+    "findings",
+    "load",
+    "recommend",
+    "replay",
+    "save",
+    "train",
+]
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +54,8 @@ def train(
     output: File | None = None,
     report: File | None = None,
     cluster: Any = None,
+    on_event: Listener | None = None,
+    cancel: Event | None = None,
     **options: Any,
 ) -> Model:
     """Fit a model to a polars or pandas frame, a file or several files.
@@ -61,7 +77,7 @@ def train(
     if report is not None:
         check_writable(report := Path(report), files, "report")
     chosen = TableOptions(**table_options), declared(**own)
-    with jobs_on(cluster):
+    with listening(on_event, cancel), jobs_on(cluster):
         model, recording = fit(task, data, *chosen)
     if output:  # first, so that trouble with the report cannot cost the model
         save_model(model, output)
@@ -85,6 +101,11 @@ def save(model: Model, path: File) -> None:
 def load(path: File) -> Model:
     """Read a model's file, and check that it gives its known answers here."""
     return load_model(Path(path))
+
+
+def findings(model: Model | File) -> list[Finding]:
+    """What training left out, chose and measured, in the order in which it did."""
+    return Findings.of(_opened(model)).findings
 
 
 def replay(model: Model | File, tables: Data, *, lab: Data | None = None, **options: Any) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """Independent fits go through joblib, so that they run here, on this machine's cores or on a cluster."""
 
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -11,8 +10,7 @@ from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from tuyere.errors import TuyereError
-
-log = logging.getLogger(__name__)
+from tuyere_trainer.modelling.findings import Progress, emit
 
 Result = TypeVar("Result")
 PROGRESS_SECONDS = 5.0
@@ -40,9 +38,14 @@ def jobs_on(cluster: Any) -> Iterator[None]:
 
 
 def run_jobs(
-    work: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], what: str, *, heavy: bool = False
+    work: Callable[..., Result],
+    jobs: Iterable[tuple[Any, ...]],
+    what: str,
+    *,
+    heavy: bool = False,
+    total: int | None = None,
 ) -> Iterator[Result]:
-    """`work(*job)` for each job, in order. `what` names the jobs in the progress lines.
+    """`work(*job)` for each job, in order. `what` names the jobs, and `total` counts those of a generator.
 
     Without a cluster they run in this process, or on all cores if they are `heavy` enough to repay starting
     processes. So `work` is a module's function that neither logs nor changes its arguments. A large array
@@ -50,13 +53,14 @@ def run_jobs(
     """
     from joblib import Parallel, delayed
 
-    of = f" of {len(jobs):,}" if isinstance(jobs, Sized) else ""
+    total = len(jobs) if isinstance(jobs, Sized) else total
     where = {"backend": new_backend()} if (new_backend := _new_backend.get()) else {}
     parallel = Parallel(-1 if heavy or where else 1, return_as="generator", **where)
     said = time.monotonic()
     for done, result in enumerate(parallel(delayed(_on_one_thread)(work, *job) for job in jobs), 1):
-        if time.monotonic() - said > PROGRESS_SECONDS:
-            log.info("Fitted %s%s %s.", f"{done:,}", of, what)
+        due = time.monotonic() - said > PROGRESS_SECONDS
+        emit(Progress(what, done, total), quiet=not due)
+        if due:
             said = time.monotonic()
         yield result
 

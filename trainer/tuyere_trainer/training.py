@@ -1,6 +1,5 @@
 """From tables to a finished model, and from a model back to the tables that it can read."""
 
-import logging
 from dataclasses import asdict, fields, replace
 from os import PathLike
 from typing import Any
@@ -12,10 +11,17 @@ import polars as pl
 from tuyere.engine.opening import answers
 from tuyere.errors import TuyereError
 from tuyere.model import KnownAnswers, Model
+from tuyere_trainer.modelling.findings import (
+    ColumnLeftOut,
+    Finding,
+    Findings,
+    Status,
+    TrainingEvent,
+    emit,
+    listening,
+)
 from tuyere_trainer.recipes import RECIPES, TrainOptions, recipe_for
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, describe, read_tables
-
-log = logging.getLogger(__name__)
 
 KNOWN_ROWS = 128
 KNOWN_CELLS = 8192
@@ -28,10 +34,15 @@ def fit(
     if not 0 <= options.seed <= MAX_SEED:
         raise TuyereError(f"--seed must be from 0 to {MAX_SEED:,}")
     recipe = recipe_for(task)
-    recording = recipe.read(tables, table_options, options)
-    for line in describe(recording):
-        log.info("%s", line)
-    model = recipe.fit(recording, options)
+    events: list[TrainingEvent] = []
+    with listening(events.append):
+        recording = recipe.read(tables, table_options, options)
+        for line in describe(recording):
+            emit(Status(line))
+        for name, why in recording.left_out.items():
+            emit(ColumnLeftOut(name, why), quiet=True)  # `describe` has listed them
+        model = recipe.fit(recording, options)
+    Findings([event for event in events if isinstance(event, Finding)]).store(model)
     model.table_options = asdict(recording.options)
     model.options = {field.name: _stored(getattr(options, field.name)) for field in fields(options)}
     if model.known is None:

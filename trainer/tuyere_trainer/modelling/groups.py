@@ -1,0 +1,65 @@
+"""Rows grouped by a key, such as their device, batch or user. Within a group they keep their order."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+RowNumbers = NDArray[np.intp]
+
+
+class Groups:
+    """`key` has an entry for each row. `rows`, a mask or row numbers, keeps only some, in its order.
+
+    >>> devices = Groups(np.array([7, 3, 7, 3, 7]))
+    >>> devices.order.tolist(), devices.rank.tolist()
+    ([1, 3, 0, 2, 4], [0, 1, 0, 1, 2])
+    """
+
+    def __init__(self, key: NDArray[Any], rows: Mask | RowNumbers | None = None) -> None:
+        if rows is None:
+            order = np.argsort(key, kind="stable")
+        else:
+            chosen = np.flatnonzero(rows) if rows.dtype == bool else rows
+            order = chosen[np.argsort(key[chosen], kind="stable")]
+        self.order: RowNumbers = order  # the rows, group after group, by rising key
+        self._key = key[order]
+        self.first: Mask = np.ones(len(order), bool)  # along `order`: a group begins here
+        self.first[1:] = self._key[1:] != self._key[:-1]
+
+    @cached_property
+    def starts(self) -> RowNumbers:
+        """Where in `order` each group begins, as `np.ufunc.reduceat` takes it."""
+        return np.flatnonzero(self.first)
+
+    @property
+    def sizes(self) -> RowNumbers:
+        return np.diff(self.starts, append=len(self.order))
+
+    @property
+    def rank(self) -> RowNumbers:
+        """Along `order`: how many rows of its group come before each."""
+        return np.arange(len(self.order)) - np.repeat(self.starts, self.sizes)
+
+    def members(self) -> dict[Any, RowNumbers]:
+        """The rows of each key that has any."""
+        keys = self._key[self.starts].tolist()
+        return dict(zip(keys, np.split(self.order, self.starts)[1:], strict=True))
+
+    def pairs(self, lag: int = 1) -> tuple[RowNumbers, RowNumbers]:
+        """The earlier and the later of each two rows that are `lag` apart in their group."""
+        same = self._key[lag:] == self._key[:-lag]
+        return self.order[:-lag][same], self.order[lag:][same]
+
+    def differences(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Each value less the one before it in its group. `values` has an entry for each row."""
+        return np.asarray(np.diff(values[self.order], axis=0)[~self.first[1:]])
+
+    def last_marked(self, marked: Mask) -> RowNumbers:
+        """For each row, the latest marked row of its group so far, or else the first. It needs all rows."""
+        places = np.where(marked[self.order] | self.first, np.arange(len(self.order)), 0)
+        found = np.empty_like(self.order)
+        found[self.order] = self.order[np.maximum.accumulate(places)]
+        return found
