@@ -10,7 +10,7 @@ import tomli_w
 
 from fuzz import contents
 from fuzz.trees import leaves, put
-from tuyere.agent.settings.reading import check_settings
+from tuyere.agent.settings.loader import check_settings
 from tuyere.errors import TuyereError
 
 VALUES = [

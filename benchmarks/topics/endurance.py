@@ -1,4 +1,4 @@
-"""Memory and disk writes over a long run, and what happens at the limits."""
+"""Checkpoints and disk writes over a long run, and what happens at the limits."""
 
 import time
 from pathlib import Path
@@ -12,7 +12,7 @@ from support.agent import Agent
 from support.broker import Mosquitto
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import plans_of
-from tuyere.agent.settings.reading import check_settings
+from tuyere.agent.settings.loader import check_settings
 from tuyere.block import Block
 from tuyere.engine.aligner import Clocks
 
@@ -63,7 +63,7 @@ def a_days_writes(folder: Path, model: Path) -> float:
             )
             runner.run(block, Clocks(time.time(), step * tick), 0)
             runner.tick(tick, time.time(), [], True)
-            runner.memory.tick(tick)
+            runner.checkpoints.tick(tick)
             gateway.database.commit()
         return (written() - before) / 1e6
 
@@ -78,7 +78,7 @@ def measure(folder: Path) -> str:
         for part in range(1, 101):
             stream.send([])
             if part in (10, 50, 100):
-                rows.append([f"{part * PART:,} messages", stream.memory(), ""])
+                rows.append([f"{part * PART:,} messages", stream.checkpoints(), ""])
         assert agent.metric("rows_total") == 100 * PART
         reading = b'{"sig0":40,"sig1":45}'
         trials = {
@@ -96,7 +96,7 @@ def measure(folder: Path) -> str:
             counted = [
                 f"{count - before.get(why, 0):,} `{why}`" for why, count in after if count != before.get(why)
             ]
-            rows.append([f"then {name}", stream.memory(), ", ".join(counted)])
+            rows.append([f"then {name}", stream.checkpoints(), ", ".join(counted)])
     return f"""{table(["After", "Resident MiB", "Dropped"], rows)}
 
 The {DEVICES} known devices were scored after each trial. The last one fills the table of devices, and memory

@@ -1,22 +1,28 @@
-"""Replacing a file so that a power cut leaves the whole old one or the whole new one."""
+"""Writing files so that they survive a power cut."""
 
 import os
 from pathlib import Path
+from typing import IO
 
 
 def write_atomic(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """A power cut leaves the whole old file or the whole new one."""
     draft = path.with_name(f".{path.name}.new")
     draft.unlink(missing_ok=True)
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            sync_file(file)
         draft.replace(path)
     except OSError as error:
         draft.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from error
     sync_folder(path.parent)
+
+
+def sync_file(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def sync_folder(folder: Path) -> None:

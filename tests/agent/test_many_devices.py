@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support.models import echo_model, saved
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import plans_of
-from tuyere.agent.services.strays import Strays
-from tuyere.agent.settings.reading import check_settings
+from tuyere.agent.services.eviction import Eviction
+from tuyere.agent.settings.loader import check_settings
 from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery
 from tuyere.engine.aligner import RECORDED, Clocks
@@ -27,7 +27,7 @@ class Plant:
         model = {"file": str(saved(echo_model(), folder / "echo.tuyere"))}
         settings = check_settings({"sources": {"s": source}, "models": {"m": model}, **tables}, folder)
         self.gateway = Gateway(settings, plans_of(settings))
-        self.strays, self.runner, self.now = Strays(self.gateway), self.gateway.runners["m"], time.time()
+        self.eviction, self.runner, self.now = Eviction(self.gateway), self.gateway.runners["m"], time.time()
 
     def hear(self, *devices, a=1):
         self.now += 1
@@ -39,7 +39,7 @@ class Plant:
         for elapsed in (0, seconds):
             for runner in self.gateway.runners.values():
                 runner.tick(elapsed, self.now, [], True)
-        self.strays.tick(seconds)
+        self.eviction.tick(seconds)
 
 
 def test_stray_names_give_up_their_places_to_new_devices_which_inherit_nothing(tmp_path):
@@ -80,7 +80,7 @@ def test_checkpoints_that_do_not_fit_in_one_tick_are_all_kept_in_later_ones(tmp_
         kept = []
         for _ in range(3):
             plant.hear("a", "b", "c")
-            plant.runner.memory.tick(10, deadline=0)
+            plant.runner.checkpoints.tick(10, deadline=0)
             plant.gateway.database.commit()
             kept.append([name for name, _ in plant.gateway.database.items("checkpoints/m")])
         assert kept == [["a"], ["a", "b"], ["a", "b", "c"]]

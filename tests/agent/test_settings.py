@@ -1,7 +1,7 @@
 import pytest
 
 from support.models import echo_model, saved
-from tuyere.agent.settings.reading import read_settings
+from tuyere.agent.settings.loader import read_settings
 
 SOUND = """name = "Ofen Süd"
 [broker]

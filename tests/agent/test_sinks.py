@@ -23,7 +23,7 @@ from tuyere.sinks.mqtt import MqttSink
 from tuyere.sinks.sink import Wiring
 from tuyere.sinks.webhook import WebhookSettings, WebhookSink
 from tuyere.store.database import Database
-from tuyere.store.outbox import Letter, Outbox
+from tuyere.store.outbox import Message, Outbox
 
 HOT = '[alarms.hot]\nsignal = "a"\nabove = 80\n'
 TOKEN = "hook-token-0123456789"
@@ -81,7 +81,7 @@ def wiring(tmp_path):
 
 def deliver(sink, *devices):
     sink.wiring.outbox.add(
-        "alarms", [Letter("", json.dumps({"id": it, "device": it}).encode()) for it in devices]
+        "alarms", [Message("", json.dumps({"id": it, "device": it}).encode()) for it in devices]
     )
     wait_for(lambda: sink.send() or not sink.wiring.outbox.alarms.waiting)
 
@@ -106,7 +106,7 @@ def test_a_webhook_that_asks_for_a_pause_gets_it(wiring, hook, monkeypatch):
     sink = WebhookSink(
         "hook", WebhookSettings(type="webhook", url=f"http://{HOST}:{hook.server_port}"), wiring
     )
-    wiring.outbox.add("alarms", [Letter("", b'{"id": "1", "device": "d0"}')])
+    wiring.outbox.add("alarms", [Message("", b'{"id": "1", "device": "d0"}')])
     wait_for(lambda: sink.send() or hook.times[1:])
     assert hook.times[1] - hook.times[0] >= 1
 
@@ -135,7 +135,7 @@ def test_a_refused_alarm_is_kept_whatever_is_receipted_after_it(wiring, monkeypa
     monkeypatch.setattr("tuyere.sinks.mqtt.RETRY_SECONDS", -1)
     link = SlowLink()
     sink = MqttSink(link, replace(wiring, book=AlarmBook("gw", print, print)))
-    wiring.outbox.add("alarms", [Letter("first", b"1", retain), Letter("second", b"2", True)])
+    wiring.outbox.add("alarms", [Message("first", b"1", retain), Message("second", b"2", True)])
     sink.send()
     link.answer("Quota exceeded")
     sink.tick()

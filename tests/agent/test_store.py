@@ -11,7 +11,7 @@ from tuyere.alarms import Alarm, Key
 from tuyere.errors import TuyereError
 from tuyere.store import journal
 from tuyere.store.database import Database
-from tuyere.store.outbox import Letter, Outbox
+from tuyere.store.outbox import Message, Outbox
 
 
 class Post:
@@ -21,7 +21,7 @@ class Post:
         self.alarms, self.values = (self.outbox.reader("sink", kind) for kind in ("alarms", "values"))
 
     def add(self, kind, numbers, size=1):
-        self.outbox.add(kind, (Letter("t", b"%*d" % (size, number)) for number in numbers))
+        self.outbox.add(kind, (Message("t", b"%*d" % (size, number)) for number in numbers))
         self.database.commit()
 
     def crash(self):

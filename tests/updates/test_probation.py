@@ -7,8 +7,8 @@ import pytest
 from support import wait_for
 from support.models import START, echo_model
 from tuyere.agent.plans import Plan
+from tuyere.agent.updates.comparison import Silent, Trial
 from tuyere.agent.updates.slot import MAX_STARTS
-from tuyere.agent.updates.trial import Silent, Trial
 from tuyere.block import Block, Devices
 from tuyere.engine.aligner import RECORDED
 from tuyere.engine.monitor import Monitor

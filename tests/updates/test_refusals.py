@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from support import wait_for
 from tuyere.agent.updates import orders
+from tuyere.agent.updates.isolation import load_in_child
 from tuyere.agent.updates.orders import Order
-from tuyere.agent.updates.proving import prove_apart
 from tuyere.engine import load_model
 from tuyere.errors import TuyereError
 from tuyere.model import file
@@ -106,4 +106,4 @@ def test_a_model_whose_loading_kills_the_process_is_refused(tmp_path, monkeypatc
     (tmp_path / "msgspec.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGILL)")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(TuyereError, match="ends the process here: Illegal instruction"):
-        prove_apart(detector)
+        load_in_child(detector)

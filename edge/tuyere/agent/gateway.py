@@ -33,7 +33,7 @@ Answer = TypeVar("Answer")
 SLOW_TICKS = 5
 LONGEST_TICK = 5.0  # seconds; if we were held up for longer, devices are not to blame for the silence
 CHORES = 0.015  # seconds of each tick
-FAREWELL = 2.0  # seconds given to letters still on their way when we stop
+FAREWELL = 2.0  # seconds given to messages still on their way when we stop
 
 
 class Service:
@@ -106,7 +106,7 @@ class Gateway(ExitStack):
         for plan in plans:
             if old := self.runners.get(plan.key):
                 old.captures.settle()
-                old.memory.keep_all()
+                old.checkpoints.keep_all()
                 self.database.commit()
             runner = self.runners[plan.key] = Runner(plan, self.surroundings)
             if old:
@@ -202,7 +202,7 @@ class Gateway(ExitStack):
         deadline = time.monotonic() + CHORES
         for runner in self.runners.values():
             runner.captures.tick(deadline)
-            runner.memory.tick(elapsed, deadline)
+            runner.checkpoints.tick(elapsed, deadline)
         for notices in self.notices.values():
             notices.tick(elapsed, deadline)
 
@@ -216,9 +216,9 @@ class Gateway(ExitStack):
             service.stop()
         for runner in self.runners.values():
             runner.captures.settle()
-            runner.memory.keep_all()
+            runner.checkpoints.keep_all()
         self.feeds.keep_places()
-        self.outbox.values.bundle()
+        self.outbox.values.spill()
         self.database.commit()
         deadline = time.monotonic() + FAREWELL
         while self.link and not self.link.settled and time.monotonic() < deadline:

@@ -21,7 +21,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tuyere.agent.settings import Settings
-from tuyere.agent.settings.reading import check_settings, read_settings
+from tuyere.agent.settings.loader import check_settings, read_settings
 from tuyere.errors import TuyereError
 from tuyere.listening.drafting import draft, write_beside
 from tuyere.listening.recorder import Recorder

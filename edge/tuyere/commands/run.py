@@ -23,9 +23,9 @@ from msgspec.structs import replace
 
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import plans_of
-from tuyere.agent.services.starting import start_services
+from tuyere.agent.services.startup import start_services
 from tuyere.agent.settings import RESERVED_MODELS, Settings
-from tuyere.agent.settings.reading import check_settings, read_settings
+from tuyere.agent.settings.loader import check_settings, read_settings
 from tuyere.errors import TuyereError
 from tuyere.mqtt.settings import add_broker_flags, broker_table
 from tuyere.web.settings import DEFAULT, TOKEN_VARIABLE

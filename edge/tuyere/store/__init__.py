@@ -1,1 +1,1 @@
-"""What survives a restart: alarms, letters not yet delivered, the journal, and what models remember."""
+"""What survives a restart: alarms, messages not yet delivered, the journal, and what models remember."""

@@ -1,4 +1,4 @@
-"""Letters wait here until every sink has them: at least once, and in order."""
+"""Messages wait here until every sink has them: at least once, and in order."""
 
 from bisect import bisect_right
 from collections import Counter, deque
@@ -11,64 +11,67 @@ from tuyere.store.database import Database
 
 Kind = Literal["alarms", "values"]
 
-BUNDLE = 256  # values are written together, which spares an SD card
-MEMORY_LIMIT = 8 * 2**20  # of letters, while they cannot be written
+CHUNK = 256  # values are written together, which spares an SD card
+MEMORY_LIMIT = 8 * 2**20  # of messages, while they cannot be written
 
 
-class Letter(NamedTuple):
+class Message(NamedTuple):
     topic: str  # under `tuyere/NAME/`
     payload: bytes  # JSON
     retain: bool = False
 
 
-class Bundle(NamedTuple):
-    last: int  # the number of its last letter, which is its key
+Letter = Message
+
+
+class Chunk(NamedTuple):
+    last: int  # the number of its last message, which is its key
     size: int
 
 
-_decode = msgspec.msgpack.Decoder(list[Letter]).decode
+_decode = msgspec.msgpack.Decoder(list[Message]).decode
 
 
 class Lane:
-    """Letters of one kind, numbered from 1. The newest are loose in memory; older ones are in bundles."""
+    """Messages of one kind, numbered from 1. The newest are loose in memory; older ones are in chunks."""
 
     def __init__(self, database: Database, kind: Kind) -> None:
         self.kind, self._database = kind, database
-        self._bundles = deque(Bundle(*row) for row in database.sizes(kind))
-        self._loose: list[Letter] = []
-        self.size = sum(bundle.size for bundle in self._bundles)
-        self.last = self._bundles[-1].last if self._bundles else 0
+        self._chunks = deque(Chunk(*row) for row in database.sizes(kind))
+        self._loose: list[Message] = []
+        self.size = sum(chunk.size for chunk in self._chunks)
+        self.last = self._chunks[-1].last if self._chunks else 0
         self.readers: list[Reader] = []
-        self._open: tuple[int, list[Letter]] = (0, [])
+        self._open: tuple[int, list[Message]] = (0, [])
 
-    def add(self, letter: Letter) -> None:
-        self._loose.append(letter)
+    def add(self, message: Message) -> None:
+        self._loose.append(message)
         self.last += 1
-        if self.kind == "alarms" or len(self._loose) >= 8 * BUNDLE:
-            self.bundle()
+        if self.kind == "alarms" or len(self._loose) >= 8 * CHUNK:
+            self.spill()
 
-    def bundle(self) -> None:
-        """Write the loose letters that some sink still lacks."""
+    def spill(self) -> None:
+        """Write the loose messages that some sink still lacks."""
         self.discard_delivered()
         while self._loose:
-            letters, self._loose = self._loose[:BUNDLE], self._loose[BUNDLE:]
-            content, last = msgspec.msgpack.encode(letters), self.last - len(self._loose)
+            messages, self._loose = self._loose[:CHUNK], self._loose[CHUNK:]
+            content, last = msgspec.msgpack.encode(messages), self.last - len(self._loose)
             self._database.put(self.kind, last, content, urgent=self.kind == "alarms")
-            self._bundles.append(Bundle(last, len(content)))
+            self._chunks.append(Chunk(last, len(content)))
             self.size += len(content)
 
-    def after(self, number: int, limit: int) -> list[tuple[int, Letter]]:
-        """The next letters there are. Some may have been dropped, so their numbers can jump."""
-        last, letters = self.last, self._loose
-        if self._bundles and number < self._bundles[-1].last:
-            last = self._bundles[bisect_right(self._bundles, number, key=lambda bundle: bundle.last)].last
-            letters = self._read(last)
-            if not letters:
+    def after(self, number: int, limit: int) -> list[tuple[int, Message]]:
+        """The next messages there are. Some may have been dropped, so their numbers can jump."""
+        last, messages = self.last, self._loose
+        if self._chunks and number < self._chunks[-1].last:
+            last = self._chunks[bisect_right(self._chunks, number, key=lambda chunk: chunk.last)].last
+            messages = self._read(last)
+            if not messages:
                 return self.after(last, limit)
-        skip = max(0, number - (last - len(letters)))
-        return list(enumerate(letters[skip : skip + limit], last - len(letters) + skip + 1))
+        skip = max(0, number - (last - len(messages)))
+        return list(enumerate(messages[skip : skip + limit], last - len(messages) + skip + 1))
 
-    def _read(self, last: int) -> list[Letter]:
+    def _read(self, last: int) -> list[Message]:
         if self._open[0] != last:
             try:
                 self._open = last, _decode(self._database.get(self.kind, last) or b"")
@@ -86,13 +89,13 @@ class Lane:
 
     def discard_delivered(self) -> None:
         delivered = self.delivered
-        while self._bundles and self._bundles[0].last <= delivered:
+        while self._chunks and self._chunks[0].last <= delivered:
             self._discard_oldest()
         del self._loose[: max(0, delivered - (self.last - len(self._loose)))]
 
     def drop_oldest(self) -> int:
-        """Gives the number of letters that some sink will now never get."""
-        last = self._bundles[0].last
+        """Gives the number of messages that some sink will now never get."""
+        last = self._chunks[0].last
         lost = min(len(self._read(last)), last - self.delivered)
         self._discard_oldest()
         for reader in self.readers:
@@ -100,9 +103,9 @@ class Lane:
         return max(lost, 0)
 
     def _discard_oldest(self) -> None:
-        bundle = self._bundles.popleft()
-        self.size -= bundle.size
-        self._database.delete(self.kind, bundle.last, urgent=self.kind == "alarms")
+        chunk = self._chunks.popleft()
+        self.size -= chunk.size
+        self._database.delete(self.kind, chunk.last, urgent=self.kind == "alarms")
 
 
 class Reader:
@@ -116,22 +119,22 @@ class Reader:
     def pending(self) -> bool:
         return self.taken < self.lane.last
 
-    def take(self, limit: int) -> list[tuple[int, Letter]]:
-        letters = self.lane.after(self.taken, limit) if self.pending and limit > 0 else []
-        if letters:
-            self.taken = letters[-1][0]
+    def take(self, limit: int) -> list[tuple[int, Message]]:
+        messages = self.lane.after(self.taken, limit) if self.pending and limit > 0 else []
+        if messages:
+            self.taken = messages[-1][0]
         elif limit > 0 and self.delivered == self.taken:
             self.done(self.lane.last)  # what was left is unreadable
-        return letters
+        return messages
 
-    def waiting(self) -> Iterator[Letter]:
+    def waiting(self) -> Iterator[Message]:
         number = self.delivered
-        while letters := self.lane.after(number, 10_000):
-            number = letters[-1][0]
-            yield from (letter for _, letter in letters)
+        while messages := self.lane.after(number, 10_000):
+            number = messages[-1][0]
+            yield from (message for _, message in messages)
 
     def done(self, number: int) -> None:
-        """All up to this letter has arrived."""
+        """All up to this message has arrived."""
         self.delivered = max(self.delivered, number)
         self.taken = max(self.taken, number)
 
@@ -158,10 +161,10 @@ class Outbox:
         lane.readers.append(reader)
         return reader
 
-    def add(self, kind: Kind, letters: Iterable[Letter]) -> None:
+    def add(self, kind: Kind, messages: Iterable[Message]) -> None:
         """Past the limit, the oldest values are given up before any alarm."""
-        for letter in letters:
-            (self.alarms if kind == "alarms" else self.values).add(letter)
+        for message in messages:
+            (self.alarms if kind == "alarms" else self.values).add(message)
         limit = self._limit if not self._database.problem else min(self._limit, MEMORY_LIMIT)
         while self.alarms.size + self.values.size > limit:
             lane = self.values if self.values.size else self.alarms
@@ -173,7 +176,7 @@ class Outbox:
         written = {lane.kind for lane in (self.alarms, self.values) if lane.size}
         if spill:
             if self.values.delivered < self._values_due:
-                self.values.bundle()
+                self.values.spill()
             self._values_due = self.values.last
         for key, reader in self._readers.items():
             if reader.lane.kind in written and reader.kept != reader.delivered:

@@ -1,1 +1,1 @@
-"""A small HTTP server, and the status page's files. What it answers comes from the agent's `site` service."""
+"""A small HTTP server, and the status page's files. What it answers comes from the agent's `page` service."""

@@ -9,7 +9,7 @@ from itertools import repeat
 from tuyere import quality
 from tuyere.agent.plans import Plan
 from tuyere.agent.running.captures import Captures
-from tuyere.agent.running.memory import Memory
+from tuyere.agent.running.checkpoints import Checkpoints
 from tuyere.agent.settings import GATEWAY
 from tuyere.alarms import AlarmBook, Event, Key, State
 from tuyere.block import Block, Devices
@@ -39,7 +39,7 @@ class Runner:
     def __init__(self, plan: Plan, around: Surroundings) -> None:
         self.plan, self._around = plan, around
         self.monitor = Monitor(plan.model, plan.live_names, around.devices, plan.devices, around.zone)
-        self.memory = Memory(around.database, plan, self.monitor, around.sources)
+        self.checkpoints = Checkpoints(around.database, plan, self.monitor, around.sources)
         self.captures = Captures(self.monitor, around.journal)
         self.latest: dict[str, Value] = {}
         self.holds_for: set[str] = set()  # for a plant state: the devices that are in it
@@ -48,7 +48,7 @@ class Runner:
     def resume(self, on: Sequence[Key]) -> set[Key]:
         """Take up checkpoints, and conditions that were on. Gives those of them that are its own."""
         monitor, own = self.monitor, set()
-        self.memory.restore()
+        self.checkpoints.restore()
         if self.plan.suppression:
             self._resume_state(self.plan.suppression.of)
         for key in on if not self.plan.suppression else ():
@@ -99,7 +99,7 @@ class Runner:
         # So that after a crash these readings, sent again, are known for repeats.
         for device in {int(result.device[change.step]) for change in result.changes}:
             if not self.plan.model.timing.events:
-                self.memory.keep(device)
+                self.checkpoints.keep(device)
 
     def _tell(self, change: Change) -> str | None:
         book = self._around.book
@@ -154,8 +154,8 @@ class Runner:
         for key in self._conditions_on(name):
             if self.monitor.pipeline.conditions.switch(device, key.name, key.signal, False):
                 self._tell(Change(name, key.name, key.signal, False, now))
-        self.memory.keep(device, urgent=True)
-        self.memory.hurry(device)
+        self.checkpoints.keep(device, urgent=True)
+        self.checkpoints.hurry(device)
         return True
 
     def forget(self, name: str, now: float) -> bool:
@@ -168,7 +168,7 @@ class Runner:
             if own or (key.name, key.signal) == ("stale", None):
                 self._around.book.act(key, Event.REMOVE, now)
         self.monitor.forget(device)
-        self.memory.forget(name)
+        self.checkpoints.forget(name)
         self.latest.pop(name, None)
         return True
 

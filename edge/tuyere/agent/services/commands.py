@@ -108,7 +108,7 @@ class Lab(Command, kw_only=True, forbid_unknown_fields=False):
         for runner in sensors:
             device = runner.monitor.index[self.device]
             if runner.monitor.pipeline.tell(device, "lab", sampled, self.value):
-                runner.memory.keep(device, urgent=True)
+                runner.checkpoints.keep(device, urgent=True)
                 used = True
         if not used:
             raise TuyereError("there is no prediction from the time of that sample, or it was given before")

@@ -1,24 +1,3 @@
-"""Which services a gateway has."""
+from tuyere.agent.services.startup import start_services
 
-import os
-from pathlib import Path
-
-from tuyere.agent.gateway import Gateway
-from tuyere.agent.services.advice import Adviser
-from tuyere.agent.services.remote import Remote
-from tuyere.agent.services.site import Site
-from tuyere.agent.services.status import Status
-from tuyere.agent.services.strays import Strays
-from tuyere.agent.services.watchdog import Watchdog
-from tuyere.agent.updates.release import Health, Release
-from tuyere.agent.updates.service import Updates
-
-
-def start_services(gateway: Gateway) -> None:
-    status, release = Status(gateway), Release.find()
-    gateway.services += [Remote(gateway), Updates(gateway, status, release), status, Watchdog(gateway)]
-    gateway.services += [Adviser(gateway), Strays(gateway)]
-    if release.name and (folder := os.environ.get("RUNTIME_DIRECTORY")):
-        gateway.services.append(Health(gateway, release, Path(folder)))
-    if gateway.settings.http.listen != "off":
-        gateway.services.append(Site(gateway, status))
+__all__ = ["start_services"]

@@ -31,7 +31,7 @@ class Entry(Struct, kw_only=True, frozen=True):
     reason: str = ""
 
 
-class Page(Struct):
+class LedgerFile(Struct):
     format: int
     models: dict[str, Entry] = {}
 
@@ -57,15 +57,15 @@ class Ledger:
 
     def _read(self) -> dict[str, Entry]:
         try:
-            page = msgspec.json.decode(self._path.read_bytes(), type=Page)
+            stored = msgspec.json.decode(self._path.read_bytes(), type=LedgerFile)
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except (msgspec.DecodeError, UnicodeError):
             self.damaged = True
             return {}
-        if page.format > FORMAT:
+        if stored.format > FORMAT:
             raise TuyereError(f"{self._path} was written by a newer tuyere; upgrade, or give another --state")
-        return page.models
+        return stored.models
 
     def _entry(self, name: str) -> Entry:
         own, kept = digest_of_file(self._settings.models[name].file), self._kept.get(name)
@@ -91,7 +91,7 @@ class Ledger:
         """On an OSError, nothing has changed."""
         kept = self._kept | changed
         self.folder.mkdir(exist_ok=True)
-        write_atomic(self._path, msgspec.json.encode(Page(FORMAT, kept)))
+        write_atomic(self._path, msgspec.json.encode(LedgerFile(FORMAT, kept)))
         self.entries, self._kept = self.entries | changed, kept
 
     def tidy(self) -> None:

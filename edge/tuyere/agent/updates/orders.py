@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from tuyere.agent.updates.proving import signature_holds
+from tuyere.agent.updates.isolation import signature_holds
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
 

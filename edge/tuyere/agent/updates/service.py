@@ -7,7 +7,7 @@ from msgspec.json import encode
 
 from tuyere.agent.gateway import Gateway, Service
 from tuyere.agent.services.status import Status
-from tuyere.agent.updates.courier import Courier
+from tuyere.agent.updates.downloader import Downloader
 from tuyere.agent.updates.ledger import Ledger
 from tuyere.agent.updates.orders import Report, report_topic
 from tuyere.agent.updates.release import Release
@@ -32,13 +32,13 @@ class Updates(Service):
             slot.resume()
         self._rewire()
         self._keys = [*gateway.settings.updates.trusted_keys, *release.trusted_keys]
-        self._courier = None
+        self._downloader = None
         if self._keys and gateway.link and self.slots:
-            self._courier = Courier(gateway, self._ledger, self.slots, self._keys, self._report)
-            gateway.link.subscribe(topics.of_gateway(gateway.name, "update") + "/+", self._courier.hear)
+            self._downloader = Downloader(gateway, self._ledger, self.slots, self._keys, self._report)
+            gateway.link.subscribe(topics.of_gateway(gateway.name, "update") + "/+", self._downloader.hear)
         self._gist: object = None
         self._said_at = 0.0
-        status.extras |= {"release": release.name or None, "accepts_pushes": bool(self._courier)}
+        status.extras |= {"release": release.name or None, "accepts_pushes": bool(self._downloader)}
 
     def _rewire(self) -> None:
         fed: dict[str, Any] = dict(self.gateway.runners)
@@ -58,17 +58,17 @@ class Updates(Service):
                 self._ledger.save(self._ledger.entries)
             except OSError:
                 self._replaced = True
-        if self._courier and self._courier.crash:
-            raise self._courier.crash
+        if self._downloader and self._downloader.crash:
+            raise self._downloader.crash
         self._report()
 
     def _report(self) -> None:
         link, now = self.gateway.link, time.monotonic()
         # One that was flashed to take no pushes reports too, or what it said before would stand.
-        if not ((self._courier or self._release.name) and link and link.online):
+        if not ((self._downloader or self._release.name) and link and link.online):
             return
         models = {name: slot.report() for name, slot in self.slots.items()}
-        refusals = list(self._courier.refusals) if self._courier else []
+        refusals = list(self._downloader.refusals) if self._downloader else []
         report = Report(models=models, refusals=refusals, keys=self._keys)
         differences = filter(None, (model.difference for model in models.values()))
         counts = [(each.both, each.only_old, each.only_new, each.rows > 0) for each in differences]

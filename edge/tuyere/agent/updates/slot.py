@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import Plan, kept_plan
+from tuyere.agent.updates.comparison import Heard, Silent, Trial
 from tuyere.agent.updates.ledger import Entry, Ledger, with_push
 from tuyere.agent.updates.orders import Difference, ModelReport, Order
-from tuyere.agent.updates.trial import Heard, Silent, Trial
 from tuyere.engine.monitor import Monitor
 from tuyere.errors import TuyereError
 

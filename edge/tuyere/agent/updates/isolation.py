@@ -14,7 +14,7 @@ from tuyere.errors import TuyereError
 SECONDS = 300
 
 
-def prove_apart(path: Path) -> None:
+def load_in_child(path: Path) -> None:
     _apart("loading it", _load, str(path))
 
 

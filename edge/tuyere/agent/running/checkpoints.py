@@ -26,7 +26,7 @@ class Checkpoint(msgspec.Struct, array_like=True):
     state: bytes
 
 
-class Memory:
+class Checkpoints:
     def __init__(self, database: Database, plan: Plan, monitor: Monitor, sources: list[str]) -> None:
         self._database, self._plan, self._monitor, self._sources = database, plan, monitor, sources
         self._shelf = f"checkpoints/{plan.key}"

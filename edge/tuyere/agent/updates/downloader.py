@@ -13,9 +13,9 @@ from typing import TypeVar
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import kept_plan
 from tuyere.agent.updates import orders
+from tuyere.agent.updates.isolation import load_in_child
 from tuyere.agent.updates.ledger import Ledger, digest_of_file
 from tuyere.agent.updates.orders import Order, Refusal
-from tuyere.agent.updates.proving import prove_apart
 from tuyere.agent.updates.slot import Slot
 from tuyere.delivery import Delivery
 from tuyere.errors import TuyereError
@@ -30,7 +30,7 @@ MAX_WAITING = 100  # orders
 PART_SECONDS = 60  # while connected
 
 
-class Courier:
+class Downloader:
     """An order's sequence is used up only at its end, so after a crash the retained order is begun again."""
 
     def __init__(
@@ -126,7 +126,7 @@ class Courier:
             if order.action != "rollback" and digest_of_file(path) != order.digest:
                 self._fetch(order, path)
             self._on_loop(partial(slot.begin_loading, order))
-            prove_apart(path)
+            load_in_child(path)
             plan = kept_plan(self._gateway.settings, self._ledger, order.model, order.digest)
             self._on_loop(partial(slot.carry_out, order, plan))
         except TuyereError as error:

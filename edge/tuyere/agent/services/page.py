@@ -33,7 +33,7 @@ RANK_OF_QUALITY = np.array([RANK.get(name, RANK["good"]) for name in quality.NAM
 encode = Encoder(enc_hook=list).encode  # a view may give an iterator
 
 
-class Site(Service):
+class Page(Service):
     def __init__(self, gateway: Gateway, status: Status) -> None:
         super().__init__(gateway)
         self._status = status

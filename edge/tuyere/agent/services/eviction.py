@@ -5,7 +5,7 @@ from tuyere.agent.gateway import Service
 EVERY = 60.0  # seconds
 
 
-class Strays(Service):
+class Eviction(Service):
     _waited = 0.0
 
     def tick(self, elapsed: float) -> None:
