@@ -10,16 +10,13 @@ from joblib import Parallel, delayed
 from benchmarks.common import data, table
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer import api
+from tuyere_trainer.published.hsge import Embeddings, embed
 from tuyere_trainer.recipes.recommender import RECIPE, RecommenderOptions
-from tuyere_trainer.recipes.recommender.blending import evenly
-from tuyere_trainer.recipes.recommender.candidates import popularity
-from tuyere_trainer.recipes.recommender.held_out import HeldOut, hold_out
-from tuyere_trainer.recipes.recommender.hsge import Embeddings, tune_towers
-from tuyere_trainer.recipes.recommender.hsge.embeddings import source_users
-from tuyere_trainer.recipes.recommender.judging import COLUMNS, judge
-from tuyere_trainer.recipes.recommender.logs import Logs
-from tuyere_trainer.recipes.recommender.packing import pack
-from tuyere_trainer.recipes.recommender.reading import read_logs
+from tuyere_trainer.recipes.recommender.blend import Blender, pack
+from tuyere_trainer.recipes.recommender.domains import Domains, read_domains
+from tuyere_trainer.recipes.recommender.evaluation import COLUMNS, evaluate_pairs
+from tuyere_trainer.recipes.recommender.methods import tune_towers
+from tuyere_trainer.recipes.recommender.validation import HeldOut, hold_out
 from tuyere_trainer.tables import TableOptions
 
 TITLE = "Recommender"
@@ -53,7 +50,7 @@ def pairs_of(rows: pl.DataFrame) -> np.ndarray:
 
 
 def ranking(ranker: Ranker, test: pl.DataFrame) -> list[str]:
-    return [f"{figure:.3f}" for figure in judge(ranker, pairs_of(test), np.ones(len(test)))]
+    return [f"{figure:.3f}" for figure in evaluate_pairs(ranker, pairs_of(test), np.ones(len(test)))]
 
 
 def rmse(test: pl.DataFrame, predicted: np.ndarray) -> str:
@@ -72,15 +69,15 @@ def rating_baselines(train: pl.DataFrame, test: pl.DataFrame) -> list[list[objec
 
 
 def hsge_row(
-    logs: Logs, held: HeldOut, embeddings: Embeddings, size: int, test: pl.DataFrame
+    domains: Domains, held: HeldOut, embeddings: Embeddings, size: int, test: pl.DataFrame
 ) -> list[object]:
-    vectors, _ = tune_towers(held, embeddings, size)
-    popular, parts = popularity(logs), {"hsge": [vectors]}
-    blends = [evenly(popular, each) for each in (parts, parts, {})]
-    ranker, ratings = Ranker(pack(logs, popular, parts, blends), 2), HIGHEST * held.rows.weight
+    (vectors,) = tune_towers(held, embeddings, size).scorers
+    scorers = {"hsge": [vectors]}
+    ranker = Ranker(pack(domains, scorers, Blender(held, scorers).alone("hsge")), 2)
+    ratings = HIGHEST * held.rows.weight
     line = np.polyfit(held.scores(vectors)[:, 0], ratings, 1)
     cosine = np.full(len(test), np.nan)  # where the user or the item is unknown, the mean rating stands in
-    items = {code: place for place, code in enumerate(logs.target.codes)}
+    items = {code: place for place, code in enumerate(domains.target.codes)}
     for row, (code, item) in enumerate(pairs_of(test)):
         if (user := ranker.find(code)) is not None and item in items:
             cosine[row] = vectors.users[user] @ vectors.items[items[item]]
@@ -93,18 +90,18 @@ def hsge_row(
 
 
 def ablation(train: pl.DataFrame, test: pl.DataFrame, given: dict[str, Path]) -> list[list[object]]:
-    def prepared(**files: Path) -> tuple[Logs, HeldOut, Embeddings]:
+    def prepared(**files: Path) -> tuple[Domains, HeldOut, Embeddings]:
         options = RecommenderOptions(**files)
-        logs = read_logs(RECIPE.read(train, TableOptions(), options), options)
-        held = hold_out(logs, 0)
-        return logs, held, Embeddings.of(held.rest, True, 0)
+        domains = read_domains(RECIPE.read(train, TableOptions(), options), options)
+        held = hold_out(domains, 0)
+        return domains, held, embed(held.rest.target, held.rest.source, True, 0)
 
-    logs, held, whole = prepared(**given)
-    alone = replace(logs, source=logs.source.rows(np.zeros(len(logs.source), bool)))
+    domains, held, whole = prepared(**given)
+    alone = replace(domains, source=domains.source.rows(np.zeros(len(domains.source), bool)))
     variants = {
-        "hsge": (logs, held, whole),
-        "hsge, no pruning": (logs, held, replace(whole, source=source_users(held.rest, None, 0))),
-        "hsge, no source": (alone, held, replace(whole, source=0 * whole.source)),
+        "hsge": (domains, held, whole),
+        "hsge, no pruning": (domains, held, embed(held.rest.target, held.rest.source, False, 0)),
+        "hsge, no source": (alone, held, whole._replace(source=0 * whole.source)),
     }
     if "items" in given:
         variants["hsge, no text"] = prepared(source=given["source"])

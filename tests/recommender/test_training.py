@@ -11,8 +11,8 @@ from tuyere.model import file
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_sim.maintenance import TROUBLES
 from tuyere_trainer import api
-from tuyere_trainer.recipes.recommender import RECIPE, RecommenderOptions, linear, reading
-from tuyere_trainer.recipes.recommender.held_out import hold_out
+from tuyere_trainer.recipes.recommender import RECIPE, RecommenderOptions, domains, scorers
+from tuyere_trainer.recipes.recommender.validation import hold_out
 from tuyere_trainer.tables import TableOptions
 
 pytestmark = pytest.mark.usefixtures("no_extra")
@@ -25,7 +25,7 @@ def top(model, user, count=3):
 
 def logs_of(frame, **given):
     options = RecommenderOptions(**given)
-    return reading.read_logs(RECIPE.read(frame, TableOptions(), options), options)
+    return domains.read_domains(RECIPE.read(frame, TableOptions(), options), options)
 
 
 @pytest.mark.parametrize("method", ["auto", "linear", "neighbours", "sequence"])
@@ -146,13 +146,13 @@ def test_text_links_items_that_no_two_users_share():
 
 
 def test_the_users_side_gives_the_ridge_regression_on_items(monkeypatch):
-    monkeypatch.setattr(linear, "DAMPING", 0)
+    monkeypatch.setattr(scorers, "DAMPING", 0)
     logs = logs_of(log_of(range(40), 5), source=log_of(range(40), 5, "song", seed=1))
     own = logs.target.matrix.toarray().astype(float)
     both = np.hstack([own, 0.5 * logs.source.matrix.toarray()])
     ridge = 4 * (both**2).sum() / 40
     expected = both @ np.linalg.solve(both.T @ both + ridge * np.eye(both.shape[1]), both.T @ own)
-    found = linear.Linear(logs, 1, 0.5, 0).evidence(4, np.arange(40)).scores(np.arange(40))
+    found = scorers.Ridge(logs, 1, 0.5, 0).evidence(4, np.arange(40)).scores(np.arange(40))
     for user, unseen in enumerate(own == 0):
         assert np.corrcoef(found[user, unseen], expected[user, unseen])[0, 1] > 0.9999
 
@@ -200,7 +200,7 @@ def test_mistakes_are_named(frame, options, complaint):
 
 
 def test_too_large_a_log_is_refused(monkeypatch):
-    monkeypatch.setattr(reading, "MAX_USERS", 50)
+    monkeypatch.setattr(domains, "MAX_USERS", 50)
     with pytest.raises(TuyereError, match="50 users"):
         api.train("recommender", BOOKS)
 

@@ -1,19 +1,33 @@
-"""`tuyere train recommender`."""
+"""Tunes the methods without the held-out rows, picks one or a blend, and fits that on all rows."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from operator import call
+
+import numpy as np
 
 from tuyere.model import Input, Model, Timing
+from tuyere.stages.recommender.ranker import Ranker
+from tuyere_trainer.jobs import run_jobs
+from tuyere_trainer.modelling.interactions import Integers, Mask
 from tuyere_trainer.recipes.recipe import Recipe
-from tuyere_trainer.recipes.recommender.choosing import choose
-from tuyere_trainer.recipes.recommender.judging import new_rows_parts, training_parts
+from tuyere_trainer.recipes.recommender.blend import MIN_ROWS, POPULARITY, Blend, Blender, Scorers, pack
+from tuyere_trainer.recipes.recommender.domains import read_domains, roles_of
+from tuyere_trainer.recipes.recommender.evaluation import new_rows_parts, training_parts
+from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE, METHODS, methods_for
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
-from tuyere_trainer.recipes.recommender.reading import read_logs, roles_of
+from tuyere_trainer.recipes.recommender.validation import HeldOut, hold_out, ranking_metrics, ranks
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, read_tables
 
+log = logging.getLogger(__name__)
 
-class Recommender(Recipe):
+BLEND = "blend"
+
+
+class RecommenderRecipe(Recipe):
     """Rank items for each user, such as remedies for an asset, helped by the same users' log elsewhere.
 
     A log has the columns user and item, and may have rating, time and text. Without a time, each user's rows
@@ -32,16 +46,73 @@ class Recommender(Recipe):
         return read_tables(tables, table_options, roles_of(options, strict=True))
 
     def fit(self, recording: Recording, options: RecommenderOptions) -> Model:
-        choice = choose(read_logs(recording, options), options)
+        import scipy.linalg  # noqa: F401  (before the jobs, so that its threads are limited too)
+
+        domains = read_domains(recording, options)
+        held = hold_out(domains, options.seed)
+        names = methods_for(domains, options)
+        log.info("Trying %s...", ", ".join([POPULARITY, *names]))
+        tried = list(names)
+        if len(domains.source) and options.method not in ("hsge", POPULARITY):
+            tried.append(FROM_SOURCE)
+        light = replace(options, source=None, items=None, source_items=None)  # frames would travel with it
+        jobs = [(METHODS[name], held, light) for name in tried]
+        tuned = dict(zip(tried, run_jobs(call, jobs, "methods"), strict=True))
+        scorers = {name: each.scorers for name, each in tuned.items()}
+        settings = {name: each.settings for name, each in tuned.items()}
+
+        blender = Blender(held, scorers)
+        every_row = np.ones(len(held.rows), bool)
+        blends = {name: blender.alone(name) for name in (POPULARITY, *names)}
+        ranked = {name: _ranks(held, scorers, blend, every_row) for name, blend in blends.items()}
+        chosen = options.method
+        if chosen == "auto":
+            needed = blender.needed(names)
+            blends[BLEND] = blender.blended(needed, every_row)
+            settings[BLEND] = " + ".join([POPULARITY, *needed])
+            # Each half of the users is ranked with the weights that the other half gave.
+            ranked[BLEND] = np.empty((2, len(held.rows)), np.int64)
+            odd = np.unique(held.rows.user, return_inverse=True)[1] % 2 == 1
+            for half in odd, ~odd:
+                ranked[BLEND][:, half] = _ranks(held, scorers, blender.blended(needed, ~half), half)
+            chosen = _clear_winner(held, ranked)
+
+        log.info("Fitting on all rows...")
+        used = [name for name in tried if any(name in blend for blend in blends[chosen])]
+        refitted = run_jobs(call, [(tuned[name].refit, domains) for name in used], "methods")
+        figures = [
+            [name, settings.get(name, ""), *ranking_metrics(ahead, others, held.rows.weight)]
+            for name, (ahead, others) in ranked.items()
+            if len(held.rows)
+        ]
         return Model(
             task="recommender",
-            method=choice.method,
+            method=settings[BLEND] if chosen == BLEND else chosen,
             inputs=[Input(name=name, text=True) for name in (options.user, options.item)],
             timing=Timing(events=True),
-            stages=[choice.stage],
-            outputs={"score": choice.stage.writes},
-            summary=choice.summary,
+            stages=[pack(domains, dict(zip(used, refitted, strict=True)), blends[chosen])],
+            outputs={"score": "score"},
+            summary={
+                "held_out": len(held.rows),
+                "ordered": domains.ordered,
+                "chosen": chosen,
+                "figures": figures,
+            },
         )
 
     def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
         return training_parts(model) if training else new_rows_parts(model, recording)
+
+
+def _ranks(held: HeldOut, scorers: Scorers, blends: Sequence[Blend], rows: Mask) -> Integers:
+    return ranks(Ranker(pack(held.rest, scorers, blends), 2), held.rows.user[rows], held.rows.item[rows])
+
+
+def _clear_winner(held: HeldOut, ranked: Mapping[str, Integers]) -> str:
+    """The blend, unless one method beats it by more than two standard errors."""
+    if len(held.rows) < MIN_ROWS:
+        return BLEND
+    gains = {name: held.rows.weight / np.log2(ahead + 2) for name, (ahead, _) in ranked.items()}
+    best = max(gains, key=lambda name: gains[name].mean())
+    lead = gains[best] - gains[BLEND]
+    return best if lead.mean() > 2 * lead.std() / np.sqrt(len(lead)) else BLEND

@@ -1,23 +1,49 @@
-"""From the tables of users and items to logs."""
+"""The target domain and the source, read from the logs and the tables of items."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
-from tuyere_trainer.recipes.recommender.logs import Log, Logs
+from tuyere.kernels.ranking import HISTORY, POPULAR, SOURCE
+from tuyere_trainer.modelling.interactions import Interactions, Sparse
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, column_names, read_tables
 from tuyere_trainer.tables.describing import counted
 
 log = logging.getLogger(__name__)
 
-MAX_ROWS, MAX_USERS, MAX_ITEMS = 3_000_000, 200_000, 200_000  # of both domains together
+MAX_ROWS = 3_000_000  # these three of both domains together
+MAX_USERS = 200_000
+MAX_ITEMS = 200_000
 REPEATING = 0.05  # of rows; fewer may be mistakes, or second thoughts about a rating
 SORTED = 0.95
+
+
+@dataclass(frozen=True)
+class Domains:
+    user_codes: Floats
+    target: Interactions
+    source: Interactions  # without rows, if there is none
+    ordered: bool  # the order of a user's rows means something
+    timed: bool  # so does their order among other users' rows
+    repeats: bool  # users may be offered what they have had
+
+    @cached_property
+    def excluded(self) -> Sparse:
+        """What users are not offered: all that they have had or, with repeats, what only ever failed."""
+        had = self.target.seen.sign()
+        return had - self.target.matrix.sign() if self.repeats else had
+
+    @property
+    def bases(self) -> Indices:
+        """What each user's scores rest on."""
+        bases = np.select([self.target.active, self.source.active], [HISTORY, SOURCE], POPULAR)
+        return bases.astype(np.int32)
 
 
 def roles_of(options: RecommenderOptions, strict: bool = False) -> Roles:
@@ -33,13 +59,12 @@ def roles_of(options: RecommenderOptions, strict: bool = False) -> Roles:
     )
 
 
-def read_logs(recording: Recording, options: RecommenderOptions) -> Logs:
+def read_domains(recording: Recording, options: RecommenderOptions) -> Domains:
     target = _complete(recording, options, "the log")
     source = target.rows(slice(0))
     if options.source is not None:
-        source = _complete(
-            read_tables(options.source, recording.options, roles_of(options)), options, "the source"
-        )
+        source = read_tables(options.source, recording.options, roles_of(options))
+        source = _complete(source, options, "the source")
     users = np.union1d(target.column(options.user), source.column(options.user))
     items = sum(len(np.unique(each.column(options.item))) for each in (target, source))
     if len(target) + len(source) > MAX_ROWS or len(users) > MAX_USERS or items > MAX_ITEMS:
@@ -48,17 +73,18 @@ def read_logs(recording: Recording, options: RecommenderOptions) -> Logs:
             "together; leave out the oldest rows"
         )
     timed = recording.clock != "rows" and bool(np.ptp(target.time)) and not options.no_history
-    own = _log(target, users, options, options.items, shuffle=options.no_history)
+    own = _interactions(target, users, options, options.items, shuffle=options.no_history)
     ordered = not options.no_history and (timed or not _sorted_by_item(own))
     if not ordered and not options.no_history:
         log.info("The rows have no time and are sorted by item, so their order is not used.")
-        own = _log(target, users, options, options.items, shuffle=True)
+        own = _interactions(target, users, options, options.items, shuffle=True)
     if own.items < 2:
         raise TuyereError(f'"{options.item}" has one value, so there is nothing to rank; check --item')
     repeats = {"yes": True, "no": False}.get(options.repeats, own.seen.nnz < (1 - REPEATING) * len(own))
-    logs = Logs(users, own, _log(source, users, options, options.source_items), ordered, timed, repeats)
-    _tell(logs)
-    return logs
+    other = _interactions(source, users, options, options.source_items)
+    _describe(own, other)
+    log.info("Users %s be offered items that they have had (--repeats).", "may" if repeats else "will not")
+    return Domains(users, own, other, ordered, timed, repeats)
 
 
 def _complete(recording: Recording, options: RecommenderOptions, what: str) -> Recording:
@@ -74,17 +100,17 @@ def _complete(recording: Recording, options: RecommenderOptions, what: str) -> R
     return recording.rows(whole)
 
 
-def _log(
+def _interactions(
     recording: Recording,
     users: Floats,
     options: RecommenderOptions,
     about: Tables | None,
     shuffle: bool = False,
-) -> Log:
+) -> Interactions:
     when = np.random.default_rng(options.seed).random(len(recording)) if shuffle else recording.time
     recording = recording.rows(np.lexsort((when, recording.column(options.user))))
     codes, item = np.unique(recording.column(options.item), return_inverse=True)
-    return Log(
+    return Interactions(
         users=len(users),
         codes=codes,
         names=[recording.words[options.item][code] for code in codes.tolist()],
@@ -101,15 +127,17 @@ def weights_of(recording: Recording, name: str) -> Floats:
     """A row without a rating counts as an average one."""
     ratings = recording.columns([name])[:, 0]
     rated = np.isfinite(ratings)
-    if np.isinf(ratings).sum() > rated.sum():
+    unread = int(np.isinf(ratings).sum())
+    if unread > rated.sum():
         raise TuyereError(
             f'"{name}" is mostly not numbers; write ratings as numbers, or give --ignore {name}'
         )
     if not rated.any():
         return np.ones(len(ratings))
-    if not len(good := ratings[rated & (ratings > 0)]):
+    good = ratings[rated & (ratings > 0)]
+    if not len(good):
         raise TuyereError(f'no "{name}" is above 0, so nothing went well; check --rating')
-    if unread := int(np.isinf(ratings).sum()):
+    if unread:
         log.warning('"%s" is no number in %s, taken as average.', name, counted(unread, "row"))
     highest = np.quantile(good, 0.99, method="higher")  # one slip of the keys must not belittle all the rest
     weights = np.clip(ratings / highest, 0, 1)
@@ -129,9 +157,8 @@ def _about(tables: Tables, given: TableOptions, item: str, codes: Floats) -> lis
     ]
     table = read_tables(tables, options, Roles(required=(item,), text=(item, *names), events=True))
     about = dict.fromkeys(codes.tolist(), "")
-    for code, *texts in zip(
-        table.column(item).tolist(), *(_texts(table, name) for name in names), strict=True
-    ):
+    columns = [_texts(table, name) for name in names]
+    for code, *texts in zip(table.column(item).tolist(), *columns, strict=True):
         if code in about:
             about[code] = " ".join([about[code], *texts]).strip()
     if not any(about.values()):
@@ -139,7 +166,7 @@ def _about(tables: Tables, given: TableOptions, item: str, codes: Floats) -> lis
     return list(about.values())
 
 
-def _sorted_by_item(own: Log) -> bool:
+def _sorted_by_item(own: Interactions) -> bool:
     """Each user's last row would then be the highest id, and to learn that would be of no use."""
     follows = (np.diff(own.user) == 0) & (np.diff(own.item) != 0)
     names = pl.Series(own.names)
@@ -148,15 +175,13 @@ def _sorted_by_item(own: Log) -> bool:
     return follows.sum() >= 20 and any(not 1 - SORTED < each.mean() < SORTED for each in rising)
 
 
-def _tell(logs: Logs) -> None:
-    for what, each in ("log", logs.target), ("source", logs.source):
+def _describe(target: Interactions, source: Interactions) -> None:
+    for what, each in ("log", target), ("source", source):
         if len(each):
             counts = counted(len(np.unique(each.user)), "user"), counted(each.items, "item")
             log.info("The %s has %s of %s and %s.", what, counted(len(each), "row"), *counts)
-    if len(logs.source):
-        if not (shared := len(np.intersect1d(logs.target.user, logs.source.user))):
+    if len(source):
+        shared = len(np.intersect1d(target.user, source.user))
+        if not shared:
             raise TuyereError("the source shares no user with the log; name the users alike in both")
         log.info("They share %s.", counted(shared, "user"))
-    log.info(
-        "Users %s be offered items that they have had (--repeats).", "may" if logs.repeats else "will not"
-    )

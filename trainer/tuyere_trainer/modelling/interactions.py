@@ -1,26 +1,29 @@
-"""Who had what, in two domains, as arrays."""
+"""Which user had which item in one domain, as the arrays that a recommender is fitted on."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from tuyere.block import Floats, Indices
-from tuyere.kernels.ranking import HISTORY, POPULAR, SOURCE
 
 Sparse: TypeAlias = Any  # a SciPy array of sparse rows
+Dense = NDArray[np.float32]
+Integers = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 
 WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]+")  # CJK has no spaces
 MAX_WORDS = 1000  # about one item, or by one user
+CHUNK_CELLS = 2**22
 
 
 @dataclass(frozen=True)
-class Log:
+class Interactions:
     """One domain's rows, user by user, and each user's from first to last."""
 
     users: int  # of both domains
@@ -40,7 +43,7 @@ class Log:
     def items(self) -> int:
         return len(self.codes)
 
-    def rows(self, which: Mask) -> "Log":
+    def rows(self, which: Mask) -> "Interactions":
         columns = ("user", "item", "weight", "time", "text")
         return replace(self, **{name: getattr(self, name)[which] for name in columns})
 
@@ -72,37 +75,29 @@ class Log:
 
     @cached_property
     def item_words(self) -> list[list[str]]:
-        return self._words(self.about, self.item)
+        return self.words(self.about, self.item)
 
-    @cached_property
-    def user_words(self) -> list[list[str]]:
-        return self._words([""] * self.users, self.user)
-
-    def _words(self, first: list[str], whose: Indices) -> list[list[str]]:
-        words = [WORD.findall(text.casefold())[:MAX_WORDS] for text in first]
+    def words(self, descriptions: list[str], owner: Indices) -> list[list[str]]:
+        """The words of each item or user: its description, and then the text of its rows."""
+        words = [WORD.findall(text.casefold())[:MAX_WORDS] for text in descriptions]
         for row in np.flatnonzero(self.text).tolist():
-            if len(own := words[whose[row]]) < MAX_WORDS:
+            own = words[owner[row]]
+            if len(own) < MAX_WORDS:
                 own += WORD.findall(self.text[row].casefold())[:MAX_WORDS]
         return words
 
 
-@dataclass(frozen=True)
-class Logs:
-    user_codes: Floats
-    target: Log
-    source: Log  # without rows, if there is none
-    ordered: bool  # the order of a user's rows means something
-    timed: bool  # so does their order among other users' rows
-    repeats: bool  # users may be offered what they have had
+class Vectors(NamedTuple):
+    """Scores an item for a user by the product of their vectors."""
 
-    @cached_property
-    def barred(self) -> Sparse:
-        """What users are not offered: all that they have had or, with repeats, what only ever failed."""
-        had = self.target.seen.sign()
-        return had - self.target.matrix.sign() if self.repeats else had
+    users: Dense
+    items: Dense
 
-    @property
-    def bases(self) -> Indices:
-        return np.select([self.target.active, self.source.active], [HISTORY, SOURCE], POPULAR).astype(
-            np.int32
-        )
+    def scores(self, users: Integers) -> Dense:
+        return self.users[users] @ self.items.T
+
+
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    """Of rows, so that no table of every row by every column is ever held."""
+    step = max(1, CHUNK_CELLS // max(width, 1))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
