@@ -158,6 +158,7 @@ def test_json_lines_have_the_names_of_live_payloads(read):
         ("a,b\n,\nNaN,\n1,2\n3,4\n", ["a", "b"], [[np.nan, np.nan], [BAD, np.nan], [1, 2], [3, 4]]),
         ("a,b\nOff line,2\n3,4\n5,6\n", ["a", "b"], [[BAD, 2], [3, 4], [5, 6]]),
         ("a,b\n1,2\n3,45,6\n7,8\n9\n", ["a", "b"], [[1, 2], [BAD, BAD], [7, 8], [9, np.nan]]),
+        ("a,b\n1,2\n(3),4-\n5,6\n", ["a", "b"], [[1, 2], [BAD, BAD], [5, 6]]),
         ("a;b\n1,234;5\n", ["a", "b"], [[1.234, 5]]),
         ("a;b\n1.234;5,5\n", ["a", "b"], [[1234, 5.5]]),
         ("a;b\n1.234;5,5\n1.5;6,5\n", ["a", "b"], [[1.234, 5.5], [1.5, 6.5]]),
@@ -272,9 +273,12 @@ def test_a_json_array_may_follow_a_comment_and_its_text_stays_as_it_is(read):
     assert "null, open" in read('{"a": "null, open"}\n{"a": "shut"}').words["a"].values()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_zeros_that_a_power_cut_leaves_do_not_hide_the_encoding(read, encoding):
-    assert_is_the_table(read(PLAIN.encode(encoding) + bytes(4096)))
+def test_the_zeros_that_a_power_cut_leaves_are_counted_or_refused(read):
+    recording = read(PLAIN.encode() + bytes(4096))
+    assert_is_the_table(recording.rows(slice(3)))
+    assert recording.undated.tolist() == [3] and np.isnan(recording.values[3]).all()
+    with pytest.raises(TuyereError, match="delete its zero bytes"):
+        read(PLAIN.encode("cp1252") + bytes(4096))
 
 
 def test_half_a_number_at_the_end_of_a_cut_file_is_bad(read):
@@ -297,6 +301,15 @@ def test_a_stray_cell_far_from_a_workbooks_table_is_refused(read, monkeypatch):
         read(content.getvalue())
 
 
-def test_strings_padded_with_zeros_do_not_pass_for_utf_16(read):
-    content = "time,T °C,mode\n" + "".join(f"{n},{n},run\0\0\0\n" for n in range(50))
-    assert read(content.encode("cp1252")).column("T °C").tolist() == list(range(50))
+def test_strings_padded_with_zeros_are_read_or_refused(read):
+    row = "2026-03-13 08:15:00,1538.5,412,run\0\0\0\n"
+    assert read(f"{NAMES}\n{row * 50}").words == {"state": {code_of("run"): "run"}}
+    with pytest.raises(TuyereError):
+        read(f"{NAMES}\n{row * 50}".encode("cp1252"))
+
+
+def test_a_file_never_turns_into_utf_16_on_the_way(read, monkeypatch):
+    monkeypatch.setattr(text, "HEAD_BYTES", 1000)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1000)
+    with pytest.raises(TuyereError, match="not text"):
+        read(("a,b\n" + "1,2\n" * 250).encode() + ("3,4\n" * 99).encode("utf-16-be"))

@@ -1,5 +1,6 @@
 """One table, whatever kind of file it came from."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -49,15 +50,13 @@ def unnested(table: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def column_names(written: Iterable[str]) -> list[str]:
-    """Trimmed, and made distinct."""
+    """Without stray spaces and invisible characters, and made distinct."""
     names: dict[str, None] = {}
     for position, cell in enumerate(written, 1):
         if position > MAX_COLUMNS:
             raise TuyereError(f"it has more than {MAX_COLUMNS:,} columns; export fewer")
-        name = (
-            " ".join(unicodedata.normalize("NFC", cell).replace("\ufeff", "").split())
-            or f"Unnamed {position}"
-        )
+        visible = re.sub("[\0\ufeff]", "", unicodedata.normalize("NFC", cell))
+        name = " ".join(visible.split()) or f"Unnamed {position}"
         while name in names or name == "*" or name[0] + name[-1] == "^$":  # polars takes those for patterns
             name += f" ({position})"
         names[name] = None

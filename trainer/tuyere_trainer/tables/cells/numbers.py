@@ -10,7 +10,7 @@ EXPONENT = r"([eE][-+]?\d+)?$"
 WITH_COMMA = r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+" + EXPONENT
 POINTED_THOUSANDS = r"^[-+]?[1-9]\d{0,2}(\.\d{3}){1,2}$"  # with three points, it is a network address
 WITH_POINT = r"^[-+]?(\d*\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d+)?)" + EXPONENT
-ODD = r"^[\s(+\-\u2212]*[\d.,\s'\u2019]+([eE][-+]?\d+)?[\s)\-]*(%|°[CF])?\s*$"
+ODD = r"^[\s+\-\u2212]*[\d.,\s'\u2019]+([eE][-+]?\d+)?\s*(%|°[CF])?\s*$"
 SHOWN_UNIT = r"\s*(%|°[CF])$"  # a spreadsheet saves a number as it shows it
 SPACED = r"(\d)[\s'\u2019](\d{3})"
 
@@ -46,7 +46,6 @@ class Numbers:
 
     def _read_odd(self, column: pl.Series, others: pl.Series) -> pl.Series:
         texts = column.str.strip_chars().str.replace("\u2212", "-", literal=True).str.replace(SHOWN_UNIT, "")
-        texts = texts.str.replace(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$", "-${1}${2}")
         texts = texts.str.replace_all(SPACED, "${1}${2}").str.replace_all(SPACED, "${1}${2}")
         comma, either = texts.str.contains(WITH_COMMA), texts.str.contains(EITHER)
         mark = self._given or _evident_mark(pl.concat([texts, others])) or self._mark

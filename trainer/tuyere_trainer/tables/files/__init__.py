@@ -1,5 +1,114 @@
-"""From a file of any format, or a data frame, to a `Sheet`."""
+"""Opens files by what they hold, whatever they are called, and data frames."""
 
-from tuyere_trainer.tables.files.opening import Tables, blaming, open_sheets, paths_of
+import gzip
+import io
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TypeAlias, cast
 
-__all__ = ["Tables", "blaming", "open_sheets", "paths_of"]
+import polars as pl
+
+from tuyere.errors import TuyereError
+from tuyere.model.file import is_model
+from tuyere.text import printable
+from tuyere_trainer.tables.files.delimited import open_delimited
+from tuyere_trainer.tables.files.flow_logs import as_flows, open_flow_log
+from tuyere_trainer.tables.files.influx import INFLUX_HEADER, open_influx
+from tuyere_trainer.tables.files.json_lines import JSON_START, open_json
+from tuyere_trainer.tables.files.text import Text
+from tuyere_trainer.tables.options import TableOptions
+from tuyere_trainer.tables.sheet import HEAD_ROWS, Sheet, column_names, unnested
+
+Tables: TypeAlias = Sequence[Path | str] | Path | str | pl.DataFrame | pl.LazyFrame
+
+FRAME_CELLS = 2**22
+GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+DAMAGE = (
+    EOFError, zlib.error, gzip.BadGzipFile, UnicodeError, pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,  # as on a Parquet file whose index points past its end
+)  # fmt: skip
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Whatever is wrong with a table becomes one line that names it."""
+    try:
+        yield
+    except TuyereError as error:
+        raise TuyereError(printable(f"{name}: {error}")) from None
+    except DAMAGE as error:
+        cause = str(error).partition("\n")[0][:100]
+        raise TuyereError(f"{name}: it is damaged or cut short ({cause}); export or copy it again") from None
+    except OSError as error:
+        raise TuyereError(f"{name}: {error.strerror or error}; give the path of a table") from None
+
+
+def paths_of(tables: Tables) -> list[Path]:
+    """No paths for a data frame. Patterns are expanded here because Windows shells leave them be."""
+    given = [tables] if isinstance(tables, str | Path) else tables if isinstance(tables, Sequence) else []
+    paths: list[Path] = []
+    for path in map(Path, given):
+        pattern = not path.exists() and any(mark in path.name for mark in "*?")
+        paths += (pattern and sorted(path.parent.glob(path.name))) or [path]
+    return paths
+
+
+def open_sheets(tables: Tables, options: TableOptions, named: Sequence[str] = ()) -> list[Sheet]:
+    """`named` are the columns that a task wants, which a flow log would otherwise lose."""
+    if isinstance(tables, pl.DataFrame | pl.LazyFrame):
+        return [as_flows(_typed("the data frame", tables.lazy()), named)]
+    sheets = []
+    for path in paths_of(tables):
+        with blaming(str(path)):
+            sheets.append(as_flows(_open(path, options, named), named))
+    if not sheets:
+        raise TuyereError("there is no table to read; give paths or a data frame")
+    return sheets
+
+
+def _open(path: Path, options: TableOptions, named: Sequence[str]) -> Sheet:
+    name, piped = str(path), None if path.is_file() else path.read_bytes()  # a pipe can be read only once
+
+    def raw() -> IO[bytes]:
+        return path.open("rb") if piped is None else io.BytesIO(piped)
+
+    def unzipped() -> IO[bytes]:
+        return cast(IO[bytes], gzip.open(path if piped is None else raw()))
+
+    with raw() as file:
+        magic = file.read(4)
+        if magic in WORKBOOKS:
+            if piped is None and is_model(path):
+                raise TuyereError("it is a model, where a table should be; check the order of the arguments")
+            from tuyere_trainer.tables.files.workbook import open_workbook
+
+            return open_workbook(name, magic + file.read(), options.sheet, named)
+    if magic == PARQUET:
+        return _typed(name, pl.scan_parquet(piped or path.resolve(), glob=False))
+    text = Text(unzipped if magic.startswith(GZIP) else raw, options.encoding)
+    if not (head := text.head()).strip():
+        raise TuyereError("it is empty; export it again")
+    if flows := open_flow_log(name, text, head, named):
+        return flows
+    if JSON_START.match(head):
+        return open_json(name, text, head)
+    if INFLUX_HEADER.search(head, 0, 2**16):
+        return open_influx(name, text, head, options)
+    return open_delimited(name, text, head, named)
+
+
+def _typed(name: str, table: pl.LazyFrame) -> Sheet:
+    table = unnested(table)
+    schema = table.collect_schema()
+    odd = [key for key, kind in schema.items() if kind.is_nested() or kind in (pl.Binary, pl.Object)]
+    table = table.drop(odd).rename(dict(zip(schema, column_names(schema), strict=True)), strict=False)
+    step = FRAME_CELLS // max(len(schema), 1)
+
+    def frames() -> Iterator[pl.DataFrame]:
+        for start in range(0, table.select(pl.len()).collect().item(), step):
+            yield table.slice(start, step).collect()
+
+    notes = [f'Left out "{key}": its cells are neither numbers nor text.' for key in odd]
+    return Sheet(name, table.head(HEAD_ROWS).collect(), frames, notes=notes)

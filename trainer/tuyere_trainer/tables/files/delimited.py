@@ -17,7 +17,7 @@ from tuyere_trainer.tables.sheet import Sheet
 
 SEPARATORS = "\t;,| "  # the first that fits wins, because the later ones also occur within cells
 UNREADABLE = "unreadable"  # a cell that is neither a number nor a time
-EMPTY_LINES = re.compile(rb"^(?:[ \r\x1a\0]*|```\w*\r?|# [^,;|\t\n]*)(?:\n|\Z)", re.MULTILINE)
+EMPTY_LINES = re.compile(rb"^(?: *|# [^,;|\t\n]*)(?:\n|\Z)", re.MULTILINE)  # blank, or a comment
 
 
 def open_delimited(name: str, text: Text, head: bytes, named: Sequence[str]) -> Sheet:
@@ -55,8 +55,7 @@ def _without_cut_number(block: bytes, separator: bytes) -> bytes:
 
 def _find_dialect(lines: list[bytes], named: Sequence[str]) -> tuple[str, Header, int]:
     """The separator, the header, and the number of bytes before the data."""
-    texts = [EMPTY_LINES.sub(b"", line).decode(errors="replace") for line in lines]
-    texts = [text.replace("\0", "").rstrip(" \r\n") + "\n" for text in texts]
+    texts = [EMPTY_LINES.sub(b"", line).decode().rstrip(" \n") + "\n" for line in lines]
 
     def cut_at(separator: str, least_width: int) -> tuple[str, Header, int] | None:
         reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
@@ -111,7 +110,7 @@ def _read(block: bytes, separator: str, names: list[str]) -> pl.DataFrame:
 
 
 def _mend(block: bytes, separator: str, width: int) -> tuple[bytes, int]:
-    lines = io.StringIO(block.decode(errors="replace").replace("\0", ""), newline="").readlines()
+    lines = io.StringIO(block.decode()).readlines()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     mended, spoilt, done = io.StringIO(), 0, 0
     writer = csv.writer(mended, delimiter="\t")

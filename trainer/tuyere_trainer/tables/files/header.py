@@ -14,7 +14,7 @@ from tuyere_trainer.tables.vocabulary import PLACEHOLDERS, UNIT, UNSURE_NAMES, p
 HEADER_ROWS = 300  # the names must be among this many first rows
 DETAIL_ROWS = 40
 BODY_ROWS = 12  # of the last among them, which show what data looks like
-NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[-)]?")  # noqa: RUF001
+NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 BLANK, WORD, FIGURE, DATE = range(4)
 
 Row = Sequence[str]

@@ -24,7 +24,7 @@ def open_influx(name: str, text: Text, head: bytes, options: TableOptions) -> Sh
             for number, part in enumerate(parts):
                 if number % 2:
                     separator = part.decode().partition("result")[2].lstrip('"')[0]
-                    names = column_names(name.strip(' "\r') for name in part.decode().split(separator))
+                    names = column_names(name.strip(' "') for name in part.decode().split(separator))
                 elif names:
                     rows = parse(part, separator, names)[0].select(pl.all().str.strip_chars())
                     rows = rows.filter(pl.col("table").str.contains(r"^\d+$"))

@@ -13,7 +13,8 @@ from tuyere.formats.objects import flatten
 from tuyere_trainer.tables.files.text import Text
 from tuyere_trainer.tables.sheet import Sheet, column_names, unnested
 
-JSON_START = re.compile(rb'(?:(?:```|#|//).*\n)?\s*(?P<array>\[\s*)?\{\s*["}]')
+# A first line that opens with other punctuation than a table's or JSON's own is a comment.
+JSON_START = re.compile(rb'(?:[^\w\s",;\[{].*\n)?\s*(?P<array>\[\s*)?\{\s*["}]')
 NULL = re.compile(rb'"\s*:\s*null(?=\s*[,}])')
 # Numbers stay text, so that they are read exactly as the cells of a CSV file are.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
@@ -23,7 +24,7 @@ CONSTANTS: dict[object, str] = {None: "NaN", True: "true", False: "false"}
 def open_json(name: str, text: Text, head: bytes) -> Sheet:
     if (start := JSON_START.match(head)) and start["array"]:
         try:
-            whole = b"".join(text.blocks())[start.start("array") :].rstrip(b"`\r\n")
+            whole = b"".join(text.blocks())[start.start("array") :]
             frame = _frame(DECODER.decode(whole.decode()))
         except (ValueError, RecursionError) as error:
             raise TuyereError(f"it is not valid JSON ({error}); export it again") from None

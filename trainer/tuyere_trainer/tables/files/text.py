@@ -1,6 +1,7 @@
 """A text file as blocks of whole lines in UTF-8, so that none is ever held whole."""
 
 import codecs
+import io
 from collections.abc import Callable, Iterator
 from typing import IO
 
@@ -8,7 +9,8 @@ import chardet
 
 from tuyere.errors import TuyereError
 
-UNICODE = "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"
+UTF_8 = "ascii", "utf-8", "utf-8-sig"
+UTF_16 = "utf-16", "utf-16-le", "utf-16-be"
 HEAD_BYTES = 2**19
 BLOCK_BYTES = 2**23
 MAX_LINE_BYTES = 2**24
@@ -31,10 +33,8 @@ class Text:
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         rest = b""
-        for piece, last in self._pieces(size or BLOCK_BYTES):
-            block = rest + piece
-            if 2 * block.count(b"\r", 0, HEAD_BYTES // 8) > 3 * block.count(b"\n", 0, HEAD_BYTES // 8):
-                block = block.replace(b"\r", b"\n")  # old Macs, and Windows' line ends converted twice
+        for text, last in self._decoded(size or BLOCK_BYTES):
+            block = rest + text.encode()
             end = len(block) if last else _end_of_rows(block)
             rest = block[end:]
             if len(rest) > MAX_LINE_BYTES:
@@ -42,37 +42,43 @@ class Text:
             if end:
                 yield block[:end]
 
-    def _pieces(self, size: int) -> Iterator[tuple[bytes, bool]]:
-        decoder = None
+    def _decoded(self, size: int) -> Iterator[tuple[str, bool]]:
+        """Pieces of text with universal newlines, and for each whether it is the last."""
+        encoding = "ascii"
+        candidates = UTF_8 + UTF_16
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
         with self._opener() as file:
             last = False
             while not last:
                 raw = file.read(size)
-                raw += (line := file.readline(size))
-                last = not line
+                rest_of_line = file.readline(size)
+                raw += rest_of_line
+                last = not rest_of_line
                 try:
-                    if not decoder and (not raw.isascii() or b"\0" in raw[:2]):  # else it is UTF-8 as it is
-                        decoder = self._decoder(raw)
-                    piece = decoder.decode(raw, last).encode() if decoder else raw
+                    if encoding == "ascii":  # so far: the first "°" of an export may be millions of rows down
+                        encoding = self._detect(raw, candidates)
+                        decoder = codecs.getincrementaldecoder(encoding)("replace")
+                        candidates = UTF_8
+                    text = decoder.decode(raw, last)
                 except ValueError:
                     raise TuyereError(f"it is not {self._code_page} text; check --encoding") from None
-                yield piece, last
+                yield newlines.decode(text, last), last
 
-    def _decoder(self, raw: bytes) -> codecs.IncrementalDecoder:
-        # UTF-16 has zeros from its first line on. Others are a power cut's, or pad a controller's strings.
-        zeros = bytes(4 if b"\0" in raw[:4096].splitlines()[0] else 1)
-        sample = raw.replace(zeros, b"").rstrip(b"\x1a")  # DOS's end mark
-        found = chardet.detect(
-            sample,
-            include_encodings=[*UNICODE, self._code_page],
+    def _detect(self, raw: bytes, candidates: tuple[str, ...]) -> str:
+        encoding = chardet.detect(
+            raw,
+            include_encodings=[*candidates, self._code_page],
             no_match_encoding=self._code_page,
-            max_bytes=len(raw),
+            max_bytes=len(raw) + 1,
         )["encoding"]
-        if found is None:
-            raise TuyereError("it is not text; give a table as CSV, a workbook, Parquet or JSON")
-        if not found.lower().startswith("utf") and not self.notes:
-            self.notes.append(f"The text is not Unicode, and was read as {found} (see --encoding).")
-        return codecs.getincrementaldecoder(found)("replace")
+        if encoding is None:
+            raise TuyereError(
+                "it is not text; give a table as CSV, a workbook, Parquet or JSON, "
+                "or delete its zero bytes and other control characters"
+            )
+        if encoding.lower() not in UTF_8 + UTF_16:
+            self.notes = [f"The text is not Unicode, and was read as {encoding} (see --encoding)."]
+        return encoding
 
 
 def _end_of_rows(block: bytes) -> int:
@@ -83,5 +89,6 @@ def _end_of_rows(block: bytes) -> int:
         if quotes % 2 == 0:
             return end or last
         start = block.rfind(b"\n", 0, end - 1) + 1
-        quotes, end = quotes - block.count(b'"', start, end), start
+        quotes -= block.count(b'"', start, end)
+        end = start
     return last  # a stray quote, such as an inch mark
