@@ -9,7 +9,7 @@ from tuyere.engine import load_model
 from tuyere.formats.flows import FEATURES
 from tuyere_sim.flows import FlowOptions, flow_table
 from tuyere_sim.flows.logs import SHAPES
-from tuyere_trainer.recipes.intrusion.sampling import read_sample
+from tuyere_trainer.recipes.intrusion.sample import read_sample
 from tuyere_trainer.tables import Roles, TableOptions, read_tables
 
 LABELLED = Roles(required=("label",), text=("label",))

@@ -5,7 +5,7 @@ from support.agent import Agent
 from support.recommender import log_of, taste_of
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import plans_of
-from tuyere.agent.settings.reading import check_settings
+from tuyere.agent.settings.loader import check_settings
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_deploy.keys import VARIABLE
 from tuyere_trainer import api

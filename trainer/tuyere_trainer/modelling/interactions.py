@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from tuyere.block import Floats, Indices
+from tuyere_trainer.modelling.groups import Mask
 
 Sparse: TypeAlias = Any  # a SciPy array of sparse rows
 Dense = NDArray[np.float32]
 Integers = NDArray[np.integer]
-Mask = NDArray[np.bool_]
 
 WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]+")  # CJK has no spaces
 MAX_WORDS = 1000  # about one item, or by one user

@@ -25,7 +25,7 @@ def column_like(pattern: re.Pattern[str], names: list[str]) -> str | None:
     return next((name for name in names if pattern.fullmatch(name.strip())), None)
 
 
-class Counting:
+class HostColumns:
     """For flows that have a source host and a time."""
 
     def __init__(self, recording: Recording) -> None:
@@ -36,7 +36,7 @@ class Counting:
         self.counts = {name: j for j, (name, role) in enumerate(COUNTS.items()) if not role or found[role]}
 
     @staticmethod
-    def is_possible(recording: Recording) -> bool:
+    def can_count(recording: Recording) -> bool:
         return recording.clock != "rows" and recording.devices != [""]
 
     def stage(self, inputs: list[str]) -> StageSpec:

@@ -21,6 +21,7 @@ class Decide(Predictor):
     """Reads each class's probability. Writes the class and its probability."""
 
     width = 2
+    classifies = True
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)

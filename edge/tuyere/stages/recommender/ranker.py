@@ -45,6 +45,7 @@ class Ranker(Stage):
     """
 
     width = 1
+    advises = True
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)

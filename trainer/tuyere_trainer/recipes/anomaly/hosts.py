@@ -12,7 +12,7 @@ from tuyere_trainer.recipes.anomaly.beacons import HEADROOM, add_beacons
 from tuyere_trainer.recipes.anomaly.false_alarms import seconds_between
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, label_classes
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
-from tuyere_trainer.recipes.flows import MAX_LISTED, WINDOW, Counting, alarm_table
+from tuyere_trainer.recipes.flows import MAX_LISTED, WINDOW, HostColumns, alarm_table
 from tuyere_trainer.recipes.inputs import blank_model
 from tuyere_trainer.recipes.periods import not_excluded
 from tuyere_trainer.replaying import Replay, replay
@@ -51,7 +51,7 @@ def _usual(device: Indices, peaks: Floats, hosts: int) -> Floats:
 
 def fit(recording: Recording, options: AnomalyOptions) -> Model:
     """The margin is set on the latest flows, against usual counts that were learnt without them."""
-    if not Counting.is_possible(recording):
+    if not HostColumns.can_count(recording):
         raise TuyereError(
             "each host's habits are learnt from a time and a source; name them with --time and --device"
         )
@@ -64,7 +64,7 @@ def fit(recording: Recording, options: AnomalyOptions) -> Model:
             f"give at least {format_duration(LEAST_WINDOWS * WINDOW)} of normal flows; a week is better"
         )
     # By the standard names a gateway knows to read flow logs.
-    counting, standard = Counting(flows), FEATURES if are_flow_features(flows.names) else ()
+    counting, standard = HostColumns(flows), FEATURES if are_flow_features(flows.names) else ()
     names = [name for name in standard if name in flows.names and np.isfinite(flows.column(name)).any()]
     if not (names := names or counting.needs):
         raise TuyereError("no column is named like dst_ip or dst_port; rename those of the destination")

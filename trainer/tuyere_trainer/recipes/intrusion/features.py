@@ -12,7 +12,7 @@ from tuyere.model import Model, StageSpec
 from tuyere.stages import build_stage
 from tuyere.stages.steps import Steps
 from tuyere_trainer.recipes.inputs import blank_model
-from tuyere_trainer.recipes.intrusion.sampling import Sample
+from tuyere_trainer.recipes.intrusion.sample import Sample
 
 RANKS = 250  # rarer values count as unseen; boosted trees tell only about so many apart
 LEAST_REPEATS = 5

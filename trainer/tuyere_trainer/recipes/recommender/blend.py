@@ -11,7 +11,8 @@ from scipy.sparse import csr_array, vstack
 from tuyere.block import Floats
 from tuyere.kernels.ranking import POPULAR
 from tuyere.model import StageSpec
-from tuyere_trainer.modelling.interactions import Dense, Mask, Sparse, Vectors
+from tuyere_trainer.modelling.groups import Mask
+from tuyere_trainer.modelling.interactions import Dense, Sparse, Vectors
 from tuyere_trainer.recipes.recommender.domains import Domains
 from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE
 from tuyere_trainer.recipes.recommender.scorers import Evidence, Scorer, popularity, scaled

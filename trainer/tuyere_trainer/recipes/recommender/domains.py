@@ -1,6 +1,5 @@
 """The target domain and the source, read from the logs and the tables of items."""
 
-import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,12 +9,11 @@ import polars as pl
 from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere.kernels.ranking import HISTORY, POPULAR, SOURCE
+from tuyere_trainer.modelling.findings import Choice, Note, RowsLeftOut, emit
 from tuyere_trainer.modelling.interactions import Interactions, Sparse
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, column_names, read_tables
 from tuyere_trainer.tables.describing import counted
-
-log = logging.getLogger(__name__)
 
 MAX_ROWS = 3_000_000  # these three of both domains together
 MAX_USERS = 200_000
@@ -76,14 +74,15 @@ def read_domains(recording: Recording, options: RecommenderOptions) -> Domains:
     own = _interactions(target, users, options, options.items, shuffle=options.no_history)
     ordered = not options.no_history and (timed or not _sorted_by_item(own))
     if not ordered and not options.no_history:
-        log.info("The rows have no time and are sorted by item, so their order is not used.")
+        emit(Note("The rows have no time and are sorted by item, so their order is not used."))
         own = _interactions(target, users, options, options.items, shuffle=True)
     if own.items < 2:
         raise TuyereError(f'"{options.item}" has one value, so there is nothing to rank; check --item')
     repeats = {"yes": True, "no": False}.get(options.repeats, own.seen.nnz < (1 - REPEATING) * len(own))
     other = _interactions(source, users, options, options.source_items)
     _describe(own, other)
-    log.info("Users %s be offered items that they have had (--repeats).", "may" if repeats else "will not")
+    verb = "may" if repeats else "will not"
+    emit(Choice(f"Users {verb} be offered items that they have had (--repeats).", "repeats", repeats))
     return Domains(users, own, other, ordered, timed, repeats)
 
 
@@ -94,9 +93,7 @@ def _complete(recording: Recording, options: RecommenderOptions, what: str) -> R
             f'no row of {what} has both "{options.user}" and "{options.item}"; check --user and --item'
         )
     if not whole.all():
-        log.warning(
-            "Left out %s of %s for want of a user or an item.", counted(int((~whole).sum()), "row"), what
-        )
+        emit(RowsLeftOut(np.count_nonzero(~whole), f"of {what} for want of a user or an item", warning=True))
     return recording.rows(whole)
 
 
@@ -138,7 +135,7 @@ def weights_of(recording: Recording, name: str) -> Floats:
     if not len(good):
         raise TuyereError(f'no "{name}" is above 0, so nothing went well; check --rating')
     if unread:
-        log.warning('"%s" is no number in %s, taken as average.', name, counted(unread, "row"))
+        emit(Note(f'"{name}" is no number in {counted(unread, "row")}, taken as average.', warning=True))
     highest = np.quantile(good, 0.99, method="higher")  # one slip of the keys must not belittle all the rest
     weights = np.clip(ratings / highest, 0, 1)
     return np.asarray(np.where(rated, weights, weights[rated].mean()))
@@ -178,10 +175,11 @@ def _sorted_by_item(own: Interactions) -> bool:
 def _describe(target: Interactions, source: Interactions) -> None:
     for what, each in ("log", target), ("source", source):
         if len(each):
-            counts = counted(len(np.unique(each.user)), "user"), counted(each.items, "item")
-            log.info("The %s has %s of %s and %s.", what, counted(len(each), "row"), *counts)
+            users = counted(len(np.unique(each.user)), "user")
+            items = counted(each.items, "item")
+            emit(Note(f"The {what} has {counted(len(each), 'row')} of {users} and {items}."))
     if len(source):
         shared = len(np.intersect1d(target.user, source.user))
         if not shared:
             raise TuyereError("the source shares no user with the log; name the users alike in both")
-        log.info("They share %s.", counted(shared, "user"))
+        emit(Note(f"They share {counted(shared, 'user')}."))

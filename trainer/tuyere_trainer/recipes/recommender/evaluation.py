@@ -7,6 +7,7 @@ from tuyere.block import Floats
 from tuyere.kernels.ranking import POPULAR
 from tuyere.model import Model
 from tuyere.stages.recommender.ranker import BASES, Ranker
+from tuyere_trainer.modelling.summary import Summary
 from tuyere_trainer.recipes.recommender.blend import MIN_ROWS, POPULARITY
 from tuyere_trainer.recipes.recommender.domains import weights_of
 from tuyere_trainer.recipes.recommender.validation import RankingMetrics, ranking_metrics, ranks
@@ -22,19 +23,26 @@ HOW = (
 MAX_ROWS = 20_000  # ranked by `evaluate`
 
 
+class RecommenderSummary(Summary):
+    held_out: int  # rows
+    ordered: bool
+    chosen: str
+    figures: list[tuple[str, str, float, float, float, float]]  # method, settings and RankingMetrics
+
+
 def training_parts(model: Model) -> list[Part]:
-    summary = model.summary
-    count = summary["held_out"]
+    summary = RecommenderSummary.of(model)
+    count = summary.held_out
     users = np.bincount(Ranker.of(model).bases, minlength=len(BASES)).tolist()
     bars = Bars("Users, by what their suggestions rest on", dict(zip(BASES, users, strict=True)))
     if count < MIN_ROWS:
         few = f"Only {counted(count, 'row')} could be held out, too few to judge the suggestions by."
         return [Verdict(few, warning=True), bars]
-    by_name = {row[0]: RankingMetrics(*row[2:]) for row in summary["figures"]}
-    which = "Users' last rows" if summary["ordered"] else "Rows drawn from each user"
+    by_name = {row[0]: RankingMetrics(*row[2:]) for row in summary.figures}
+    which = "Users' last rows" if summary.ordered else "Rows drawn from each user"
     note = f"{which} were held out. They also chose the settings, so the figures are a little high. {HOW}"
-    table = Table(f"On {count:,} held-out rows", ["Method", "Settings", *COLUMNS], summary["figures"], note)
-    return [_verdict(model, by_name[summary["chosen"]], by_name[POPULARITY]), table, bars]
+    table = Table(f"On {count:,} held-out rows", ["Method", "Settings", *COLUMNS], summary.figures, note)
+    return [_verdict(model, by_name[summary.chosen], by_name[POPULARITY]), table, bars]
 
 
 def new_rows_parts(model: Model, recording: Recording) -> list[Part]:

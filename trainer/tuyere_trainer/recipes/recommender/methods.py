@@ -1,6 +1,5 @@
 """Each method as two steps: choose its settings on held-out rows, and fit it with them."""
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -11,6 +10,8 @@ import numpy as np
 
 from tuyere.errors import TuyereError
 from tuyere.kernels.ranking import HISTORY, SOURCE
+from tuyere_trainer.modelling.findings import Status, emit
+from tuyere_trainer.modelling.search import Trial, best
 from tuyere_trainer.recipes.recommender import scorers
 from tuyere_trainer.recipes.recommender.domains import Domains
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
@@ -19,8 +20,6 @@ from tuyere_trainer.recipes.recommender.validation import HeldOut
 
 if TYPE_CHECKING:  # it needs an extra
     from tuyere_trainer.published.hsge import Embeddings
-
-log = logging.getLogger(__name__)
 
 # The first of each is taken where held-out rows cannot tell them apart.
 RIDGES = 16.0, 4.0, 64.0
@@ -41,7 +40,7 @@ class Tuned(NamedTuple):
 
 
 def _best(held: HeldOut, choices: Iterable[Tuned]) -> Tuned:
-    return max(choices, key=lambda tuned: held.ndcg(tuned.scorers[-1]))
+    return best(Trial(tuned, -held.ndcg(tuned.scorers[-1])) for tuned in choices).candidate
 
 
 def _untuned(fit: Refit, held: HeldOut, options: RecommenderOptions) -> Tuned:
@@ -86,17 +85,13 @@ def tune_towers(held: HeldOut, embeddings: "Embeddings", size: int) -> Tuned:
     """Early stopping: the epoch that ranks the held-out rows best."""
     from tuyere_trainer.published import hsge
 
-    best_ndcg = -np.inf
+    chosen = Trial(0, np.inf)
     for epoch, vectors in enumerate(hsge.train_towers(held.rest.target, embeddings, size, held.seed), 1):
-        ndcg = held.ndcg(vectors)
-        if ndcg > best_ndcg:
-            best_ndcg = ndcg
-            best_epoch = epoch
-            best_vectors = vectors
-        if epoch in (MAX_EPOCHS, best_epoch + PATIENCE):
+        chosen = best([chosen, Trial(epoch, -held.ndcg(vectors), vectors)])
+        if epoch in (MAX_EPOCHS, chosen.candidate + PATIENCE):
             break
-    refit = partial(_refit_hsge, embeddings, size, best_epoch, held.seed)
-    return Tuned([best_vectors], refit, f"size {size}, {best_epoch} epochs")
+    refit = partial(_refit_hsge, embeddings, size, chosen.candidate, held.seed)
+    return Tuned([chosen.details], refit, f"size {size}, {chosen.candidate} epochs")
 
 
 def _refit_hsge(
@@ -132,9 +127,9 @@ def methods_for(domains: Domains, options: RecommenderOptions) -> list[str]:
         return [options.method] if options.method in METHODS else []
     small = len(domains.target) + len(domains.source) <= MOST_ROWS_FOR_HSGE
     if not installed:
-        log.info("hsge is not tried; pip install 'tuyere[recommend]' adds it.")
+        emit(Status("hsge is not tried; pip install 'tuyere[recommend]' adds it."))
     elif not small:
-        log.info("hsge is not tried on over %s rows, unless --method names it.", f"{MOST_ROWS_FOR_HSGE:,}")
+        emit(Status(f"hsge is not tried on over {MOST_ROWS_FOR_HSGE:,} rows, unless --method names it."))
     suited = {
         "linear": True,
         "sequence": domains.ordered,

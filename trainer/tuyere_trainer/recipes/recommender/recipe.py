@@ -1,6 +1,5 @@
 """Tunes the methods without the held-out rows, picks one or a blend, and fits that on all rows."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import call
@@ -10,19 +9,19 @@ import numpy as np
 from tuyere.model import Input, Model, Timing
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer.jobs import run_jobs
-from tuyere_trainer.modelling.interactions import Integers, Mask
+from tuyere_trainer.modelling.findings import HeldBack, Status, emit
+from tuyere_trainer.modelling.groups import Mask
+from tuyere_trainer.modelling.interactions import Integers
 from tuyere_trainer.recipes.recipe import Recipe
 from tuyere_trainer.recipes.recommender.blend import MIN_ROWS, POPULARITY, Blend, Blender, Scorers, pack
 from tuyere_trainer.recipes.recommender.domains import read_domains, roles_of
-from tuyere_trainer.recipes.recommender.evaluation import new_rows_parts, training_parts
+from tuyere_trainer.recipes.recommender.evaluation import RecommenderSummary, new_rows_parts, training_parts
 from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE, METHODS, methods_for
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
 from tuyere_trainer.recipes.recommender.validation import HeldOut, hold_out, ranking_metrics, ranks
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, read_tables
-
-log = logging.getLogger(__name__)
 
 BLEND = "blend"
 
@@ -51,7 +50,7 @@ class RecommenderRecipe(Recipe):
         domains = read_domains(recording, options)
         held = hold_out(domains, options.seed)
         names = methods_for(domains, options)
-        log.info("Trying %s...", ", ".join([POPULARITY, *names]))
+        emit(Status(f"Trying {', '.join([POPULARITY, *names])}..."))
         tried = list(names)
         if len(domains.source) and options.method not in ("hsge", POPULARITY):
             tried.append(FROM_SOURCE)
@@ -77,28 +76,25 @@ class RecommenderRecipe(Recipe):
                 ranked[BLEND][:, half] = _ranks(held, scorers, blender.blended(needed, ~half), half)
             chosen = _clear_winner(held, ranked)
 
-        log.info("Fitting on all rows...")
+        emit(Status("Fitting on all rows..."))
         used = [name for name in tried if any(name in blend for blend in blends[chosen])]
         refitted = run_jobs(call, [(tuned[name].refit, domains) for name in used], "methods")
-        figures = [
-            [name, settings.get(name, ""), *ranking_metrics(ahead, others, held.rows.weight)]
-            for name, (ahead, others) in ranked.items()
-            if len(held.rows)
-        ]
-        return Model(
+        model = Model(
             task="recommender",
             method=settings[BLEND] if chosen == BLEND else chosen,
             inputs=[Input(name=name, text=True) for name in (options.user, options.item)],
             timing=Timing(events=True),
             stages=[pack(domains, dict(zip(used, refitted, strict=True)), blends[chosen])],
             outputs={"score": "score"},
-            summary={
-                "held_out": len(held.rows),
-                "ordered": domains.ordered,
-                "chosen": chosen,
-                "figures": figures,
-            },
         )
+        metrics = {
+            name: ranking_metrics(*ranked[name], held.rows.weight) for name in ranked if len(held.rows)
+        }
+        figures = [(name, settings.get(name, ""), *each) for name, each in metrics.items()]
+        RecommenderSummary(len(held.rows), domains.ordered, chosen, figures).store(model)
+        if len(held.rows) >= MIN_ROWS:
+            emit(HeldBack("NDCG@10", metrics[chosen].ndcg, POPULARITY, metrics[POPULARITY].ndcg))
+        return model
 
     def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
         return training_parts(model) if training else new_rows_parts(model, recording)

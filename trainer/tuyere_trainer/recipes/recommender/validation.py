@@ -8,7 +8,8 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere.stages.recommender.ranker import Ranker
-from tuyere_trainer.modelling.interactions import Dense, Integers, Interactions, Mask, chunks
+from tuyere_trainer.modelling.groups import Mask
+from tuyere_trainer.modelling.interactions import Dense, Integers, Interactions, chunks
 from tuyere_trainer.recipes.recommender.domains import Domains
 from tuyere_trainer.recipes.recommender.scorers import Scorer
 

@@ -12,7 +12,8 @@ from tuyere.engine import Pipeline
 from tuyere.engine.pipeline import MAX_ROWS
 from tuyere.errors import TuyereError
 from tuyere.model import Input, Model, Timing
-from tuyere_trainer.recipes.flows import SOURCE, Counting, column_like
+from tuyere_trainer.modelling.groups import Groups, RowNumbers
+from tuyere_trainer.recipes.flows import SOURCE, HostColumns, column_like
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, read_batches
 
 SAMPLE_ROWS = 200_000
@@ -23,7 +24,7 @@ MAX_CLASSES = 64
 class Sample(Recording):
     """Labelled flows, in the files' order."""
 
-    counting: Counting | None = None
+    counting: HostColumns | None = None
     hosts: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # what `counting` gave for each row
     seen: Counter[float] = field(default_factory=Counter)  # all flows of each label's code, sampled or not
 
@@ -31,7 +32,7 @@ class Sample(Recording):
 class HostCounter:
     """Keeps each host's state from one batch to the next."""
 
-    def __init__(self, counting: Counting, first: Recording) -> None:
+    def __init__(self, counting: HostColumns, first: Recording) -> None:
         self._names = counting.needs or first.names[:1]
         inputs, stages = [Input(name=name) for name in self._names], [counting.stage(self._names)]
         self._pipeline = Pipeline(Model(task="", inputs=inputs, timing=Timing(events=True), stages=stages))
@@ -56,28 +57,28 @@ def _batches(tables: Tables, options: TableOptions, roles: Roles) -> Iterator[Re
     return chain([first], batches)
 
 
-def _share(labels: Floats, lots: Floats, rows: int) -> np.ndarray:
+def _stratified(labels: Floats, lots: Floats, rows: int) -> RowNumbers:
     """Which rows to keep: each class's lowest lots, with as many for each as `rows` allows."""
-    order = np.lexsort((lots, labels))
-    _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
-    rank = np.arange(len(order)) - np.repeat(starts, sizes)
-    quota = np.searchsorted(np.cumsum(np.bincount(rank)), rows, side="right")
-    return np.sort(order[rank < quota])
+    classes = Groups(labels, np.argsort(lots, kind="stable"))
+    quota = np.searchsorted(np.cumsum(np.bincount(classes.rank)), rows, side="right")
+    return np.sort(classes.order[classes.rank < quota])
 
 
 def read_sample(
     tables: Tables, options: TableOptions, roles: Roles, history: bool, seed: int, rows: int = SAMPLE_ROWS
 ) -> Sample:
     """The label is `roles.required[0]`. A class is cut down only if it has more than an even share."""
-    label, random = roles.required[0], np.random.default_rng(seed)
+    label = roles.required[0]
+    random = np.random.default_rng(seed)
     seen: Counter[float] = Counter()
     counting = counter = None
-    kept: list[np.ndarray] = []
+    kept: dict[str, np.ndarray] = {}
     total = 0
     for batch in _batches(tables, options, roles):
-        if not total and history and Counting.is_possible(batch):
-            counter = HostCounter(counting := Counting(batch), batch)
-        hosts = counter.count(batch) if counter else np.zeros((len(batch), 0))
+        if not total and history and HostColumns.can_count(batch):
+            counting = HostColumns(batch)
+            counter = HostCounter(counting, batch)
+        total += len(batch)
         labels = batch.column(label)
         labelled = np.isfinite(labels)
         codes, counts = np.unique(labels[labelled], return_counts=True)
@@ -86,26 +87,26 @@ def read_sample(
             raise TuyereError(
                 f'"{label}" has over {MAX_CLASSES} different values; give the column of classes'
             )
-        new: list[np.ndarray] = [labels, random.random(len(batch)), hosts]
-        new += [batch.values, batch.time, batch.device, batch.file_row]
-        kept = [np.concatenate([*kept[j : j + 1], part[labelled]]) for j, part in enumerate(new)]
-        if len(kept[0]) > rows:
-            chosen = _share(kept[0], kept[1], rows)
-            kept = [part[chosen] for part in kept]
-        total += len(batch)
+        new = {name: getattr(batch, name) for name in ("values", "time", "device", "file_row")}
+        new["hosts"] = counter.count(batch) if counter else np.zeros((len(batch), 0))
+        new |= {"labels": labels, "lots": random.random(len(batch))}
+        kept = {
+            name: np.concatenate([kept.get(name, part[:0]), part[labelled]]) for name, part in new.items()
+        }
+        if len(kept["labels"]) > rows:
+            chosen = _stratified(kept["labels"], kept["lots"], rows)
+            kept = {name: part[chosen] for name, part in kept.items()}
     if not seen:
         raise TuyereError(f'no flow has anything in "{label}"; give the column of classes')
-    _, _, hosts, values, time, device, file_row = kept
     notes = list(batch.notes)
-    if unlabelled := total - seen.total():
-        notes.append(f'{unlabelled:,} flows have nothing in "{label}", so they are not trained on.')
-    if len(time) < seen.total():
+    if total > seen.total():
+        notes.append(f'{total - seen.total():,} flows have nothing in "{label}", so they are not trained on.')
+    if len(kept["labels"]) < seen.total():
         notes.append(
             f"These are sampled by class from {seen.total():,} flows, and weighted to stand for them."
         )
-    used, device = np.unique(device, return_inverse=True)
-    devices = [batch.devices[index] for index in used]
-    batch = replace(batch, values=values, time=time, device=device.astype(np.int32), devices=devices)
-    return Sample(
-        **vars(replace(batch, file_row=file_row, notes=notes)), counting=counting, hosts=hosts, seen=seen
-    )
+    del kept["labels"], kept["lots"]
+    used, device = np.unique(kept["device"], return_inverse=True)
+    kept["device"] = device.astype(np.int32)
+    fields = vars(batch) | kept | {"devices": [batch.devices[index] for index in used], "notes": notes}
+    return Sample(**fields, counting=counting, seen=seen)

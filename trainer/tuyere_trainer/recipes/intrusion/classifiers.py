@@ -1,0 +1,127 @@
+"""Each method's classifier, fitted within a size and tested on flows that it did not see.
+
+`auto` is gradient-boosted trees, of the shape and number that have the least log loss on held-back flows.
+"""
+
+import zlib
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from tuyere.block import Floats
+from tuyere.errors import TuyereError
+from tuyere.model import StageSpec
+from tuyere_trainer.modelling.classification import Examples
+from tuyere_trainer.modelling.findings import Note, Status, emit
+from tuyere_trainer.modelling.search import Trial, best, out_of_fold
+from tuyere_trainer.modelling.splits import Fold
+from tuyere_trainer.published import stack
+from tuyere_trainer.recipes.predictors import convert
+
+LEAVES = 8, 32, 96
+MAX_TREES = 300  # each costs a gateway time for every flow
+MIN_ROUNDS = 60  # with many classes, each of which needs a tree in each round
+NEGLIGIBLE = 0.001  # of log loss, which is not worth more trees
+ARRAY_BYTES = 300  # what the model file spends on an array besides its data
+
+
+class FittedClassifier(NamedTuple):
+    stages: list[StageSpec]  # from the features to each class's probability
+    columns: list[int]  # the features that they read
+    held_back: Floats  # each row's probabilities, from a model that did not see it
+    importance: Floats
+    description: str
+
+
+def fit_boosted(examples: Examples, room: int) -> FittedClassifier:
+    trials = examples.jobs(_try_boosted, [(leaves, room) for leaves in LEAVES], "sizes of tree")
+    for trial in trials:
+        emit(Note(f"Trees of {trial.candidate} leaves, {trial.details} rounds: log loss {trial.loss:.4f}."))
+    chosen = best(trials, NEGLIGIBLE)
+    leaves = chosen.candidate
+    rounds = chosen.details
+    while True:
+        (stages,) = examples.jobs(_boosted_stages, [(leaves, rounds)], "models")
+        size = _size_of(stages)
+        if size <= room:
+            break
+        if rounds == 1:
+            raise TuyereError("not even one round of trees fits in --size; raise it")
+        rounds = max(1, int(0.95 * rounds * room / size))
+    emit(Status("Testing on held-back flows."))
+    folds = examples.folds
+    tests = examples.jobs(
+        _test_boosted, [(fold, leaves, rounds, fold is folds[-1]) for fold in folds], "parts"
+    )
+    held_back = out_of_fold(folds, [probabilities for probabilities, _ in tests], len(examples.labels))
+    description = f"{rounds} rounds of boosted trees with up to {leaves} leaves"
+    columns = list(range(examples.features.shape[1]))
+    return FittedClassifier(stages, columns, held_back, tests[-1][1], description)
+
+
+def _boosted(examples: Examples, leaves: int, rounds: int) -> Any:
+    return HistGradientBoostingClassifier(
+        learning_rate=0.1 if examples.classes == 2 else 0.15,
+        max_iter=rounds,
+        max_leaf_nodes=leaves,
+        max_depth=10,
+        min_samples_leaf=int(np.clip(len(examples.labels) // 100, 2, 20)),
+        l2_regularization=1.0,
+        max_features=0.4,  # so that no one feature carries the model
+        early_stopping=False,
+        random_state=examples.seed,
+    )
+
+
+def _try_boosted(examples: Examples, leaves: int, room: int) -> Trial[int]:
+    """The trial's details are the best number of rounds that fits."""
+    train, test = examples.folds[0]
+    most = MAX_TREES if examples.classes == 2 else max(MAX_TREES // examples.classes, MIN_ROUNDS)
+    model = examples.fit(_boosted(examples, leaves, most), train)
+    affordable = max(1, most * room // _size_of([convert(model, [], "")]))
+    trials = []
+    for rounds, probabilities in enumerate(model.staged_predict_proba(examples.features[test]), 1):
+        of_truth = examples.widened(model, probabilities)[np.arange(len(test)), examples.labels[test]]
+        loss = np.average(-np.log(of_truth + 1e-4), weights=examples.weights[test])
+        trials.append(Trial(leaves, float(loss), rounds))
+    return best(trials[:affordable], NEGLIGIBLE)
+
+
+def _boosted_stages(examples: Examples, leaves: int, rounds: int) -> list[StageSpec]:
+    return [convert(examples.fit(_boosted(examples, leaves, rounds), examples.rows), ["features"], "chances")]
+
+
+def _test_boosted(examples: Examples, fold: Fold, leaves: int, rounds: int, rank: bool) -> tuple[Floats, Any]:
+    """The test rows' probabilities and, if it is to `rank` them, each feature's importance."""
+    classify = examples.classifier(examples.fit(_boosted(examples, leaves, rounds), fold.train))
+    importance = examples.permutation_importance(classify, fold.test, 1) if rank else None
+    return classify(examples.features[fold.test]), importance
+
+
+def fit_stack(examples: Examples, room: int) -> FittedClassifier:
+    emit(Status("Ranking the features by permutation."))
+    columns, importance = examples.jobs(stack.select_features, [()], "forests")[0]
+    examples = replace(examples, features=examples.features[:, columns])
+    # Half of the room for each, at no more than 4 bytes for each number that they hold.
+    references = max(1, min(stack.MAX_REFERENCES, room // 2 // (4 * (len(columns) + examples.classes))))
+    leaves = max(2, min(stack.MAX_LEAVES, room // 2 // (4 * stack.TREES * (examples.classes + 3))))
+    emit(Status("Fitting the first classifiers, and the forest."))
+    stacked = stack.second_level(examples, references)
+    (stages,) = examples.jobs(stack.fit_stages, [(stacked, references, leaves)], "models")
+    if _size_of(stages) > room:
+        raise TuyereError("the stack does not fit in --size; raise it, or use --method auto")
+    emit(Status("Testing on held-back flows."))
+    held_back = stacked.cross_predict(_test_forest, leaves)
+    description = f"neighbours, a tree and logistic regression under a forest, on {len(columns)} features"
+    return FittedClassifier(stages, columns, held_back, importance, description)
+
+
+def _test_forest(stacked: Examples, fold: Fold, leaves: int) -> Floats:
+    return stacked.classifier(stack.fit_forest(stacked, fold.train, leaves))(stacked.features[fold.test])
+
+
+def _size_of(stages: list[StageSpec]) -> int:
+    arrays = [array for stage in stages for array in stage.arrays.values()]
+    return sum(len(zlib.compress(array.tobytes())) + ARRAY_BYTES for array in arrays)
