@@ -10,12 +10,13 @@ import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 
-from support import HOST, free_port
+from support import HOST, free_port, wait_for
 from support.recommender import log_of
 from tuyere.errors import TuyereError
 from tuyere.model.file import encode
 from tuyere_trainer import api, cluster, jobs
 from tuyere_trainer.jobs import jobs_on, run_jobs
+from tuyere_trainer.modelling.findings import listening
 
 
 def local(**options):
@@ -91,7 +92,7 @@ def test_the_flag_takes_an_address_and_names_one_that_is_wrong(dask_client, tuye
 def test_results_come_in_order_and_a_shared_array_travels_once(dask_client):
     shared, before = np.arange(100_000.0), finished(dask_client, "bytes")
     with jobs_on(dask_client):
-        assert list(run_jobs(np.take, ((shared, n) for n in range(200)), "")) == list(range(200))
+        assert list(run_jobs(np.take, ((shared, n) for n in range(200)), "", total=200)) == list(range(200))
         assert list(run_jobs(os.getpid, [()], "")) == list(dask_client.run(os.getpid).values())
     assert finished(dask_client, "bytes") == before + 1
     assert list(run_jobs(os.getpid, [()], "")) == [os.getpid()]
@@ -144,3 +145,12 @@ def test_losing_the_cluster_during_a_fit_is_an_error_and_no_hang(monkeypatch, lo
         with pytest.raises(TuyereError, match=why):
             list(run_jobs(time.sleep, [(0.1,)] * 200, ""))
         timer.join()
+
+
+def test_cancelling_drops_the_jobs_that_wait_and_leaves_the_client_open(dask_client):
+    cancel, before = threading.Event(), finished(dask_client, "fit")
+    with pytest.raises(api.Cancelled), jobs_on(dask_client), listening(lambda event: cancel.set(), cancel):
+        list(run_jobs(time.sleep, [(0.05,)] * 160, ""))
+    wait_for(lambda: not dask_client.cluster.scheduler.tasks)
+    assert finished(dask_client, "fit") < before + 8  # of 15 batches
+    assert dask_client.submit(abs, -1).result() == 1

@@ -1,7 +1,7 @@
-"""A Dask cluster as a backend of joblib. It needs the `cluster` extra.
+"""Runs jobs as the futures of a Dask cluster. It needs the `cluster` extra.
 
-joblib's own Dask backend waits for ever when a job kills its workers or the scheduler goes away, and it
-spreads scikit-learn's inner loops over the cluster too. This one does neither.
+Jobs and results travel as pickles of ours, so the scheduler needs no tuyere. No wait is endless: Dask alone
+would wait for ever once the last worker has gone.
 """
 
 import gc
@@ -9,48 +9,51 @@ import io
 import logging
 import pickle
 import platform
-import threading
+import time
 import weakref
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
+from itertools import islice
 from typing import Any
 
 import dask
 import numpy as np
-from distributed import Client, KilledWorker
-from joblib.parallel import AutoBatchingMixin, ParallelBackendBase
+from distributed import Client, Future, KilledWorker
 
 from tuyere.errors import TuyereError
+from tuyere_trainer.modelling.findings import Status, emit, stop_if_cancelled
 from tuyere_trainer.tables.describing import counted
 
-log = logging.getLogger(__name__)
-
 PATIENCE = 30.0  # seconds, for the scheduler to answer and for a worker to be there
+POLL = 0.25  # seconds
+BATCHES = 16  # for each thread. More jobs go several to a future, since each future costs milliseconds
+QUEUED = 4  # batches for each thread, of jobs that are generated so as not to be in memory at once
 SHARED_BYTES = 2**16  # a larger array travels once, however many jobs use it
 ALIKE = ("tuyere", "numpy", "scipy", "scikit-learn", "joblib")  # pickles of other versions may go wrong
 
 
 @contextmanager
-def connect(cluster: Any) -> Iterator[Callable[[], "Backend"]]:
+def connect(cluster: Any) -> Iterator["Cluster"]:
     """`cluster` is a scheduler's address, or a client, which is left open."""
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}))
         client = cluster if isinstance(cluster, Client) else stack.enter_context(_client(str(cluster)))
         with _scheduler_needed():
-            _await_worker(client)
+            workers = _await_workers(client)
             _compare_versions(client)
-            threads = client.nthreads()
-        log.info("Fitting on %s.", counted(len(threads), "worker"))
-        yield lambda: Backend(client)
+        emit(Status(f"Fitting on {counted(len(workers), 'worker')}."))
+        connected = Cluster(client)
+        stack.callback(connected.cancel)
+        yield connected
 
 
-def _client(address: str) -> Any:
-    logging.getLogger("distributed.client").setLevel(
-        logging.CRITICAL
-    )  # its tracebacks say no more than we do
+def _client(address: str) -> Client:
+    # Its tracebacks say no more than we do.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         if not address.strip():  # Dask would start a cluster of its own
             raise ValueError("the address is blank")
@@ -62,23 +65,30 @@ def _client(address: str) -> Any:
     raise TuyereError(f'cannot reach a Dask scheduler at "{address}" ({why}); {remedy}')
 
 
-def _await_worker(client: Any) -> None:
-    if not client.nthreads():
-        log.info("Waiting for a worker...")
-        try:
-            client.wait_for_workers(1, timeout=PATIENCE)
-        except TimeoutError:
+def _await_workers(client: Client) -> list[int]:
+    """How many threads each has."""
+    deadline = time.monotonic() + PATIENCE
+    threads = client.nthreads()
+    if not threads:
+        emit(Status("Waiting for a worker..."))
+    while not threads:
+        if time.monotonic() > deadline:
             raise TuyereError(
                 f"the cluster has had no worker for {PATIENCE:.0f} s; start some with `dask worker ADDRESS`"
-            ) from None
+            )
+        stop_if_cancelled()
+        time.sleep(POLL)
+        threads = client.nthreads()
+    return list(threads.values())
 
 
-def _compare_versions(client: Any) -> None:
+def _compare_versions(client: Client) -> None:
     """With functions of the standard library, which a worker has even if it lacks ours."""
     found = {"Python": client.run(platform.python_version)}
     found |= {name: client.run(version, name, on_error="return") for name in ALIKE}
     for name, by_worker in found.items():
-        ours, parts = (platform.python_version(), 2) if name == "Python" else (version(name), None)
+        ours = platform.python_version() if name == "Python" else version(name)
+        parts = 2 if name == "Python" else None
         for worker, theirs in by_worker.items():
             if not isinstance(theirs, str) or theirs.split(".")[:parts] != ours.split(".")[:parts]:
                 has = f"{name} {theirs}" if isinstance(theirs, str) else f"no {name}"
@@ -93,47 +103,72 @@ def _scheduler_needed() -> Iterator[None]:
         raise TuyereError("the cluster's scheduler went away; start it again, and train again") from None
 
 
-class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
-    """A thread here waits for each batch of jobs, so that whatever goes wrong reaches the caller."""
+class Cluster:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
 
-    supports_retrieve_callback = True
-
-    def __init__(self, client: Any) -> None:
-        super().__init__(nesting_level=0)
-        self._client, self._sent = client, dict[int, Any]()
+    def run(
+        self, work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], total: int
+    ) -> Generator[Any, None, None]:
+        """`work(*job)` for each job, in order."""
         with _scheduler_needed():
-            self._slots = max(2, sum(client.nthreads().values()))  # joblib takes 1 for "in this process"
-        self._waiters = ThreadPoolExecutor(2 * self._slots, "cluster")
-        self._packing, self._running = threading.Lock(), set[Any]()
+            threads = sum(_await_workers(self._client))
+        size = 1 + total // (BATCHES * threads)
+        remaining = iter(jobs)
+        sent: dict[int, Future] = {}
+        pending: deque[Future] = deque()
+        while batch := list(islice(remaining, size)):
+            pending.append(self._submit(_fit_function(), *self._packed((work, batch), sent)))
+            if len(pending) > QUEUED * threads and not isinstance(jobs, Sized):
+                yield from self._result(pending.popleft())
+        while pending:
+            yield from self._result(pending.popleft())
+        sent.clear()
 
-    def effective_n_jobs(self, n_jobs: int) -> int:
-        return self._slots
-
-    def submit(self, func: Any, callback: Any = None) -> Future[Any]:
-        future = self._waiters.submit(self._run, func)
-        future.add_done_callback(callback)
-        return future
-
-    def retrieve_result_callback(self, out: Future[Any]) -> Any:
-        return out.result()
-
-    def terminate(self) -> None:
-        self._waiters.shutdown(wait=False, cancel_futures=True)
-        for future in [*self._running.copy(), *self._sent.copy().values()]:
+    def cancel(self) -> None:
+        """Dask drops a job that has not begun once its future is released."""
+        for future in self._futures:
             future.release()
 
-    def _run(self, batch: Any) -> Any:
+    def _submit(self, work: Callable[..., bytes], *arguments: bytes | Future) -> Future:
+        stop_if_cancelled()
         with _scheduler_needed():
-            with self._packing:
-                calls, arrays = self._packed(batch)
-            self._running.add(future := self._client.submit(_remote(), calls, *arrays, pure=False))
+            future = self._client.submit(work, *arguments, pure=False)
+        self._futures.add(future)
+        return future
+
+    def _packed(self, call: Any, sent: dict[int, Future]) -> list[bytes | Future]:
+        """The call as a pickle, and then the large arrays that it leaves out. `sent` has those by `id`."""
+        content = io.BytesIO()
+        arrays: list[Future] = []
+        submit = self._submit
+
+        class Packer(pickle.Pickler):
+            def persistent_id(self, value: Any) -> int | None:
+                if not isinstance(value, np.ndarray) or value.nbytes < SHARED_BYTES:
+                    return None
+                if id(value) not in sent:
+                    # As a task, which unlike scattered data outlives the worker that holds it.
+                    sent[id(value)] = submit(bytes, pickle.dumps(value))
+                    weakref.finalize(value, sent.pop, id(value), None)
+                if sent[id(value)] not in arrays:
+                    arrays.append(sent[id(value)])
+                return arrays.index(sent[id(value)])
+
+        Packer(content).dump(call)
+        return [content.getvalue(), *arrays]
+
+    def _result(self, future: Future) -> Any:
+        with _scheduler_needed():
             while not future.done():
                 with suppress(TimeoutError):
-                    future.exception(PATIENCE)
+                    future.exception(POLL)
                 if not future.done():
-                    _await_worker(self._client)
-            self._running.discard(future)
-            if not (error := future.exception()):
+                    stop_if_cancelled()
+                    _await_workers(self._client)
+            error = future.exception()
+            if not error:
                 return pickle.loads(future.result())
         if isinstance(error, KilledWorker):
             raise TuyereError(
@@ -143,31 +178,9 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
             raise TuyereError(f"a worker lacks {error.name or error}; install it there, as here")
         raise error
 
-    def _packed(self, batch: Any) -> tuple[bytes, list[Any]]:
-        """The batch as a pickle, and the futures of the large arrays that it leaves out."""
-        content, arrays, send = io.BytesIO(), list[Any](), self._send
 
-        class Packer(pickle.Pickler):
-            def persistent_id(self, value: Any) -> int | None:
-                if not isinstance(value, np.ndarray) or value.nbytes < SHARED_BYTES:
-                    return None
-                if (future := send(value)) not in arrays:
-                    arrays.append(future)
-                return arrays.index(future)
-
-        Packer(content).dump(batch)
-        return content.getvalue(), arrays
-
-    def _send(self, array: Any) -> Any:
-        """As a task, which unlike scattered data outlives the worker that holds it."""
-        if id(array) not in self._sent:
-            self._sent[id(array)] = self._client.submit(bytes, pickle.dumps(array), pure=False)
-            weakref.finalize(array, self._sent.pop, id(array))
-        return self._sent[id(array)]
-
-
-def _remote() -> Callable[..., bytes]:
-    """A local function is pickled whole, so the scheduler needs no tuyere."""
+def _fit_function() -> Callable[..., bytes]:
+    """What a worker runs. A local function is pickled whole, and not by the name of its module."""
 
     def fit(*packed: bytes) -> bytes:
         from tuyere_trainer.cluster import run_packed
@@ -177,10 +190,11 @@ def _remote() -> Callable[..., bytes]:
     return fit
 
 
-def run_packed(calls: bytes, *arrays: bytes) -> bytes:
+def run_packed(call: bytes, *arrays: bytes) -> bytes:
     """On a worker. Each batch has its own copy of the arrays."""
 
     class Unpacker(pickle.Unpickler):
         persistent_load = staticmethod(cache(lambda place: pickle.loads(arrays[place])))
 
-    return pickle.dumps(Unpacker(io.BytesIO(calls)).load()())
+    work, batch = Unpacker(io.BytesIO(call)).load()
+    return pickle.dumps([work(*job) for job in batch])

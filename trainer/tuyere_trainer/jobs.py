@@ -1,22 +1,21 @@
-"""Independent fits go through joblib, so that they run here, on this machine's cores or on a cluster."""
+"""Independent fits, which run in this process, on this machine's cores or on a cluster."""
 
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from tuyere.errors import TuyereError
-from tuyere_trainer.modelling.findings import Progress, emit
+from tuyere_trainer.modelling.findings import Cancelled, Progress, emit
 
 Result = TypeVar("Result")
 PROGRESS_SECONDS = 5.0
 
-# Not joblib's `parallel_config`, which would send every loop inside scikit-learn to the cluster too.
-_new_backend: ContextVar[Callable[[], Any] | None] = ContextVar("new_backend", default=None)
+_cluster: ContextVar[Any] = ContextVar("cluster", default=None)
 
 
 @contextmanager
@@ -29,12 +28,12 @@ def jobs_on(cluster: Any) -> Iterator[None]:
         raise TuyereError("--cluster needs Dask; pip install 'tuyere[cluster]'")
     from tuyere_trainer.cluster import connect
 
-    with connect(cluster) as new_backend:
-        token = _new_backend.set(new_backend)
+    with connect(cluster) as connected:
+        token = _cluster.set(connected)
         try:
             yield
         finally:
-            _new_backend.reset(token)
+            _cluster.reset(token)
 
 
 def run_jobs(
@@ -48,20 +47,26 @@ def run_jobs(
     """`work(*job)` for each job, in order. `what` names the jobs, and `total` counts those of a generator.
 
     Without a cluster they run in this process, or on all cores if they are `heavy` enough to repay starting
-    processes. So `work` is a module's function that neither logs nor changes its arguments. A large array
-    that several jobs use travels once.
+    processes. So `work` is a module's function that neither emits findings nor changes its arguments. A large
+    array that several jobs use travels once.
     """
-    from joblib import Parallel, delayed
-
     total = len(jobs) if isinstance(jobs, Sized) else total
-    where = {"backend": new_backend()} if (new_backend := _new_backend.get()) else {}
-    parallel = Parallel(-1 if heavy or where else 1, return_as="generator", **where)
+    fit = partial(_on_one_thread, work)
+    if cluster := _cluster.get():
+        results = cluster.run(fit, jobs, total or 0)
+    else:
+        from joblib import Parallel, delayed
+
+        results = Parallel(-1 if heavy else 1, return_as="generator")(delayed(fit)(*job) for job in jobs)
     said = time.monotonic()
-    for done, result in enumerate(parallel(delayed(_on_one_thread)(work, *job) for job in jobs), 1):
+    for done, result in enumerate(results, 1):
         due = time.monotonic() - said > PROGRESS_SECONDS
-        emit(Progress(what, done, total), quiet=not due)
         if due:
             said = time.monotonic()
+        try:
+            emit(Progress(what, done, total), quiet=not due)
+        except Cancelled as cancelled:
+            results.throw(cancelled)  # so that joblib stops its processes at once
         yield result
 
 

@@ -1,33 +1,31 @@
 """Periods as users write them: FROM..TO."""
 
-import logging
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tuyere.errors import TuyereError
 from tuyere.times import find_zone, parse_duration, unix_scale
+from tuyere_trainer.modelling.findings import RowsLeftOut, emit
+from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.report.axes import format_moment
 from tuyere_trainer.tables import Recording
 
-log = logging.getLogger(__name__)
 
-
-def not_excluded(recording: Recording, periods: Sequence[str]) -> NDArray[np.bool_]:
+def not_excluded(recording: Recording, periods: Sequence[str]) -> Mask:
     rows = np.ones(len(recording), bool)
     for period in periods:
-        within = rows_within(period, recording)
-        log.info("Left out %s rows in %s.", f"{within.sum():,}", period)
+        within = _rows_within(period, recording)
+        emit(RowsLeftOut(int(within.sum()), f"in {period}"))
         rows &= ~within
     if not rows.any():
         raise TuyereError("--exclude leaves no row to learn from; shorten it")
     return rows
 
 
-def rows_within(period: str, recording: Recording) -> NDArray[np.bool_]:
+def _rows_within(period: str, recording: Recording) -> Mask:
     """Both ends are included, and either may be left open. A date alone stands for its whole day."""
     first, dots, last = (part.strip() for part in period.partition(".."))
     dated = recording.clock in ("utc", "local")
@@ -41,12 +39,11 @@ def rows_within(period: str, recording: Recording) -> NDArray[np.bool_]:
         raise TuyereError(f'"{period}" is not a period; write it like {form}')
     if start > end:
         raise TuyereError(f'the period "{period}" ends before it starts; swap its ends')
-    within = (recording.time >= start) & (recording.time <= end)
     ends = float(recording.time.min()), float(recording.time.max())
     if end < ends[0] or start > ends[1]:
         span = " to ".join(format_moment(at) if dated else f"{at:.15g}" for at in ends)
         raise TuyereError(f'the period "{period}" lies outside the table, which runs from {span}')
-    return within
+    return (recording.time >= start) & (recording.time <= end)
 
 
 def _moment(text: str, recording: Recording, closing: bool) -> float:
@@ -54,7 +51,8 @@ def _moment(text: str, recording: Recording, closing: bool) -> float:
         return float(text) if text[-1].isdigit() else parse_duration(text)
     if text.replace(".", "", 1).isdigit() and float(text) >= 1e8:
         return float(text) / unix_scale(float(text))
-    moment, zone = datetime.fromisoformat(text), recording.options.zone
+    moment = datetime.fromisoformat(text)
+    zone = recording.options.zone
     if closing and len(text) <= len("2026-03-01"):
         moment += timedelta(days=1, microseconds=-1)
     if moment.tzinfo and recording.clock == "local":

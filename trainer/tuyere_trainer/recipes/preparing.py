@@ -1,28 +1,25 @@
 """`--when`, `--derive` and `--exclude`: which signals a recipe starts from, and which rows it learns from."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tuyere import quality
 from tuyere.block import code_of
 from tuyere.errors import TuyereError
-from tuyere.expressions import Expression, expression_stage, parse
-from tuyere.expressions.compiling import require_columns
+from tuyere.expressions import Expression, expression_stage, parse, require_columns
 from tuyere.model import Model, StageSpec
 from tuyere.options import option
 from tuyere.registry import either
+from tuyere_trainer.modelling.findings import Note, emit
+from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.recipes.inputs import MAX_STATES, blank_model
 from tuyere_trainer.recipes.periods import not_excluded
 from tuyere_trainer.recipes.recipe import TrainOptions
 from tuyere_trainer.replaying import last_marked_row, replay
 from tuyere_trainer.tables import Recording
-
-log = logging.getLogger(__name__)
 
 DEFINITION = re.compile(r"(`[^`]+`|[^=<>!`]+)\s*=(?!=)(.*)", re.DOTALL)
 
@@ -44,7 +41,7 @@ class Prepared:
     reads: str  # a reference to the signals, which are NaN outside the running state
     names: list[str]  # the measured signals, and then the derived ones
     units: list[str]
-    rows: NDArray[np.bool_]  # those of the recording to learn from
+    rows: Mask  # those of the recording to learn from
 
 
 def prepare(
@@ -111,7 +108,7 @@ def _definitions(texts: Sequence[str], recording: Recording) -> dict[str, Expres
 
 def _running(
     model: Model, recording: Recording, derived: Sequence[str], when: str | None, first: int
-) -> NDArray[np.bool_]:
+) -> Mask:
     references = {name: f"computed[{j}]" for j, name in enumerate(derived, first)}
     replayed = replay(model, recording, list(references.values()))
     for name, reference in references.items():
@@ -127,11 +124,11 @@ def _running(
     ]
     if not running.any():
         raise TuyereError(f"--when '{when}' is never true; `tuyere inspect` shows each column's range")
-    log.info("'%s' holds in %s of %s rows.", when, f"{running.sum():,}", f"{len(running):,}")
+    emit(Note(f"'{when}' holds in {running.sum():,} of {len(running):,} rows."))
     return running
 
 
-def _narrow_ranges(model: Model, recording: Recording, rows: NDArray[np.bool_]) -> None:
+def _narrow_ranges(model: Model, recording: Recording, rows: Mask) -> None:
     for signal in model.inputs:
         values = recording.column(signal.name)[rows]
         if len(values := values[np.isfinite(values)]) and not signal.text:
