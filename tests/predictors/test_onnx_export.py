@@ -8,6 +8,7 @@ import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble, linear_model, neural_network
+from tuyere_trainer.modelling.splits import Split
 
 from tuyere.engine import load_model, save_model
 from tuyere.engine.opening import answers
@@ -76,14 +77,14 @@ def test_neighbours_export_under_every_metric(metric):
 
 
 def test_an_average_exports_with_its_interval():
-    problem = regression.Problem({"inputs": ROWS}, TARGET, regression.folds_by_group(np.arange(400), 2))
+    problem = regression.Problem({"inputs": ROWS}, TARGET, Split.between(np.arange(400)).folds(2))
     candidates = [
         regression.boosted(max_iter=5),
-        regression.Candidate("root", linear_model.Ridge(), rooted=True),
+        regression.Candidate("root", linear_model.Ridge(), sqrt_target=True),
     ]
-    found = regression.search(problem, candidates)
+    found = regression.cross_validate(problem, candidates)
     stages = regression.fit_stages(
-        problem, regression.Search(candidates, {}, {"boosted trees": 0.6, "root": 0.4})
+        problem, regression.Ensemble(candidates, {}, {"boosted trees": 0.6, "root": 0.4})
     )
     interval = regression.calibrate(problem, found.predicted)
     model = model_of(

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tuyere.engine import Pipeline
 from tuyere.model import Input, Model, StageSpec, Timing
 from tuyere.stages.softsensor.lab import LabSettings
-from tuyere_trainer.recipes.softsensor.correcting import lab_stage
+from tuyere_trainer.recipes.softsensor.lab_correction import lab_stage
 
 HOUR = 3600
 

@@ -16,7 +16,7 @@ START, QUICK = 1_700_000_000, ("--method", "rbf", "--centres", 3)
 
 @pytest.fixture(autouse=True)
 def one_process(monkeypatch):
-    monkeypatch.setattr("tuyere_trainer.recipes.regression.searching.WORTH_WORKERS", np.inf)
+    monkeypatch.setattr("tuyere_trainer.recipes.regression.ensemble.WORTH_WORKERS", np.inf)
 
 
 def plant(count=400, seed=0, lag=0):

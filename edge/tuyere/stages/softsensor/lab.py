@@ -43,6 +43,7 @@ class Lab(Stage):
     """Reads value, low, high, any features, and with a `delay` the target. Writes value, low and high."""
 
     width = 3
+    takes_lab_results = True
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)

@@ -1,25 +1,23 @@
-"""What each method tries."""
+"""What each method tries, and how `auto` weights its ensemble."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tuyere_trainer.recipes.regression import (
+    SHRINKAGE,
     Candidate,
+    Ensemble,
     Problem,
-    Search,
     boosted,
+    cross_validate,
     forest,
     linear,
     network,
-    search,
+    select_weights,
 )
-from tuyere_trainer.recipes.regression.candidates import SHRINKAGE
-from tuyere_trainer.recipes.regression.screening import with_most_telling
-from tuyere_trainer.recipes.softsensor.averaging import lasting_shares
-from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
 
 CENTRES = 2, 4, 8, 16, 32, 64
 PLAIN_CENTRES = 4, 8, 16, 32, 64, 128
@@ -27,35 +25,29 @@ ROWS_A_CENTRE = 4
 WORTH_MORE_CENTRES = 0.02  # the share of the error that twice as many must remove
 LONG_TAIL = 0.5  # the skewness of a target whose square root is worth trying
 NETWORK_STEPS = 2000
+CLEAR_GAIN = 0.05  # the share of the error by which fitted weights must win, or they count only half
 
 
-def search_method(
-    problem: Problem, options: SoftSensorOptions, chosen: Sequence[str]
-) -> tuple[Problem, Search]:
-    """The problem that it gives has all the features that the candidates read."""
-    if options.method != "auto":
-        return problem, _best_rbf(problem, options)
-    every, (problem, telling) = list(problem.features), with_most_telling(problem)
-    found = search(problem, _everything(problem, options, every, telling, chosen))
-    return problem, replace(found, shares=lasting_shares(problem, found.predictions))
-
-
-def _best_rbf(problem: Problem, options: SoftSensorOptions) -> Search:
+def best_rbf(problem: Problem, refined: bool, centres: int | None) -> Ensemble:
     """Doubles the number of centres until that has twice failed to pay."""
-    refined = options.method == "rbf"
+    counts = CENTRES if refined else PLAIN_CENTRES
     most = max(len(problem.target) // ROWS_A_CENTRE, min(PLAIN_CENTRES))
-    counts = [options.centres] if options.centres else CENTRES if refined else PLAIN_CENTRES
-    found, best, least, misses = None, "", np.inf, 0
-    for count in counts:
-        if misses == 2 or (found and count > most):
-            break
+    ensemble = None
+    least_error = np.inf
+    misses = 0
+    for count in [centres] if centres else [count for count in counts if count <= most]:
         candidate = _rbf(count, refined)
-        found = search(problem, [candidate], found)
-        error, misses = problem.error(found.predictions[candidate.name]), misses + 1
-        if error < least * (1 - WORTH_MORE_CENTRES):
-            best, least, misses = candidate.name, error, 0
-    assert found
-    return replace(found, shares={best: 1.0})
+        ensemble = cross_validate(problem, [candidate], ensemble)
+        error = problem.error(ensemble.predictions[candidate.name])
+        misses += 1
+        if error < least_error * (1 - WORTH_MORE_CENTRES):
+            best = candidate.name
+            least_error = error
+            misses = 0
+        if misses == 2:
+            break
+    assert ensemble
+    return replace(ensemble, weights={best: 1.0})
 
 
 def _rbf(centres: int, refined: bool, **how: Any) -> Candidate:
@@ -63,32 +55,65 @@ def _rbf(centres: int, refined: bool, **how: Any) -> Candidate:
     from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork
 
     estimator = RefinedRbfNetwork(centres, **how) if refined else RbfNetwork(centres)
-    return Candidate(f"RBF, {centres} centres", estimator, most_rows=30_000)
+    return Candidate(f"RBF, {centres} centres", estimator, family="RBF", most_rows=30_000)
 
 
-def _everything(
-    problem: Problem, options: SoftSensorOptions, every: list[str], telling: list[str], chosen: Sequence[str]
+def auto_candidates(
+    problem: Problem, screened: Sequence[str], lagged: Sequence[str], centres: int | None
 ) -> list[Candidate]:
+    """The linear models read all the problem's features, and the others only those `screened`."""
     rows = len(problem.target)
+    every = list(problem.features)
     batch = min(max(rows // 10, 16), 200, len(problem.folds[0].train))
-    kinds = [
+    epochs = int(np.clip(NETWORK_STEPS * batch / rows, 20, 200))
+    tried = [
         linear(reads=every),
-        linear("linear, shrunk", every, alpha=SHRINKAGE * rows),
-        network(
-            copies=2,
-            alpha=batch / 200,
-            batch_size=batch,
-            max_iter=int(np.clip(NETWORK_STEPS * batch / rows, 20, 200)),
-        ),
+        replace(linear("linear, shrunk", every, alpha=SHRINKAGE * rows), family="linear"),
+        network(copies=2, alpha=batch / 200, batch_size=batch, max_iter=epochs),
         boosted(min_samples_leaf=int(np.clip(rows // 50, 3, 20))),
         forest(n_estimators=30),
-        replace(forest("linear and forest", n_estimators=30), over_linear=True),
-        _rbf(options.centres or (12 if rows > 300 else 4), refined=True, starts=1, work=6e9),
+        replace(forest("linear and forest", n_estimators=30), on_linear_residuals=True),
+        _rbf(centres or (12 if rows > 300 else 4), refined=True, starts=1, work=6e9),
     ]
-    kinds = [replace(kind, reads=kind.reads or telling) for kind in kinds]
-    if chosen:
-        kinds += [replace(kind, name=f"{kind.name}, on the lags found alone", reads=chosen) for kind in kinds]
+    tried = [replace(each, reads=each.reads or screened) for each in tried]
+    if lagged:
+        tried += [replace(each, name=f"{each.name}, on the lags found alone", reads=lagged) for each in tried]
     standard = (problem.target - problem.target.mean()) / problem.target.std()
     if np.mean(standard**3) > LONG_TAIL:
-        kinds += [replace(kind, name=f"{kind.name}, of the root", rooted=True) for kind in kinds]
-    return kinds
+        tried += [replace(each, name=f"{each.name}, of the root", sqrt_target=True) for each in tried]
+    return tried
+
+
+def robust_weights(problem: Problem, ensemble: Ensemble) -> dict[str, float]:
+    """Weights that fit one period often fail in the next, and equal ones then do better.
+
+    So both are set without one fold and judged on that fold, and fitted ones count as far as they win.
+    """
+    predictions = ensemble.predictions
+
+    def fitted(problem: Problem) -> dict[str, float]:
+        return select_weights(problem, predictions)
+
+    def equal(problem: Problem) -> dict[str, float]:
+        """For the best of each family."""
+        worst_first = sorted(ensemble.candidates, key=lambda each: -problem.error(predictions[each.name]))
+        best = {each.family: each.name for each in worst_first}
+        return dict.fromkeys(best.values(), 1 / len(best))
+
+    def error(rule: Callable[[Problem], dict[str, float]]) -> float:
+        averaged = np.zeros(len(problem.target))
+        for fold in problem.folds:
+            others = replace(problem, folds=[other for other in problem.folds if other is not fold])
+            for name, weight in rule(others).items():
+                averaged[fold.test] += weight * predictions[name][fold.test]
+        return problem.error(averaged)
+
+    gain = 1 - error(fitted) / max(error(equal), 1e-300)
+    trust = 0.0
+    if gain > 0:
+        trust = 1.0 if gain > CLEAR_GAIN else 0.5
+    weights = dict.fromkeys(predictions, 0.0)
+    for share, rule in (trust, fitted), (1 - trust, equal):
+        for name, weight in rule(problem).items():
+            weights[name] += share * weight
+    return {name: weight for name, weight in weights.items() if weight}

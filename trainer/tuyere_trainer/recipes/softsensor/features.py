@@ -1,6 +1,5 @@
 """From a recording to a regression problem: signals, their lags, states, and the rows that have a target."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,18 +9,17 @@ from tuyere import quality
 from tuyere.block import ABSENT, Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere.model import Model
+from tuyere_trainer.modelling.findings import ColumnLeftOut, Note, emit
+from tuyere_trainer.modelling.groups import Groups, RowNumbers
+from tuyere_trainer.modelling.splits import Split, forward_folds
 from tuyere_trainer.recipes.inputs import usable_signals
 from tuyere_trainer.recipes.preparing import Prepared, prepare
-from tuyere_trainer.recipes.regression import Problem, folds_by_group, folds_in_time
-from tuyere_trainer.recipes.regression.problem import Rows
-from tuyere_trainer.recipes.regression.states import state_stage
-from tuyere_trainer.recipes.softsensor.lags import Pool, Window, hold_of, lag_stage, pool_windows
+from tuyere_trainer.recipes.regression import Problem, one_hot_stage
+from tuyere_trainer.recipes.softsensor.lag_selection import Pool, Window, lag_stage, pool_windows
 from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
-from tuyere_trainer.recipes.softsensor.samples import LEAST_ROWS, repeats, truth_at_steps
+from tuyere_trainer.recipes.softsensor.samples import LEAST_ROWS, hold_of, repeats, truth_at_steps
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import Recording
-
-log = logging.getLogger(__name__)
 
 LEAST_COUNT, MOST_LEAP = 5, 4  # rises of a batch number, and their usual size if a few units share it
 MOST_ROWS = 60_000  # with a target; of more, a random sample is used
@@ -36,7 +34,7 @@ class Features:
     watched: Mapping[str, Floats]  # the present readings, and then whatever else should keep to its range
     columns: Mapping[str, Sequence[str]]  # names, by matrix; the signals' come first
     held: bool  # the target was repeated between results
-    chosen: Sequence[str] = ()  # if the search for lags left out some features, references to the rest
+    lagged: Sequence[str] = ()  # if the search for lags left out some features, references to the rest
     lags: Sequence[tuple[str, float, float]] = ()  # signal, and between which ages in seconds
 
 
@@ -58,7 +56,7 @@ def find_features(recording: Recording, options: SoftSensorOptions) -> Features:
     model.timing.events = options.no_history
     if states:
         reads = f"inputs[{len(numeric)}:{len(numeric) + len(states)}]"
-        stage, columns["states"] = state_stage(recording, states, reads, "states")
+        stage, columns["states"] = one_hot_stage(recording, states, reads, "states")
         model.stages.append(stage)
         present.append(f"states[0:{len(columns['states'])}]")
     watched = [prepared.reads, *(["states"] if states else [])]
@@ -69,7 +67,7 @@ def find_features(recording: Recording, options: SoftSensorOptions) -> Features:
     if len(rows) > MOST_ROWS:  # at random: every second row might be one device's
         rows = np.sort(np.random.default_rng(options.seed).choice(rows, MOST_ROWS, replace=False))
     time, kept = recording.time[rows], {name: values[rows] for name, values in replayed.kept.items()}
-    folds = folds_by_group(np.arange(len(rows)), 4) if options.no_history else folds_in_time(time)
+    folds = Split.between(rows).folds(4) if options.no_history else forward_folds(time)
     features = {name: kept[name] for name in present}
     problem = Problem(features, truth[rows], folds, seed=options.seed, drifts=not options.no_history)
     found = Features(
@@ -86,7 +84,7 @@ def _results(recording: Recording, options: SoftSensorOptions) -> tuple[Floats, 
     results = recording.columns([options.target])[:, 0]
     if options.no_history or options.delay is not None or not len(held := repeats(recording, results)):
         return results, False
-    log.info('"%s" is repeated between results, so only its changes are learnt from.', options.target)
+    emit(Note(f'"{options.target}" is repeated between results, so only its changes are learnt from.'))
     results[held] = ABSENT
     return results, True
 
@@ -96,7 +94,7 @@ def _with_lags(found: Features, prepared: Prepared, pool: Pool) -> Features:
     problem, signals = found.problem, found.watched[prepared.reads]
     states = {name: values for name, values in problem.features.items() if name != prepared.reads}
 
-    def choose(rows: Rows) -> tuple[list[Window], list[Window]]:
+    def choose(rows: RowNumbers) -> tuple[list[Window], list[Window]]:
         chosen = pool.choose(problem.target, rows)
         return [now for j in range(signals.shape[1]) if (now := Window(0, j, 0, 0)) not in chosen], chosen
 
@@ -123,7 +121,7 @@ def _with_lags(found: Features, prepared: Prepared, pool: Pool) -> Features:
         problem=replace(problem, features=features(others, chosen), fold_features=own),
         # A stray reading is still at work for as long as it lies in a window.
         watched={**found.watched, **past},
-        chosen=[best, *states] if others and any(window.ends for window in chosen) else [],
+        lagged=[best, *states] if others and any(window.ends for window in chosen) else [],
         lags=[(prepared.names[j], cell * a * period, cell * b * period) for cell, j, a, b in chosen],
     )
 
@@ -131,13 +129,12 @@ def _with_lags(found: Features, prepared: Prepared, pool: Pool) -> Features:
 def _counts_batches(recording: Recording, name: str) -> bool:
     """Whole numbers that now and then rise, and never fall, as a heat's number does."""
     column = recording.column(name)
-    rows = np.flatnonzero(np.isfinite(column))
-    rows = rows[np.argsort(recording.device[rows], kind="stable")]
-    steps = np.diff(column[rows])[np.diff(recording.device[rows]) == 0]
+    rows = np.isfinite(column)
+    steps = Groups(recording.device, rows).differences(column)
     rises = steps[steps != 0]
     counts = LEAST_COUNT <= len(rises) < len(steps) / 5 and rises.min() > 0 and np.median(rises) <= MOST_LEAP
     if counts := counts and not (column[rows] % 1).any():
-        log.info('Left out "%s": it counts batches, so later rows would all lie beyond its range.', name)
+        emit(ColumnLeftOut(name, "it counts batches, so later rows would all lie beyond its range"))
     return bool(counts)
 
 

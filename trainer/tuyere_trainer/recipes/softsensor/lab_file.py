@@ -1,6 +1,5 @@
 """`--lab`: joins a table of lab results with the process data, on the time sampled."""
 
-import logging
 import re
 from dataclasses import replace
 
@@ -8,11 +7,10 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
+from tuyere_trainer.modelling.findings import Note, Status, emit
 from tuyere_trainer.recipes.inputs import HOLD_GAPS
 from tuyere_trainer.recipes.softsensor.samples import latest_before, means_at, usual_gap
 from tuyere_trainer.tables import Recording, Roles, Tables, describe, read_tables, require_same_clock
-
-log = logging.getLogger(__name__)
 
 SAMPLED = re.compile(r"sampl|collect|taken|probe", re.I)
 CENSORED = re.compile(r"[<>≤≥]=?\s*(?![1-9]\d{0,2},\d{3}$)(-?\d*[.,]?\d+)")  # 1,000 could be 1 or a thousand
@@ -40,8 +38,7 @@ def with_lab(recording: Recording, tables: Tables, target: str) -> Recording:
             f'no result for "{target}" was sampled while the process data was recorded; compare the times '
             "and devices of the two tables with `tuyere inspect`"
         )
-    counts = f"{matched.sum():,}", f"{np.sum(~np.isnan(results)):,}"
-    log.info("Matched %s of %s lab results with process data.", *counts)
+    emit(Note(f"Matched {matched.sum():,} of {np.sum(~np.isnan(results)):,} lab results with process data."))
     names = [name for name in recording.names if name != target]
     column = means_at(row[matched], results[matched], len(recording))
     return replace(
@@ -57,22 +54,21 @@ def _read(recording: Recording, tables: Tables, target: str) -> tuple[Recording,
     roles = Roles(required=(target,), numeric=(target,), lenient=True)
     lab = read_tables(tables, options, roles)
     # A lab's table often has the times of receipt and of the report too.
-    if sampled := [
-        name for name, why in lab.left_out.items() if "holds dates" in why and SAMPLED.search(name)
-    ]:
+    sampled = [name for name, why in lab.left_out.items() if "holds dates" in why and SAMPLED.search(name)]
+    if sampled:
         options = replace(options, time=sampled[0])
         lab = read_tables(tables, options, roles)
-    log.info("Lab results: %s", " ".join(describe(lab)))
+    emit(Status(f"Lab results: {' '.join(describe(lab))}"))
     results = lab.column(target).copy()
-    if np.isinf(results).any():
+    wordy = np.flatnonzero(np.isinf(results))
+    if len(wordy):  # read again as text, for the censored results among them
         spelt = read_tables(tables, options, replace(roles, numeric=(), text=(target,)))
         matches = ((code, CENSORED.fullmatch(word)) for code, word in spelt.words.get(target, {}).items())
         limits = {code: float(match[1].replace(",", ".")) for code, match in matches if match}
         codes = dict(zip(spelt.file_row.tolist(), spelt.column(target).tolist(), strict=True))
-        for row in (wordy := np.flatnonzero(np.isinf(results))):
+        for row in wordy:
             results[row] = limits.get(codes.get(lab.file_row[row], np.nan), np.inf)
         if count := np.isfinite(results[wordy]).sum():
-            log.info(
-                "Took %d results such as <0.05 at their limit; leaving them out would bias the model.", count
-            )
+            why = "leaving them out would bias the model"
+            emit(Note(f"Took {count} results such as <0.05 at their limit; {why}."))
     return lab, results
