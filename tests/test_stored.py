@@ -1,14 +1,17 @@
-"""What format 1 stored must always open, and give the same results. These files are never made again."""
+"""What earlier versions stored must always open, and give the same results. See `stored/README.md`."""
 
+import gzip
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from support import wait_for
 from support.agent import Agent
+from support.stored import FOLDER, answer, pipeline_for, stored_cases
 from tuyere.engine import Pipeline, load_model
 from tuyere.model.file import fingerprint
 
@@ -18,6 +21,8 @@ FINGERPRINTS = {
     "intrusion": "46f0db6d8e6618eb", "recommender": "5557d8bfad228421", "softsensor": "11129775351b900a",
 }  # fmt: skip
 MODELS = pytest.mark.parametrize("path", sorted(STORED.glob("*.tuyere")), ids=lambda path: path.stem)
+CASES = pytest.mark.parametrize("case", stored_cases(), ids=lambda case: case.name)
+TOLERANCE = 1e-6  # the stored outputs have single precision
 
 
 def outputs(model, parts):
@@ -60,3 +65,81 @@ def test_state_keeps_its_alarms_journal_and_undelivered_letters(tmp_path, broker
         (oldest, *_) = (alarm for alarm in agent.api("journal") if alarm["device"] == "d0")
         assert agent.api(f"occurrence?id={oldest['id']}")["readings"]["values"] == [[1, 2, 99]]
         wait_for(lambda: client.events("alarm", device="d1", state="active"))
+
+
+def roughly(kept):
+    """Equal to any JSON that differs from this only by rounding."""
+    if isinstance(kept, dict):
+        return {key: roughly(value) for key, value in kept.items()}
+    if isinstance(kept, list):
+        return [roughly(value) for value in kept]
+    if isinstance(kept, float):
+        return pytest.approx(kept, rel=TOLERANCE, abs=TOLERANCE)
+    return kept
+
+
+@CASES
+def test_a_model_says_what_it_said_in_0_2_0(case):
+    found = answer(pipeline_for(load_model(case.model), case.rows), case.rows, case.facts)
+    assert_array_equal(found.quality, case.answers.quality)
+    assert_allclose(found.outputs, case.answers.outputs, rtol=TOLERANCE, atol=TOLERANCE)
+    assert_array_equal(found.alarm, case.answers.alarm)
+    assert found.changes == roughly(case.answers.changes)
+
+
+@CASES
+def test_a_model_carries_on_from_each_checkpoint_of_0_2_0(case):
+    model = load_model(case.model)
+    assert case.restarts
+    for restart in case.restarts:
+        pipeline = pipeline_for(model, case.rows)
+        for device, checkpoint in enumerate(restart.checkpoints):
+            pipeline.restore(device, checkpoint)
+        found = answer(pipeline, case.rows, case.facts, start=restart.row)
+        rest = slice(restart.row, None)
+        where = f"after a restart at row {restart.row}"
+        assert_array_equal(found.quality, case.answers.quality[rest], err_msg=where)
+        assert_allclose(found.outputs, case.answers.outputs[rest], TOLERANCE, TOLERANCE, err_msg=where)
+        assert found.changes == roughly(restart.changes), where
+
+
+@CASES
+def test_a_model_of_0_2_0_keeps_the_fingerprint_that_its_checkpoints_are_under(case):
+    assert fingerprint(load_model(case.model)) == case.fingerprint
+
+
+def alarm_changes(events, old_occurrences):
+    """Each alarm's changes, in order and without repeats or the random ids of new occurrences."""
+    changes = {}
+    for event in {event["id"]: event for event in events}.values():
+        if event["occurrence"] not in old_occurrences:
+            event = event | {"id": None, "occurrence": None}
+        changes.setdefault((event["device"], event["model"], event["name"], event["signal"]), []).append(
+            event
+        )
+    return changes
+
+
+def predictions(events):
+    return {(event["model"], event["time"]): event for event in events}
+
+
+def test_an_agent_carries_on_from_the_state_of_0_2_0(tmp_path, broker, client):
+    kept = json.loads(gzip.decompress((FOLDER / "agent/next.json.gz").read_bytes()))
+    standing = {alarm["occurrence"]: alarm for alarm in kept["standing"]}
+    alarms = alarm_changes(kept["alarms"], standing)
+    shutil.copytree(FOLDER / "agent/state", tmp_path / "state")
+    with Agent(tmp_path, FOLDER / "agent/gateway.toml", "--broker", broker.url) as agent:
+        agent.wait_for_sources()
+        assert {alarm["occurrence"]: alarm for alarm in agent.api("alarms")} == standing
+        wait_for(lambda: len(client.events("alarm")) >= len(standing))
+        sent = 0
+        for burst in kept["readings"]:  # the last ends the plant state, so it must not overtake the others
+            for reading in burst:
+                client.publish(f"plant/{reading.pop('device')}/state", reading)
+            sent += len(burst)
+            agent.wait_for_rows(sent)
+        wait_for(lambda: client.events("alarm", device="tank-2", state="active"))
+        wait_for(lambda: len(predictions(client.events("value"))) >= len(kept["values"]))
+    assert alarm_changes(client.events("alarm"), standing) == roughly(alarms)
+    assert predictions(client.events("value")) == roughly(predictions(kept["values"]))
