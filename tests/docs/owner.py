@@ -8,7 +8,7 @@ import tomli_w
 
 from docs.files import supply
 from docs.reader import Reader
-from tuyere.agent.settings.reading import merged
+from tuyere.agent.settings.loader import merged
 
 GATEWAY = """
 [broker]
