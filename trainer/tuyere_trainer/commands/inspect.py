@@ -17,17 +17,16 @@ from pathlib import Path
 import numpy as np
 
 from tuyere.agent.updates.orders import digest_of
+from tuyere.block import Floats
 from tuyere.engine import load_model
 from tuyere.model import Model
 from tuyere.model.file import is_model
 from tuyere.options import add_options, read_options
 from tuyere.text import listed, print_table, printable
 from tuyere.times import format_duration
-from tuyere_trainer.tables import Recording, Roles, TableOptions, describe, read_tables
-from tuyere_trainer.tables.describing import counted
+from tuyere_trainer.tables import Recording, Roles, TableOptions, counted, describe, print_csv, read_tables
 from tuyere_trainer.tables.profile import Profile, profiles, readings
 from tuyere_trainer.tables.vocabulary import LABEL_NAMES, plain
-from tuyere_trainer.tables.writing import print_csv
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ def main(arguments: Namespace) -> None:
         for number, frame in enumerate(readings(recording)):
             print_csv(frame, header=not number)
         return
-    for line in (*describe(recording), *_hints(recording), _label(recording, arguments.label), ""):
+    for line in (*describe(recording), _devices(recording), _label(recording, arguments.label), ""):
         print(printable(line))
     rows = [_cells(recording, each) for each in profiles(recording) if each.name not in label]
     _print_filled(COLUMNS, rows)
@@ -81,25 +80,24 @@ def _show_model(model: Model, digest: str) -> None:
         "Alarms": ", ".join(dict.fromkeys(rule.name for rule in model.alarms)) or "none",
     }
     print(*(printable(f"{title}: {fact}.") for title, fact in facts.items() if fact), "", sep="\n")
-    rows = [
-        [
-            signal.name,
-            signal.unit,
-            ("text" if signal.text else "number") + ", optional" * signal.optional,
-            *("" if signal.text or x is None else f"{x:.6g}" for x in (signal.low, signal.high)),
-            format_duration(signal.hold) if signal.hold < FOR_EVER and not timing.events else "",
-        ]
-        for signal in model.inputs
-    ]
+    rows = []
+    for signal in model.inputs:
+        kind = "text" if signal.text else "number"
+        kind += ", optional" if signal.optional else ""
+        limits = ("" if signal.text or x is None else f"{x:.6g}" for x in (signal.low, signal.high))
+        hold = format_duration(signal.hold) if signal.hold < FOR_EVER and not timing.events else ""
+        rows.append(
+            [signal.name, signal.unit, kind, *limits, hold]
+        )
     _print_filled(("input", "unit", "kind", "min", "max", "holds for"), rows)
 
 
-def _hints(recording: Recording) -> list[str]:
+def _devices(recording: Recording) -> str:
     if any(recording.devices):
-        return [f"Devices: {listed(recording.devices, 8)}."]
+        return f"Devices: {listed(recording.devices, 8)}."
     if 2 * len(np.unique(recording.time)) <= len(recording):
-        return ["Device: none, yet many rows share a time. If a column says whose they are, give --device."]
-    return ["Device: none, so all rows are from one."]
+        return "Device: none, yet many rows share a time. If a column says whose they are, give --device."
+    return "Device: none, so all rows are from one."
 
 
 def _label(recording: Recording, label: str | None) -> str:
@@ -123,18 +121,19 @@ def _share(part: int, whole: int) -> str:
 
 
 def _cells(recording: Recording, profile: Profile) -> list[str]:
-    def stretches(count: int, longest: float | None) -> str:
-        return f"{count:,} (longest {format_duration(longest)})" if longest is not None else "0"
+    def stretches(lengths: Floats) -> str:
+        return f"{len(lengths):,} (longest {format_duration(lengths.max())})" if len(lengths) else "0"
 
     text = profile.name in recording.words
+    quantiles = [] if text else [f"{x:.6g}" for x in profile.quantiles]
     return [
         profile.name,
         recording.units.get(profile.name, ""),
         f"{profile.readings:,}",
         _share(profile.bad, profile.readings),
-        *("" if text or x is None else f"{x:.6g}" for x in (profile.low, profile.median, profile.high)),
+        *(quantiles or ["", "", ""]),
         format_duration(profile.interval) if profile.interval else "",
-        stretches(profile.gaps, profile.longest_gap),
-        stretches(profile.flat_stretches, profile.longest_flat),
+        stretches(profile.gaps),
+        stretches(profile.flat_stretches),
         _commonest(recording, profile.name) if text else "",
     ]

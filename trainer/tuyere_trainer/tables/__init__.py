@@ -7,11 +7,11 @@ writing.py show the result.
 
 from tuyere_trainer.tables.describing import counted, describe
 from tuyere_trainer.tables.files import Tables, paths_of
+from tuyere_trainer.tables.loader import column_names, read_batches, read_tables
 from tuyere_trainer.tables.options import Roles, TableOptions
-from tuyere_trainer.tables.reading import column_names, read_batches, read_tables
 from tuyere_trainer.tables.recording import Recording
 from tuyere_trainer.tables.rows.clocks import require_same_clock
-from tuyere_trainer.tables.sheet import column_names as unique_names
+from tuyere_trainer.tables.sheet import unique_names
 from tuyere_trainer.tables.writing import print_csv, text_column, time_column
 
 __all__ = [

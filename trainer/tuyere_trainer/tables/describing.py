@@ -8,12 +8,9 @@ from tuyere.text import listed
 from tuyere.times import EPOCH, format_duration
 from tuyere_trainer.tables.layout import Layout
 from tuyere_trainer.tables.recording import Recording
+from tuyere_trainer.tables.vocabulary import counted as counted
 
 MAX_NOTES = 12
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 def describe(recording: Recording) -> list[str]:
@@ -21,7 +18,8 @@ def describe(recording: Recording) -> list[str]:
     if any(recording.devices):
         read += f" from {counted(len(recording.devices), 'device')}"
     if len(recording) and recording.clock != "rows":
-        first, last = recording.time.min(), recording.time.max()
+        first = recording.time.min()
+        last = recording.time.max()
         read += f", over {format_duration(last - first)}"
         if recording.clock != "seconds":
             start, end = (f"{EPOCH + timedelta(seconds=each):%Y-%m-%d %H:%M:%S}" for each in (first, last))
@@ -52,10 +50,10 @@ def _roles(layout: Layout, recording: Recording) -> list[str]:
         "seconds": "counting seconds",
         "rows": "",
     }[recording.clock]
-    how += ", day first" * options.day_first + ", month first" * options.month_first
-    notes = [
-        f"Time: {listed(layout.times)}, {how}." if layout.times else "Time: none, so rows are a second apart."
-    ]
+    if options.day_first or options.month_first:
+        how += ", day first" if options.day_first else ", month first"
+    time = f"{listed(layout.times)}, {how}" if layout.times else "none, so rows are a second apart"
+    notes = [f"Time: {time}."]
     if layout.device:
         notes.append(f'Device: "{layout.device}".')
     elif options.device:

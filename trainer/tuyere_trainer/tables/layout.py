@@ -4,17 +4,17 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from operator import methodcaller
 
 import numpy as np
 
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
-from tuyere.text import listed
 from tuyere_trainer.tables import vocabulary as known
 from tuyere_trainer.tables.cells.dates import DOTTED_CLOCK, UNIX_SIZE, is_date, is_time_of_day
-from tuyere_trainer.tables.cells.qualities import telling_code
+from tuyere_trainer.tables.cells.qualities import sample_code
 from tuyere_trainer.tables.options import Roles, TableOptions
-from tuyere_trainer.tables.sheet import Sheet, as_text, nearest_first
+from tuyere_trainer.tables.sheet import Sheet, as_text, suggestions
 from tuyere_trainer.tables.vocabulary import plain, time_rank
 
 QUALITY_OF = re.compile(r"(.+?)[\W_]*(?:quality|qual|status|(?<=[\W_])q)\W*", re.IGNORECASE)
@@ -40,7 +40,9 @@ class Layout:
     def times(self) -> list[str]:
         return [name for name in (self.time, self.time_of_day, self.milliseconds) if name]
 
-    def signals(self, columns: Iterable[str]) -> list[str]:
+    def signals(self, columns: Iterable[str] | None = None) -> list[str]:
+        """Those of the columns, by default the sheet's first ones, that have no other use."""
+        columns = self.sheet.head.columns if columns is None else columns
         taken = {*self.times, self.device, self.tag, self.value, self.unit, self.quality}
         taken |= self.qualities.keys() | self.left_out.keys()
         return [name for name in columns if name not in taken]
@@ -54,7 +56,7 @@ def find_layouts(sheet: Sheet, options: TableOptions, roles: Roles) -> list[Layo
     dated = [name for name in names if _mostly(sheet, name, is_date) and not _is_clock(sheet, name)]
     if len(dated) > 1 and dated == names[::2] and len(names) % 2 == 0 and not (options.time or roles.events):
         pairs = [names[j : j + 2] for j in range(0, len(names), 2)]
-        return [Layout(sheet.changed(lambda f, p=pair: f.select(p)), time=pair[0]) for pair in pairs]  # type: ignore[misc]
+        return [Layout(sheet.changed(methodcaller("select", pair)), time=pair[0]) for pair in pairs]
     layout = Layout(sheet, left_out={n: "--ignore names it" for n in options.ignore if n in sheet.head})
     free = [name for name in names if name not in roles.named and name not in flagged]
     layout.device = _given(sheet, "--device", options.device, roles) or _named(free, known.DEVICE_NAMES)
@@ -86,7 +88,7 @@ def _given(sheet: Sheet, flag: str, name: str | None, roles: Roles) -> str | Non
     if name is None or name in sheet.head:
         return name
     if not roles.lenient:
-        others = listed(nearest_first(sheet.head.columns, name))
+        others = suggestions(sheet.head.columns, name)
         raise TuyereError(f'it has no column "{name}"; give {flag} one of {others}')
     return None
 
@@ -104,13 +106,15 @@ def _mostly(sheet: Sheet, name: str, test: Callable[[str], bool]) -> bool:
 
 
 def _find_time(layout: Layout, given: str | None, tag: str | None, free: list[str], dated: list[str]) -> None:
-    sheet, rank = layout.sheet, cache(time_rank)
-    free = [*filter(None, [given]), *free]
+    sheet = layout.sheet
+    rank = cache(time_rank)
+    asked = [given] if given else []
+    free = asked + free
     named = [name for name in free if rank(name) is not None and not _is_measured(sheet, name)]
     named = [name for name in named if name != known.WINCC_SERIAL or not dated]
     named.sort(key=lambda name: rank(name) or 0)
-    dated = [name for name in (*filter(None, [given]), *named, *free) if name in dated]
-    clocks = [name for name in dict.fromkeys([*filter(None, [given]), *named]) if _is_clock(sheet, name)]
+    dated = [name for name in asked + named + free if name in dated]
+    clocks = [name for name in dict.fromkeys(asked + named) if _is_clock(sheet, name)]
     chosen = given or next(iter(dated + named), None)
     if chosen is None:
         return
@@ -124,11 +128,12 @@ def _find_time(layout: Layout, given: str | None, tag: str | None, free: list[st
     if layout.time in dated and not (given or layout.time_of_day):
         series = [name for name in (layout.device, tag) if name]
         layout.time = _finer_than_days(sheet, dated[0], series, [*dated[1:], *named], dated)
-    if layout.time in dated and (name := _named(free, known.MILLISECOND_NAMES)):
-        if _figures(sheet, name).max(initial=0) < 1000:
-            layout.milliseconds = name
+    milliseconds = _named(free, known.MILLISECOND_NAMES)
+    if layout.time in dated and milliseconds:
+        if _figures(sheet, milliseconds).max(initial=0) < 1000:
+            layout.milliseconds = milliseconds
         else:
-            layout.left_out[name] = "it is an uptime"
+            layout.left_out[milliseconds] = "it is an uptime"
     for name in named:
         if name not in layout.times and name not in dated:
             layout.left_out[name] = f'it is another time, and "{layout.times[0]}" is taken'
@@ -143,7 +148,9 @@ def _finer_than_days(
         return chosen
     others = [name for name in others if rows[name].n_unique() > 1]  # unlike the time of the export
     for name in others:
-        if not _only_days(sheet, name) if name in dated else _figures(sheet, name).max(initial=0) > UNIX_SIZE:
+        if name in dated and not _only_days(sheet, name):
+            return name
+        if name not in dated and _figures(sheet, name).max(initial=0) > UNIX_SIZE:
             return name
     if counts := [name for name in others if name not in dated and len(_figures(sheet, name))]:
         raise TuyereError(
@@ -183,29 +190,34 @@ def _only_days(sheet: Sheet, name: str) -> bool:
 def _find_tall(layout: Layout, names: list[str], options: TableOptions, roles: Roles) -> None:
     sheet = layout.sheet
     free = [name for name in names if name not in roles.named]
-    if len(free) < len(names) and (likely := _named(names, known.TAG_NAMES)):
+    likely = _named(names, known.TAG_NAMES)
+    if likely and len(free) < len(names):
         tags = as_text(sheet.head[likely])  # a tag may be called `value`, too
         free = [name for name in names if name in free or (tags == name).any()]
     tag = _given(sheet, "--tag-column", options.tag_column, roles)
     value = _given(sheet, "--value-column", options.value_column, roles)
     told = bool(tag or value)
-    tag, value = tag or _named(free, known.TAG_NAMES), value or _named(free, known.VALUE_NAMES)
+    tag = tag or _named(free, known.TAG_NAMES)
+    value = value or _named(free, known.VALUE_NAMES)
     if told and not (tag and value and layout.times):
         raise TuyereError("a tall table needs three columns; give --time, --tag-column and --value-column")
     if not (tag and value and layout.times) or (roles.events and not told):
         return
-    unit, quality = _named(free, known.UNIT_NAMES), _named(free, known.QUALITY_NAMES)
+    unit = _named(free, known.UNIT_NAMES)
+    quality = _named(free, known.QUALITY_NAMES)
     others = [name for name in free if name not in (tag, value, unit, quality)]
     # `channel` and `state` may as well be two signals of a wide table.
     numbered = all(example.isdigit() for example in sheet.examples(tag)) and plain(tag) != "tagid"
-    if not told and (
-        (numbered and others) or (plain(value) == "state" and plain(tag) != "entityid" and others)
-    ):
+    mere_state = plain(value) == "state" and plain(tag) != "entityid"
+    if others and not told and (numbered or mere_state):
         return
     if others and not layout.device:
         batch = [name for name in names if name == roles.batch]
         _refuse_unnamed_devices(sheet, [*batch, *layout.times, tag], others)
-    layout.tag, layout.value, layout.unit, layout.quality = tag, value, unit, quality
+    layout.tag = tag
+    layout.value = value
+    layout.unit = unit
+    layout.quality = quality
     layout.left_out |= dict.fromkeys(others, f'the readings of this tall table are in "{value}"')
 
 
@@ -216,7 +228,9 @@ def _refuse_unnamed_devices(sheet: Sheet, key: list[str], others: list[str]) -> 
         return sheet.head[list(names)].n_unique()
 
     readings = distinct(*key)
-    for name in others if readings < 0.8 * sheet.head.height else ():
+    if readings >= 0.8 * sheet.head.height:
+        return
+    for name in others:
         lasting = distinct(*key[:-1], name) >= 2 * distinct(name)  # unlike a row number, or a finer time
         if lasting and readings < 0.8 * distinct(*key, name):
             raise TuyereError(
@@ -225,9 +239,8 @@ def _refuse_unnamed_devices(sheet: Sheet, key: list[str], others: list[str]) -> 
 
 
 def _find_qualities(layout: Layout, free: list[str], signals: list[str], good_code: str | None) -> None:
-    stems = {found[1]: name for name in signals if (found := VALUE_OF.fullmatch(name))} | {
-        n: n for n in signals
-    }
+    stems = {found[1]: found.string for found in map(VALUE_OF.fullmatch, signals) if found}
+    stems |= {name: name for name in signals}
     for name in free:
         paired = QUALITY_OF.fullmatch(name)
         if paired and paired[1] in stems:
@@ -236,6 +249,7 @@ def _find_qualities(layout: Layout, free: list[str], signals: list[str], good_co
             judged = [other for other in signals if other != name]
         else:
             continue
-        examples, distinct = layout.sheet.examples(name), layout.sheet.examples(name, distinct=True)
-        if telling := telling_code(examples, distinct, good_code):
-            layout.qualities[name] = telling, judged
+        examples = layout.sheet.examples(name)
+        distinct = layout.sheet.examples(name, distinct=True)
+        if sample := sample_code(examples, distinct, good_code):
+            layout.qualities[name] = sample, judged

@@ -26,9 +26,7 @@ class Recording:
     devices: list[str]  # [""] where no column names the device
     file_row: NDArray[np.int64]  # where each row stood among the data rows of the files
     clock: Clock = "rows"
-    words: dict[str, dict[float, str]] = field(
-        default_factory=dict
-    )  # each text column's spelling of its codes
+    words: dict[str, dict[float, str]] = field(default_factory=dict)  # each text column's word for a code
     units: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
     notes: list[str] = field(default_factory=list)  # what the reader decided, for the user

@@ -5,14 +5,17 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from itertools import chain
 
 import polars as pl
 
 from tuyere.errors import TuyereError
 from tuyere.model.schema import MAX_INPUTS
+from tuyere.text import listed
 
 MAX_COLUMNS = 4 * MAX_INPUTS
 HEAD_ROWS = 10_000  # of a file that is not text
+NO_ROWS = "it has column names but no rows; export it again"
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,16 @@ class Sheet:
     def examples(self, column: str, count: int = 50, distinct: bool = False) -> list[str]:
         """Its first values that are not blank."""
         cells = self.head[column].unique(maintain_order=True) if distinct else self.head[column]
-        cells = as_text((cells.drop_nulls() if cells.has_nulls() else cells).head(count))
-        return [text for cell in cells.to_list() if (text := cell.strip())]
+        if cells.has_nulls():
+            cells = cells.drop_nulls()
+        return list(filter(None, map(str.strip, as_text(cells.head(count)).to_list())))
+
+
+def column_or_blanks(frame: pl.DataFrame, name: str) -> pl.Series:
+    """Some rows may lack a column altogether, as those of JSON Lines do."""
+    if name in frame:
+        return frame[name]
+    return pl.repeat(None, frame.height, dtype=pl.String, eager=True).alias(name)
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -49,7 +60,7 @@ def unnested(table: pl.LazyFrame) -> pl.LazyFrame:
     return table
 
 
-def column_names(written: Iterable[str]) -> list[str]:
+def unique_names(written: Iterable[str]) -> list[str]:
     """Without stray spaces and invisible characters, and made distinct."""
     names: dict[str, None] = {}
     for position, cell in enumerate(written, 1):
@@ -63,11 +74,19 @@ def column_names(written: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def nearest_first(names: Iterable[str], sought: str) -> list[str]:
-    """For a message that lists only the first few. `Charge` may be short for `Ofen1/Charge`."""
+column_names = unique_names
+
+
+def all_names(tables: Iterable[Iterable[str]]) -> list[str]:
+    """The names of several tables, each once, in their order of appearance."""
+    return list(dict.fromkeys(chain.from_iterable(tables)))
+
+
+def suggestions(names: Iterable[str], sought: str) -> str:
+    """The nearest names, listed for a message. `Charge` may be short for `Ofen1/Charge`."""
 
     def distance(name: str) -> float:
-        likeness = SequenceMatcher(None, name.casefold()[:256], sought.casefold()[:256]).ratio()
-        return -(sought.casefold() in name.casefold()) - (likeness if likeness > 0.6 else 0)
+        similarity = SequenceMatcher(None, name.casefold()[:256], sought.casefold()[:256]).ratio()
+        return -(sought.casefold() in name.casefold()) - (similarity if similarity > 0.6 else 0)
 
-    return sorted(names, key=distance)
+    return listed(sorted(names, key=distance))

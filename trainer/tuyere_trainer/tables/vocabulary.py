@@ -31,7 +31,7 @@ QUALITY_NAMES = {
 }  # fmt: skip
 OPC_GOOD = range(192, 256)  # OPC DA, and Ignition after it
 GOOD_QUALITY = re.compile(r"(good|ok|valid|true|gut)(?![a-z])|good", re.IGNORECASE)
-POOR_QUALITY = re.compile(r"bad|uncertain|error|invalid|questionable|stale|false|schlecht", re.IGNORECASE)
+BAD_QUALITY = re.compile(r"bad|uncertain|error|invalid|questionable|stale|false|schlecht", re.IGNORECASE)
 
 STOP_TAGS = ("$RT_OFF$", "$RT_DIS$")  # WinCC stopped or lost its connection, which ends every hold
 BOOKKEEPING_TAG = re.compile(r"\$RT_\w+\$")
@@ -47,6 +47,10 @@ UNIT = re.compile(
 )
 
 
+def counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
 def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
@@ -54,4 +58,6 @@ def plain(name: str) -> str:
 def time_rank(name: str) -> int | None:
     """How surely a name is that of the time, 0 being surest. None if it is not."""
     found = re.fullmatch(f"({'|'.join(TIME_NAMES)}){TIME_SUFFIX}", plain(name))
-    return TIME_NAMES.index(found[1]) + (len(TIME_NAMES) if found[2] else 0) if found else None
+    if not found:
+        return None
+    return TIME_NAMES.index(found[1]) + (len(TIME_NAMES) if found[2] else 0)

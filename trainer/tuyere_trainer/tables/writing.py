@@ -23,10 +23,8 @@ def time_column(seconds: Floats, clock: Clock) -> pl.Series:
 def text_column(name: str, words: Sequence[str], which: NDArray[np.integer]) -> pl.Series:
     """`words[which]`, stored once each. A negative index, or an empty word, is null."""
     distinct = pl.Series(name, words, pl.String).replace("", None)
-    column = distinct.cast(pl.Enum(distinct.drop_nulls().unique(maintain_order=True))).extend_constant(
-        None, 1
-    )
-    return column.gather(np.where(which < 0, len(words), which))
+    column = distinct.cast(pl.Enum(distinct.drop_nulls().unique(maintain_order=True)))
+    return column.extend_constant(None, 1).gather(np.where(which < 0, len(words), which))
 
 
 def print_csv(frame: pl.DataFrame, header: bool = True) -> None:

@@ -28,9 +28,8 @@ SKELETON = re.compile(
     r"([T_, -]+@( [A-Z]{3,5})?)?|%A %B %d @( [A-Z]{3,5})? %Y|@[, ]+%[Ydm][-/.]%[dm][-/.]%[dY]"
 )
 DAY_AND_MONTH = r"(?:^|\s)(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)(?:\D|$)"
-TIME_OF_DAY = (
-    r"(?i)^(?:1899-12-3[01] )?(\d+):(\d\d?)(?::(\d\d?(?:[.,]\d+)?))? ?([ap]m)?$"  # Excel adds that day
-)
+# Excel adds a day of 1899 to a bare time.
+TIME_OF_DAY = r"(?i)^(?:1899-12-3[01] )?(\d+):(\d\d?)(?::(\d\d?(?:[.,]\d+)?))? ?([ap]m)?$"
 ODD_FRACTION = r"(\d:\d\d:\d\d)[,:](\d+)"
 DOTTED_CLOCK = r"(\d\d?)\.(\d\d)\.(\d\d)$"
 END_OF_DAY = r"([ T])24(:00(?::00)?(?:\.0+)?(?:$|[^:.\d]))"  # as meters write the next midnight
@@ -43,16 +42,18 @@ EARLIEST = -2.2e9  # 1900. Before it lie null dates, and years that were read fr
 def date_format(text: str, day_first: Callable[[], bool]) -> tuple[str, bool] | None:
     """The strptime format of a value, and whether it says its zone."""
     if compact := COMPACT.fullmatch(text):
-        clock = f"{compact['gap']}%H%M{'%S%.f' if compact['second'] else ''}" if compact["clock"] else ""
-        return f"%Y%m%d{clock}{'%#z' if compact['offset'] else ''}", bool(compact["offset"])
+        parts = {"clock": f"{compact['gap']}%H%M", "second": "%S%.f", "offset": "%#z"}
+        return "%Y%m%d" + "".join(parts[name] for name in parts if compact[name]), bool(compact["offset"])
     if len(text) > 50 or "@" in text or "%" in text:
         return None
-    clock, zoned = "", False
+    clock = ""
+    zoned = False
     if found := CLOCK.search(text):
         clock = ("%I:%M" if found["half"] else "%H:%M") + (":%S%.f" if found["second"] else "")
         clock += re.sub(r"\w+", "%p", found["half"] or "")
         clock += re.sub(r"[+-].*|[zZ]$", "%#z", found["offset"] or "")
-        text, zoned = f"{text[: found.start()]}@{text[found.end() :]}", bool(found["offset"])
+        text = f"{text[: found.start()]}@{text[found.end() :]}"
+        zoned = bool(found["offset"])
     figures = re.findall(r"[0-9]+", text)
     text, named = MONTH.subn("%B", WEEKDAY.sub("%A", text))
     if len(figures) + named != 3 or not figures or any(len(each) not in (1, 2, 4) for each in figures):
@@ -61,7 +62,8 @@ def date_format(text: str, day_first: Callable[[], bool]) -> tuple[str, bool] | 
     if not year_first and len(figures[-1]) == 1:
         return None
     year = "Y" if len(figures[-1]) == 4 else "y"
-    fields = iter(("Yd" if named else "Ymd") if year_first else ("d" if named else "dm") + year)
+    month = "" if named else "m"
+    fields = iter(f"Y{month}d" if year_first else f"d{month}{year}")
     text = re.sub(r"[0-9]+", lambda _: f"%{next(fields)}", text)
     if not SKELETON.fullmatch(text):
         return None
@@ -94,20 +96,21 @@ def read_dates(column: pl.Series, day_first: Callable[[], bool]) -> tuple[Floats
     first = texts.drop_nulls().head(1).to_list()
     seconds, zoned = _parse(texts, first[0] if first else "", day_first)
     local = np.full(len(texts), not zoned)
-    if len(unread := np.flatnonzero(np.isnan(seconds))):
+    unread = np.flatnonzero(np.isnan(seconds))
+    if len(unread):  # in other formats than the first, so each shape of value is tried
         odd = texts.gather(unread).str.strip_chars().str.replace(ODD_FRACTION, "${1}.${2}")
         odd = odd.str.replace(" " + DOTTED_CLOCK, " ${1}:${2}:${3}")
         day_ends = odd.str.contains(END_OF_DAY).fill_null(False).to_numpy()
         odd = odd.str.replace(END_OF_DAY, "${1}00${2}")
-        shapes = (
-            odd.str.replace_all(r"\d{4,}", "#").str.replace_all(r"\d+", "0").str.replace_all("[a-z]+", "a")
-        )
+        shapes = odd.str.replace_all(r"\d{4,}", "#").str.replace_all(r"\d+", "0")
+        shapes = shapes.str.replace_all("[a-z]+", "a")
         for shape in shapes.drop_nulls().value_counts(sort=True).to_series().head(MAX_FORMATS):
             alike = (shapes == shape).arg_true()
             where = unread[alike.to_numpy()]
             seconds[where], zoned = _parse(odd.gather(alike), odd[alike[0]], day_first)
             local[where] = not zoned
-            if len(failed := odd.gather(alike).filter(np.isnan(seconds[where]))):
+            failed = odd.gather(alike).filter(np.isnan(seconds[where]))
+            if len(failed):
                 _refuse_other_order(failed, day_first)
         seconds[unread[day_ends]] += 86_400
     if runs is None:
@@ -117,7 +120,8 @@ def read_dates(column: pl.Series, day_first: Callable[[], bool]) -> tuple[Floats
 
 
 def _parse(texts: pl.Series, example: str, day_first: Callable[[], bool]) -> tuple[Floats, bool]:
-    if not (found := date_format(example, day_first)):
+    found = date_format(example, day_first)
+    if not found:
         return np.full(len(texts), np.nan), False
     dates = texts.str.to_datetime(found[0], time_unit="us", strict=False, cache=False)
     seconds = dates.to_physical().to_numpy() / 1e6
@@ -138,9 +142,9 @@ def read_times_of_day(column: pl.Series) -> Floats:
     """Seconds since midnight, or since the start where the hours run past 24."""
     texts = column.str.strip_chars().str.replace(DOTTED_CLOCK, "${1}:${2}:${3}")
     fields = texts.str.extract_groups(TIME_OF_DAY).struct.unnest()
-    hours, half = pl.nth(0).cast(float), pl.nth(3).str.to_lowercase()
+    hours = pl.nth(0).cast(float)
+    half = pl.nth(3).str.to_lowercase()
     hours = pl.when(half.is_null()).then(hours).otherwise(hours % 12 + 12 * (half == "pm"))
     seconds = pl.nth(2).str.replace(",", ".").cast(float).fill_null(0)
-    return (
-        fields.select(3600 * hours + 60 * pl.nth(1).cast(float) + seconds).to_series().to_numpy(writable=True)
-    )
+    total = 3600 * hours + 60 * pl.nth(1).cast(float) + seconds
+    return fields.select(total).to_series().to_numpy(writable=True)

@@ -33,12 +33,11 @@ class Numbers:
         """Null where a cell is no number."""
         plain = column.str.replace(",", ".", literal=True) if self.commas else column
         numbers = plain.cast(pl.Float64, strict=False)
-        pointed = column.str.contains(".", literal=True) if self.commas else None
-        if numbers.null_count() == column.null_count() and (pointed is None or not pointed.any()):
+        if numbers.null_count() == column.null_count() and not self.commas:
             return numbers
         doubtful = numbers.is_null() & column.is_not_null()
-        if pointed is not None:
-            doubtful |= pointed
+        if self.commas:
+            doubtful |= column.str.contains(".", literal=True)
         rows = doubtful.arg_true()
         if len(rows) and column.gather(rows).unique().str.contains(ODD).any():
             numbers.scatter(rows, self._read_odd(column.gather(rows), column.head(1000)))
@@ -47,23 +46,27 @@ class Numbers:
     def _read_odd(self, column: pl.Series, others: pl.Series) -> pl.Series:
         texts = column.str.strip_chars().str.replace("\u2212", "-", literal=True).str.replace(SHOWN_UNIT, "")
         texts = texts.str.replace_all(SPACED, "${1}${2}").str.replace_all(SPACED, "${1}${2}")
-        comma, either = texts.str.contains(WITH_COMMA), texts.str.contains(EITHER)
+        comma = texts.str.contains(WITH_COMMA)
+        either = texts.str.contains(EITHER)
         mark = self._given or _evident_mark(pl.concat([texts, others])) or self._mark
         doubtful = texts.filter(either & texts.str.contains(",", literal=True))
-        if len(doubtful) and not (mark := mark or self._usual):
+        if len(doubtful):
+            mark = mark or self._usual
+        if len(doubtful) and not mark:
             raise TuyereError(
                 f'the comma of "{doubtful[0]}" in "{column.name}" may mark decimals or thousands; '
                 "give --decimal comma or --decimal point"
             )
         comma = comma | texts.str.contains(POINTED_THOUSANDS) if mark == "," else comma & ~either
         by_comma = texts.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-        by_point = texts.str.replace_all(",", "", literal=True).zip_with(
-            texts.str.contains(WITH_POINT), texts
-        )
+        by_point = texts.str.replace_all(",", "").zip_with(texts.str.contains(WITH_POINT), texts)
         return by_comma.zip_with(comma, by_point).cast(pl.Float64, strict=False)
 
 
 def _evident_mark(texts: pl.Series) -> str | None:
     clear = texts.filter(~texts.str.contains(EITHER))
-    commas, points = clear.str.contains(WITH_COMMA).sum(), clear.str.contains(WITH_POINT).sum()
-    return "," if commas > points else "." if points else None
+    commas = clear.str.contains(WITH_COMMA).sum()
+    points = clear.str.contains(WITH_POINT).sum()
+    if commas > points:
+        return ","
+    return "." if points else None

@@ -19,6 +19,7 @@ from tuyere_trainer.tables.vocabulary import PLACEHOLDERS
 
 FIRST_PLACE = float(2**52)  # `code_of` keeps numbers only below this, too
 FEW_WORDS = 32
+NO_STATES = PLACEHOLDERS | set(SWITCH_WORDS)
 
 
 class Lexicon:
@@ -53,13 +54,15 @@ class Cells:
         self.words: dict[str, dict[float, str]] = {}
 
     def read(self, column: pl.Series, numbers: Numbers) -> Floats:
-        if column.name in self._spelt or not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-            column = as_text(column)
         if column.name in self._spelt:
-            return self._places(
-                column.str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}") if numbers.commas else column
-            )
-        figures = numbers.read(column) if column.dtype == pl.String else column.cast(pl.Float64)
+            column = as_text(column)
+            if numbers.commas:
+                column = column.str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}")
+            return self._places(column)
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+            figures = column.cast(pl.Float64)
+        else:
+            figures = numbers.read(as_text(column))
         values = figures.to_numpy(writable=True)
         plain = np.abs(values) < FIRST_PLACE
         if len(values) - np.count_nonzero(plain) > column.null_count():
@@ -71,12 +74,13 @@ class Cells:
         places = self._lexicon.places(column)
         return np.where(places == 0, ABSENT, FIRST_PLACE + places)
 
-    def settle(self, names: Sequence[str], values: Floats) -> None:
+    def resolve(self, names: Sequence[str], values: Floats) -> None:
         """Replace the places by readings. A signal stays of the kind that it is first found to be."""
         if len(self._lexicon.words) == 1:
             return
         for j in np.flatnonzero(np.fmax.reduce(values, axis=0, initial=0) >= FIRST_PLACE).tolist():
-            name, column = names[j], values[:, j]
+            name = names[j]
+            column = values[:, j]
             held = np.flatnonzero((column >= FIRST_PLACE) & (column < BAD))
             places, which = np.unique(column[held] - FIRST_PLACE, return_inverse=True)
             words = [self._lexicon.words[int(place)] for place in places.tolist()]
@@ -86,11 +90,8 @@ class Cells:
             if self._is_text[name]:
                 readings = [code_of(word) for word in words]
                 spelling = self.words.setdefault(name, {})
-                spelt = [
-                    *zip(readings, words, strict=True),
-                    *((x, f"{x:.16g}") for x in np.unique(figures).tolist()),
-                ]
-                for code, word in spelt:
+                numerals = ((x, f"{x:.16g}") for x in np.unique(figures).tolist())
+                for code, word in (*zip(readings, words, strict=True), *numerals):
                     if code != BAD:
                         spelling.setdefault(code, word)
             else:
@@ -107,9 +108,7 @@ class Cells:
 
 def _is_text(words: list[str], figures: Floats) -> bool:
     """A numeric signal has a few states, such as `Bad Input`, among more numbers."""
-    unusual = [
-        word for word in words if word.lower() not in PLACEHOLDERS and word.lower() not in SWITCH_WORDS
-    ]
+    unusual = [word for word in words if word.lower() not in NO_STATES]
     states = sum(math.isinf(number_of(word)) for word in unusual)
     if not states:
         return False

@@ -1,4 +1,4 @@
-"""Opens files by what they hold, whatever they are called, and data frames."""
+"""From a file or a data frame to a `Sheet`. The content decides the format, whatever the file is called."""
 
 import gzip
 import io
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, TypeAlias, cast
 
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from tuyere.errors import TuyereError
 from tuyere.model.file import is_model
@@ -19,20 +20,20 @@ from tuyere_trainer.tables.files.influx import INFLUX_HEADER, open_influx
 from tuyere_trainer.tables.files.json_lines import JSON_START, open_json
 from tuyere_trainer.tables.files.text import Text
 from tuyere_trainer.tables.options import TableOptions
-from tuyere_trainer.tables.sheet import HEAD_ROWS, Sheet, column_names, unnested
+from tuyere_trainer.tables.sheet import HEAD_ROWS, Sheet, unique_names, unnested
 
 Tables: TypeAlias = Sequence[Path | str] | Path | str | pl.DataFrame | pl.LazyFrame
 
 FRAME_CELLS = 2**22
-GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-DAMAGE = (
-    EOFError, zlib.error, gzip.BadGzipFile, UnicodeError, pl.exceptions.PolarsError,
-    pl.exceptions.PanicException,  # as on a Parquet file whose index points past its end
-)  # fmt: skip
+GZIP = b"\x1f\x8b"
+PARQUET = b"PAR1"
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Polars panics on a Parquet file whose index points past its end.
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError, PolarsError, PanicException)
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def errors_about(name: str) -> Iterator[None]:
     """Whatever is wrong with a table becomes one line that names it."""
     try:
         yield
@@ -47,11 +48,13 @@ def blaming(name: str) -> Iterator[None]:
 
 def paths_of(tables: Tables) -> list[Path]:
     """No paths for a data frame. Patterns are expanded here because Windows shells leave them be."""
-    given = [tables] if isinstance(tables, str | Path) else tables if isinstance(tables, Sequence) else []
+    if isinstance(tables, str | Path):
+        tables = [tables]
     paths: list[Path] = []
-    for path in map(Path, given):
-        pattern = not path.exists() and any(mark in path.name for mark in "*?")
-        paths += (pattern and sorted(path.parent.glob(path.name))) or [path]
+    for path in map(Path, tables if isinstance(tables, Sequence) else []):
+        is_pattern = not path.exists() and any(mark in path.name for mark in "*?")
+        matches = sorted(path.parent.glob(path.name)) if is_pattern else []
+        paths += matches or [path]
     return paths
 
 
@@ -61,7 +64,7 @@ def open_sheets(tables: Tables, options: TableOptions, named: Sequence[str] = ()
         return [as_flows(_typed("the data frame", tables.lazy()), named)]
     sheets = []
     for path in paths_of(tables):
-        with blaming(str(path)):
+        with errors_about(str(path)):
             sheets.append(as_flows(_open(path, options, named), named))
     if not sheets:
         raise TuyereError("there is no table to read; give paths or a data frame")
@@ -69,7 +72,8 @@ def open_sheets(tables: Tables, options: TableOptions, named: Sequence[str] = ()
 
 
 def _open(path: Path, options: TableOptions, named: Sequence[str]) -> Sheet:
-    name, piped = str(path), None if path.is_file() else path.read_bytes()  # a pipe can be read only once
+    name = str(path)
+    piped = None if path.is_file() else path.read_bytes()  # a pipe can be read only once
 
     def raw() -> IO[bytes]:
         return path.open("rb") if piped is None else io.BytesIO(piped)
@@ -88,7 +92,8 @@ def _open(path: Path, options: TableOptions, named: Sequence[str]) -> Sheet:
     if magic == PARQUET:
         return _typed(name, pl.scan_parquet(piped or path.resolve(), glob=False))
     text = Text(unzipped if magic.startswith(GZIP) else raw, options.encoding)
-    if not (head := text.head()).strip():
+    head = text.head()
+    if not head.strip():
         raise TuyereError("it is empty; export it again")
     if flows := open_flow_log(name, text, head, named):
         return flows
@@ -103,7 +108,7 @@ def _typed(name: str, table: pl.LazyFrame) -> Sheet:
     table = unnested(table)
     schema = table.collect_schema()
     odd = [key for key, kind in schema.items() if kind.is_nested() or kind in (pl.Binary, pl.Object)]
-    table = table.drop(odd).rename(dict(zip(schema, column_names(schema), strict=True)), strict=False)
+    table = table.drop(odd).rename(dict(zip(schema, unique_names(schema), strict=True)), strict=False)
     step = FRAME_CELLS // max(len(schema), 1)
 
     def frames() -> Iterator[pl.DataFrame]:

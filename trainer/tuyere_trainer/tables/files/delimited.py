@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from statistics import multimode
+from typing import NamedTuple
 
 import polars as pl
 
@@ -20,17 +21,23 @@ UNREADABLE = "unreadable"  # a cell that is neither a number nor a time
 EMPTY_LINES = re.compile(rb"^(?: *|# [^,;|\t\n]*)(?:\n|\Z)", re.MULTILINE)  # blank, or a comment
 
 
+class Dialect(NamedTuple):
+    separator: str
+    header: Header
+    skip: int  # bytes before the data
+
+
 def open_delimited(name: str, text: Text, head: bytes, named: Sequence[str]) -> Sheet:
     lines = head.splitlines(keepends=True)[: 2 * HEADER_ROWS]
     separator, header, skip = _find_dialect(lines, named)
-    notes = header.notes
 
     def frames() -> Iterator[pl.DataFrame]:
         overlong = rows = 0
         for number, block in enumerate(text.blocks()):
             block = _without_cut_number(block if number else block[skip:], separator.encode())
-            frame, spoilt = parse(block, separator, header.names)
-            overlong, rows = overlong + spoilt, rows + frame.height
+            frame, too_long = parse(block, separator, header.names)
+            overlong += too_long
+            rows += frame.height
             if overlong > max(1, rows // 10):
                 raise TuyereError(
                     f"{overlong:,} rows have more cells than the {len(header.names)} that are named; "
@@ -38,28 +45,30 @@ def open_delimited(name: str, text: Text, head: bytes, named: Sequence[str]) -> 
                 )
             yield frame
         if overlong:
-            notes.append(f"{overlong:,} rows with too many cells were taken as unreadable.")
-        notes.extend(text.notes)
+            header.notes.append(f"{overlong:,} rows with too many cells were taken as unreadable.")
+        header.notes.extend(text.notes)
 
-    return Sheet(name, parse(head[skip:], separator, header.names)[0], frames, header.units, notes, separator)
+    first, _ = parse(head[skip:], separator, header.names)
+    return Sheet(name, first, frames, header.units, header.notes, separator)
 
 
 def _without_cut_number(block: bytes, separator: bytes) -> bytes:
     """A file that was copied while it was being written may end in a short row, and in half a number."""
-    if separator == b" " or not block[-1:].isdigit() or len(lines := block.rsplit(b"\n", 2)) < 2:
+    if separator == b" " or not block[-1:].isdigit() or b"\n" not in block:
         return block
-    if lines[-1].count(separator) >= lines[-2].count(separator) or b'"' in lines[-2] + lines[-1]:
+    before, last = block.rsplit(b"\n", 2)[-2:]
+    if last.count(separator) >= before.count(separator) or b'"' in before + last:
         return block
-    return block.removesuffix(lines[-1].rpartition(separator)[2]) + b"NaN"
+    return block.removesuffix(last.rpartition(separator)[2]) + b"NaN"
 
 
-def _find_dialect(lines: list[bytes], named: Sequence[str]) -> tuple[str, Header, int]:
-    """The separator, the header, and the number of bytes before the data."""
+def _find_dialect(lines: list[bytes], named: Sequence[str]) -> Dialect:
     texts = [EMPTY_LINES.sub(b"", line).decode().rstrip(" \n") + "\n" for line in lines]
 
-    def cut_at(separator: str, least_width: int) -> tuple[str, Header, int] | None:
+    def cut_at(separator: str, least_width: int) -> Dialect | None:
         reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
-        rows, ends = [], [0]
+        rows = []
+        ends = [0]
         with suppress(csv.Error):
             for row in islice(reader, HEADER_ROWS):
                 rows.append(row)
@@ -68,36 +77,39 @@ def _find_dialect(lines: list[bytes], named: Sequence[str]) -> tuple[str, Header
         if not widths or max(multimode(widths[len(widths) // 2 :])) < least_width:
             return None
         header = find_header(rows, named)
-        return separator, header, sum(map(len, lines[: ends[header.start]]))
+        return Dialect(separator, header, sum(map(len, lines[: ends[header.start]])))
 
     indexed = None
-    for separator in filter("".join(texts).__contains__, SEPARATORS):
-        if dialect := cut_at(separator, 2):
-            if dialect[1].written != 1:
-                return dialect
-            # One name: a lone column, unless an unnamed index stands before it.
-            indexed = indexed or (dialect if dialect[1].names[0] == "Unnamed 1" else None)
-    if not (dialect := indexed or cut_at("\t", 1)):
+    for separator in SEPARATORS:
+        dialect = cut_at(separator, 2) if separator in "".join(texts) else None
+        if dialect and dialect.header.written != 1:
+            return dialect
+        # One name: a lone column, unless an unnamed index stands before it.
+        if dialect and dialect.header.names[0] == "Unnamed 1":
+            indexed = indexed or dialect
+    dialect = indexed or cut_at("\t", 1)
+    if not dialect:
         raise TuyereError("it holds no table; export it again")
     return dialect
 
 
 def parse(block: bytes, separator: str, names: list[str]) -> tuple[pl.DataFrame, int]:
     """Also gives the number of rows that had too many cells."""
-    spoilt, frame = 0, None
+    overlong = 0
+    frame = None
     if separator != " " and not re.search(re.escape(separator).encode() + b' +"', block[:4096]):
         with suppress(pl.exceptions.PolarsError):
             frame = _read(block, separator, names)
-            if frame[names[-1]].has_nulls() and (shorter := EMPTY_LINES.sub(b"", block)) != block:
+            shorter = EMPTY_LINES.sub(b"", block) if frame[names[-1]].has_nulls() else block
+            if len(shorter) < len(block):
                 frame = _read(shorter, separator, names)
     if frame is None:
-        block, spoilt = _mend(EMPTY_LINES.sub(b"", block), separator, len(names))
+        block, overlong = _mend(EMPTY_LINES.sub(b"", block), separator, len(names))
         frame = _read(block, "\t", names)
     if (frame[names[0]] == names[0]).any():  # exports that were pasted together repeat their names
-        frame = frame.filter(
-            ~pl.all_horizontal(pl.nth(j).eq_missing(name) for j, name in enumerate(names[:2]))
-        )
-    return frame, spoilt
+        is_name = (pl.nth(j).eq_missing(name) for j, name in enumerate(names[:2]))
+        frame = frame.filter(~pl.all_horizontal(is_name))
+    return frame, overlong
 
 
 def _read(block: bytes, separator: str, names: list[str]) -> pl.DataFrame:
@@ -112,16 +124,17 @@ def _read(block: bytes, separator: str, names: list[str]) -> pl.DataFrame:
 def _mend(block: bytes, separator: str, width: int) -> tuple[bytes, int]:
     lines = io.StringIO(block.decode()).readlines()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    mended, spoilt, done = io.StringIO(), 0, 0
+    mended = io.StringIO()
+    overlong = done = 0
     writer = csv.writer(mended, delimiter="\t")
     try:
         for row in reader:
             if any(cell.strip() for cell in row[width:]):
-                row, spoilt = [UNREADABLE] * width, spoilt + 1
+                row = [UNREADABLE] * width
+                overlong = overlong + 1
             writer.writerow(row[:width])
             done = reader.line_num
     except csv.Error:
-        raise TuyereError(
-            f"the quotes do not pair up in the row {lines[done].strip()[:60]!r}; mend it"
-        ) from None
-    return mended.getvalue().encode(), spoilt
+        start = lines[done].strip()[:60]
+        raise TuyereError(f"the quotes do not pair up in the row {start!r}; mend it") from None
+    return mended.getvalue().encode(), overlong

@@ -21,24 +21,21 @@ NOTE = "Read as a {} log. Only the flow features are used, and the source host i
 def open_flow_log(name: str, text: Text, head: bytes, named: Sequence[str]) -> Sheet | None:
     """None if it is no log as those programs write it. `named` columns, such as a label, are kept."""
     strangers: Counter[str] = Counter()
-    trial = FlowLines(strangers, named)
-    blocks = (
-        text.blocks() if b'"event_type"' in head and b'"stats"' in head else [head]
-    )  # flows may come late
-    runs = next(filter(None, (list(trial.cut([block])) for block in blocks)), [])
-    own_names = trial.header and not trial.headed and strangers["not-a-flow"]
+    probe = FlowLines(strangers, named)
+    flows_may_come_late = b'"event_type"' in head and b'"stats"' in head  # in Suricata's log
+    blocks = text.blocks() if flows_may_come_late else [head]
+    runs = next(filter(None, (list(probe.cut([block])) for block in blocks)), [])
+    own_names = probe.header and not probe.headed and strangers["not-a-flow"]
     if not runs or runs[0].shape is PLAIN or own_names:
         return None
-    kept = [
-        each
-        for each in named
-        if each in runs[0].columns and any(v is not None for v in runs[0].columns[each])
-    ]
+    columns = runs[0].columns
+    kept = [each for each in named if each in columns and any(v is not None for v in columns[each])]
     notes = [NOTE.format(runs[0].shape.name)]
 
     def frames() -> Iterator[pl.DataFrame]:
         drops: Counter[str] = Counter()
-        lines, name_hosts = FlowLines(drops, named), _host_namer()
+        lines = FlowLines(drops, named)
+        name_hosts = _host_namer()
         for block in text.blocks():
             if found := list(lines.cut([block])):
                 yield name_hosts(_frame(found, kept))
@@ -50,16 +47,17 @@ def open_flow_log(name: str, text: Text, head: bytes, named: Sequence[str]) -> S
 
 def as_flows(sheet: Sheet, named: Sequence[str]) -> Sheet:
     """For such a log that was saved by another program, such as a spreadsheet. Any other stays as it is."""
-    if (shape := shape_of(sheet.head.columns)) is None:
+    shape = shape_of(sheet.head.columns)
+    if shape is None:
         return sheet
     if shape is PLAIN:
         spelt = any_case({name: name for name in sheet.head.columns})
-        sheet = sheet.changed(
-            lambda frame: frame.rename({spelt[it]: it for it in PLAIN.signature}, strict=False)
-        )
+        renamed = {spelt[name]: name for name in PLAIN.signature}
+        sheet = sheet.changed(lambda frame: frame.rename(renamed, strict=False))
     else:
         sheet.notes.append(NOTE.format(shape.name))
-        kept, commas = [name for name in named if name in sheet.head], sheet.separator == ";"
+        kept = [name for name in named if name in sheet.head]
+        commas = sheet.separator == ";"
         sheet = sheet.changed(lambda frame: _frame([_run(shape, frame, kept, commas)], kept))
     frames = sheet.frames
     return replace(sheet, frames=lambda: map(_host_namer(), frames()))
@@ -68,9 +66,9 @@ def as_flows(sheet: Sheet, named: Sequence[str]) -> Sheet:
 def _run(shape: Shape, frame: pl.DataFrame, kept: Sequence[str], decimal_commas: bool) -> Run:
     def column(name: str) -> list[str | None]:
         cells = as_text(frame[name]).str.strip_chars()
-        return (
-            cells.str.replace(r"^(\d+),", "${1}.") if decimal_commas and name not in kept else cells
-        ).to_list()
+        if decimal_commas and name not in kept:
+            cells = cells.str.replace(r"^(\d+),", "${1}.")
+        return cells.to_list()
 
     names = any_case({name: name for name in frame.columns})
     filled = (frame[names[name]].is_not_null() for name in shape.signature if name in names)
@@ -89,23 +87,17 @@ def _frame(runs: Sequence[Run], kept: Sequence[str]) -> pl.DataFrame:
         flows = shape.read(log)
         time = pl.Series(flows.time, nan_to_null=True)
         if shape.name == "nfdump":  # it writes local times, which are left for the reader to place in a zone
-            time = (
-                _text(columns["te"])
-                if "te" in columns
-                else (time * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
-            )
+            wall_clock = (time * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
+            time = _text(columns["te"]) if "te" in columns else wall_clock
         features = pl.DataFrame(flows.values, FEATURES, orient="row").fill_nan(None)
-        parts.append(
-            features.with_columns(
-                pl.col("protocol", "tcp_state").replace_strict(
-                    SPELLINGS, default=None, return_dtype=pl.String
-                ),
-                *(_text(log.text(name)).alias(name) for name in kept if name not in FEATURES),
-                destination=_text(flows.destinations),
-                time=time,
-                device=_text(flows.sources),
-            )
+        part = features.with_columns(
+            pl.col("protocol", "tcp_state").replace_strict(SPELLINGS, default=None, return_dtype=pl.String),
+            *(_text(log.text(name)).alias(name) for name in kept if name not in FEATURES),
+            destination=_text(flows.destinations),
+            time=time,
+            device=_text(flows.sources),
         )
+        parts.append(part)
     return pl.concat(parts, how="vertical_relaxed")
 
 

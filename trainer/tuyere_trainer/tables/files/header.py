@@ -4,12 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from tuyere.block import SWITCH_WORDS
 from tuyere_trainer.tables.cells.dates import is_date, is_time_of_day
-from tuyere_trainer.tables.sheet import column_names
-from tuyere_trainer.tables.vocabulary import PLACEHOLDERS, UNIT, UNSURE_NAMES, plain, time_rank
+from tuyere_trainer.tables.sheet import unique_names
+from tuyere_trainer.tables.vocabulary import PLACEHOLDERS, UNIT, UNSURE_NAMES, counted, plain, time_rank
 
 HEADER_ROWS = 300  # the names must be among this many first rows
 DETAIL_ROWS = 40
@@ -30,7 +29,8 @@ class Header:
 
 
 def _kind(cell: str) -> int:
-    if not (cell := cell.strip()):
+    cell = cell.strip()
+    if not cell:
         return BLANK
     if is_date(cell) or is_time_of_day(cell):
         return DATE
@@ -41,7 +41,8 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str] = ()) -> Header:
     """`rows` are the file's first, of which at least one is not blank. `wanted` are names that are sought."""
     filled = [i for i, row in enumerate(rows) if any(map(str.strip, row))]
     body = [rows[i] for i in filled[len(filled) // 2 :][-BODY_ROWS:]]
-    widths, others = Counter(map(len, body)), Counter(len(rows[i]) for i in filled)
+    widths = Counter(map(len, body))
+    others = Counter(len(rows[i]) for i in filled)
     width = max(widths, key=lambda each: (widths[each], others[each]))
     seen = [Counter(_kind(row[j]) for row in body if j < len(row)) for j in range(width)]
     dated = [j for j, kinds in enumerate(seen) if kinds[DATE] > kinds[WORD] + kinds[FIGURE]]
@@ -54,7 +55,7 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str] = ()) -> Header:
             return any(_kind(row[j]) == DATE for j in dated if j < len(row))
         return any(_kind(row[j]) == FIGURE for j in numeric if j < len(row))
 
-    def likeness(i: int) -> tuple[bool, bool, bool, int, bool, int]:
+    def score(i: int) -> tuple[bool, bool, bool, int, bool, int]:
         words = {cell.strip() for cell in rows[i] if _kind(cell) == WORD and cell.lower() not in PLACEHOLDERS}
         full = 2 * sum(map(bool, rows[i])) >= sum(bool(kinds.keys() - {BLANK}) for kinds in seen)
         units = 2 * sum(bool(UNIT.fullmatch(word)) for word in words) > len(words)
@@ -68,29 +69,29 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str] = ()) -> Header:
             -i if width > 2 else i,
         )
 
-    # The first row of data, and the last.
-    data = [i for order in (filled, filled[::-1]) for i in islice((i for i in order if is_data(rows[i])), 1)]
-    above = [i for i in filled if i < data[0]] if data else filled[:1]
-    if data and not any(_names_a_time(rows[i]) for i in above):  # export details can look like data
-        wordy = (i for i in filled[:DETAIL_ROWS] if i > data[0] and all(_kind(c) == WORD for c in rows[i]))
-        named = (i for i in wordy if _names_a_time(rows[i]) or (i - 1 not in filled and 2 * i < data[-1]))
+    first_data = next((i for i in filled if is_data(rows[i])), None)
+    above = filled[:1] if first_data is None else [i for i in filled if i < first_data]
+    # Export details can look like data, and then the names come further down.
+    if first_data is not None and not any(_names_a_time(rows[i]) for i in above):
+        last_data = next(i for i in reversed(filled) if is_data(rows[i]))
+        wordy = (i for i in filled[:DETAIL_ROWS] if i > first_data and all(_kind(c) == WORD for c in rows[i]))
+        named = (i for i in wordy if _names_a_time(rows[i]) or (i - 1 not in filled and 2 * i < last_data))
         above += [i for i in named if rows[i] not in (rows[k] for k in above)][:1]
     if not above:
         first = rows[filled[0]]
-        counted = [cell for cell in first if cell] == [str(j) for j in range(sum(map(bool, first)))]
-        if dated or not (counted or any(_kind(cell) == WORD for cell in first)):
+        numbered = [cell for cell in first if cell] == [str(j) for j in range(sum(map(bool, first)))]
+        if dated or not (numbered or any(_kind(cell) == WORD for cell in first)):
             names = [f"column {j + 1}" for j in range(width)]
             return Header(names, {}, filled[0], 0, ["No row holds names, so the columns are numbered."])
         above = filled[:1]
-    at = max(above, key=likeness)
-    written = [*rows[at], *[""] * (width - len(rows[at]))]
-    names, units, start = column_names(written), dict[str, str](), at + 1
-    for i in (i for i in above if i > at and _is_caption(rows[i], numeric)):
-        start = i + 1
-        units = units or {n: cell.strip().strip("[]()") for n, cell in zip(names, rows[i], strict=False)}
-    skipped = sum(i < at for i in filled)
-    notes = [f"Skipped {skipped} row{'s' * (skipped > 1)} above the column names."] if skipped else []
-    return Header(names, units, start, sum(bool(cell.strip()) for cell in rows[at]), notes)
+    at = max(above, key=score)
+    names = unique_names([*rows[at], *[""] * (width - len(rows[at]))])
+    captions = [i for i in above if i > at and _is_caption(rows[i], numeric)]
+    unit_row = rows[captions[0]] if captions else ()
+    units = {name: cell.strip().strip("[]()") for name, cell in zip(names, unit_row, strict=False)}
+    skipped = filled.index(at)
+    notes = [f"Skipped {counted(skipped, 'row')} above the column names."] if skipped else []
+    return Header(names, units, max([at, *captions]) + 1, sum(bool(cell.strip()) for cell in rows[at]), notes)
 
 
 def _names_a_time(row: Row) -> bool:

@@ -11,7 +11,7 @@ import polars as pl
 from tuyere.errors import PayloadError, TuyereError
 from tuyere.formats.objects import flatten
 from tuyere_trainer.tables.files.text import Text
-from tuyere_trainer.tables.sheet import Sheet, column_names, unnested
+from tuyere_trainer.tables.sheet import Sheet, unique_names, unnested
 
 # A first line that opens with other punctuation than a table's or JSON's own is a comment.
 JSON_START = re.compile(rb'(?:[^\w\s",;\[{].*\n)?\s*(?P<array>\[\s*)?\{\s*["}]')
@@ -22,7 +22,8 @@ CONSTANTS: dict[object, str] = {None: "NaN", True: "true", False: "false"}
 
 
 def open_json(name: str, text: Text, head: bytes) -> Sheet:
-    if (start := JSON_START.match(head)) and start["array"]:
+    start = JSON_START.match(head)
+    if start and start["array"]:
         try:
             whole = b"".join(text.blocks())[start.start("array") :]
             frame = _frame(DECODER.decode(whole.decode()))
@@ -49,13 +50,11 @@ def _read_block(block: bytes, damaged: list[str]) -> pl.DataFrame:
     It turns an object into text if another row has a plain value in its place.
     """
     with suppress(pl.exceptions.PolarsError):
-        frame = pl.read_ndjson(
-            NULL.sub(b'":"NaN"', block) if b"null" in block else block, infer_schema_length=None
-        )
-        frame = unnested(frame.lazy()).collect()
+        no_nulls = NULL.sub(b'":"NaN"', block) if b"null" in block else block
+        frame = unnested(pl.read_ndjson(no_nulls, infer_schema_length=None).lazy()).collect()
         mixed = (it.str.contains(r"^[\[{]").any() for it in frame if it.dtype == pl.String)
         if not any(kind.is_nested() for kind in frame.dtypes) and not any(mixed):
-            frame.columns = column_names(frame.columns)
+            frame.columns = unique_names(frame.columns)
             return frame
     return _frame(_objects(block, damaged))
 
@@ -77,7 +76,7 @@ def _frame(objects: Iterable[Any]) -> pl.DataFrame:
         raise TuyereError(f"an object is too large to be a row ({error.reason}); flatten it") from None
     keys = list({key: None for row in rows for key in row})
     columns = []
-    for name, key in zip(column_names(keys), keys, strict=True):
-        cells = [CONSTANTS.get(cell := row.get(key, ""), cell) for row in rows]
-        columns.append(pl.Series(name, cells, pl.String).replace("", None))
+    for name, key in zip(unique_names(keys), keys, strict=True):
+        cells = (row.get(key, "") for row in rows)
+        columns.append(pl.Series(name, [CONSTANTS.get(c, c) for c in cells], pl.String).replace("", None))
     return pl.DataFrame(columns)

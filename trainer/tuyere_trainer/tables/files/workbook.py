@@ -31,10 +31,8 @@ def open_workbook(name: str, content: bytes, wanted: str | None, named: Sequence
     except fastexcel.FastExcelError:
         raise TuyereError("it is not a workbook, or is damaged or locked; save it as xlsx or CSV") from None
     # As text, the library rounds numbers to nine places.
-    exact = (
-        f.cast(str).zip_with((f % 1 != 0).fill_null(False), c) for c, f in zip(cells, figures, strict=True)
-    )
-    cells = pl.DataFrame(list(exact))
+    pairs = zip(cells, figures, strict=True)
+    cells = pl.DataFrame([x.cast(str).zip_with((x % 1 != 0).fill_null(False), text) for text, x in pairs])
     if cells.width:
         cells = cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
     if not cells.height:

@@ -9,20 +9,12 @@ from numpy.typing import NDArray
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.times import LAST_TIME, unix_scale
-from tuyere_trainer.tables.cells.dates import (
-    COMPACT,
-    DAY_AND_MONTH,
-    EARLIEST,
-    UNIX_SIZE,
-    is_date,
-    read_dates,
-    read_times_of_day,
-)
+from tuyere_trainer.tables.cells import dates
 from tuyere_trainer.tables.cells.numbers import Numbers
 from tuyere_trainer.tables.layout import Layout
 from tuyere_trainer.tables.options import TableOptions
 from tuyere_trainer.tables.recording import Clock, Recording
-from tuyere_trainer.tables.sheet import as_text
+from tuyere_trainer.tables.sheet import as_text, column_or_blanks
 from tuyere_trainer.tables.vocabulary import WINCC_SERIAL, plain
 
 DAY = 86_400
@@ -30,9 +22,11 @@ DOTTED_DATE = r"^\D*\d\d?\. ?\d\d?\. ?\d\d"  # those who write dates with dots p
 SERIAL_EPOCH = 25_569  # 1970, in a spreadsheet's days
 SERIAL_DAYS = 32_874, 62_094  # 1990 to 2070
 CLOCK_NAMES = {
-    "utc": "times with an offset", "local": "times without an offset",
-    "seconds": "times that count seconds", "rows": "no time column",
-}  # fmt: skip
+    "utc": "times with an offset",
+    "local": "times without an offset",
+    "seconds": "times that count seconds",
+    "rows": "no time column",
+}
 
 
 def require_same_clock(recordings: Mapping[str, Recording]) -> None:
@@ -44,16 +38,12 @@ def common_clock(clocks: Mapping[str, Clock]) -> Clock:
     examples = {clock: name for name, clock in reversed(list(clocks.items()))}
     if examples.keys() == {"rows", "seconds"}:
         return "seconds"
-    if len(examples) > 1:
-        cause = " and ".join(f"{name} has {CLOCK_NAMES[clock]}" for clock, name in examples.items())
-        if examples.keys() == {"utc", "local"}:
-            raise TuyereError(
-                f"{cause}; give --zone, like Europe/Berlin, to say where the clock without one was"
-            )
-        raise TuyereError(
-            f"{cause}, so they cannot be joined; give each a column of dates, or name it by --time"
-        )
-    return next(iter(examples))
+    if len(examples) == 1:
+        return next(iter(examples))
+    cause = " and ".join(f"{name} has {CLOCK_NAMES[clock]}" for clock, name in examples.items())
+    if examples.keys() == {"utc", "local"}:
+        raise TuyereError(f"{cause}; give --zone, like Europe/Berlin, to say where the clock without one was")
+    raise TuyereError(f"{cause}, so they cannot be joined; give each a column of dates, or name it by --time")
 
 
 class DateOrder:
@@ -76,7 +66,8 @@ class DateOrder:
         for layout in self._layouts:
             for frame in layout.sheet.frames() if layout.time else ():
                 texts = as_text(frame.get_column(layout.time or "", default=pl.Series([""])))
-                first, second, year = texts.str.extract_groups(DAY_AND_MONTH).struct.unnest().cast(pl.Int32)
+                fields = texts.str.extract_groups(dates.DAY_AND_MONTH)
+                first, second, year = fields.struct.unnest().cast(pl.Int32)
                 if year.n_unique() > max(first.n_unique(), second.n_unique()) and (year < 32).all():
                     raise TuyereError(
                         f'"{texts[0]}" may have its year first; export it with a four-digit year, '
@@ -103,21 +94,28 @@ class Times:
     """Reads the times of one sheet, frame by frame."""
 
     def __init__(self, layout: Layout, numbers: Numbers, day_first: DateOrder) -> None:
-        self._layout, self._numbers, self._day_first = layout, numbers, day_first
-        self._rows, self._scale, self._serial, self._latest = 0, 1.0, False, 0.0
+        self._layout = layout
+        self._numbers = numbers
+        self._day_first = day_first
+        self._rows = 0
+        self._scale = 1.0
+        self._serial = False
+        self._latest = 0.0
         self.clock: Clock = "seconds" if layout.times else "rows"  # "local" stands for any dates
         if layout.time:
             self._judge(layout.time)
 
     def _judge(self, name: str) -> None:
-        column, examples = self._layout.sheet.head[name], self._layout.sheet.examples(name)
+        column = self._layout.sheet.head[name]
+        examples = self._layout.sheet.examples(name)
         day_named = plain(name).startswith("dat")
-        compact = all(COMPACT.fullmatch(text) and (len(text) > 8 or day_named) for text in examples)
-        if column.dtype in (pl.Datetime, pl.Date) or any(map(is_date, examples)) or compact:
+        compact = all(dates.COMPACT.fullmatch(text) and (len(text) > 8 or day_named) for text in examples)
+        if column.dtype in (pl.Datetime, pl.Date) or any(map(dates.is_date, examples)) or compact:
             self.clock = "local"
             return
         figures = self._figures(column)
-        if not len(figures := figures[np.isfinite(figures)]):
+        figures = figures[np.isfinite(figures)]
+        if not len(figures):
             raise TuyereError(
                 f'"{examples[0]}" in "{name}" is not a time that can be read; write it like '
                 f'2026-03-10 08:15:00, name another column by --time, or --ignore "{name}"'
@@ -129,46 +127,51 @@ class Times:
         self._serial = bool(in_range and (day_named or (whole_seconds and fine)))
         size = float(np.median(figures))
         self._scale = unix_scale(size)
-        self.clock = "local" if self._serial else "utc" if size >= UNIX_SIZE else "seconds"
+        if self._serial:
+            self.clock = "local"
+        elif size >= dates.UNIX_SIZE:
+            self.clock = "utc"
 
     def _figures(self, column: pl.Series) -> Floats:
         if column.dtype == pl.Duration:
             return np.asarray(column.dt.total_microseconds().to_numpy() / 1e6)
-        figures = (
-            column.cast(pl.Float64) if column.dtype.is_numeric() else self._numbers.read(as_text(column))
-        )
-        return figures.to_numpy(writable=True)
+        if not column.dtype.is_numeric():
+            column = self._numbers.read(as_text(column))
+        return column.cast(pl.Float64).to_numpy(writable=True)
 
     def read(self, frame: pl.DataFrame) -> tuple[Floats, NDArray[np.bool_]]:
         """Seconds, NaN where unreadable, and for each whether it is a date that lacks a zone."""
-        layout, rows = self._layout, frame.height
-        blank = pl.repeat(None, rows, dtype=pl.String, eager=True)
-        seconds, local = np.zeros(rows), np.full(rows, self._serial)
+        layout = self._layout
+        rows = frame.height
+        seconds = np.zeros(rows)
+        local = np.full(rows, self._serial)
         if layout.time:
-            column = frame.get_column(layout.time, default=blank)
+            column = column_or_blanks(frame, layout.time)
             if column.dtype in (pl.Datetime, pl.Date):
                 seconds = column.dt.epoch("us").to_numpy() / 1e6
                 local[:] = not getattr(column.dtype, "time_zone", None)
             elif self._serial:
                 seconds = np.round((self._figures(column) - SERIAL_EPOCH) * DAY, 2)
             elif self.clock == "local":
-                seconds, local = read_dates(as_text(column), self._day_first)
+                seconds, local = dates.read_dates(as_text(column), self._day_first)
             else:
                 seconds = self._figures(column) / self._scale
         elif not layout.times:
-            seconds, self._rows = np.arange(self._rows, self._rows + rows, dtype=float), self._rows + rows
+            seconds = np.arange(self._rows, self._rows + rows, dtype=float)
+            self._rows += rows
         if layout.time_of_day:
-            clock = read_times_of_day(as_text(frame.get_column(layout.time_of_day, default=blank)))
+            clock = dates.read_times_of_day(as_text(column_or_blanks(frame, layout.time_of_day)))
             seconds = seconds + clock if layout.time else self._past_midnights(clock)
         if layout.milliseconds:
-            milliseconds = self._figures(frame.get_column(layout.milliseconds, default=blank))
+            milliseconds = self._figures(column_or_blanks(frame, layout.milliseconds))
             seconds = np.where(np.isnan(milliseconds), seconds, np.floor(seconds) + milliseconds / 1000)
-        seconds[(seconds < EARLIEST) | (seconds > LAST_TIME)] = np.nan
+        seconds[(seconds < dates.EARLIEST) | (seconds > LAST_TIME)] = np.nan
         return seconds, local
 
     def _past_midnights(self, clock: Floats) -> Floats:
         """Without a date, a clock that falls by over half a day has passed midnight."""
-        if (known := np.isfinite(clock)).any():
+        known = np.isfinite(clock)
+        if known.any():
             days, before = divmod(self._latest, DAY) if clock[known].max() < DAY else (0, 0)
             clock[known] += DAY * (days + np.cumsum(np.diff(clock[known], prepend=before) < -DAY / 2))
             self._latest = float(clock[known][-1])

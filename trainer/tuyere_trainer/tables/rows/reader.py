@@ -1,6 +1,5 @@
 """What the sheets of one reading have in common."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from time import monotonic
@@ -13,37 +12,34 @@ from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere.formats.flows import are_flow_features
 from tuyere.times import find_zone
+from tuyere_trainer.modelling.findings import Status, emit
 from tuyere_trainer.tables.cells.numbers import Numbers
 from tuyere_trainer.tables.cells.values import Cells, Lexicon
-from tuyere_trainer.tables.files import Tables, blaming, open_sheets
+from tuyere_trainer.tables.files import Tables, errors_about, open_sheets
 from tuyere_trainer.tables.layout import Layout, find_layouts
 from tuyere_trainer.tables.options import Roles, TableOptions
 from tuyere_trainer.tables.recording import Clock, Recording
+from tuyere_trainer.tables.rows.arrival_order import Keys
 from tuyere_trainer.tables.rows.clocks import DateOrder, Times
-from tuyere_trainer.tables.rows.ordering import Groups
 from tuyere_trainer.tables.rows.zones import localise
-
-log = logging.getLogger(__name__)
+from tuyere_trainer.tables.sheet import NO_ROWS, column_or_blanks
 
 PROGRESS_SECONDS = 5
 
 
 @dataclass
-class Piece:
+class Chunk:
     """Some rows of a sheet, of which the time and the device have been read."""
 
     frame: pl.DataFrame
     time: Floats
-    local: NDArray[np.bool_]
+    local: NDArray[np.bool_]  # the time is a date without a zone
     device: Indices
     clock: Clock
     numbers: Numbers
 
     def column(self, name: str) -> pl.Series:
-        """Blank if these rows lack it, as those of JSON Lines may."""
-        if name in self.frame:
-            return self.frame[name]
-        return pl.repeat(None, self.frame.height, dtype=pl.String, eager=True).alias(name)
+        return column_or_blanks(self.frame, name)
 
 
 class Reader:
@@ -53,42 +49,47 @@ class Reader:
         sheets = open_sheets(tables, options, roles.named)
         if any(are_flow_features(sheet.head.columns) for sheet in sheets):
             roles = replace(roles, events=True, lenient=True)
-        self.options, self.roles = options, roles
+        self.options = options
+        self.roles = roles
         self.layouts: list[Layout] = []
         for sheet in sheets:
-            with blaming(sheet.name):
+            with errors_about(sheet.name):
                 if sheet.head.height:
                     self.layouts += find_layouts(sheet, options, roles)
         if not self.layouts:
-            raise TuyereError(f"{sheet.name}: it has column names but no rows; export it again")
-        self.cells, self.devices = Cells(roles.text, roles.numeric), Lexicon()
+            raise TuyereError(f"{sheet.name}: {NO_ROWS}")
+        self.cells = Cells(roles.text, roles.numeric)
+        self.devices = Lexicon()
         self._order = DateOrder(self.layouts, options)
-        self._rows, self._said_at = 0, monotonic()
+        self._rows = 0
+        self._said_at = monotonic()
 
-    def pieces(self, layout: Layout) -> Iterator[Piece]:
+    def chunks(self, layout: Layout) -> Iterator[Chunk]:
         numbers = Numbers(layout.sheet, self.options.decimal)
         times = Times(layout, numbers, self._order)
         for frame in layout.sheet.frames():
             time, local = times.read(frame)
-            if len(unread := np.flatnonzero(np.isnan(time))):  # a row with nothing in it is no row
+            unread = np.flatnonzero(np.isnan(time))
+            if len(unread):  # a row with nothing in it is no row
                 filled = pl.any_horizontal(pl.all().cast(str).str.strip_chars() != "").fill_null(False)
                 keep = np.ones(len(time), bool)
                 keep[unread] = frame[unread].select(filled).to_series().to_numpy()
-                frame, time, local = frame.filter(keep), time[keep], local[keep]
+                frame = frame.filter(keep)
+                time = time[keep]
+                local = local[keep]
             if not frame.height:
                 continue
-            piece = Piece(frame, time, local, np.zeros(0, np.int32), times.clock, numbers)
             if layout.device:
-                piece.device = self.devices.places(piece.column(layout.device))
+                device = self.devices.places(column_or_blanks(frame, layout.device))
             else:
-                piece.device = np.broadcast_to(np.int32(self.devices.place("")), len(time))
-            yield piece
+                device = np.broadcast_to(np.int32(self.devices.place("")), len(time))
+            yield Chunk(frame, time, local, device, times.clock, numbers)
             self._rows += len(time)
             if monotonic() - self._said_at > PROGRESS_SECONDS:
-                log.info("Reading: %s rows so far.", f"{self._rows:,}")
+                emit(Status(f"Reading: {self._rows:,} rows so far."))
                 self._said_at = monotonic()
 
-    def clock(self, kind: Clock, time: Floats, local: NDArray[np.bool_], series: Groups) -> Clock:
+    def clock(self, kind: Clock, time: Floats, local: NDArray[np.bool_], series: Keys) -> Clock:
         """Puts a sheet's dates into UTC, in place, if the zone is known."""
         if kind != "local":
             return kind
@@ -105,16 +106,15 @@ class Reader:
 
     def finish(self, recording: Recording) -> Recording:
         """Adds what was learnt on the way. A date order that the data showed is kept for shorter files."""
-        self.cells.settle(recording.names, recording.values)
-        options, day_first = self.options, self._order.day_first
+        self.cells.resolve(recording.names, recording.values)
+        options = self.options
+        day_first = self._order.day_first
         if day_first is not None:
             options = replace(options, day_first=day_first, month_first=not day_first)
-        units = {
-            name: unit for layout in self.layouts for name, unit in layout.sheet.units.items()
-        } | recording.units
-        left_out = {
-            name: why for layout in self.layouts for name, why in layout.left_out.items()
-        } | recording.left_out
+        units = {name: unit for layout in self.layouts for name, unit in layout.sheet.units.items()}
+        units |= recording.units
+        left_out = {name: why for layout in self.layouts for name, why in layout.left_out.items()}
+        left_out |= recording.left_out
         return replace(
             recording,
             devices=self.devices.words,

@@ -11,18 +11,17 @@ from numpy.typing import NDArray
 
 from tuyere.block import ABSENT, BAD, Floats, Indices
 from tuyere.errors import TuyereError
-from tuyere_trainer.tables.cells.qualities import poor_codes
+from tuyere_trainer.tables.cells.qualities import bad_codes
 from tuyere_trainer.tables.cells.values import Lexicon
-from tuyere_trainer.tables.files import blaming
+from tuyere_trainer.tables.files import errors_about
 from tuyere_trainer.tables.layout import Layout
 from tuyere_trainer.tables.recording import Clock, Recording
+from tuyere_trainer.tables.rows.arrival_order import Keys, in_arrival_order, newest_first
 from tuyere_trainer.tables.rows.clocks import common_clock
-from tuyere_trainer.tables.rows.grid import CHUNK, Grid, find_grid
-from tuyere_trainer.tables.rows.joining import told_apart
-from tuyere_trainer.tables.rows.ordering import Groups, newest_first
+from tuyere_trainer.tables.rows.grid import Grid, find_grid, slices
+from tuyere_trainer.tables.rows.join import told_apart
 from tuyere_trainer.tables.rows.reader import Reader
-from tuyere_trainer.tables.rows.wide import in_arrival_order
-from tuyere_trainer.tables.sheet import MAX_COLUMNS
+from tuyere_trainer.tables.sheet import MAX_COLUMNS, NO_ROWS, all_names
 from tuyere_trainer.tables.vocabulary import BOOKKEEPING_TAG, STOP_TAGS
 
 MAX_CLOCK_STEPS = 100
@@ -34,12 +33,15 @@ Readings = dict[str, NDArray[Any]]
 
 def read_tall(reader: Reader, layouts: Sequence[Layout]) -> Recording:
     """All the tall sheets at once, since each may hold some of the tags, or some of the days."""
-    tags, units, sheets, clocks = Lexicon(), dict[str, str](), list[Readings](), dict[str, Clock]()
-    extras = list(dict.fromkeys(name for each in layouts for name in each.signals(each.sheet.head.columns)))
+    tags = Lexicon()
+    units: dict[str, str] = {}
+    sheets: list[Readings] = []
+    clocks: dict[str, Clock] = {}
+    extras = all_names(layout.signals() for layout in layouts)
     for layout in layouts:
-        with blaming(layout.sheet.name):
-            sheets.append({})
-            clocks[layout.sheet.name] = _read_sheet(reader, layout, extras, tags, units, sheets[-1])
+        with errors_about(layout.sheet.name):
+            readings, clocks[layout.sheet.name] = _read_sheet(reader, layout, extras, tags, units)
+        sheets.append(readings)
     clock = common_clock(clocks)
     notes: list[str] = []
     if clock in ("utc", "local") and len(reader.layouts) == len(sheets) > 1 and not reader.roles.batch:
@@ -50,12 +52,14 @@ def read_tall(reader: Reader, layouts: Sequence[Layout]) -> Recording:
     words = [asked.get(tag.casefold(), tag) if tag not in asked.values() else tag for tag in tags.words]
     left_out = {tag: "--ignore names it" for tag in words if tag in reader.options.ignore}
     real = [tag for tag in words if tag and tag not in left_out and not BOOKKEEPING_TAG.fullmatch(tag)]
-    position = {name: j for j, name in enumerate(dict.fromkeys([*real, *extras]))}
-    stop, names = len(position), list(position)
+    names = all_names([real, extras])
+    position = {name: j for j, name in enumerate(names)}
+    stop = len(names)
     column = np.array([stop if tag in STOP_TAGS else position.get(tag, -1) for tag in words], np.int16)
     readings["tag"] = column[readings["tag"]]
     undated = np.isnan(readings["time"]) & (readings["tag"] >= 0)
-    if not (keep := ~undated & (readings["tag"] >= 0)).any():
+    keep = ~undated & (readings["tag"] >= 0)
+    if not keep.any():
         raise TuyereError(f"{layouts[0].sheet.name}: no row has both a name and a time that can be read")
     if undated.any():
         notes.append(f"Skipped {np.count_nonzero(undated):,} readings whose time cannot be read.")
@@ -68,7 +72,7 @@ def read_tall(reader: Reader, layouts: Sequence[Layout]) -> Recording:
     values = _pivot(readings, grid, names)
     rows = np.arange(len(values))
     found = Recording(names, values, grid.time, device, [], rows, clock, units=units, left_out=left_out)
-    found = in_arrival_order(reader, replace(found, notes=notes + grid.notes))
+    found = in_arrival_order(replace(found, notes=notes + grid.notes), reader.roles)
     return replace(found, file_row=rows)
 
 
@@ -78,11 +82,13 @@ def _tell_files_apart(reader: Reader, sheets: list[Readings], notes: list[str]) 
     tag = first.group_by("tag").n_unique().sort("value", "tag")["tag"][-1]
     samples = []
     for layout, sheet in zip(reader.layouts, sheets, strict=True):
-        if not len(own := np.flatnonzero((sheet["tag"] == tag) & ~np.isnan(sheet["time"]))):
+        own = np.flatnonzero((sheet["tag"] == tag) & ~np.isnan(sheet["time"]))
+        if not len(own):
             return
         sample = Recording([""], sheet["value"][own, None], sheet["time"][own], sheet["device"][own], [], own)
         samples.append((layout.sheet.name, sample))
-    if (apart := told_apart(reader, samples, notes)) is not samples:
+    apart = told_apart(reader, samples, notes)
+    if apart is not samples:
         for sheet, (_, sample) in zip(sheets, apart, strict=True):
             sheet["device"] = np.broadcast_to(sample.device[0], len(sheet["time"]))
 
@@ -94,72 +100,64 @@ def _join(parts: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 def _read_sheet(
-    reader: Reader,
-    layout: Layout,
-    extras: list[str],
-    tags: Lexicon,
-    units: dict[str, str],
-    readings: Readings,
-) -> Clock:
+    reader: Reader, layout: Layout, extras: list[str], tags: Lexicon, units: dict[str, str]
+) -> tuple[Readings, Clock]:
+    """It adds to `tags` and `units`."""
     assert layout.tag and layout.value
-    parts, qualities = defaultdict[str, list[NDArray[Any]]](list), Lexicon()
-    for piece in reader.pieces(layout):
-        tag = tags.places(piece.column(layout.tag))
+    parts = defaultdict[str, list[NDArray[Any]]](list)
+    qualities = Lexicon()
+    for chunk in reader.chunks(layout):
+        tag = tags.places(chunk.column(layout.tag))
         if len(tags.words) > MAX_COLUMNS:
             raise TuyereError(f'"{layout.tag}" names more than {MAX_COLUMNS:,} signals; export fewer')
-        value = reader.cells.read(piece.column(layout.value), piece.numbers)
+        value = reader.cells.read(chunk.column(layout.value), chunk.numbers)
         value[np.isnan(value)] = BAD  # the row is there to give a reading, and has none
-        own = {"time": piece.time, "local": piece.local, "device": piece.device, "value": value}
-        own |= {f"+{name}": reader.cells.read(piece.column(name), piece.numbers) for name in extras}
+        own = {"time": chunk.time, "local": chunk.local, "device": chunk.device, "value": value}
+        own |= {f"+{name}": reader.cells.read(chunk.column(name), chunk.numbers) for name in extras}
         if layout.quality:
-            own["quality"] = qualities.places(piece.column(layout.quality)).astype(
-                np.min_scalar_type(len(qualities.words))
-            )
+            quality = qualities.places(chunk.column(layout.quality))
+            own["quality"] = quality.astype(np.min_scalar_type(len(qualities.words)))
         for key, part in (own | {"tag": tag.astype(np.int16)}).items():
             parts[key].append(part)
         if layout.unit:
-            named = (
-                piece.frame.select(layout.tag, layout.unit).cast(pl.String).drop_nulls().unique(layout.tag)
-            )
-            units |= {name.strip(): unit.strip() for name, unit in named.rows()}
+            pairs = chunk.frame.select(layout.tag, layout.unit).cast(pl.String).drop_nulls()
+            units |= {name.strip(): unit.strip() for name, unit in pairs.unique(layout.tag).rows()}
     if not parts:
-        raise TuyereError("it has column names but no rows; export it again")
-    readings |= {key: _join(parts.pop(key)) for key in list(parts)}
+        raise TuyereError(NO_ROWS)
+    readings = {key: _join(parts.pop(key)) for key in list(parts)}
     if layout.quality:
-        poor = poor_codes(layout.quality, qualities.words, reader.options.good_code)
-        readings["value"][poor[readings.pop("quality")]] = BAD
-    series = (
-        readings["tag"] if not layout.device else readings["device"] * np.int64(MAX_COLUMNS) + readings["tag"]
-    )
-    clock = reader.clock(piece.clock, readings["time"], readings.pop("local"), series)
+        bad = bad_codes(layout.quality, qualities.words, reader.options.good_code)
+        readings["value"][bad[readings.pop("quality")]] = BAD
+    series = readings["tag"]
+    if layout.device:
+        series = readings["device"] * np.int64(MAX_COLUMNS) + series
+    clock = reader.clock(chunk.clock, readings["time"], readings.pop("local"), series)
     if newest_first(readings["time"], series):
-        readings |= {key: part[::-1] for key, part in readings.items()}
-    return clock
+        readings = {key: part[::-1] for key, part in readings.items()}
+    return readings, clock
 
 
 def _rows_of(readings: Readings, batch: str | None, width: int, clock: Clock) -> tuple[Grid, Indices]:
-    """Each device has rows of its own; so has each batch, and each stretch after a clock was set back."""
-    time, device = readings.pop("time"), readings.pop("device")
-    devices, era = int(device.max()) + 1, None
+    """Each device has rows of its own; so has each segment: a batch, or what follows a clock's step back."""
+    time = readings.pop("time")
+    device = readings.pop("device")
+    devices = int(device.max()) + 1
     if f"+{batch}" in readings and clock == "seconds":
-        era = Lexicon().places(pl.Series(readings[f"+{batch}"]))
-    elif len(steps := _clock_steps(time, readings["tag"], device)):
-        era = np.repeat(
-            np.arange(len(steps) + 1, dtype=np.int32), np.diff(steps, prepend=0, append=len(time))
-        )
-    group: Groups | None = (
-        era * np.int64(devices) + device if era is not None else device if devices > 1 else None
-    )
-    grid = find_grid(time, group, width, len(time))
-    if era is not None:
-        order = np.argsort(grid.group // devices, kind="stable")
-        grid = Grid(
-            np.argsort(order).astype(np.int32)[grid.row], grid.time[order], grid.group[order], grid.notes
-        )
+        segment = Lexicon().places(pl.Series(readings[f"+{batch}"]))
+    else:
+        steps = _clock_steps(time, readings["tag"], device)
+        if not len(steps):
+            grid = find_grid(time, device if devices > 1 else None, width, len(time))
+            return grid, grid.group.astype(np.int32)
+        lengths = np.diff(steps, prepend=0, append=len(time))
+        segment = np.repeat(np.arange(len(steps) + 1, dtype=np.int32), lengths)
+    grid = find_grid(time, segment * np.int64(devices) + device, width, len(time))
+    order = np.argsort(grid.group // devices, kind="stable")
+    grid = Grid(np.argsort(order).astype(np.int32)[grid.row], grid.time[order], grid.group[order], grid.notes)
     return grid, (grid.group % devices).astype(np.int32)
 
 
-def _clock_steps(time: Floats, tag: Groups, device: Groups) -> NDArray[np.int64]:
+def _clock_steps(time: Floats, tag: Keys, device: Keys) -> NDArray[np.int64]:
     """Where a log in order of arrival steps back. Nowhere if it is sorted some other way, such as by tag."""
     steps = np.flatnonzero(time[1:] < time[:-1]) + 1
     if len(steps) > min(MAX_CLOCK_STEPS, max(1, len(time) // 20)):
@@ -174,15 +172,17 @@ def _clock_steps(time: Floats, tag: Groups, device: Groups) -> NDArray[np.int64]
 
 def _pivot(readings: Readings, grid: Grid, names: list[str]) -> Floats:
     """Of two readings for one cell, the later in the file stays."""
-    values, tag = np.full((len(grid.time), len(names)), ABSENT), readings["tag"]
+    values = np.full((len(grid.time), len(names)), ABSENT)
+    tag = readings["tag"]
     stops = tag == len(names)
     values[grid.row[stops]] = BAD
-    for start in range(0, len(tag), CHUNK):
-        part = slice(start, start + CHUNK)
-        cells, value = grid.row[part] * np.int64(len(names)) + tag[part], readings["value"][part]
+    for part in slices(len(tag)):
+        cells = grid.row[part] * np.int64(len(names)) + tag[part]
+        value = readings["value"][part]
         wanted = ~stops[part] if stops[part].any() else slice(None)
         values.put(cells[wanted], value[wanted])
     for j, name in enumerate(names):
-        if (column := readings.get(f"+{name}")) is not None:
+        column = readings.get(f"+{name}")
+        if column is not None:
             values[grid.row[~np.isnan(column)], j] = column[~np.isnan(column)]
     return values

@@ -1,109 +1,106 @@
 """Tables with a column for each signal."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from tuyere.block import ABSENT, BAD, Floats, Indices
+from tuyere.block import ABSENT, BAD
 from tuyere.errors import TuyereError
-from tuyere_trainer.tables.cells.qualities import poor_codes
+from tuyere.text import printable
+from tuyere_trainer.modelling.groups import Mask
+from tuyere_trainer.tables.cells.qualities import bad_codes
 from tuyere_trainer.tables.cells.values import Lexicon
+from tuyere_trainer.tables.files import errors_about
 from tuyere_trainer.tables.layout import Layout
-from tuyere_trainer.tables.recording import Clock, Recording
-from tuyere_trainer.tables.rows.ordering import Groups, arrival_order
-from tuyere_trainer.tables.rows.reader import Piece, Reader
-
-
-@dataclass
-class Rows:
-    """A piece whose cells have been read."""
-
-    names: list[str]
-    values: Floats
-    time: Floats
-    local: NDArray[np.bool_]
-    device: Indices
-    clock: Clock
-
-
-def read_rows(reader: Reader, layout: Layout, piece: Piece) -> Rows:
-    names = layout.signals(piece.frame.columns)
-    columns = np.empty((len(names), piece.frame.height))
-    for j, name in enumerate(names):
-        columns[j] = reader.cells.read(piece.frame[name], piece.numbers)
-    position = {name: j for j, name in enumerate(names)}
-    for name, (telling, judged) in layout.qualities.items():
-        codes = Lexicon()
-        codes.place(telling)  # which these rows may lack
-        places = codes.places(piece.column(name))
-        poor = poor_codes(name, codes.words, reader.options.good_code)[places]
-        for signal in filter(position.__contains__, judged):
-            columns[position[signal], poor] = BAD
-    return Rows(names, columns.T, piece.time, piece.local, piece.device, piece.clock)
-
-
-def stack(parts: list[tuple[list[str], Floats]], names: Sequence[str]) -> Floats:
-    """Tables one below another. It empties the list as it goes, so that they are never held twice."""
-    position = {name: j for j, name in enumerate(names)}
-    values, start = np.empty((sum(len(part) for _, part in parts), len(names))), 0
-    while parts:
-        own, part = parts.pop(0)
-        rows, start = values[start : start + len(part)], start + len(part)
-        if own == names:
-            rows[:] = part
-        else:
-            rows[:] = ABSENT
-            shared = [j for j, name in enumerate(own) if name in position]
-            rows[:, [position[own[j]] for j in shared]] = part[:, shared]
-    return values
-
-
-def gather(reader: Reader, pieces: list[Rows], names: list[str]) -> Recording:
-    """One recording in the file's order, in which every row has a time. It empties `pieces`."""
-    time, local, device = (
-        np.concatenate([getattr(p, part) for p in pieces]) for part in ("time", "local", "device")
-    )
-    clock = reader.clock(pieces[0].clock, time, local, device)
-    parts = [(piece.names, piece.values) for piece in pieces]
-    pieces.clear()
-    values = stack(parts, names)
-    if len(undated := np.flatnonzero(np.isnan(time))):
-        if len(undated) == len(time):
-            raise TuyereError(
-                "none of its times can be read; write them like 2026-03-10 08:15:00, or give --time"
-            )
-        own = pl.col("time").fill_nan(None)
-        neighbour = own.forward_fill().backward_fill()
-        rows = pl.DataFrame({"time": time, "device": device})
-        time = rows.select(neighbour.over("device").fill_null(neighbour)).to_series().to_numpy(writable=True)
-        if not reader.roles.events:  # readings that cannot be placed in time are of no use
-            values[undated] = ABSENT
-    return Recording(names, values, time, device, [], np.arange(len(time)), clock, undated=undated)
+from tuyere_trainer.tables.recording import Recording
+from tuyere_trainer.tables.rows.arrival_order import in_arrival_order
+from tuyere_trainer.tables.rows.reader import Chunk, Reader
+from tuyere_trainer.tables.sheet import NO_ROWS, all_names
 
 
 def read_wide(reader: Reader, layout: Layout) -> Recording:
-    pieces = [read_rows(reader, layout, piece) for piece in reader.pieces(layout)]
-    if not pieces:
-        raise TuyereError("it has column names but no rows; export it again")
-    names = list(dict.fromkeys(name for piece in pieces for name in piece.names))
-    return in_arrival_order(reader, gather(reader, pieces, names))
+    recording = next(wide_batches(reader, layout, np.inf), None)
+    if recording is None:
+        raise TuyereError(printable(f"{layout.sheet.name}: {NO_ROWS}"))
+    return in_arrival_order(recording, reader.roles)
 
 
-def groups_of(recording: Recording, batch: str | None) -> Groups:
-    """Rows that share a device and a batch, numbered in their order of appearance."""
-    if batch not in recording.names:
-        return recording.device
-    rows = pl.DataFrame({"device": recording.device, "batch": recording.column(batch or "")}).with_row_index()
-    rows = rows.with_columns(pl.col("batch").fill_nan(None).forward_fill().over("device"))
-    return rows.select(pl.col("index").min().over("device", "batch")).to_series().to_numpy().astype(np.int64)
+def wide_batches(
+    reader: Reader, layout: Layout, rows: float, names: Sequence[str] = ()
+) -> Iterator[Recording]:
+    """In the file's order, and in batches of about `rows`."""
+    parts: list[Recording] = []
+    local: list[Mask] = []
+    with errors_about(layout.sheet.name):
+        for chunk in reader.chunks(layout):
+            parts.append(_parse(reader, layout, chunk))
+            local.append(chunk.local)
+            if sum(map(len, parts)) >= rows:
+                yield _dated(reader, concatenate(parts, names), np.concatenate(local))
+                local.clear()
+        if parts:
+            yield _dated(reader, concatenate(parts, names), np.concatenate(local))
 
 
-def in_arrival_order(reader: Reader, recording: Recording) -> Recording:
-    if reader.roles.events or recording.clock == "rows":
-        return recording
-    group, dated = groups_of(recording, reader.roles.batch), recording.clock != "seconds"
-    order, note = arrival_order(recording.time, group, recording.values, dated)
-    return recording if order is None else replace(recording.rows(order), notes=[*recording.notes, note])
+def _parse(reader: Reader, layout: Layout, chunk: Chunk) -> Recording:
+    names = layout.signals(chunk.frame.columns)
+    columns = np.empty((len(names), chunk.frame.height))
+    for j, name in enumerate(names):
+        columns[j] = reader.cells.read(chunk.frame[name], chunk.numbers)
+    position = {name: j for j, name in enumerate(names)}
+    for name, (sample, judged) in layout.qualities.items():
+        codes = Lexicon()
+        codes.place(sample)  # which these rows may lack
+        places = codes.places(chunk.column(name))
+        bad = bad_codes(name, codes.words, reader.options.good_code)[places]
+        for signal in position.keys() & judged:
+            columns[position[signal], bad] = BAD
+    return Recording(names, columns.T, chunk.time, chunk.device, [], np.arange(len(chunk.time)), chunk.clock)
+
+
+def concatenate(parts: list[Recording], names: Sequence[str] = ()) -> Recording:
+    """One below another, with these columns or else all. It empties the list, so nothing is held twice."""
+    names = list(names) or all_names(part.names for part in parts)
+    position = {name: j for j, name in enumerate(names)}
+    *starts, rows = accumulate(map(len, parts), initial=0)
+    whole = Recording(
+        names,
+        np.empty((rows, len(names))),
+        np.concatenate([part.time for part in parts]),
+        np.concatenate([part.device for part in parts]),
+        [],
+        np.concatenate([part.file_row + start for part, start in zip(parts, starts, strict=True)]),
+        parts[0].clock,
+        undated=np.concatenate([part.undated + start for part, start in zip(parts, starts, strict=True)]),
+    )
+    for start in starts:
+        part = parts.pop(0)
+        values = whole.values[start : start + len(part)]
+        if part.names == names:
+            values[:] = part.values
+        else:
+            values[:] = ABSENT
+            shared = [j for j, name in enumerate(part.names) if name in position]
+            values[:, [position[part.names[j]] for j in shared]] = part.values[:, shared]
+    return whole
+
+
+def _dated(reader: Reader, recording: Recording, local: Mask) -> Recording:
+    """With its zone applied, and a time in every row."""
+    time = recording.time
+    clock = reader.clock(recording.clock, time, local, recording.device)
+    undated = np.flatnonzero(np.isnan(time))
+    if len(undated) == len(time):
+        raise TuyereError(
+            "none of its times can be read; write them like 2026-03-10 08:15:00, or give --time"
+        )
+    if len(undated):
+        neighbour = pl.col("time").fill_nan(None).forward_fill().backward_fill()
+        rows = pl.DataFrame({"time": time, "device": recording.device})
+        time = rows.select(neighbour.over("device").fill_null(neighbour)).to_series().to_numpy(writable=True)
+        if not reader.roles.events:  # readings that cannot be placed in time are of no use
+            recording.values[undated] = ABSENT
+    return replace(recording, time=time, clock=clock, undated=undated)

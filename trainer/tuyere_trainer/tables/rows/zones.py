@@ -1,55 +1,62 @@
 """Wall-clock times become UTC, the hour that comes twice each autumn included."""
 
+from typing import Literal
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere_trainer.tables.rows.grid import CHUNK
-from tuyere_trainer.tables.rows.ordering import Groups, newest_first
+from tuyere_trainer.modelling.groups import Groups
+from tuyere_trainer.tables.rows.arrival_order import Keys, newest_first
+from tuyere_trainer.tables.rows.grid import slices
 
 QUARTER = 900  # clocks change on the quarter hour
 
 
-def localise(time: Floats, local: NDArray[np.bool_], series: Groups, zone: str) -> None:
+def localise(time: Floats, local: NDArray[np.bool_], series: Keys, zone: str) -> None:
     """In place, on rows in the file's order. A time that the clocks skipped becomes NaN."""
-    twice, shifts = [], []
-    for start in range(0, len(time), CHUNK):
-        rows = start + np.flatnonzero(local[start : start + CHUNK] & np.isfinite(time[start : start + CHUNK]))
+    twice = []
+    shifts = []
+    for part in slices(len(time)):
+        rows = part.start + np.flatnonzero(local[part] & np.isfinite(time[part]))
         quarters = (time[rows] // QUARTER).astype(np.int64)
         runs = np.flatnonzero(np.diff(quarters, prepend=quarters[:1] - 1))
         wall = pl.Series(quarters[runs] * QUARTER * 1000).cast(pl.Datetime("ms"))
-        early, late = (
-            np.repeat(
-                wall.dt.replace_time_zone(zone, ambiguous=which, non_existent="null").dt.epoch("s").to_numpy()
-                - quarters[runs] * QUARTER,
-                np.diff(runs, append=len(rows)),
-            )
-            for which in ("earliest", "latest")
-        )
+        lengths = np.diff(runs, append=len(rows))
+        early = np.repeat(_to_utc(wall, zone, "earliest"), lengths)
+        late = np.repeat(_to_utc(wall, zone, "latest"), lengths)
         time[rows] += early
         twice.append(rows[late > early])
         shifts.append((late - early)[late > early])
     if not sum(map(len, twice)):
         return
-    rows, shift = np.concatenate(twice), np.concatenate(shifts)
+    rows = np.concatenate(twice)
+    shift = np.concatenate(shifts)
     if newest_first(time, series):
-        rows, shift = rows[::-1], shift[::-1]
+        rows = rows[::-1]
+        shift = shift[::-1]
     nights = np.rint((time[rows] - time[rows[0]]) / (30 * 86_400))
     for night in np.unique(nights):
         own = rows[nights == night]
         time[own] += shift[nights == night] * _second_pass(time[own], series[own])
 
 
-def _second_pass(time: Floats, series: Groups) -> NDArray[np.bool_]:
+def _to_utc(wall: pl.Series, zone: str, ambiguous: Literal["earliest", "latest"]) -> Floats:
+    """The seconds to add to each wall-clock time."""
+    placed = wall.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null")
+    return (placed.dt.epoch("s") - wall.dt.epoch("s")).to_numpy()
+
+
+def _second_pass(time: Floats, series: Keys) -> NDArray[np.bool_]:
     """Only the order of the rows tells the two passes apart: the second begins where a series steps back."""
     second = np.zeros(len(time), bool)
-    order = np.argsort(series, kind="stable")
-    members = np.split(order, np.flatnonzero(np.diff(series[order])) + 1)
+    members = Groups(series).members().values()
     mixed = np.count_nonzero(np.diff(series)) >= len(members)
     shared = _turn(time) if mixed else None  # for a series that has too few rows to show its own
     for rows in members:
-        if (turn := _turn(time[rows])) is not None:
+        turn = _turn(time[rows])
+        if turn is not None:
             second[rows[turn:]] = True
         elif shared is not None:
             second[rows[rows >= shared]] = True

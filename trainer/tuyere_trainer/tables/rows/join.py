@@ -9,10 +9,12 @@ import numpy as np
 from tuyere.block import ABSENT
 from tuyere_trainer.tables.cells.values import Lexicon
 from tuyere_trainer.tables.recording import Recording
+from tuyere_trainer.tables.rows.arrival_order import in_arrival_order
 from tuyere_trainer.tables.rows.clocks import common_clock
 from tuyere_trainer.tables.rows.grid import find_grid
 from tuyere_trainer.tables.rows.reader import Reader
-from tuyere_trainer.tables.rows.wide import in_arrival_order, stack
+from tuyere_trainer.tables.rows.wide import concatenate
+from tuyere_trainer.tables.sheet import all_names
 from tuyere_trainer.tables.vocabulary import VALUE_NAMES, plain
 
 Parts = list[tuple[str, Recording]]
@@ -26,9 +28,8 @@ def join(reader: Reader, parts: Parts) -> Recording:
     if clock in ("utc", "local") and not (reader.roles.events or reader.roles.batch):
         parts = told_apart(reader, parts, notes)
     recordings = [part for _, part in parts]
-    names = list(dict.fromkeys(name for part in recordings for name in part.names))
     beside = not reader.roles.events and _are_side_by_side(recordings)
-    whole = _side_by_side(recordings, names) if beside else _one_after_another(reader, recordings, names)
+    whole = _side_by_side(recordings) if beside else _one_after_another(reader, recordings)
     units = {name: unit for part in recordings for name, unit in part.units.items()}
     left_out = {name: why for part in recordings for name, why in part.left_out.items()}
     return replace(whole, clock=clock, notes=notes + whole.notes, units=units, left_out=left_out)
@@ -66,67 +67,50 @@ def _disagree(one: Recording, other: Recording) -> bool:
     _, mine, theirs = np.intersect1d(one.time, other.time, return_indices=True)
     if not len(mine):
         return True
-    first, second = one.values[mine], other.rows(theirs).columns(one.names)
+    first = one.values[mine]
+    second = other.rows(theirs).columns(one.names)
     return bool(np.isclose(first, second, rtol=1e-4, equal_nan=True).all(axis=1).mean() < 0.5)
 
 
 def _are_side_by_side(parts: list[Recording]) -> bool:
     if parts[0].clock == "rows":
-        distinct = len({name for part in parts for name in part.names}) == sum(
-            len(part.names) for part in parts
-        )
-        return distinct and len({len(part) for part in parts}) == 1
-    kinds = {frozenset(part.names) for part in parts}
-    return len(kinds) > 1 and any(
+        names = [name for part in parts for name in part.names]
+        return len(set(names)) == len(names) and len({len(part) for part in parts}) == 1
+    return any(
         _overlap(one, other) >= 0.5 and set(one.names) != set(other.names)
         for one, other in pairwise(sorted(parts, key=lambda part: part.time.min()))
     )
 
 
-def _side_by_side(parts: list[Recording], names: list[str]) -> Recording:
-    time, device = (
-        np.concatenate([part.time for part in parts]),
-        np.concatenate([part.device for part in parts]),
-    )
-    grid = find_grid(
-        time, device if device.any() else None, len(names), sum(part.values.size for part in parts)
-    )
-    values, start = np.full((len(grid.time), len(names)), ABSENT), 0
+def _side_by_side(parts: list[Recording]) -> Recording:
+    names = all_names(part.names for part in parts)
+    time = np.concatenate([part.time for part in parts])
+    device = np.concatenate([part.device for part in parts])
+    readings = sum(part.values.size for part in parts)
+    grid = find_grid(time, device if device.any() else None, len(names), readings)
+    values = np.full((len(grid.time), len(names)), ABSENT)
     position = {name: j for j, name in enumerate(names)}
-    for part in parts:
-        rows, start = grid.row[start : start + len(part)], start + len(part)
+    for part, rows in zip(parts, np.split(grid.row, np.cumsum([*map(len, parts)])), strict=False):
         for name, column in zip(part.names, part.values.T, strict=True):
             values[rows[~np.isnan(column)], position[name]] = column[~np.isnan(column)]
     notes = ["The files hold different signals, and were joined by time.", *grid.notes]
-    return Recording(
-        names, values, grid.time, grid.group.astype(np.int32), [], np.arange(len(values)), notes=notes
-    )
+    device = grid.group.astype(np.int32)
+    return Recording(names, values, grid.time, device, [], np.arange(len(values)), notes=notes)
 
 
-def _one_after_another(reader: Reader, parts: list[Recording], names: list[str]) -> Recording:
-    starts = np.cumsum([0, *map(len, parts)])[:-1]
-    whole = Recording(
-        names,
-        stack([(part.names, part.values) for part in parts], names),
-        np.concatenate(
-            [p.time + (s if p.clock == "rows" else 0) for p, s in zip(parts, starts, strict=True)]
-        ),
-        np.concatenate([part.device for part in parts]),
-        [],
-        np.concatenate([part.file_row + start for part, start in zip(parts, starts, strict=True)]),
-        parts[0].clock,
-        undated=np.concatenate([part.undated + start for part, start in zip(parts, starts, strict=True)]),
-    )
-    if reader.roles.events or whole.clock not in (
-        "utc",
-        "local",
-    ):  # runs that each count from zero stay apart
-        return in_arrival_order(reader, whole)
+def _one_after_another(reader: Reader, parts: list[Recording]) -> Recording:
+    whole = concatenate(list(parts))
+    start = 0
+    for part in parts:
+        if part.clock == "rows":
+            whole.time[start : start + len(part)] += start
+        start += len(part)
+    if reader.roles.events or whole.clock in ("seconds", "rows"):  # runs that each count from zero stay apart
+        return in_arrival_order(whole, reader.roles)
     # Merged by the latest time that each file has reached, so that a file's own order is kept.
     reached = np.concatenate([np.maximum.accumulate(part.time) for part in parts])
     if (np.diff(reached) >= 0).all():
         return whole
     by_device = len(reader.devices.words) > 1 or reader.roles.batch
-    return in_arrival_order(
-        reader, whole.rows(np.argsort(whole.time if by_device else reached, kind="stable"))
-    )
+    order = np.argsort(whole.time if by_device else reached, kind="stable")
+    return in_arrival_order(whole.rows(order), reader.roles)

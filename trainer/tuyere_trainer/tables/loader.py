@@ -9,28 +9,29 @@ from tuyere.block import MAX_DEVICES
 from tuyere.errors import TuyereError
 from tuyere.text import listed
 from tuyere_trainer.tables.describing import reading_notes
-from tuyere_trainer.tables.files import Tables, blaming, open_sheets
+from tuyere_trainer.tables.files import Tables, open_sheets
 from tuyere_trainer.tables.options import Roles, TableOptions
 from tuyere_trainer.tables.recording import Clock, Recording
 from tuyere_trainer.tables.rows.clocks import common_clock
-from tuyere_trainer.tables.rows.joining import Parts, join
+from tuyere_trainer.tables.rows.join import Parts, join
 from tuyere_trainer.tables.rows.reader import Reader
 from tuyere_trainer.tables.rows.tall import read_tall
-from tuyere_trainer.tables.rows.wide import Rows, gather, read_rows, read_wide
-from tuyere_trainer.tables.sheet import nearest_first
+from tuyere_trainer.tables.rows.wide import read_wide, wide_batches
+from tuyere_trainer.tables.sheet import all_names, suggestions
 
-NO_OPTIONS, NO_ROLES = TableOptions(), Roles()
+NO_OPTIONS = TableOptions()
+NO_ROLES = Roles()
 
 
 def read_tables(tables: Tables, options: TableOptions = NO_OPTIONS, roles: Roles = NO_ROLES) -> Recording:
     reader = Reader(tables, options, roles)
-    tall, parts = [layout for layout in reader.layouts if layout.tag], Parts()
+    tall = [layout for layout in reader.layouts if layout.tag]
+    parts = Parts()
     if not tall and not any(layout.sheet.separator == "" for layout in reader.layouts):
-        _require(reader, _names(reader))  # before the long part
+        _require(reader, all_names(layout.signals() for layout in reader.layouts))  # before the long part
     for layout in reader.layouts:
         if not layout.tag:
-            with blaming(layout.sheet.name):
-                parts.append((layout.sheet.name, read_wide(reader, layout)))
+            parts.append((layout.sheet.name, read_wide(reader, layout)))
     if tall:
         parts.append((tall[0].sheet.name, read_tall(reader, tall)))
     recording = _without_blank_columns(join(reader, parts))
@@ -49,64 +50,45 @@ def read_batches(
     All have the same names, and the first decides which are text. `devices`, `words` and `file_row` run on.
     """
     reader = Reader(tables, options, replace(roles, events=True))
-    names, done, clocks = _names(reader), 0, dict[str, Clock]()
+    names = all_names(layout.signals() for layout in reader.layouts)
+    done = 0
+    clocks: dict[str, Clock] = {}
     _require(reader, names)
     for layout in reader.layouts:
-        pieces: list[Rows] = []
-        source = reader.pieces(layout)
-        while True:
-            with blaming(layout.sheet.name):
-                for piece in source:
-                    pieces.append(read_rows(reader, layout, piece))
-                    if sum(len(each.time) for each in pieces) >= rows:
-                        break
-                if not pieces:
-                    break
-                batch = reader.finish(gather(reader, pieces, names))
+        for batch in wide_batches(reader, layout, rows, names):
+            batch = reader.finish(batch)
             reader.cells.fix_kinds(names)
             clocks[layout.sheet.name] = batch.clock
-            time = (
-                np.arange(done, done + len(batch), dtype=float)
-                if common_clock(clocks) == "rows"
-                else batch.time
-            )
-            batch = replace(batch, time=time, file_row=batch.file_row + done, undated=batch.undated + done)
+            if common_clock(clocks) == "rows":
+                batch = replace(batch, time=np.arange(done, done + len(batch), dtype=float))
+            batch = replace(batch, file_row=batch.file_row + done, undated=batch.undated + done)
             yield replace(batch, notes=reading_notes(reader.layouts, batch))
             done += len(batch)
 
 
 def column_names(tables: Tables, options: TableOptions = NO_OPTIONS) -> list[str]:
     """The columns as they are written. Only the first rows of each file are read."""
-    return list(dict.fromkeys(name for sheet in open_sheets(tables, options) for name in sheet.head.columns))
-
-
-def _names(reader: Reader) -> list[str]:
-    return list(
-        dict.fromkeys(name for each in reader.layouts for name in each.signals(each.sheet.head.columns))
-    )
+    return all_names(sheet.head.columns for sheet in open_sheets(tables, options))
 
 
 def _require(reader: Reader, names: list[str], left_out: Collection[str] = ()) -> None:
+    options = reader.options
     where = reader.layouts[0].sheet.name if len(reader.layouts) == 1 else "the tables"
-    present = {*names, *left_out}
-    if lacking := [name for name in reader.roles.required if name not in present or name in left_out]:
-        flagged = [
-            name
-            for name in lacking
-            if name in (*reader.options.ignore, reader.options.device, reader.options.time)
-        ]
-        if flagged:
-            raise TuyereError(
-                f"{listed(flagged)} is needed as a signal; do not give it to --ignore, --device or --time"
-            )
-        others = listed(nearest_first(names, lacking[0]))
+    present = set(names)
+    lacking = [name for name in reader.roles.required if name not in present or name in left_out]
+    flagged = [name for name in lacking if name in (*options.ignore, options.device, options.time)]
+    if flagged:
+        raise TuyereError(
+            f"{listed(flagged)} is needed as a signal; do not give it to --ignore, --device or --time"
+        )
+    if lacking:
+        others = suggestions(names, lacking[0])
         raise TuyereError(f"{where}: there is no column {listed(lacking, 5)}; there are {others}")
-    present.update(name for layout in reader.layouts for name in layout.sheet.head.columns)
-    influx = any("_value" in layout.sheet.head for layout in reader.layouts)
-    if not (reader.roles.lenient or influx) and (
-        unknown := [n for n in reader.options.ignore if n not in present]
-    ):
-        others = listed(nearest_first(names, unknown[0]))
+    columns = {name for layout in reader.layouts for name in layout.sheet.head.columns}
+    present.update(left_out, columns)
+    unknown = [name for name in options.ignore if name not in present]
+    if unknown and not reader.roles.lenient and "_value" not in columns:  # InfluxDB's tags are gone by now
+        others = suggestions(names, unknown[0])
         raise TuyereError(f"{where}: there is no column {listed(unknown)}; give --ignore one of {others}")
     if not names:
         raise TuyereError(f"{where}: there is no column of readings; check the separator, and --ignore")
@@ -114,11 +96,8 @@ def _require(reader: Reader, names: list[str], left_out: Collection[str] = ()) -
 
 def _without_blank_columns(recording: Recording) -> Recording:
     """A separator at the end of each row makes a column that has neither name nor readings."""
-    names = [
-        n for n in recording.names if not (n.startswith("Unnamed ") and np.isnan(recording.column(n)).all())
-    ]
-    return (
-        recording
-        if names == recording.names
-        else replace(recording, names=names, values=recording.columns(names))
-    )
+    blank = {n for n in recording.names if n.startswith("Unnamed ") and np.isnan(recording.column(n)).all()}
+    if not blank:
+        return recording
+    names = [name for name in recording.names if name not in blank]
+    return replace(recording, names=names, values=recording.columns(names))
