@@ -312,4 +312,4 @@ def test_a_file_never_turns_into_utf_16_on_the_way(read, monkeypatch):
     monkeypatch.setattr(text, "HEAD_BYTES", 1000)
     monkeypatch.setattr(text, "BLOCK_BYTES", 1000)
     with pytest.raises(TuyereError, match="not text"):
-        read(("a,b\n" + "1,2\n" * 250).encode() + ("3,4\n" * 99).encode("utf-16-be"))
+        read(("a,b\n" + "1,2\n" * 250).encode() + ("3,é\n" * 99).encode("utf-16-be"))

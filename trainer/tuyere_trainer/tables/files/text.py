@@ -44,8 +44,7 @@ class Text:
 
     def _decoded(self, size: int) -> Iterator[tuple[str, bool]]:
         """Pieces of text with universal newlines, and for each whether it is the last."""
-        encoding = "ascii"
-        candidates = UTF_8 + UTF_16
+        encoding = None
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         with self._opener() as file:
             last = False
@@ -55,10 +54,10 @@ class Text:
                 raw += rest_of_line
                 last = not rest_of_line
                 try:
-                    if encoding == "ascii":  # so far: the first "°" of an export may be millions of rows down
-                        encoding = self._detect(raw, candidates)
+                    # "ascii" holds only so far: the first "°" of an export may be millions of rows down.
+                    if encoding is None or (encoding == "ascii" and not raw.isascii()):
+                        encoding = self._detect(raw, UTF_8 if encoding else UTF_8 + UTF_16)
                         decoder = codecs.getincrementaldecoder(encoding)("replace")
-                        candidates = UTF_8
                     text = decoder.decode(raw, last)
                 except ValueError:
                     raise TuyereError(f"it is not {self._code_page} text; check --encoding") from None

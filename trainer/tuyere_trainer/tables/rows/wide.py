@@ -22,7 +22,7 @@ from tuyere_trainer.tables.sheet import NO_ROWS, all_names
 
 
 def read_wide(reader: Reader, layout: Layout) -> Recording:
-    recording = next(wide_batches(reader, layout, np.inf), None)
+    recording = next(wide_batches(reader, layout, np.inf, names=()), None)
     if recording is None:
         raise TuyereError(printable(f"{layout.sheet.name}: {NO_ROWS}"))
     return in_arrival_order(recording, reader.roles)
