@@ -208,3 +208,11 @@ def test_lab_results_are_given_to_evaluate_as_they_were_to_train(pump, model, tm
     assert len(tuyere("replay", tmp_path / "m", *tables).out.splitlines()) == 1 + len(pump)
     with pytest.raises(TuyereError, match="no lab results"):
         api.evaluate(model, pump, lab=tmp_path / "lab.csv")
+
+
+def test_an_onnx_file_is_not_written_over_a_file_of_another_kind(model, tuyere, tmp_path):
+    api.save(model, tmp_path / "m")
+    (tmp_path / "pump.csv").write_text("a,b\n")
+    refused = tuyere("export", tmp_path / "m", "--onnx", tmp_path / "pump.csv", fails=True)
+    assert "is no .onnx file" in refused.err
+    assert (tmp_path / "pump.csv").read_text() == "a,b\n"

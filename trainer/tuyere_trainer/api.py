@@ -21,20 +21,47 @@ from tuyere.text import listed
 from tuyere_trainer import replaying
 from tuyere_trainer.jobs import jobs_on
 from tuyere_trainer.keywords import Data, File, as_tables, split_options
-from tuyere_trainer.modelling.findings import Cancelled, Finding, Findings, Listener, listening
+from tuyere_trainer.modelling.findings import (
+    Cancelled,
+    Choice,
+    ColumnLeftOut,
+    Finding,
+    HeldBack,
+    Listener,
+    Note,
+    Progress,
+    ReadingsLeftOut,
+    RowsLeftOut,
+    Status,
+    TrainingEvent,
+    WeakEvidence,
+    emit,
+    findings_of,
+    listening,
+    stop_if_cancelled,
+)
 from tuyere_trainer.outputs import beside, check_writable
 from tuyere_trainer.recipes import recipe_for
-from tuyere_trainer.replay_table import replay_frame
-from tuyere_trainer.report.reporting import Report, report_on
-from tuyere_trainer.tables import Recording, TableOptions, Tables, describe
-from tuyere_trainer.tables.files import paths_of
+from tuyere_trainer.report.report import Report, report_on
+from tuyere_trainer.tables import Recording, TableOptions, Tables, describe, paths_of
 from tuyere_trainer.training import fit, labelled_by, read_for
 
 __all__ = [
     "Cancelled",
+    "Choice",
+    "ColumnLeftOut",
+    "Finding",
+    "HeldBack",
     "Model",
+    "Note",
+    "Progress",
+    "ReadingsLeftOut",
     "Report",
+    "RowsLeftOut",
+    "Status",
+    "TrainingEvent",
     "TuyereError",
+    "WeakEvidence",
     "evaluate",
     "findings",
     "load",
@@ -61,41 +88,44 @@ def train(
     """Fit a model to a polars or pandas frame, a file or several files.
 
     `output` is the file for the model. `report` is that for its report, by default beside `output`.
-    `cluster` is the address of a Dask scheduler, or a Dask client.
+    `cluster` is the address of a Dask scheduler, or a Dask client. `on_event` is called with each finding and
+    each step of progress. Once `cancel` is set, training raises `Cancelled` and writes nothing.
 
     >>> model = train("anomaly", frame, false_alarms="1/week")
     """
     if not isinstance(task, str):
         raise TuyereError('name the task first, like train("anomaly", frame)')
-    declared, data = recipe_for(task).Options, as_tables(tables)
+    declared = recipe_for(task).Options
+    data = as_tables(tables)
     table_options, own = split_options(options, TableOptions, declared)
     named = [own.get(field.name) for field in fields(declared) if field.metadata.get("metavar") == "FILE"]
     files = _files(data, *named)
     if output is not None:
-        check_writable(output := Path(output), files, "model")
-        files, report = [*files, output], report or beside(output, ".html")
+        output = check_writable(output, files, "model")
+        files.append(output)
+        report = report or beside(output, ".html")
     if report is not None:
-        check_writable(report := Path(report), files, "report")
+        report = check_writable(report, files, "report")
     chosen = TableOptions(**table_options), declared(**own)
     with listening(on_event, cancel), jobs_on(cluster):
         model, recording = fit(task, data, *chosen)
+        stop_if_cancelled()
     if output:  # first, so that trouble with the report cannot cost the model
         save_model(model, output)
-    judged = report_on(model, recording, report.stem if report else task, training=True)
-    if log.isEnabledFor(logging.INFO):
-        log.info("\n%s", judged)
-    elif judged.warnings:
-        log.warning("%s", "\n".join(judged.warnings))
+    evaluation = report_on(model, recording, report.stem if report else task, training=True)
+    log.info("\n%s", evaluation)
+    with listening(on_event):
+        for warning in evaluation.warnings:
+            emit(WeakEvidence(warning), quiet=log.isEnabledFor(logging.INFO))  # as the report has it
     if output:
         log.info("Wrote the model, %s (%s kB).", output, f"{output.stat().st_size / 1000:,.0f}")
-    _write(judged, report)
+    _write(evaluation, report)
     return model
 
 
 def save(model: Model, path: File) -> None:
     """Write the file that a gateway runs."""
-    check_writable(Path(path), (), "model")
-    save_model(model, Path(path))
+    save_model(model, check_writable(path, (), "model"))
 
 
 def load(path: File) -> Model:
@@ -105,14 +135,14 @@ def load(path: File) -> Model:
 
 def findings(model: Model | File) -> list[Finding]:
     """What training left out, chose and measured, in the order in which it did."""
-    return Findings.of(_opened(model)).findings
+    return findings_of(_opened(model))
 
 
 def replay(model: Model | File, tables: Data, *, lab: Data | None = None, **options: Any) -> pl.DataFrame:
     """What a gateway would have said: one row for each row of the tables, in their order."""
     opened = _opened(model)
     recording = _read(opened, as_tables(tables), lab, options)
-    return replay_frame(opened, recording, replaying.replay(opened, recording))
+    return replaying.replay_frame(opened, recording, replaying.replay(opened, recording))
 
 
 def evaluate(
@@ -125,16 +155,17 @@ def evaluate(
     **options: Any,
 ) -> Report:
     """Measure a model beside baselines, on rows that training did not see. `report` is the page's file."""
-    opened, data = labelled_by(_opened(model), label), as_tables(tables)
+    opened = labelled_by(_opened(model), label)
+    data = as_tables(tables)
     if report is not None:
-        check_writable(report := Path(report), _files(data, model, lab), "report")
+        report = check_writable(report, _files(data, model, lab), "report")
     recording = _read(opened, data, lab, options)
     if label and label not in recording.names:
         raise TuyereError(f'there is no column "{label}"; the columns are {listed(recording.names)}')
     name = report.stem.removesuffix("-evaluation") if report else opened.task
-    judged = report_on(opened, recording, name, training=False)
-    _write(judged, report)
-    return judged
+    evaluation = report_on(opened, recording, name, training=False)
+    _write(evaluation, report)
+    return evaluation
 
 
 def recommend(model: Model | File, user: str | int, top: int = 10) -> pl.DataFrame:

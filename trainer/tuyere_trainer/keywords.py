@@ -11,8 +11,7 @@ import polars as pl
 
 from tuyere.errors import TuyereError
 from tuyere.registry import either
-from tuyere_trainer.tables import Tables
-from tuyere_trainer.tables.sheet import column_names
+from tuyere_trainer.tables import Tables, unique_names
 
 
 class PandasFrame(Protocol):
@@ -48,7 +47,7 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
         and (level.name or "time") not in frame.columns
     ]
     columns += [("/".join(map(str, n)) if isinstance(n, tuple) else n, cells) for n, cells in frame.items()]
-    names = column_names([str(name) for name, _ in columns])
+    names = unique_names([str(name) for name, _ in columns])
     return pl.DataFrame([_series(cells).alias(name) for name, (_, cells) in zip(names, columns, strict=True)])
 
 
@@ -71,15 +70,16 @@ def _series(cells: Any) -> pl.Series:
 def split_options(keywords: Mapping[str, Any], *kinds: type) -> list[dict[str, Any]]:
     """For each dataclass of options, the values that were given."""
     known = [field.name for kind in kinds for field in dataclasses.fields(kind)]
-    for unknown in sorted(keywords.keys() - known):
-        raise TuyereError(f'unknown option "{unknown}"; choose {either(known)}')
+    if unknown := keywords.keys() - known:
+        raise TuyereError(f'unknown option "{min(unknown)}"; choose {either(known)}')
     return [_given(keywords, kind) for kind in kinds]
 
 
 def _given(keywords: Mapping[str, Any], kind: type) -> dict[str, Any]:
     given = {}
     for field in dataclasses.fields(kind):
-        if (value := keywords.get(field.name)) is None:
+        value = keywords.get(field.name)
+        if value is None:
             if field.default is dataclasses.MISSING:
                 raise TuyereError(f"give {field.name}, {field.metadata['help']}")
         elif field.default == ():
@@ -91,7 +91,8 @@ def _given(keywords: Mapping[str, Any], kind: type) -> dict[str, Any]:
 
 
 def _value(value: Any, field: dataclasses.Field[Any]) -> Any:
-    how, parse = field.metadata, field.metadata.get("type", str)
+    how = field.metadata
+    parse = how.get("type", str)
     if how.get("metavar") == "FILE":
         return value if isinstance(value, str | PathLike) else as_tables(value)
     if isinstance(value, timedelta | np.timedelta64):
@@ -104,9 +105,8 @@ def _value(value: Any, field: dataclasses.Field[Any]) -> Any:
     try:
         value = parse(str(value)) if isinstance(value, str) or parse in (str, int) else value
     except ValueError:
-        raise TuyereError(
-            f"{field.name} must be a {'whole ' * (parse is int)}number, not {value!r}"
-        ) from None
+        number = "whole number" if parse is int else "number"
+        raise TuyereError(f"{field.name} must be a {number}, not {value!r}") from None
     if "choices" in how and value not in how["choices"]:
         raise TuyereError(f'unknown {field.name} "{value}"; choose {either(map(str, how["choices"]))}')
     return value

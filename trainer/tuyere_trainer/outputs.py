@@ -8,6 +8,7 @@ from tempfile import TemporaryFile
 
 from tuyere.errors import TuyereError
 
+ONNX = ".onnx file"  # a kind that is known by its name alone
 BEGINNINGS = {"model": rb"(?s)PK.{28}(arrays/|manifest\.json)", "report": rb"\s*<!doctype html>"}
 
 
@@ -17,12 +18,14 @@ def beside(model: Path, suffix: str) -> Path:
 
 def check_apart(path: Path, others: Iterable[Path]) -> None:
     for other in others:
-        if path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve():
+        same = path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve()
+        if same:
             raise TuyereError(f"{path} would be written over; write to another file")
 
 
-def check_writable(path: Path, others: Iterable[Path], kind: str | None = None) -> None:
+def check_writable(file: str | os.PathLike[str], others: Iterable[Path], kind: str | None = None) -> Path:
     """A file that is there already must be of this `kind`: `-o *.csv` must not cost the first table."""
+    path = Path(file)
     try:
         check_apart(path, others)
         if path.is_dir():
@@ -34,6 +37,7 @@ def check_writable(path: Path, others: Iterable[Path], kind: str | None = None) 
         TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise TuyereError(f"cannot write {path}: {error.strerror}; write to another place") from None
+    return path
 
 
 def _check_replaceable(path: Path, kind: str | None) -> None:
@@ -43,5 +47,7 @@ def _check_replaceable(path: Path, kind: str | None) -> None:
         raise TuyereError(f"{path} is read-only; write to another file")
     with path.open("rb") as file:
         head = file.read(64)
-    if kind and head and not re.match(BEGINNINGS[kind], head):
+    if not kind or not head:
+        return
+    if not (path.suffix == ".onnx" if kind == ONNX else re.match(BEGINNINGS[kind], head)):
         raise TuyereError(f"{path} is no {kind}, and would be written over; name another file, or remove it")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -12,10 +13,12 @@ from tuyere.block import Floats
 from tuyere.engine import Change, Pipeline
 from tuyere.engine.pipeline import MAX_ROWS
 from tuyere.model import Model
-from tuyere.quality import MERGED, REPEAT
+from tuyere.quality import MERGED, NAMES, REPEAT
 from tuyere.stages.steps import Columns
 from tuyere.times import find_zone
-from tuyere_trainer.tables import Recording
+from tuyere_trainer.modelling.findings import stop_if_cancelled
+from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
+from tuyere_trainer.tables import Recording, text_column, time_column
 
 BLOCK_CELLS = 2**20  # of all the stages' matrices together
 
@@ -27,47 +30,48 @@ class Replay:
     It is NaN where the row made no step, except that a merged or repeated row has the last step's outputs.
     """
 
-    stepped: NDArray[np.bool_]
+    stepped: Mask
     quality: NDArray[np.int8]
-    alarm: NDArray[np.bool_]  # any condition holds; a row that made no step has its device's last state
+    alarm: Mask  # any condition holds; a row that made no step has its device's last state
     outputs: dict[str, Floats]
     kept: dict[str, Floats]  # the matrices asked for, by reference
     changes: list[Change]  # `step` is the row of the recording
 
 
 def replay(
-    model: Model, recording: Recording, keep: Sequence[str] = (), block_rows: int = MAX_ROWS,
-    only: NDArray[np.bool_] | None = None,
-) -> Replay:  # fmt: skip
+    model: Model,
+    recording: Recording,
+    keep: Sequence[str] = (),
+    block_rows: int = MAX_ROWS,
+    only: Mask | None = None,
+) -> Replay:
     """`model` may be half built: a recipe replays its first stages to get the features for the next.
 
     With `only`, the kept matrices have just those rows.
     """
-    zone = recording.options.zone
-    if recording.clock != "utc":  # such times already are the wall clock
-        model, zone = replace(model, timing=replace(model.timing, zone=None)), None
-    pipeline = Pipeline(model, find_zone(zone) if zone else None if recording.clock == "utc" else UTC)
-    for name in recording.devices:
-        pipeline.admit(name)
-    rows, names = len(recording), [signal.name for signal in model.inputs]
+    pipeline = _pipeline(model, recording)
+    rows = len(recording)
+    names = [signal.name for signal in model.inputs]
     wanted = {reference: Columns.parse(reference, pipeline.widths) for reference in keep}
     only = np.ones(rows, bool) if only is None else only
     place = np.cumsum(only) - 1
     kept = {name: np.full((only.sum(), columns.count), np.nan) for name, columns in wanted.items()}
     outputs = {name: np.full(rows, np.nan) for name in model.outputs}
-    stepped, alarm, quality = np.zeros(rows, bool), np.zeros(rows, bool), np.empty(rows, np.int8)
+    stepped, alarm = np.zeros((2, rows), bool)
+    quality = np.empty(rows, np.int8)
     changes: list[Change] = []
     block_rows = min(block_rows, max(64, BLOCK_CELLS // sum(pipeline.widths.values())))
     for start in range(0, rows, block_rows):
+        stop_if_cancelled()
         block = slice(start, start + block_rows)
-        device, time = (
-            np.ascontiguousarray(recording.device[block]),
-            np.ascontiguousarray(recording.time[block]),
-        )
+        device = np.ascontiguousarray(recording.device[block])
+        time = np.ascontiguousarray(recording.time[block])
         result = pipeline.run(device, time, recording.columns(names, block))
         at = start + result.row
+        stepped[at] = True
+        alarm[at] = result.alarm
         quality[block] = result.verdicts
-        stepped[at], quality[at], alarm[at] = True, result.steps.quality, result.alarm
+        quality[at] = result.steps.quality
         for name, values in outputs.items():
             values[at] = pipeline.output(result, name)
         for reference, columns in wanted.items():
@@ -82,16 +86,20 @@ def replay(
     return Replay(stepped, quality, alarm, outputs, kept, changes)
 
 
-def last_marked_row(
-    recording: Recording, marked: NDArray[np.bool_], batch: str | None = None
-) -> NDArray[np.int64]:
+def _pipeline(model: Model, recording: Recording) -> Pipeline:
+    if recording.clock == "utc":
+        zone = recording.options.zone
+        pipeline = Pipeline(model, find_zone(zone) if zone else None)
+    else:  # such times already are the wall clock
+        pipeline = Pipeline(replace(model, timing=replace(model.timing, zone=None)), UTC)
+    for name in recording.devices:
+        pipeline.admit(name)
+    return pipeline
+
+
+def last_marked_row(recording: Recording, marked: Mask, batch: str | None = None) -> RowNumbers:
     """For each row, the latest marked row so far of its device or batch, or else the first."""
-    group = groups(recording, batch)
-    order = np.argsort(group, kind="stable")
-    counts = marked[order] | (np.diff(group[order], prepend=-1) != 0)
-    found = np.empty(len(order), np.int64)
-    found[order] = order[np.maximum.accumulate(np.where(counts, np.arange(len(order)), 0))]
-    return found
+    return Groups(groups(recording, batch)).last_marked(marked)
 
 
 def groups(recording: Recording, batch: str | None) -> NDArray[np.integer]:
@@ -101,3 +109,43 @@ def groups(recording: Recording, batch: str | None) -> NDArray[np.integer]:
     names = recording.column(batch)
     names = names[last_marked_row(recording, ~np.isnan(names))]
     return np.unique(names, return_inverse=True)[1] * len(recording.devices) + recording.device
+
+
+def busiest_device(recording: Recording) -> tuple[str, RowNumbers]:
+    """The name and the rows of the device that has the most."""
+    device = np.bincount(recording.device).argmax()
+    return recording.devices[device], np.flatnonzero(recording.device == device)
+
+
+def replay_frame(model: Model, recording: Recording, replayed: Replay) -> pl.DataFrame:
+    """A row for each of the files' rows, in their order."""
+    time = np.where(np.isin(recording.file_row, recording.undated), np.nan, recording.time)
+    columns = [
+        time_column(time, recording.clock),
+        text_column("device", recording.devices, recording.device),
+        text_column("quality", NAMES, replayed.quality),
+    ]
+    for name, values in replayed.outputs.items():
+        if name == "label" and model.classes:
+            columns.append(text_column(name, model.classes, np.nan_to_num(values, nan=-1).astype(np.int64)))
+        else:
+            columns.append(pl.Series(name, values, nan_to_null=True))
+    if model.alarms:
+        columns += [pl.Series("alarm", replayed.alarm.astype(np.int8)), _causes(recording, replayed)]
+    return pl.DataFrame(columns)[np.argsort(recording.file_row, kind="stable")]
+
+
+def _causes(recording: Recording, replayed: Replay) -> pl.Series:
+    """The signals that each row's standing conditions named when they were raised."""
+    standing: dict[str, dict[tuple[str, str | None], list[str]]] = {}
+    texts: list[str] = []
+    which = np.full(len(recording), -1)
+    for change in replayed.changes:
+        own = standing.setdefault(change.device, {})
+        if change.on:
+            own[change.name, change.signal] = [cause.signal for cause in change.causes]
+        else:
+            own.pop((change.name, change.signal), None)
+        which[change.step] = len(texts)
+        texts.append("; ".join(dict.fromkeys(signal for signals in own.values() for signal in signals)))
+    return text_column("causes", texts, which[last_marked_row(recording, which >= 0)] if texts else which)

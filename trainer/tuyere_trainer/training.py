@@ -5,7 +5,6 @@ from os import PathLike
 from typing import Any
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from tuyere.engine.opening import answers
@@ -20,7 +19,9 @@ from tuyere_trainer.modelling.findings import (
     emit,
     listening,
 )
+from tuyere_trainer.modelling.summary import plain
 from tuyere_trainer.recipes import RECIPES, TrainOptions, recipe_for
+from tuyere_trainer.replaying import busiest_device
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, describe, read_tables
 
 KNOWN_ROWS = 128
@@ -42,7 +43,7 @@ def fit(
         for name, why in recording.left_out.items():
             emit(ColumnLeftOut(name, why), quiet=True)  # `describe` has listed them
         model = recipe.fit(recording, options)
-    Findings([event for event in events if isinstance(event, Finding)]).store(model)
+    model.summary |= _stored(plain(Findings([event for event in events if isinstance(event, Finding)])))
     model.table_options = asdict(recording.options)
     model.options = {field.name: _stored(getattr(options, field.name)) for field in fields(options)}
     if model.known is None:
@@ -51,9 +52,11 @@ def fit(
 
 
 def _stored(value: Any) -> Any:
-    """A table's rows stay out of the model, and a file's name may not be Unicode."""
+    """A table's rows stay out of the model, and what was typed may not be Unicode."""
     if isinstance(value, pl.DataFrame | pl.LazyFrame):
         return "(a data frame)"
+    if isinstance(value, dict):
+        return {key: _stored(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_stored(each) for each in value]
     return str(value).encode(errors="replace").decode() if isinstance(value, str | PathLike) else value
@@ -61,10 +64,9 @@ def _stored(value: Any) -> Any:
 
 def add_known_answers(model: Model, recording: Recording) -> None:
     """The first rows of the device that has the most."""
-    device = int(np.bincount(recording.device).argmax())
-    count = min(KNOWN_ROWS, max(32, KNOWN_CELLS // len(model.inputs)))
-    rows = recording.rows(np.flatnonzero(recording.device == device)[:count])
-    name, values = recording.devices[device], rows.columns([signal.name for signal in model.inputs])
+    name, own = busiest_device(recording)
+    rows = recording.rows(own[: min(KNOWN_ROWS, max(32, KNOWN_CELLS // len(model.inputs)))])
+    values = rows.columns([signal.name for signal in model.inputs])
     outputs = answers(model, name, rows.time, values)
     model.known = KnownAnswers(device=name, time=rows.time, values=values, outputs=outputs)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from tuyere.engine import load_model
 from tuyere.errors import TuyereError
 from tuyere.files import write_atomic
-from tuyere_trainer.outputs import check_writable
+from tuyere_trainer.outputs import ONNX, check_writable
 
 log = logging.getLogger(__name__)
 
@@ -40,18 +40,12 @@ def main(arguments: Namespace) -> None:
 
     if arguments.arch:
         raise TuyereError("an ONNX file runs on any processor; leave out --arch")
-    if arguments.onnx.is_file() and arguments.onnx.stat().st_size and arguments.onnx.suffix != ".onnx":
-        raise TuyereError(f"{arguments.onnx} is no .onnx file, and would be written over; name another file")
-    check_writable(arguments.onnx, [arguments.model])
+    check_writable(arguments.onnx, [arguments.model], ONNX)
     exported = export_onnx(load_model(arguments.model))
     write_atomic(arguments.onnx, exported.content)
     names = exported.features
     listed = "; ".join(names[:LISTED_FEATURES]) + ("; ..." if len(names) > LISTED_FEATURES else "")
-    log.info(
-        "It takes %d features, as doubles (%s), and gives %s.",
-        len(names),
-        listed,
-        ", ".join(exported.outputs),
-    )
+    outputs = ", ".join(exported.outputs)
+    log.info("It takes %d features, as doubles (%s), and gives %s.", len(names), listed, outputs)
     log.info("It agrees with the kernels: %s.", exported.agreement)
     log.info("Wrote %s (%.0f kB).", arguments.onnx, len(exported.content) / 1000)

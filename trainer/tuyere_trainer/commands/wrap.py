@@ -47,9 +47,14 @@ def main(arguments: Namespace) -> None:
     period = parse_duration(arguments.period) if arguments.period else None
     try:
         model = wrap_onnx(
-            file.read_bytes(), inputs, target=arguments.target, unit=arguments.unit, output=arguments.take,
-            column=arguments.column, period=period,
-        )  # fmt: skip
+            file.read_bytes(),
+            inputs,
+            target=arguments.target,
+            unit=arguments.unit,
+            output=arguments.take,
+            column=arguments.column,
+            period=period,
+        )
         save_model(model, arguments.output)
     except TuyereError as error:
         raise TuyereError(f"{file}: {error}") from None

@@ -6,12 +6,14 @@ A recipe calls `emit`. The event is logged, which is how the terminal shows it, 
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from threading import Event
+from typing import Any
 
 import msgspec
 
+from tuyere.model import Model
 from tuyere_trainer.modelling.summary import Summary, plain
 
 log = logging.getLogger(__name__)
@@ -114,8 +116,17 @@ Finding = Note | WeakEvidence | Choice | ColumnLeftOut | ReadingsLeftOut | RowsL
 Listener = Callable[[TrainingEvent], object]
 
 
+def findings_of(model: Model) -> list[Finding]:
+    """Without any of a kind that only a later version knows."""
+    found = []
+    for stored in Findings.of(model).findings:
+        with suppress(msgspec.ValidationError):
+            found.append(msgspec.convert(stored, Finding))
+    return found
+
+
 class Findings(Summary):
-    findings: list[Finding] = []
+    findings: list[Any] = []
 
 
 class Cancelled(Exception):

@@ -35,9 +35,9 @@ class Recipe(ABC):
 
     @abstractmethod
     def fit(self, recording: Recording, options: Any) -> Model:
-        """Logs what was left out and why, and how the model did on held-back rows.
+        """Emits findings: what was left out and why, what was chosen, and how it did on held-back rows.
 
-        The caller adds the known answers and the options.
+        The caller adds those to the model, with the known answers and the options.
         """
 
     @abstractmethod

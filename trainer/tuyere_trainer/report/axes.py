@@ -35,7 +35,8 @@ class Axis:
 
 def extent(*series: ArrayLike, margin: float = 0.0) -> tuple[float, float]:
     """A range that holds every finite value, and is never empty."""
-    low, high = math.inf, -math.inf
+    low = math.inf
+    high = -math.inf
     for each in series:
         values = np.asarray(each, np.float64)
         finite = np.isfinite(values)
@@ -58,7 +59,8 @@ def number_axis(low: float, high: float, unit: str = "") -> Axis:
     rough = (high - low) / MOST_TICKS
     power = 10.0 ** math.floor(math.log10(rough))
     step = next((power * factor for factor in (1, 2, 5) if power * factor >= rough), 10 * power)
-    places, size = max(0, -math.floor(math.log10(step))), max(abs(low), abs(high))
+    places = max(0, -math.floor(math.log10(step)))
+    size = max(abs(low), abs(high))
     digits = max(1, math.floor(math.log10(size)) - math.floor(math.log10(step)) + 1)
     form = f",.{places}f" if 1e-4 < size < 1e7 else f".{digits}g"
     return Axis(low, high, {value: f"{value:{form}}{unit}" for value in _multiples(step, low, high)})

@@ -46,9 +46,11 @@ def timeline_chart(part: Timeline, clock_name: str) -> Chart:
     start, end = extent(time)
     shown = *part.lines.values(), *part.dots.values(), *(part.band or ()), list(part.limits.values())
     low, high = extent(*shown)
-    cut = part.ceiling is not None and low < part.ceiling < high
-    y = number_axis(*extent([low, part.ceiling or 0 if cut else high], margin=MARGIN))
-    y_label = f"Cut off at the top; the peak is {format_reading(high)}" if cut else ""
+    y_label = ""
+    if part.ceiling is not None and low < part.ceiling < high:
+        y_label = f"Cut off at the top; the peak is {format_reading(high)}"
+        high = part.ceiling
+    y = number_axis(*extent([low, high], margin=MARGIN))
     if part.dated:
         period = f"{format_moment(start)} to {format_moment(end)} {clock_name}"
         chart = Chart(date_axis(start, end), y, period, y_label)
@@ -59,14 +61,14 @@ def timeline_chart(part: Timeline, clock_name: str) -> Chart:
     def down(values: ArrayLike) -> Floats:
         return chart.down(values)[order]
 
-    marks, series = chart.marks, len(part.lines)
+    marks = chart.marks
     for j, (name, mask) in enumerate(part.spans.items()):
         marks.append(Mark("span", _spans(x, np.asarray(mask, bool)[order], j), name, j))
     if part.band:
         marks.append(Mark("band", _band(x, down(part.band[0]), down(part.band[1])), "interval"))
     for j, (name, values) in enumerate(part.lines.items()):
         marks.append(Mark("line", _line(*_thinned(x, down(values))), name, j))
-    for j, (name, values) in enumerate(part.dots.items(), series):
+    for j, (name, values) in enumerate(part.dots.items(), len(part.lines)):
         marks.append(Mark("dots", _dots(x, down(values)), name, j))
     for j, (name, limit) in enumerate(part.limits.items()):
         path = _line(np.array([0.0, SIDE]), chart.down([limit, limit]))
@@ -75,7 +77,8 @@ def timeline_chart(part: Timeline, clock_name: str) -> Chart:
 
 
 def plot_chart(part: Plot) -> Chart:
-    xs, ys = [x for x, _ in part.series.values()], [y for _, y in part.series.values()]
+    xs = [x for x, _ in part.series.values()]
+    ys = [y for _, y in part.series.values()]
     if part.diagonal:
         xs = ys = xs + ys
     x, y = (number_axis(*extent(*each, margin=MARGIN / 2)) for each in (xs, ys))
@@ -106,7 +109,8 @@ def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
         peaks = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])
         falling = y[starts] > y[np.append(starts[1:], len(y)) - 1]
         peaks[falling] = peaks[falling, ::-1]
-        x, y = np.repeat(x[starts], 2), peaks.ravel()
+        x = np.repeat(x[starts], 2)
+        y = peaks.ravel()
     x, y = _broken(pause, x, y)
     return x, y
 

@@ -1,4 +1,4 @@
-"""What every report says, whatever the task: what was read, what the model takes, and what it costs."""
+"""What every report says, whatever the task: what was read and found, and what the model takes and costs."""
 
 import shlex
 import time
@@ -11,8 +11,9 @@ from tuyere.engine import Pipeline
 from tuyere.model import Model, file
 from tuyere.text import listed
 from tuyere.times import format_duration
+from tuyere_trainer.modelling.findings import findings_of
 from tuyere_trainer.recipes import RECIPES, recipe_for
-from tuyere_trainer.replaying import Replay
+from tuyere_trainer.replaying import Replay, busiest_device
 from tuyere_trainer.report.parts import Table
 from tuyere_trainer.report.text import format_cell
 from tuyere_trainer.tables import Recording, describe
@@ -22,11 +23,14 @@ TIMED_BLOCKS = 40
 
 
 def facts(model: Model, recording: Recording, replay: Replay) -> list[Table]:
-    return [_model(model, recording), _data(recording), _qualities(replay), _inputs(model, recording)]
-
-
-def _data(recording: Recording) -> Table:
-    return Table("What was read", [""], [[line] for line in describe(recording)])
+    tables = [
+        _model(model, recording),
+        Table("What training found", [""], [[str(finding)] for finding in findings_of(model)]),
+        Table("What was read", [""], [[line] for line in describe(recording)]),
+        _qualities(replay),
+        _inputs(model, recording),
+    ]
+    return [table for table in tables if table.rows]
 
 
 def _qualities(replay: Replay) -> Table:
@@ -60,7 +64,7 @@ def _model(model: Model, recording: Recording) -> Table:
         ["Options", " ".join(_flags(model))],
         ["Usual step", format_duration(model.timing.period) if model.timing.period else ""],
         ["Size", f"{format_cell(round(len(file.encode(model)) / 1000, 1))} kB"],
-        ["Cost a row", f"{format_cell(round(1e6 * seconds_a_row(model, recording), 1))} µs"],
+        ["Cost a row", f"{format_cell(round(1e6 * _seconds_a_row(model, recording), 1))} µs"],
     ]
     note = (
         f"The cost is that of the model alone, on the machine that wrote this report, in blocks of "
@@ -71,7 +75,8 @@ def _model(model: Model, recording: Recording) -> Table:
 
 def _flags(model: Model) -> list[str]:
     """Those that differ from their defaults."""
-    flags, declared = [], fields(recipe_for(model.task).Options) if model.task in RECIPES else ()
+    flags = []
+    declared = fields(recipe_for(model.task).Options) if model.task in RECIPES else ()
     usual = {field.name: field.default for field in declared}
     for name, given in model.options.items():
         for value in given if isinstance(given, list | tuple) else [given]:
@@ -84,15 +89,17 @@ def _quoted(value: object) -> str:
     return f"{value:.12g}" if isinstance(value, float) else shlex.quote(str(value))
 
 
-def seconds_a_row(model: Model, recording: Recording) -> float:
+def _seconds_a_row(model: Model, recording: Recording) -> float:
     """The median over the later blocks, when the model has warmed up."""
-    device = int(np.bincount(recording.device).argmax())
-    rows = recording.rows(np.flatnonzero(recording.device == device)[: GATEWAY_BLOCK * TIMED_BLOCKS])
-    pipeline, values = Pipeline(model), rows.columns([signal.name for signal in model.inputs])
-    index = np.full(len(rows), pipeline.admit(recording.devices[device]), np.int32)
+    name, own = busiest_device(recording)
+    rows = recording.rows(own[: GATEWAY_BLOCK * TIMED_BLOCKS])
+    values = rows.columns([signal.name for signal in model.inputs])
+    pipeline = Pipeline(model)
+    index = np.full(len(rows), pipeline.admit(name), np.int32)
     spent = []
     for start in range(0, len(rows), GATEWAY_BLOCK):
-        block, began = slice(start, start + GATEWAY_BLOCK), time.perf_counter()
+        block = slice(start, start + GATEWAY_BLOCK)
+        began = time.perf_counter()
         pipeline.run(index[block], rows.time[block], values[block])
         spent.append((time.perf_counter() - began) / len(index[block]))
     return float(np.median(spent[len(spent) // 2 :]))

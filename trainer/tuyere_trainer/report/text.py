@@ -28,8 +28,8 @@ def format_rows(table: Table) -> list[list[str]]:
     for j in range(len(table.columns)):
         fractions = [
             (cells, value)
-            for cells, row in zip(rows, table.rows, strict=True)
-            if isinstance(value := row[j], float) and abs(value) < 1000
+            for cells, value in zip(rows, (row[j] for row in table.rows), strict=True)
+            if isinstance(value, float) and abs(value) < 1000
         ]
         places = max((len(cells[j].partition(".")[2]) for cells, _ in fractions), default=0)
         if places <= MOST_PLACES and not any("e" in cells[j] for cells, _ in fractions):

@@ -4,18 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from html import escape
 
-import numpy as np
 import polars as pl
 
 from tuyere.model import Model
 from tuyere.text import printable
 from tuyere_trainer.recipes import RECIPES, recipe_for
-from tuyere_trainer.replaying import Replay, replay
+from tuyere_trainer.replaying import Replay, busiest_device, replay
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
 from tuyere_trainer.report.text import terminal_text
-from tuyere_trainer.tables import Recording
-from tuyere_trainer.tables.describing import counted
-from tuyere_trainer.tables.sheet import column_names
+from tuyere_trainer.tables import Recording, counted, unique_names
 
 CLOCK_NAMES = {"utc": "UTC", "local": "local time"}
 
@@ -41,7 +38,7 @@ class Report(str):
             part.title: pl.DataFrame(
                 [
                     pl.Series(name, [row[j] for row in part.rows], strict=False)
-                    for j, name in enumerate(column_names(part.columns))
+                    for j, name in enumerate(unique_names(part.columns))
                 ]
             )
             for part in self._parts
@@ -57,9 +54,8 @@ class Report(str):
 
     def _repr_html_(self) -> str:
         """In a frame, so that its style sheet leaves the notebook's alone."""
-        return (
-            f'<iframe sandbox style="width:100%;height:45rem;border:0" srcdoc="{escape(self.html)}"></iframe>'
-        )
+        style = "width:100%;height:45rem;border:0"
+        return f'<iframe sandbox style="{style}" srcdoc="{escape(self.html)}"></iframe>'
 
 
 def report_on(model: Model, recording: Recording, name: str, training: bool) -> Report:
@@ -83,16 +79,18 @@ def report_on(model: Model, recording: Recording, name: str, training: bool) -> 
         return render_page(title, lead, parts, shared, CLOCK_NAMES.get(recording.clock, ""))
 
     report = Report(terminal_text(parts))
-    report._parts, report._render = parts, render
+    report._parts = parts
+    report._render = render
     return report
 
 
 def _outputs_alone(recording: Recording, replayed: Replay) -> list[Part]:
     """For a model that no recipe fitted, such as a wrapped ONNX file."""
-    device = int(np.bincount(recording.device).argmax())
-    rows, dated = replayed.stepped & (recording.device == device), recording.clock in CLOCK_NAMES
+    device, own = busiest_device(recording)
+    rows = own[replayed.stepped[own]]
+    dated = recording.clock in CLOCK_NAMES
     spans = {"alarm": replayed.alarm[rows]} if replayed.changes else {}
-    whose = f" of {recording.devices[device]}" if len(recording.devices) > 1 else ""
+    whose = f" of {device}" if len(recording.devices) > 1 else ""
     return [
         Verdict(
             "This model was not fitted by tuyere, so the report shows its outputs but cannot judge them."
