@@ -8,34 +8,54 @@ from unittest.mock import patch
 
 import numpy as np
 
-from tuyere.kernels.calling import Kernel
+from tuyere.kernels import calling
+
+unchecked_view = calling.view_of
 
 
-class Pointer:
-    __slots__ = ("cells",)
+class Checked:
+    """Stands for one of NumPy's arrays or records."""
 
-    def __init__(self, array: np.ndarray) -> None:
-        assert array.flags.c_contiguous
-        self.cells = array.reshape(-1)
+    def __init__(self, inner: Any) -> None:
+        object.__setattr__(self, "_inner", inner)
 
-    def __getitem__(self, at: int) -> Any:
-        if at < 0:
-            raise IndexError(at)
-        return self.cells[at]
+    def __len__(self) -> int:
+        return len(self._inner)
 
-    def __setitem__(self, at: int, value: Any) -> None:
-        if at < 0:
-            raise IndexError(at)
-        self.cells[at] = value
+    def __iter__(self) -> Iterator[Any]:
+        return map(_checked, self._inner)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _checked(self._inner[_whole(index)])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._inner[_whole(index)] = _plain(value)
+
+    def __getattr__(self, field: str) -> Any:
+        return _checked(self._inner[field])
+
+    def __setattr__(self, field: str, value: Any) -> None:
+        self._inner[field] = _plain(value)
 
 
-def _interpret(kernel: Kernel, *arguments: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return kernel.function(*(Pointer(it) if isinstance(it, np.ndarray) else it for it in arguments))
+def _checked(value: Any) -> Any:
+    return Checked(value) if isinstance(value, np.ndarray | np.void) else value
+
+
+def _plain(value: Any) -> Any:
+    return value._inner if isinstance(value, Checked) else value
+
+
+def _whole(index: Any) -> Any:
+    if (min(index) if isinstance(index, tuple) else index) < 0:
+        raise IndexError(index)
+    return index
 
 
 @contextmanager
 def checked_kernels() -> Iterator[None]:
-    both = {"_interpret": _interpret, "__call__": _interpret}  # so that no kernel stays bound to this
-    with patch.dict(os.environ, TUYERE_KERNELS="python"), patch.multiple(Kernel, **both):
+    with (
+        patch.dict(os.environ, TUYERE_KERNELS="python"),
+        patch.object(calling, "view_of", lambda *arguments: _checked(unchecked_view(*arguments))),
+    ):
         yield

@@ -10,10 +10,10 @@ KERNEL = """
 import sys
 import numpy as np
 from helpers import factor
-from tuyere.kernels import F64, kernel
+from tuyere.kernels import F64, Array, kernel
 
-@kernel()
-def scale(values: F64) -> float:
+@kernel
+def scale(values: Array[F64, 1]) -> float:
     return values[0] * factor()
 
 print(scale(np.array([2.0])), "numba" in sys.modules)

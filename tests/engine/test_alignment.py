@@ -8,7 +8,7 @@ from support.models import START, echo_model, recording
 from tuyere import quality
 from tuyere.block import ABSENT, BAD
 from tuyere.engine import Pipeline
-from tuyere.engine.aligner import Clocks
+from tuyere.engine.clocks import Clocks
 from tuyere.model import AlarmRule
 from tuyere_trainer.replaying import replay
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tuyere.errors import ModelError
 from tuyere.model.schema import AlarmRule, Explanation, Priority
-from tuyere.stages.steps import Columns, Matrices
+from tuyere.stages.columns import Columns, Matrices
 from tuyere.times import format_duration
 
 MAX_CAUSES = 3

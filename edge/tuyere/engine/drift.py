@@ -32,7 +32,7 @@ def findings(monitor: Monitor, device: int) -> Iterator[tuple[str, str]]:
     shows_noise = not model.timing.events and len(rows) >= min(LEAST_STEPS_FOR_NOISE, monitor.history.depth)
     for j, (name, signal) in enumerate(zip(monitor.live_names, model.inputs, strict=True)):
         if not counts[j]:
-            if not signal.optional and _was_fitted(monitor, device, j):
+            if not signal.optional and monitor.pipeline.expects(device, j):
                 yield name, NEVER_ARRIVES
         elif signal.low is not None and signal.high is not None and name != model.timing.batch:
             span = max(signal.high - signal.low, 1e-6 * abs(signal.high))
@@ -46,13 +46,3 @@ def findings(monitor: Monitor, device: int) -> Iterator[tuple[str, str]]:
                 yield name, OUTSIDE
             elif shows_noise and signal.change and typical[j] > NOISE_RATIO * signal.change:
                 yield name, NOISIER
-
-
-def _was_fitted(monitor: Monitor, device: int, signal: int) -> bool:
-    """In a mixed fleet, not every device has every sensor."""
-    for stage in monitor.model.stages:
-        if stage.kind == "equipped":
-            name, names = monitor.pipeline.devices[device], stage.settings.get("devices", [])
-            has = stage.arrays["has"][:, signal]
-            return bool(has[names.index(name)] if name in names else has.all())
-    return True

@@ -7,8 +7,9 @@ from tuyere import quality
 from tuyere.block import Floats
 from tuyere.engine.pipeline import Pipeline, Result
 from tuyere.engine.state import with_row
-from tuyere.kernels.ring import remember
-from tuyere.stages.steps import Columns
+from tuyere.kernels import F32, F64, I8, I64, Array, kernel
+from tuyere.quality import GOOD
+from tuyere.stages import Step
 
 CELLS = 1200  # for each device, so that a wide model keeps fewer steps
 DEPTHS = 24, 240
@@ -24,15 +25,44 @@ class Readings(Struct):
     values: list[list[float | None]]
 
 
+@kernel
+def remember(
+    output_column: int,
+    tally: Array[I64, "verdicts"],
+    written: Array[I64, "devices"],
+    last_quality: Array[I8, "devices"],
+    times: Array[F64, "devices depth"],
+    ring: Array[F32, "devices depth kept"],
+    verdicts: Array[I8, "given"],
+    steps: Array[Step, "rows"],
+    inputs: Array[F64, "rows signals"],
+    outputs: Array[F64, "rows outputs"],
+) -> None:
+    """A row of the ring is the inputs and one output. `tally` counts rows that made no step, by reason."""
+    for verdict in verdicts:
+        if verdict != GOOD:
+            tally[verdict] += 1
+    for row, step in enumerate(steps):
+        place = written[step.device] % len(times[0])
+        written[step.device] += 1
+        last_quality[step.device] = step.quality
+        times[step.device, place] = step.time
+        kept = ring[step.device, place]
+        for j, value in enumerate(inputs[row]):
+            kept[j] = value
+        kept[len(kept) - 1] = outputs[row, output_column]
+
+
 class History:
     def __init__(self, pipeline: Pipeline) -> None:
         model = pipeline.model
         self.output = next((name for name in ("value", "score") if name in model.outputs), None)
-        self._output = pipeline.outputs[self.output] if self.output else Columns("ages", 0, 1)
+        self._output = pipeline.outputs[self.output] if self.output else pipeline.written["ages"][0]
         self._names = [signal.name for signal in model.inputs] + ([self.output] if self.output else [])
         self._shown = [j for j, signal in enumerate(model.inputs) if not signal.text]
         self._shown += [len(model.inputs)] if self.output else []
         width = len(model.inputs)
+        self._sizes = {"signals": width, "outputs": pipeline.widths[self._output.matrix]}
         self.depth = DEPTHS[0] if model.timing.events else int(np.clip(CELLS // (width + 3), *DEPTHS))
         self.tally = np.zeros(len(quality.NAMES), np.int64)
         self.written, self.quality = np.zeros(0, np.int64), np.zeros(0, np.int8)
@@ -40,8 +70,15 @@ class History:
         self._bind()
 
     def _bind(self) -> None:
-        tables = self.tally, self.written, self.quality, self._times, self._ring
-        self._remember = remember.bind(self.depth, self._ring.shape[2] - 1, *tables)
+        self._remember = remember.bind(
+            self._sizes,
+            output_column=self._output.start,
+            tally=self.tally,
+            written=self.written,
+            last_quality=self.quality,
+            times=self._times,
+            ring=self._ring,
+        )
 
     def admit(self, device: int) -> None:
         if device >= len(self.written):
@@ -50,11 +87,8 @@ class History:
             self._bind()
 
     def add(self, result: Result) -> None:
-        steps, outputs = result.steps, result.matrices[self._output.matrix]
-        self._remember(
-            len(result.verdicts), result.verdicts, len(result.row), result.device, steps.time, steps.quality,
-            result.matrices["inputs"], outputs, outputs.shape[1], self._output.start,
-        )  # fmt: skip
+        outputs = result.matrices[self._output.matrix]
+        self._remember.call(result.verdicts, result.steps.cells, result.matrices["inputs"], outputs)
 
     def recent(self, device: int, count: int | None = None) -> tuple[Floats, np.ndarray]:
         """Times, and rows of the inputs and the output, oldest first."""

@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from tuyere.block import Block, Devices, Floats, Indices
-from tuyere.engine.aligner import Clocks
+from tuyere.engine import picking
 from tuyere.engine.changes import Change
+from tuyere.engine.clocks import Clocks
 from tuyere.engine.history import History
 from tuyere.engine.pipeline import MAX_ROWS, Pipeline, Result
 from tuyere.engine.state import with_row
 from tuyere.errors import PayloadError
-from tuyere.kernels import picking
 from tuyere.model import Model
 from tuyere.times import format_duration
 
@@ -76,14 +76,14 @@ class Monitor:
         self._follow_releases()
         pick, rows = self._picker(block.names, source), len(block.device)
         own, time, values = np.empty(rows, np.int32), np.empty(rows), np.empty((rows, len(self.live_names)))
-        while (count := pick(rows, block.device, block.time, block.values, own, time, values)) < 0:
+        while (count := pick(block.device, block.time, block.values, own, time, values)) < 0:
             self._meet(block.device, source)
         if len(self._pickers) > 1:
             self.source[own[:count]] = source
         for start in range(0, count, MAX_ROWS):
             part = slice(start, min(count, start + MAX_ROWS))
             result = self.pipeline.run(own[part], time[part], values[part], clocks)
-            self.steps += len(result.row)
+            self.steps += len(result.steps)
             yield result
             self.history.add(result)
 
@@ -92,8 +92,9 @@ class Monitor:
         if known is None or (known[0] is not names and known[0] != names):
             places = {name: j for j, name in enumerate(names)}
             columns = np.array([places[name] for name in self.live_names], np.int32)
-            pick = picking.pick.bind(len(columns), columns, len(names), names != self.live_names, self._own)
-            known = self._pickers[source] = names, pick
+            shared = names != self.live_names
+            pick = picking.pick.bind({"width": len(names)}, columns=columns, shared=shared, own=self._own)
+            known = self._pickers[source] = names, pick.call
         return known[1]
 
     def _meet(self, device: Indices, source: int) -> None:

@@ -23,6 +23,6 @@ class StateTable:
     def __init__(self, width: int) -> None:
         self.rows = np.zeros((0, width))
 
-    def put(self, slot: int, row: Floats) -> None:
+    def put(self, slot: int, row: Floats | float) -> None:
         self.rows = with_row(self.rows, slot)
         self.rows[slot] = row

@@ -4,9 +4,9 @@ import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
+from tuyere.engine.clocks import CLOCK_AHEAD
 from tuyere.errors import PayloadError
 from tuyere.formats.clock import INSTANT
-from tuyere.kernels.align import CLOCK_AHEAD
 
 MAX_HELD = 200_000  # readings
 MAX_ASIDE = 50_000

@@ -1,129 +1,166 @@
 """One way to call a kernel, wherever its machine code comes from.
 
 `TUYERE_KERNELS` names a library compiled ahead of time, as on a flashed gateway. Set to `python`, it runs
-kernels uncompiled on NumPy arrays, which checks every index. Unset, Numba compiles them.
+kernels uncompiled on NumPy's record arrays, which checks every index. Unset, Numba compiles them.
 """
 
 import ctypes
-import inspect
-import operator
 import os
-import pkgutil
 from collections.abc import Callable
 from functools import cache, cached_property, partial
-from importlib import import_module
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Any, overload
 
 import numpy as np
 
-F64 = Annotated[Any, np.dtype(np.float64)]
-F32 = Annotated[Any, np.dtype(np.float32)]
-I64 = Annotated[Any, np.dtype(np.int64)]
-I32 = Annotated[Any, np.dtype(np.int32)]
-I8 = Annotated[Any, np.dtype(np.int8)]
+from tuyere.kernels.layout import Layout, ShapeError, Sizes, cells_of
+from tuyere.kernels.signature import Signature
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-C_SCALARS = {int: ctypes.c_int64, float: ctypes.c_double, None: None}
-INLINED: list[Callable[..., Any]] = []
+C_TYPES = {int: ctypes.c_int64, float: ctypes.c_double, None: None}
+KERNELS: list["Kernel"] = []  # of the modules imported so far
 
-_address_of = (ctypes.c_char * 0).from_buffer  # several times quicker than `array.ctypes.data`
+_addressof = ctypes.addressof
+_from_buffer = (ctypes.c_char * 0).from_buffer  # several times quicker than `array.ctypes.data`
 
 
 class Kernel:
-    """Called like its function, with C-contiguous arrays of any shape in place of the pointers."""
-
-    def __init__(self, function: Callable[..., Any], reorder: bool) -> None:
-        self.function = function
-        self.reorder = reorder
-        self.symbol = f"tuyere_{function.__module__.rpartition('.')[2]}_{function.__name__}"
-        hints = inspect.get_annotations(function)
-        self.returns = hints.pop("return")
-        # Each is `int`, `float`, or the dtype that a pointer points to.
-        self.parameters = [hint if hint in C_SCALARS else get_args(hint)[1] for hint in hints.values()]
-        self._converters = [_converter(kind) for kind in self.parameters]
+    def __init__(self, function: Callable[..., Any], reorder: bool = False) -> None:
+        self.signature = Signature(function, reorder)
+        KERNELS.append(self)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._unbound(*arguments)
+        """Checks every shape at each call. Bind a kernel that is called often."""
+        return self.bind(**dict(zip(self.signature.parameters, arguments, strict=True)))()
+
+    def bind(self, sizes: Sizes | None = None, /, **fixed: Any) -> "BoundKernel":
+        """Fix some arguments, such as a model's weights, and the `sizes` that their shapes do not show."""
+        return BoundKernel(self, dict(sizes or {}), fixed)
 
     @cached_property
-    def _unbound(self) -> Callable[..., Any]:
-        return self.bind()
+    def machine_code(self) -> Callable[..., Any]:
+        prototype = ctypes.CFUNCTYPE(C_TYPES[self.signature.returns], ctypes.c_void_p)
+        if library := os.environ.get("TUYERE_KERNELS"):
+            return prototype((self.signature.symbol, _open_library(library)))
+        from tuyere.kernels.compiler.loading import load_kernel
 
-    def bind(self, *leading: Any) -> Callable[..., Any]:
-        """Fix the first arguments, such as a model's weights, so that each call converts only the rest."""
-        if os.environ.get("TUYERE_KERNELS") == "python":
-            return partial(self._interpret, *leading)
-        call = partial(self._machine_code, *map(operator.call, self._converters, leading))
-        rest = self._converters[len(leading) :]
+        address, self._owner = load_kernel(self.signature)
+        return prototype(address)
 
-        def bound(*arguments: Any) -> Any:
-            if len(arguments) != len(rest):
-                raise TypeError(f"{self.symbol} takes {len(rest)} more arguments, not {len(arguments)}")
-            return call(*map(operator.call, rest, arguments))
 
-        return bound
+@overload
+def kernel(function: Callable[..., Any], /) -> Kernel: ...
+@overload
+def kernel(*, reorder: bool = False) -> Callable[[Callable[..., Any]], Any]: ...
+def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
+    """Declare a kernel. `reorder` lets sums be vectorised, which changes their last digits."""
+    from tuyere.kernels.flat import either_kind  # TRANSITION
+
+    return Kernel(function) if function else partial(either_kind, Kernel, reorder=reorder)
+
+
+class BoundKernel:
+    """Called with the remaining arguments in order, each array as plain C-contiguous cells.
+
+    A size that is still open, such as `rows`, is the length of the first array that begins with it. For
+    speed, compiled code trusts the other shapes. It is not for two threads at once.
+    """
+
+    def __init__(self, kernel: Kernel, sizes: dict[str, int], fixed: dict[str, Any]) -> None:
+        parameters = kernel.signature.parameters
+        self._kernel = kernel
+        self._fixed = {name: _fitted(name, parameters[name], value, sizes) for name, value in fixed.items()}
+        self.sizes = sizes  # until the first call, more may be added
+        self.remaining = {name: layout for name, layout in parameters.items() if name not in fixed}
+        self._interpreted = os.environ.get("TUYERE_KERNELS") == "python"
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.call(*arguments)
+
+    @cached_property
+    def call(self) -> Callable[..., Any]:
+        """The same, with less overhead."""
+        return self._interpret if self._interpreted else self._compiled()
+
+    def _open_sizes(self) -> dict[str, str]:
+        """The parameters whose lengths give them, and their names."""
+        found: dict[str, str] = {}
+        for name, layout in self.remaining.items():
+            size = layout.shape[0] if layout.shape else 0
+            if isinstance(size, str) and size not in self.sizes and size not in found.values():
+                found[name] = size
+        return found
+
+    def _compiled(self) -> Callable[..., Any]:
+        signature = self._kernel.signature
+        open_sizes = self._open_sizes()
+        block = (ctypes.c_int64 * (len(signature.parameters) + len(signature.size_words)))()
+        words = memoryview(block).cast("B").cast("q")
+        floats = words.cast("B").cast("d")
+        for size in signature.size_words.keys() - open_sizes.values():
+            words[signature.size_words[size]] = self.sizes[size]
+        plan = []
+        for word, (name, layout) in enumerate(signature.parameters.items()):
+            table = floats if layout.is_number and layout.cell.kind == "f" else words
+            if name not in self._fixed:
+                cell = None if layout.is_number else layout.cell
+                plan.append((table, word, cell, signature.size_words.get(open_sizes.get(name, ""))))
+            else:
+                table[word] = self._fixed[name] if layout.is_number else self._fixed[name].ctypes.data
+        code = partial(self._kernel.machine_code, block)
+        code.fixed = self._fixed  # type: ignore[attr-defined]  # keeps the arrays alive
+
+        def call(*arguments: Any) -> Any:
+            for (table, word, cell, size_word), argument in zip(plan, arguments, strict=True):
+                if cell is None:
+                    table[word] = argument
+                    continue
+                if argument.dtype is not cell and argument.dtype != cell:
+                    raise TypeError(f"{signature.symbol} needs an array of {cell}, not of {argument.dtype}")
+                try:
+                    words[word] = _addressof(_from_buffer(argument))
+                except TypeError:  # it is read-only, or not contiguous
+                    words[word] = _contiguous(argument).ctypes.data
+                if size_word:
+                    words[size_word] = len(argument)
+            return code()
+
+        return call
 
     def _interpret(self, *arguments: Any) -> Any:
-        for convert, argument in zip(self._converters, arguments, strict=True):
-            convert(argument)
+        given = self._fixed | dict(zip(self.remaining, arguments, strict=True))
+        sizes = self.sizes | {size: len(given[name]) for name, size in self._open_sizes().items()}
+        signature = self._kernel.signature
+        views = [view_of(layout, given[name], sizes) for name, layout in signature.parameters.items()]
         with np.errstate(all="ignore"):
-            return self.function(*(a.reshape(-1) if isinstance(a, np.ndarray) else a for a in arguments))
-
-    @cached_property
-    def _machine_code(self) -> Callable[..., Any]:
-        prototype = ctypes.CFUNCTYPE(C_SCALARS[self.returns])
-        if library := os.environ.get("TUYERE_KERNELS"):
-            code = prototype((self.symbol, _open_library(library)))
-        else:
-            from tuyere.kernels.compiler.loading import load_kernel
-
-            address, self._owner = load_kernel(self)
-            code = prototype(address)
-        # Or ctypes would convert bound arguments again at each call.
-        code.argtypes = None  # type: ignore[assignment]
-        return code
+            return signature.function(*views)
 
 
-def _converter(kind: Any) -> Callable[[Any], Any]:
-    if not isinstance(kind, np.dtype):
-        return (ctypes.c_int64 if kind is int else ctypes.c_double).from_param
-
-    def pointer(array: Any) -> Any:
-        if array.dtype is kind:
-            try:
-                return _address_of(array)
-            except TypeError:  # read-only, or not contiguous
-                pass
-        return _unusual_pointer(array, kind)
-
-    return pointer
+def view_of(layout: Layout, argument: Any, sizes: Sizes) -> Any:
+    """What an uncompiled kernel gets for an argument."""
+    if layout.is_number:
+        return layout.cell.type(argument)
+    if argument.dtype != layout.cell or argument.size < layout.cells(sizes):
+        raise ShapeError(f"{argument.dtype} {argument.shape} is not {layout} with {sizes}")
+    return np.ndarray(1, layout.dtype(sizes), _contiguous(argument))[0]
 
 
-def _unusual_pointer(array: np.ndarray, dtype: np.dtype) -> ctypes.c_void_p:
-    if array.dtype != dtype or not array.flags.c_contiguous:
-        raise TypeError(f"a kernel needs a C-contiguous {dtype} array, and got {array.dtype} {array.strides}")
-    return array.ctypes.data_as(ctypes.c_void_p)
+def _fitted(name: str, layout: Layout, value: Any, sizes: dict[str, int]) -> Any:
+    if layout.is_number:
+        return float(value) if layout.cell.kind == "f" else int(value)
+    cells = cells_of(value) if value.dtype.names else value
+    try:
+        layout.fit(cells, sizes)
+    except ShapeError as error:
+        raise ShapeError(f'"{name}" {error}') from None
+    return _contiguous(cells)
+
+
+def _contiguous(array: np.ndarray) -> np.ndarray:
+    """A copy would hide what the kernel writes."""
+    if not array.flags.c_contiguous:
+        raise TypeError(f"a kernel needs a C-contiguous array, and got the strides {array.strides}")
+    return array
 
 
 @cache
 def _open_library(path: str) -> ctypes.CDLL:
     return ctypes.CDLL(path)
-
-
-def kernel(*, reorder: bool = False) -> Callable[[Callable[..., Any]], Kernel]:
-    """Declare a kernel. `reorder` lets sums be vectorised, which changes their last digits."""
-    return lambda function: Kernel(function, reorder)
-
-
-def inline(function: Function) -> Function:
-    """Declare a helper that kernels may call."""
-    INLINED.append(function)
-    return function
-
-
-def all_kernels() -> list[Kernel]:
-    package = import_module("tuyere.kernels")
-    found = pkgutil.iter_modules(package.__path__, "tuyere.kernels.")
-    modules = [import_module(info.name) for info in found if not info.ispkg]
-    members = (member for module in modules for member in vars(module).values())
-    return list(dict.fromkeys(member for member in members if isinstance(member, Kernel)))

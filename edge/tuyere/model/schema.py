@@ -3,7 +3,7 @@
 Stages read and write named matrices, with a row for each step. Two are there from the start: `inputs`
 (NaN where missing) and `ages` (seconds since each input's last valid reading, less any break in the
 device's whole stream; 0 if it is new in this step).
-A reference is a matrix's name, or some of its columns: `bank`, `bank[0]`, `bank[1:9]`.
+A reference is a matrix's name, or some of its columns: `lags`, `lags[0]`, `lags[1:9]`.
 
 A field that is added to a released format is UNSET by default, and so left out of the file. Then a model that
 does without it keeps its fingerprint, and with that its checkpoints, and older gateways still take it.
@@ -51,8 +51,8 @@ class Timing(Part, kw_only=True):
 
 class StageSpec(Part, kw_only=True):
     kind: str  # a key of `stages.STAGES`
-    reads: list[Reference]  # joined side by side
-    writes: str
+    reads: list[Reference] = []  # joined side by side
+    writes: str = ""
     settings: dict[str, Any] = {}
     arrays: dict[str, np.ndarray] = {}
 

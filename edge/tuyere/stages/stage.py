@@ -1,7 +1,6 @@
 """What every stage is: a function from one matrix to another, with a fixed row of state for each slot."""
 
-from abc import ABC, abstractmethod
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 import numpy as np
@@ -9,14 +8,28 @@ from numpy.typing import DTypeLike
 
 from tuyere.block import Floats, Indices
 from tuyere.errors import ModelError
+from tuyere.kernels import Kernel, ShapeError, cells_of
+from tuyere.kernels.layout import Records
 from tuyere.model import StageSpec
+from tuyere.stages.columns import Columns
 from tuyere.stages.steps import Steps
 
-Settings = TypeVar("Settings")
+Form = TypeVar("Form")
+BLOCK_PARAMETERS = ("state", "steps", "values", "out")
 
 
-class Stage(ABC):
-    """A subclass checks every size and index in `__init__`, because its kernels check none.
+class Settings(msgspec.Struct, forbid_unknown_fields=True):
+    """The base of each stage's own."""
+
+
+def stage_spec(kind: str, settings: Settings | None = None, /, **arrays: np.ndarray) -> StageSpec:
+    """A stage that is not yet part of a model. Its arrays may be record arrays."""
+    plain = {name: cells_of(array) if array.dtype.names else array for name, array in arrays.items()}
+    return StageSpec(kind=kind, settings=msgspec.to_builtins(settings or {}), arrays=plain)
+
+
+class Stage:
+    """A subclass binds its kernel in `__init__`, and checks there every index that the kernel will follow.
 
     Its output for a step depends only on that step and the slot's earlier ones. It gives NaN, never 0, where
     it has nothing to say. All that it remembers lies in `state`, which is checkpointed.
@@ -24,15 +37,42 @@ class Stage(ABC):
 
     width: int  # columns written
     state_width = 0
-    per_device = False  # its state outlasts a batch: `steps.slot` is then the device
+    per_device: ClassVar[bool] = False  # its state outlasts a batch, and is found by `step.device`
+    daily = False  # it reads `step.time_of_day`
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         self.spec = spec
         self.in_width = in_width
+        self.sizes: dict[str, int] = {}
+        self._layouts: dict[str, Any] = {}
 
-    @abstractmethod
+    def bind(self, kernel: Kernel, sizes: dict[str, int] | None = None, /, **given: Any) -> None:
+        """Make this the kernel that `run` calls, and take the stage's widths from its annotations.
+
+        It ends with as many as it needs of `state`, `steps`, `values` and `out`. An earlier parameter that is
+        not `given` is the model's array of that name. `sizes` are those that neither the arrays nor the
+        number of columns read can show.
+        """
+        parameters = kernel.signature.parameters
+        self._layouts = {name: parameters[name].inner for name in BLOCK_PARAMETERS if name in parameters}
+        stored = {name: self._stored(name) for name in parameters if name not in given | self._layouts}
+        try:
+            self._kernel = kernel.bind(sizes, **stored, **given)
+        except ShapeError as error:
+            raise self.refusal(str(error)) from None
+        self.sizes = self._kernel.sizes
+        try:
+            self._layouts["values"].fit_cells(self.in_width, self.sizes)
+        except ShapeError as error:
+            raise self.refusal(f"what it reads {error}") from None
+        self._unneeded = len(BLOCK_PARAMETERS) - len(self._layouts)
+        self.width = self._layouts["out"].cells(self.sizes)
+        if "state" in parameters:
+            self.state_width = self._layouts["state"].cells(self.sizes)
+
     def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        """Fill all of `out` from `values`, leaving `values` as it is. A step's state is `state[slot]`."""
+        """Fill all of `out` from `values`, leaving `values` as it is."""
+        self._kernel.call(*(state, steps.cells, values, out)[self._unneeded :])
 
     def initial_state(self, device: str | None) -> Floats:
         """Where a device starts. None is one that training never saw."""
@@ -42,30 +82,43 @@ class Stage(ABC):
         """Take in something that is no reading, for one slot. False if it means nothing to this stage."""
         return False
 
-    def settings(self, form: type[Settings]) -> Settings:
+    def expects(self, device: str, signal: int) -> bool:
+        """False if the stage knows that the device lacks this input of the model."""
+        return True
+
+    def written(self) -> Columns:
+        return Columns.of_matrix(self.spec.writes, self._layouts.get("out", self.width), self.sizes)
+
+    def view(self, parameter: str, cells: Floats) -> Any:
+        """NumPy's records over a row, or rows, of the kernel's `state`, `values` or `out`."""
+        records = np.ndarray(cells.shape[:-1], self._layouts[parameter].dtype(self.sizes), cells)
+        return records.view(Records)
+
+    def settings(self, form: type[Form]) -> Form:
         try:
             return msgspec.convert(self.spec.settings, form)
         except msgspec.ValidationError as error:
             raise self.refusal(str(error)) from None
 
-    def array(self, name: str, *shape: int | None, dtype: DTypeLike = np.float64) -> np.ndarray[Any, Any]:
-        """One of the stage's arrays, which must have this shape; None allows any length."""
-        found = self.spec.arrays.get(name)
-        if (
-            found is None
-            or found.dtype != dtype
-            or found.ndim != len(shape)
-            or any(size not in (None, actual) for size, actual in zip(shape, found.shape, strict=True))
-        ):
+    def array(self, name: str, *shape: int | None, dtype: DTypeLike = np.float64) -> np.ndarray:
+        """One of the model's arrays that no kernel takes as it is. None in `shape` allows any length."""
+        found = self._stored(name)
+        fits = all(size in (None, actual) for size, actual in zip(shape, found.shape, strict=False))
+        if found.dtype != dtype or found.ndim != len(shape) or not fits:
             raise self.refusal(f'"{name}" is not an array of {np.dtype(dtype)} with shape {shape}')
-        return np.ascontiguousarray(found)
+        return found
 
     def indices(self, name: str, *shape: int | None, below: int, least: int = 0) -> Indices:
         found = self.array(name, *shape, dtype=np.int32)
         self.require(bool(((found >= least) & (found < below)).all()), f'"{name}" points outside its table')
         return found
 
-    def require(self, holds: bool, otherwise: str) -> None:
+    def _stored(self, name: str) -> np.ndarray:
+        if name not in self.spec.arrays:
+            raise self.refusal(f'it lacks the array "{name}"')
+        return np.ascontiguousarray(self.spec.arrays[name])
+
+    def require(self, holds: object, otherwise: str) -> None:
         if not holds:
             raise self.refusal(otherwise)
 

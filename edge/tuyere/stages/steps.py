@@ -1,41 +1,74 @@
-"""What the stages of a model work on: steps, and the named matrices that go with them."""
+"""A step is one aligned row of all a device's signals. Every stage works through a block of them."""
 
-import re
-from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from tuyere.block import Floats, Indices
-from tuyere.errors import ModelError
+from tuyere.block import Floats
+from tuyere.kernels import Record
+from tuyere.stages.columns import Columns, Matrices  # noqa: F401 TRANSITION
 from tuyere.times import LAST_TIME
 
-Matrices = dict[str, Floats]
+
+class Step(Record):
+    time: float  # may step back with the device's clock, so measure durations by `gap`
+    gap: float  # seconds since the slot's last step, never negative; 0 at its first
+    time_of_day: float  # seconds since midnight on the model's wall clock; set only for a `daily` stage
+    row: int  # of the block, that completed it
+    device: int
+    slot: int  # the row of state that belongs to this device, or to this batch of it
+    quality: int  # a stage may raise it, never lower it; see `tuyere.quality`
 
 
-@dataclass(slots=True)
+STEP_CELLS = Step.layout.cells({})
+_RECORD = Step.layout.dtype({})
+
+
 class Steps:
-    """Aligned rows. Those of one slot are in time order, but slots are mixed."""
+    """Those of one slot are in time order, but slots are mixed. Each field of `Step` is an array here."""
 
-    slot: Indices  # the row of state that belongs to this device, or to this batch of it
-    time: Floats  # may step back with the device's clock, so measure durations by `gap`
-    gap: Floats  # seconds since the slot's last step, never negative; 0 at its first
-    quality: NDArray[np.int8]  # a stage may raise it, never lower it; see `tuyere.quality`
-    zone: tzinfo | None  # None is the machine's own
+    __slots__ = ("cells",)
+
+    def __init__(self, cells: Floats, *old: Any) -> None:
+        self.cells = cells
+        if old:  # TRANSITION
+            self.cells = Steps.of(old[0], old[1], cells, old[2]).cells
+            self.set_time_of_day(old[3])
+
+    @staticmethod
+    def of(time: ArrayLike, gap: ArrayLike = 0.0, slot: ArrayLike = 0, quality: ArrayLike = 0) -> "Steps":
+        """For running a stage by itself. Each slot is a device."""
+        steps = Steps(np.zeros((np.size(time), STEP_CELLS)))
+        steps.time[:] = time
+        steps.gap[:] = gap
+        steps.slot[:] = steps.device[:] = slot
+        steps.quality[:] = quality
+        return steps
 
     def __len__(self) -> int:
-        return len(self.slot)
+        return len(self.cells)
 
-    def time_of_day(self) -> Floats:
-        """Seconds since midnight on the model's wall clock."""
-        quarters = self.time // 900  # clocks change on the quarter hour
+    def __getitem__(self, rows: slice) -> "Steps":
+        return Steps(self.cells[rows])
+
+    def __getattr__(self, field: str) -> np.ndarray:
+        if field not in Step.layout.fields:
+            raise AttributeError(field)
+        return self.cells.view(_RECORD)[field][:, 0]
+
+    def set_time_of_day(self, zone: tzinfo | None) -> None:
+        """None is the machine's own zone."""
+        time = self.time
+        quarters = time // 900  # clocks change on the quarter hour
         if (quarters == quarters[0]).all():
-            return (self.time + _offset(quarters[0], self.zone)) % 86_400
-        distinct, which = np.unique(quarters, return_inverse=True)
-        offsets = np.array([_offset(quarter, self.zone) for quarter in distinct])
-        return np.asarray((self.time + offsets[which]) % 86_400)
+            offsets: Any = _offset(quarters[0], zone)
+        else:
+            distinct, which = np.unique(quarters, return_inverse=True)
+            offsets = np.array([_offset(quarter, zone) for quarter in distinct])[which]
+        self.time_of_day[:] = (time + offsets) % 86_400
 
 
 @lru_cache(1024)
@@ -43,30 +76,3 @@ def _offset(quarter: float, zone: tzinfo | None) -> float:
     moment = datetime.fromtimestamp(min(max(900 * quarter, 86_400), LAST_TIME), zone).astimezone(zone)
     offset = moment.utcoffset()
     return offset.total_seconds() if offset else 0.0
-
-
-@dataclass(frozen=True, slots=True)
-class Columns:
-    """A reference that is known to lie within its matrix."""
-
-    matrix: str
-    start: int
-    stop: int
-
-    @classmethod
-    def parse(cls, reference: str, widths: dict[str, int], count: int | None = None) -> "Columns":
-        match = re.fullmatch(r"([^\[]+)(?:\[(\d{1,9})(?::(\d{1,9}))?\])?", reference)
-        if not match or match[1] not in widths:
-            raise ModelError(f'it refers to "{reference}", which no earlier stage writes')
-        width, start = widths[match[1]], int(match[2] or 0)
-        stop = int(match[3]) if match[3] else start + 1 if match[2] else width
-        if not start < stop <= width or count not in (None, stop - start):
-            raise ModelError(f'"{reference}" does not fit its {width} columns, or its use')
-        return cls(match[1], start, stop)
-
-    @property
-    def count(self) -> int:
-        return self.stop - self.start
-
-    def of(self, matrices: Matrices) -> Floats:
-        return matrices[self.matrix][:, self.start : self.stop]

@@ -5,25 +5,33 @@ Arguments: ARCH PROCESSOR SHARE SHARES FOLDER.
 
 import sys
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from tuyere.kernels import Kernel, all_kernels
+from tuyere import engine, stages
+from tuyere.kernels import KERNELS
 from tuyere.kernels.compiler.assembling import object_code
 from tuyere.kernels.compiler.caching import cache_key, cached
+from tuyere.kernels.compiler.loading import translate
+from tuyere.kernels.signature import Signature
 
 
-def translate(kernel: Kernel) -> bytes:
-    """The slow step, which is the same for every processor."""
-    from tuyere.kernels.compiler.translating import llvm_code
+def all_kernels() -> list[Signature]:
+    from tuyere.kernels.flat import FLAT  # TRANSITION
 
-    return llvm_code(kernel).encode()
+    for package in (engine, stages):
+        for module in walk_packages(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+    found = {each.signature.symbol: each.signature for each in KERNELS + FLAT}
+    return [found[symbol] for symbol in sorted(found) if symbol.startswith(("tuyere_", "flat_"))]
 
 
-def assemble(kernel: Kernel, machine: Any) -> bytes:
-    code = cached(f"{cache_key(kernel, 'portable')}.ll", partial(translate, kernel))
+def assemble(kernel: Signature, machine: Any) -> bytes:
+    code = cached(f"{cache_key(kernel, 'portable')}.ll", partial(translate, kernel))  # for every processor
     return object_code(code.decode(), machine, vectorise=True)
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from tuyere.engine import load_model
 from tuyere.errors import TuyereError
 from tuyere.files import write_atomic
-from tuyere.kernels import all_kernels
 from tuyere.kernels.compiler.caching import cache_key, cached
+from tuyere_trainer.export.cross_compiling import all_kernels
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import llvmlite
 from platformdirs import user_cache_path
 
-from tuyere.kernels.calling import Kernel
+from tuyere.kernels.signature import HELPERS, Signature
 
 CHECK_BYTES = 32
 
@@ -40,21 +40,23 @@ def cached(name: str, make: Callable[[], bytes]) -> bytes:
     return content
 
 
-def cache_key(kernel: Kernel, *target: str) -> str:
+def cache_key(kernel: Signature, *target: str) -> str:
     """Changes with anything that could change the kernel's code."""
     sources = [(Path(file).read_bytes(), constants) for file, constants in _sources(kernel).items()]
     digest = sha256(_toolchain() + repr((sources, kernel.parameters, target)).encode())
     return f"{kernel.symbol}-{digest.hexdigest()[:20]}"
 
 
-def _sources(kernel: Kernel) -> dict[str, dict[str, float]]:
+def _sources(kernel: Signature) -> dict[str, dict[str, float]]:
     """Its file and those that it takes helpers from, each with its constants, which may be imported."""
-    found, functions = {}, [kernel.function]
+    found = {}
+    functions = [kernel.function]
     for function in functions:
-        if (file := function.__code__.co_filename) not in found:
+        file = function.__code__.co_filename
+        if file not in found:
             names = function.__globals__
             found[file] = {name: value for name, value in names.items() if isinstance(value, int | float)}
-            functions += [f for f in names.values() if isfunction(f) and f.__module__ != Kernel.__module__]
+            functions += [value for value in names.values() if isfunction(value) and value in HELPERS]
     return found
 
 
@@ -62,6 +64,7 @@ def _sources(kernel: Kernel) -> dict[str, dict[str, float]]:
 def _toolchain() -> bytes:
     numba = find_spec("numba")
     assert numba and numba.origin
-    ours = (Path(__file__).with_name(f"{name}.py") for name in ("translating", "assembling", "loading"))
-    files = [Path(numba.origin).with_name("_version.py"), *ours]
+    ours = Path(__file__).parent
+    files = [Path(numba.origin).with_name("_version.py"), *sorted(ours.glob("*.py"))]
+    files += [ours.with_name("layout.py"), ours.with_name("signature.py")]
     return b"".join(path.read_bytes() for path in files) + str(llvmlite.__version__).encode()

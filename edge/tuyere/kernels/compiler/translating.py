@@ -1,36 +1,26 @@
 """From Python to LLVM's code, with Numba."""
 
 import re
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-import numpy as np
-from numba.extending import register_jitable
+from numba.core import cgutils, types
+from numba.extending import intrinsic, register_jitable
 
-from tuyere.kernels.calling import INLINED, Kernel
+from tuyere.kernels.compiler.views import WORD, Place, Register, type_of
+from tuyere.kernels.signature import HELPERS, Signature
 
 # Never `nnan` or `ninf`: missing readings are NaN and bad ones infinite.
 REORDERING = {"reassoc", "contract", "nsz"}
-SCALARS = {int: numba.int64, float: numba.float64, None: numba.void}
+RESULTS = {int: numba.int64, float: numba.float64, None: numba.void}
 LOOP_MARK = re.compile(r", !llvm\.loop !\d+")
 
 
-def compile_kernel(kernel: Kernel, cache: bool) -> Any:
-    while INLINED:
-        register_jitable(error_model="numpy", forceinline=True)(INLINED.pop())
-    parameters = [
-        numba.types.CPointer(numba.from_dtype(kind)) if isinstance(kind, np.dtype) else SCALARS[kind]
-        for kind in kernel.parameters
-    ]
-    signature = SCALARS[kernel.returns](*parameters)
-    fastmath = REORDERING if kernel.reorder else False
-    return numba.cfunc(signature, cache=cache, error_model="numpy", fastmath=fastmath)(kernel.function)
-
-
-def llvm_code(kernel: Kernel) -> str:
+def llvm_code(kernel: Signature) -> str:
     """Only the kernel is visible in it, under its `symbol`."""
-    compiled = compile_kernel(kernel, cache=False)
+    compiled = kernel.compile_flat() if hasattr(kernel, "compile_flat") else _compile(kernel)  # TRANSITION
     code = compiled.inspect_llvm()
     if not numba.config.LOOP_VECTORIZE:  # left to a later step, which "already done" would stop
         code = LOOP_MARK.sub("", code)
@@ -41,3 +31,45 @@ def llvm_code(kernel: Kernel) -> str:
         elif not part.is_declaration and not part.name.startswith("llvm."):
             part.linkage = "internal"
     return str(module)
+
+
+def _compile(kernel: Signature) -> Any:
+    body = kernel.function
+    for function in (*HELPERS, body):
+        _register(function)
+    unpack = _unpacker(kernel)
+
+    def entry(words: Any) -> Any:
+        return body(*unpack(words))
+
+    form = RESULTS[kernel.returns](types.CPointer(types.int64))
+    return numba.cfunc(form, error_model="numpy", fastmath=kernel.reorder and REORDERING)(entry)
+
+
+@cache
+def _register(function: Any) -> None:
+    """It takes `fastmath` from the kernel that calls it."""
+    register_jitable(error_model="numpy", forceinline=True)(function)
+
+
+def _unpacker(kernel: Signature) -> Any:
+    """A function from the words that a caller passes to the kernel's arguments."""
+    kinds = types.Tuple([type_of(layout) for layout in kernel.parameters.values()])
+
+    def write_code(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        def address(word: int) -> Any:
+            return builder.gep(given[0], [WORD(word)])
+
+        sizes = {name: Register(builder, builder.load(address(at))) for name, at in kernel.size_words.items()}
+        arguments = []
+        for word, layout in enumerate(kernel.parameters.values()):
+            pointer = address(word)
+            if not layout.is_number:
+                pointer = builder.load(builder.bitcast(pointer, cgutils.voidptr_t.as_pointer()))
+            arguments.append(Place(context, builder, layout, pointer, sizes).read())
+        return context.make_tuple(builder, kinds, arguments)
+
+    def unpack(_: Any, words: Any) -> Any:
+        return kinds(words), write_code
+
+    return intrinsic(unpack)

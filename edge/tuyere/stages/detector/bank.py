@@ -62,7 +62,7 @@ def reference(columns: slice, first: int | None = None) -> str:
 
 
 def day_waves(steps: Steps) -> Floats:
-    return np.asarray(np.sin(np.outer(steps.time_of_day(), FREQUENCIES) + PHASES))
+    return np.asarray(np.sin(np.outer(steps.time_of_day, FREQUENCIES) + PHASES))
 
 
 class Bank(Stage):
@@ -73,6 +73,7 @@ class Bank(Stage):
         plain, whole = layout.features.start, layout.joint.stop
         self._profiles = {name: index for index, name in enumerate(settings.devices)}
         self._template, self._daily, self._warm_rows = settings.template, settings.daily, settings.warm_rows
+        self.daily = settings.daily
         self.width = whole if settings.traced else plain
         self.state_width = bank.HEAD + in_width * bank.FIELDS
         self._scratch = None if settings.traced else np.empty(whole - plain)

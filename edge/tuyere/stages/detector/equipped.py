@@ -22,5 +22,8 @@ class Equipped(Stage):
     def initial_state(self, device: str | None) -> Floats:
         return np.array(self._all_have if device is None else self._has.get(device, self._all_have))
 
+    def expects(self, device: str, signal: int) -> bool:
+        return bool(self.initial_state(device)[signal])
+
     def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
         np.multiply(values, state[steps.slot], out=out)

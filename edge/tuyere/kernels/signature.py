@@ -1,0 +1,32 @@
+"""What the compiler and a caller agree on.
+
+A kernel's machine code takes one pointer, to 64-bit words: one for each parameter, which is a number or an
+address, and then one for each named size.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tuyere.kernels.layout import Layout
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+HELPERS: list[Callable[..., Any]] = []
+
+
+def inline(function: Function) -> Function:
+    """Declare a helper that kernels may call. It takes its types from its caller, not its annotations."""
+    HELPERS.append(function)
+    return function
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any], reorder: bool) -> None:
+        self.function = function
+        self.reorder = reorder
+        self.symbol = f"{function.__module__}.{function.__name__}".replace(".", "_")
+        hints = inspect.get_annotations(function)
+        self.returns = hints.pop("return")
+        self.parameters = {name: Layout.of(hint) for name, hint in hints.items()}
+        names = dict.fromkeys(name for layout in self.parameters.values() for name in layout.size_names)
+        self.size_words = {name: word for word, name in enumerate(names, len(self.parameters))}

@@ -1,0 +1,60 @@
+"""A model's stages, built and joined by the matrices that they read and write."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+
+from tuyere.errors import ModelError
+from tuyere.model import StageSpec
+from tuyere.registry import look_up
+from tuyere.stages.columns import Columns, Matrices
+from tuyere.stages.stage import Stage
+
+FAMILIES = "signals", "detector", "predictors", "softsensor", "batch", "flows", "recommender"
+STAGES = {
+    kind: f"tuyere.stages.{family}.{where}"
+    for family in FAMILIES
+    for kind, where in import_module(f"tuyere.stages.{family}").STAGES.items()
+}
+MAX_WIDTH = 50_000
+MAX_STATE_WIDTH = 1_000_000
+
+
+def build_stage(spec: StageSpec, in_width: int) -> Stage:
+    if spec.kind not in STAGES:
+        raise ModelError(f'it needs the stage "{spec.kind}", which this version lacks; upgrade tuyere')
+    stage: Stage = look_up(STAGES, spec.kind)(spec, in_width)
+    stage.require(0 < stage.width <= MAX_WIDTH and stage.state_width <= MAX_STATE_WIDTH, "it is too wide")
+    return stage
+
+
+class Link(NamedTuple):
+    reads: list[Columns]
+    stage: Stage
+
+    def values(self, matrices: Matrices) -> np.ndarray:
+        """What the stage reads, side by side."""
+        if len(self.reads) == 1:
+            return np.ascontiguousarray(self.reads[0].of(matrices))
+        return np.concatenate([columns.of(matrices) for columns in self.reads], axis=1)
+
+
+class Chain:
+    def __init__(self, inputs: int, specs: Iterable[StageSpec] = ()) -> None:
+        self.links: list[Link] = []
+        self.widths = {"inputs": inputs, "ages": inputs}
+        self.written = {name: Columns.of_matrix(name, inputs) for name in self.widths}
+        for spec in specs:
+            self.add(spec)
+
+    def add(self, spec: StageSpec) -> Columns:
+        reads = [Columns.parse(reference, self.widths) for reference in spec.reads]
+        if not reads or not spec.writes or spec.writes in self.widths:
+            raise ModelError(f'stage "{spec.writes}" reads nothing, or its name is taken')
+        stage = build_stage(spec, sum(columns.count for columns in reads))
+        self.links.append(Link(reads, stage))
+        self.widths[spec.writes] = stage.width
+        self.written[spec.writes] = stage.written()
+        return self.written[spec.writes]
