@@ -1,6 +1,6 @@
 """What every stage is: a function from one matrix to another, with a fixed row of state for each slot."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -37,8 +37,12 @@ class Stage:
 
     width: int  # columns written
     state_width = 0
-    per_device: ClassVar[bool] = False  # its state outlasts a batch, and is found by `step.device`
+    per_device = False  # its state outlasts a batch, and is found by `step.device`
     daily = False  # it reads `step.time_of_day`
+    # What the agent can do with a model that has it:
+    advises = False  # it is asked for recommendations, and takes no live readings
+    takes_lab_results = False  # through `tell`
+    classifies = False  # its score was learnt from labels, so there is no baseline to renew
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         self.spec = spec
