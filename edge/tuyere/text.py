@@ -19,6 +19,10 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
 
 
+def counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
 def cell_text(text: str) -> str:
     """For a spreadsheet, which would run a formula."""
     return f"'{text}" if re.match(FORMULA, text) else text
