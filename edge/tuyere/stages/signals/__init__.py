@@ -1,8 +1,8 @@
 """Stages that any task may put first: computed signals, running states and entropy."""
 
 STAGES = {  # kind: "module:Class"
-    "expressions": "computed:Expressions",
-    "gate": "computed:Gate",
+    "expressions": "expressions:Expressions",
+    "gate": "gate:Gate",
     "entropy": "entropy:Entropy",
-    "entropy-baseline": "entropy:EntropyBaseline",
+    "entropy-baseline": "entropy_baseline:EntropyBaseline",
 }

@@ -1,70 +1,89 @@
-"""How varied each signal has been lately, in bits."""
+"""Shannon entropy of each signal's latest valid readings, in bits.
 
+Readings fall into bins of width `step`, one of them centred on `origin`. Bins have no end, so no reading is
+out of range. A new reading changes the counts of only two bins, so the entropy is kept as a running total.
+"""
+
+import math
 from typing import Annotated
 
-import msgspec
 import numpy as np
+from msgspec import Meta
 
 from tuyere.block import Floats
-from tuyere.kernels import entropy
+from tuyere.kernels import F64, Array, Record, kernel
 from tuyere.model import StageSpec
-from tuyere.stages.stage import Stage
-from tuyere.stages.steps import Steps
+from tuyere.quality import WARMING_UP
+from tuyere.stages import Settings, Stage, Step, stage_spec
 
 MAX_LENGTH = 10_000
 GRID = 2.0**-40  # sums of multiples of this are exact, so a running total never drifts
 
 
-class Segment(msgspec.Struct, forbid_unknown_fields=True):
-    length: Annotated[int, msgspec.Meta(ge=2, le=MAX_LENGTH)]
+class Segment(Record):
+    filled: float
+    next: float
+    entropy: float
+    bins: Array[F64, "length"]  # a ring, of each reading's
 
 
-class Baselines(msgspec.Struct, forbid_unknown_fields=True):
-    devices: list[str]
-    learn: Annotated[int, msgspec.Meta(ge=1, le=10**9)]  # rows from which a new device's mean is taken
+@kernel
+def slide(
+    origin: Array[F64, "signals"],
+    step: Array[F64, "signals"],
+    terms: Array[F64, "counts"],  # what a bin of so many readings adds
+    state: Array[Segment, "slots signals"],
+    steps: Array[Step, "rows"],
+    values: Array[F64, "rows signals"],
+    out: Array[F64, "rows signals"],
+) -> None:
+    for row in range(len(steps)):
+        ready = filling = False
+        for j, segment in enumerate(state[steps[row].slot]):
+            out[row, j] = math.nan
+            if math.isnan(values[row, j]):
+                continue
+            length = len(segment.bins)
+            filled = int(segment.filled)
+            place = int(segment.next)
+            new = float(math.floor(min(max((values[row, j] - origin[j]) / step[j] + 0.5, -9e18), 9e18)))
+            old = segment.bins[place] if filled == length else math.nan
+            if new != old:
+                joins = leaves = 0
+                for i in range(filled):
+                    joins += segment.bins[i] == new
+                    leaves += segment.bins[i] == old
+                segment.entropy += terms[joins + 1] - terms[joins]
+                if leaves:
+                    segment.entropy += terms[leaves - 1] - terms[leaves]
+                segment.bins[place] = new
+            segment.next = place + 1 if place + 1 < length else 0
+            segment.filled = min(filled + 1, length)
+            if filled + 1 >= length:
+                out[row, j] = segment.entropy
+                ready = True
+            else:
+                filling = True
+        if filling and not ready:
+            steps[row].quality = max(steps[row].quality, WARMING_UP)
+
+
+class EntropySettings(Settings):
+    length: Annotated[int, Meta(ge=2, le=MAX_LENGTH)]
 
 
 class Entropy(Stage):
-    """Of each column's last `length` valid readings, in bins of width `step`, one centred on `origin`."""
-
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        length = self.settings(Segment).length
-        origin, step = self.array("origin", in_width), self.array("step", in_width)
-        self.require(bool(np.isfinite([origin, step]).all() and (step > 0).all()), "its bins have no size")
-        self.width, self.state_width = in_width, in_width * (entropy.HEAD + length)
+        length = self.settings(EntropySettings).length
         shares = np.arange(1, length + 1) / length
         terms = np.append(0.0, GRID * np.round(shares * np.log2(1 / shares) / GRID))
-        self._entropy = entropy.entropy.bind(in_width, length, origin, step, terms)
+        self.bind(slide, {"length": length}, terms=terms)
+        step = spec.arrays["step"]
+        self.require(
+            np.isfinite([spec.arrays["origin"], step]).all() and (step > 0).all(), "its bins have no size"
+        )
 
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        self._entropy(state, len(steps), steps.slot, values, steps.quality, out)
 
-
-class EntropyBaseline(Stage):
-    """Moves each device's entropies from its own mean to the `usual` of all, so that they share references.
-
-    After those columns come each signal's departure in units of `spread`, and then the device's means.
-    """
-
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(Baselines)
-        means = self.array("means", len(settings.devices), in_width)  # NaN where still to be learned
-        self._means, self._learn = dict(zip(settings.devices, means, strict=True)), settings.learn
-        self.width, self.state_width = 3 * in_width, entropy.FIELDS * in_width
-        usual, spread = self.array("usual", in_width), self.array("spread", in_width)
-        self._depart = entropy.depart.bind(in_width, settings.learn, usual, spread)
-
-    def initial_state(self, device: str | None) -> Floats:
-        state = np.zeros((self.in_width, entropy.FIELDS))
-        means = None if device is None else self._means.get(device, self._means.get(""))
-        if means is not None:
-            state[:, entropy.SEEN] = np.isfinite(means) * (
-                self._learn if device in self._means else entropy.UNHEARD
-            )
-            state[:, entropy.MEAN] = np.nan_to_num(means)
-        return state.ravel()
-
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        self._depart(len(state), state, len(steps), steps.slot, values, steps.quality, out)
+def entropy_spec(origin: Floats, step: Floats, length: int) -> StageSpec:
+    return stage_spec("entropy", EntropySettings(length), origin=origin, step=step)

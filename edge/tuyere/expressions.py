@@ -1,14 +1,23 @@
-"""From the text of an expression to its instructions, in postfix order."""
+"""Expressions like `outlet - inlet` and `speed > 100`. They are parsed into data, and never run as Python.
+
+`parse` gives an expression's operations in postfix order, and `expression_stage` finds their columns.
+"""
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tuyere.block import SWITCH_WORDS, code_of
 from tuyere.errors import TuyereError
-from tuyere.kernels import calculate as op
+from tuyere.model import StageSpec
 from tuyere.registry import either
+from tuyere.stages.signals import expressions as op
+from tuyere.text import listed
 
 MAX_LENGTH = 4000
 MAX_NESTING = 40
@@ -37,7 +46,7 @@ QUOTING = "a name with spaces or signs goes in `backticks`"
 TEXT_USE = f"quoted text can only be compared with a column, by == or !=; {QUOTING}"
 
 
-class Instruction(NamedTuple):
+class Operation(NamedTuple):
     code: int
     name: str = ""  # the column that it reads
     number: float = 0.0
@@ -46,7 +55,7 @@ class Instruction(NamedTuple):
 @dataclass(frozen=True)
 class Expression:
     text: str
-    program: tuple[Instruction, ...]
+    program: tuple[Operation, ...]
     states: tuple[tuple[str, str], ...]  # each column that is compared with quoted text, and that text
 
     @property
@@ -87,7 +96,7 @@ class Parser:
     def __init__(self, text: str) -> None:
         self.text = " ".join(text.strip().splitlines())
         self.tokens = [END, *reversed([_token(match) for match in TOKEN.finditer(text)])]
-        self.program: list[Instruction] = []
+        self.program: list[Operation] = []
         self.states: list[tuple[str, str]] = []
 
     def whole(self) -> Expression:
@@ -97,10 +106,10 @@ class Parser:
         return Expression(self.text, tuple(self.program), tuple(self.states))
 
     def value(self, floor: int, depth: int) -> None:
-        if self.operation(floor, depth).kind == "text":
+        if self.climb(floor, depth).kind == "text":
             raise self.refusal(TEXT_USE)
 
-    def operation(self, floor: int, depth: int) -> Token:
+    def climb(self, floor: int, depth: int) -> Token:
         """Takes operators for as long as they bind more tightly than `floor`."""
         if depth > MAX_NESTING:
             raise self.refusal(f"it is nested more than {MAX_NESTING} deep; split it up")
@@ -112,13 +121,13 @@ class Parser:
             code = INFIX[precedence][sign.text]
             if compared and precedence == COMPARISON:
                 raise self.refusal("join comparisons with `and`, as in 1 < x and x < 2")
-            right = self.operation(SIGN if precedence == EXPONENT else precedence, depth + 1)
+            right = self.climb(SIGN if precedence == EXPONENT else precedence, depth + 1)
             sides = dict((left, right))
             if "text" in sides:
                 if "name" not in sides or code not in (op.EQUAL, op.UNEQUAL):
                     raise self.refusal(TEXT_USE)
                 self.states.append((sides["name"], sides["text"]))
-            self.program.append(Instruction(code))
+            self.program.append(Operation(code))
             left = END
             compared = precedence == COMPARISON
         return left
@@ -129,43 +138,43 @@ class Parser:
         if kind == "word" and self.accept("("):
             self.call(text.lower(), depth)
         elif kind == "word" and text.lower() in SWITCH_WORDS:
-            self.program.append(Instruction(op.NUMBER, number=code_of(text)))
+            self.program.append(Operation(op.NUMBER, number=code_of(text)))
         elif kind in ("word", "name"):
-            self.program.append(Instruction(op.COLUMN, text))
+            self.program.append(Operation(op.COLUMN, text))
             return Token("name", text)
         elif kind in ("number", "text"):
             number = code_of(text) if kind == "text" else float(text)
             if not math.isfinite(number):
                 raise self.refusal(f'"{text}" is not a value that a reading can have')
-            self.program.append(Instruction(op.NUMBER, number=number))
+            self.program.append(Operation(op.NUMBER, number=number))
             return token
         elif text == "(":
             self.value(0, depth)
             self.expect(")")
         elif text == "not":
             self.value(NOT, depth)
-            self.program.append(Instruction(op.NOT))
+            self.program.append(Operation(op.NOT))
         elif text in ("-", "+"):
             self.value(SIGN, depth)
             if text == "-":
-                self.program.append(Instruction(op.NEGATE))
+                self.program.append(Operation(op.NEGATE))
         else:
             raise self.unexpected(token, "a number or a column")
         return END
 
     def call(self, function: str, depth: int) -> None:
         if function in RATES:
-            if self.operation(0, depth).kind != "name":
+            if self.climb(0, depth).kind != "name":
                 raise self.refusal(f"{function} takes one column, as in {function}(total)")
             self.program[-1] = self.program[-1]._replace(code=RATES[function])
         elif function in UNARY:
             self.value(0, depth)
-            self.program.append(Instruction(UNARY[function]))
+            self.program.append(Operation(UNARY[function]))
         elif function in VARIADIC:
             self.value(0, depth)
             while self.accept(","):
                 self.value(0, depth)
-                self.program.append(Instruction(VARIADIC[function]))
+                self.program.append(Operation(VARIADIC[function]))
         else:
             known = either(UNARY | VARIADIC | RATES)
             raise self.refusal(f'there is no function "{function}"; choose {known} ({QUOTING})')
@@ -192,3 +201,51 @@ class Parser:
     def refusal(self, why: str) -> TuyereError:
         shown = self.text if len(self.text) < 100 else self.text[:100] + "..."
         return TuyereError(f"in '{shown}': {why}")
+
+
+def require_columns(expression: Expression, columns: Sequence[str]) -> None:
+    for name in expression.names:
+        if name not in columns:
+            folded = {column.lower(): column for column in columns}
+            if near := get_close_matches(name.lower(), folded, 1):
+                remedy = f"did you mean `{folded[near[0]]}`?"
+            else:
+                remedy = f"the columns are {listed(columns, most=20)} ({QUOTING})"
+            raise TuyereError(f"in '{expression.text}': there is no column \"{name}\"; {remedy}")
+
+
+def expression_stage(
+    expressions: Sequence[Expression],
+    columns: Sequence[str],
+    writes: str,
+    reads: str = "inputs",
+    ages: str = "ages",
+    *,
+    keep: int = 0,
+    names: Sequence[str] = (),
+) -> StageSpec:
+    """A stage that copies the first `keep` of `columns`, and then writes a column for each expression.
+
+    `columns` names those of `reads` and of `ages`. Later expressions may use earlier ones by their `names`.
+    """
+    position = {name: j for j, name in enumerate(columns)}
+    program: list[tuple[int, int]] = []
+    numbers: list[float] = []
+    for done, expression in enumerate(expressions):
+        require_columns(expression, [*columns, *names[:done]])
+        for code, name, number in expression.program:
+            if name in position:
+                program.append((code, position[name]))
+            elif code == op.COLUMN:
+                program.append((op.EARLIER, keep + names.index(name)))
+            elif name:
+                raise TuyereError(f"in '{expression.text}': take rates of measured columns, not of {name}")
+            elif code == op.NUMBER:
+                program.append((code, len(numbers)))
+                numbers.append(number)
+            else:
+                program.append((code, 0))
+        program.append((op.WRITE, 0))
+    timed = any(code in RATES.values() for code, _ in program)
+    spec = op.expressions_spec(program, numbers, keep)
+    return replace(spec, reads=[reads, ages] if timed else [reads], writes=writes)

@@ -1,0 +1,104 @@
+"""Moves each device's entropies from its own mean to the `usual` of all, so that devices share references."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from tuyere.block import Floats
+from tuyere.kernels import F64, Array, Record, inline, kernel
+from tuyere.model import StageSpec
+from tuyere.quality import WARMING_UP
+from tuyere.stages import Settings, Stage, Step, stage_spec
+
+# In `seen`, before and after a device's first row: it has a nameless one's mean, to keep if it is alone.
+UNHEARD = -1
+BORROWED = -2
+
+
+class Baseline(Record):
+    seen: float
+    mean: float
+
+
+class Departures(Record):
+    moved: Array[F64, "signals"]
+    contribution: Array[F64, "signals"]  # in units of `spread`
+    expected: Array[F64, "signals"]  # the device's mean
+
+
+@inline
+def has_company(state: Baseline, slot: int) -> bool:
+    for other in range(len(state)):
+        if other != slot and state[other, 0].seen not in (0.0, float(UNHEARD)):
+            return True
+    return False
+
+
+@kernel
+def depart(
+    learn: int,
+    usual: Array[F64, "signals"],
+    spread: Array[F64, "signals"],
+    state: Array[Baseline, "slots signals"],
+    steps: Array[Step, "rows"],
+    values: Array[F64, "rows signals"],
+    out: Array[Departures, "rows"],
+) -> None:
+    for row, step in enumerate(steps):
+        ready = learning = False
+        for j, baseline in enumerate(state[step.slot]):
+            value = values[row, j]
+            if baseline.seen < 0 and math.isnan(value):
+                baseline.seen = BORROWED
+            elif baseline.seen < 0:
+                baseline.seen = 0 if has_company(state, step.slot) else learn
+            if baseline.seen < learn and not math.isnan(value):
+                baseline.seen += 1
+                baseline.mean += (value - baseline.mean) / baseline.seen
+                value = math.nan
+                learning = True
+            mean = baseline.mean
+            ready = ready or not math.isnan(value)
+            # A signal that is out counts as usual, so that the others go on being scored.
+            out[row].moved[j] = usual[j] if math.isnan(value) else value + (usual[j] - mean)
+            out[row].contribution[j] = abs(value - mean) / spread[j]
+            out[row].expected[j] = mean
+        if not ready:
+            for j in range(len(usual)):
+                out[row].moved[j] = math.nan
+            if learning:
+                step.quality = max(step.quality, WARMING_UP)
+
+
+class BaselineSettings(Settings):
+    devices: list[str]
+    learn: Annotated[int, Meta(ge=1, le=10**9)]  # rows from which a new device's mean is taken
+
+
+class EntropyBaseline(Stage):
+    def __init__(self, spec: StageSpec, in_width: int) -> None:
+        super().__init__(spec, in_width)
+        settings = self.settings(BaselineSettings)
+        means = self.array("means", len(settings.devices), in_width)
+        self._means = dict(zip(settings.devices, means, strict=True))
+        self._learn = settings.learn
+        self.bind(depart, learn=settings.learn)
+
+    def initial_state(self, device: str | None) -> Floats:
+        state = super().initial_state(device)
+        means = None if device is None else self._means.get(device, self._means.get(""))
+        if means is not None:
+            baselines = self.view("state", state)
+            baselines.seen = np.isfinite(means) * (self._learn if device in self._means else UNHEARD)
+            baselines.mean = np.nan_to_num(means)
+        return state
+
+
+def entropy_baseline_spec(
+    devices: list[str], learn: int, means: Floats, usual: Floats, spread: Floats
+) -> StageSpec:
+    """`means` has a row for each device, with NaN where one is still to be learnt."""
+    settings = BaselineSettings(devices, learn)
+    return stage_spec("entropy-baseline", settings, means=means, usual=usual, spread=spread)
