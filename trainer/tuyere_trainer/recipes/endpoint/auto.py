@@ -9,8 +9,8 @@ from tuyere.kernels import batch as clock
 from tuyere.kernels import history
 from tuyere.model import Model, StageSpec
 from tuyere_trainer.recipes.endpoint.batches import CLOCK, ELAPSED, MATRIX
-from tuyere_trainer.recipes.endpoint.earlier import add_earlier_batches
 from tuyere_trainer.recipes.endpoint.examples import Examples
+from tuyere_trainer.recipes.endpoint.previous_batches import add_earlier_batches
 from tuyere_trainer.recipes.endpoint.signals import Signals
 from tuyere_trainer.recipes.predictors import average
 from tuyere_trainer.recipes.regression import (

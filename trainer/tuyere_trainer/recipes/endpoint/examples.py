@@ -11,7 +11,7 @@ from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.model import Model
 from tuyere_trainer.recipes.endpoint.batches import Batches
-from tuyere_trainer.recipes.endpoint.marking import Marked
+from tuyere_trainer.recipes.endpoint.boundaries import Marked
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
 from tuyere_trainer.recipes.endpoint.signals import Signals
 from tuyere_trainer.recipes.regression import Problem, folds_by_group

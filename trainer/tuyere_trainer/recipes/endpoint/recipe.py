@@ -11,12 +11,13 @@ from tuyere.errors import TuyereError
 from tuyere.kernels import history
 from tuyere.model import AlarmRule, Model, StageSpec
 from tuyere.times import format_duration
-from tuyere_trainer.recipes.endpoint import auto, grey_bp, judging
+from tuyere_trainer.published import grey_bp
+from tuyere_trainer.recipes.endpoint import auto, evaluation
 from tuyere_trainer.recipes.endpoint.batches import CLOCK_NAMES, ELAPSED, JOINED_LATE, batch_stage
-from tuyere_trainer.recipes.endpoint.earlier import add_widening, start_where_training_ended
+from tuyere_trainer.recipes.endpoint.boundaries import mark_batches
 from tuyere_trainer.recipes.endpoint.examples import Examples, choose_examples
-from tuyere_trainer.recipes.endpoint.marking import mark_batches
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
+from tuyere_trainer.recipes.endpoint.previous_batches import add_widening, start_where_training_ended
 from tuyere_trainer.recipes.endpoint.signals import STATES, Signals
 from tuyere_trainer.recipes.endpoint.starts import learn_starts
 from tuyere_trainer.recipes.recipe import Recipe
@@ -87,12 +88,12 @@ class EndpointRecipe(Recipe):
         model.outputs = {name: f"{last}[{j}]" for j, name in enumerate(("value", "low", "high"))}
         if options.warn:
             model.alarms = [_ending(model, options.warn)]
-        model.summary = judging.summary_of(model, examples, problem, found, predicted, by)
+        model.summary = evaluation.summary_of(model, examples, problem, found, predicted, by)
         model.summary["columns"] = {every.matrix: [*CLOCK_NAMES[: every.columns[0]], *every.names]}
         return model
 
     def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
-        return judging.report_parts(model, recording, replay, self.Options(**model.options), training)
+        return evaluation.report_parts(model, recording, replay, self.Options(**model.options), training)
 
 
 def _of_use(model: Model, signals: Signals, examples: Examples) -> Signals:
@@ -176,6 +177,6 @@ def _tell_of_batches(examples: Examples, followed: bool) -> None:
         log.info("Learning from %s batches. There is no time column, so time is counted in rows.", count)
     else:
         lengths = np.quantile(examples.lengths, [0, 1, 0.5])
-        unit, per = judging.time_unit(lengths[-1])
+        unit, per = evaluation.time_unit(lengths[-1])
         told = [f"{length / per:,.{int(length < 100 * per)}f} {unit}" for length in lengths]
         log.info("Learning from %s batches that lasted from %s to %s, usually %s.", count, *told)
