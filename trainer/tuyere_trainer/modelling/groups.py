@@ -22,7 +22,7 @@ class Groups:
         if rows is None:
             order = np.argsort(key, kind="stable")
         else:
-            chosen = np.flatnonzero(rows) if rows.dtype == bool else rows
+            chosen = np.arange(len(key))[rows]
             order = chosen[np.argsort(key[chosen], kind="stable")]
         self.order: RowNumbers = order  # the rows, group after group, by rising key
         self._key = key[order]
