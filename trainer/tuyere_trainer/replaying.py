@@ -1,8 +1,9 @@
 """Runs a recording through the gateway's own engine. The trainer gets its features no other way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -34,14 +35,14 @@ class Replay:
     quality: NDArray[np.int8]
     alarm: Mask  # any condition holds; a row that made no step has its device's last state
     outputs: dict[str, Floats]
-    kept: dict[str, Floats]  # the matrices asked for, by reference
+    kept: dict[Any, Floats]  # the columns that were asked for, by what was given
     changes: list[Change]  # `step` is the row of the recording
 
 
 def replay(
     model: Model,
     recording: Recording,
-    keep: Sequence[str] = (),
+    keep: Iterable[Columns | str] = (),
     block_rows: int = MAX_ROWS,
     only: Mask | None = None,
 ) -> Replay:
@@ -52,10 +53,10 @@ def replay(
     pipeline = _pipeline(model, recording)
     rows = len(recording)
     names = [signal.name for signal in model.inputs]
-    wanted = {reference: Columns.parse(reference, pipeline.widths) for reference in keep}
+    wanted = {key: Columns.parse(str(key), pipeline.widths) for key in keep}
     only = np.ones(rows, bool) if only is None else only
     place = np.cumsum(only) - 1
-    kept = {name: np.full((only.sum(), columns.count), np.nan) for name, columns in wanted.items()}
+    kept = {key: np.full((only.sum(), columns.count), np.nan) for key, columns in wanted.items()}
     outputs = {name: np.full(rows, np.nan) for name in model.outputs}
     stepped, alarm = np.zeros((2, rows), bool)
     quality = np.empty(rows, np.int8)
@@ -74,8 +75,8 @@ def replay(
         quality[at] = result.steps.quality
         for name, values in outputs.items():
             values[at] = pipeline.output(result, name)
-        for reference, columns in wanted.items():
-            kept[reference][place[at[only[at]]]] = columns.of(result.matrices)[only[at]]
+        for key, columns in wanted.items():
+            kept[key][place[at[only[at]]]] = columns.of(result.matrices)[only[at]]
         changes += [replace(change, step=int(at[change.step])) for change in result.changes]
     if not stepped.all():  # what a gateway said last still stands
         alarm = alarm[last_marked_row(recording, stepped)]

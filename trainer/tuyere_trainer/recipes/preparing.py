@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from tuyere import quality
 from tuyere.block import code_of
 from tuyere.errors import TuyereError
 from tuyere.expressions import Expression, expression_stage, parse, require_columns
-from tuyere.model import Model, StageSpec
+from tuyere.model import Model
 from tuyere.options import option
 from tuyere.registry import either
+from tuyere.stages import Columns
+from tuyere.stages.signals.gate import gate_spec
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import Note, emit
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.recipes.inputs import MAX_STATES, blank_model
@@ -38,10 +42,18 @@ class PreparingOptions(TrainOptions):
 @dataclass(frozen=True)
 class Prepared:
     model: Model  # with inputs, timing and its first stages
-    reads: str  # a reference to the signals, which are NaN outside the running state
+    signals: Columns  # NaN outside the running state
     names: list[str]  # the measured signals, and then the derived ones
     units: list[str]
     rows: Mask  # those of the recording to learn from
+
+    @cached_property
+    def builder(self) -> ModelBuilder:
+        return ModelBuilder(self.model)
+
+    @property
+    def reads(self) -> str:
+        return str(self.signals)
 
 
 def prepare(
@@ -55,7 +67,9 @@ def prepare(
 ) -> Prepared:
     """The model's inputs are `signals`, then `extra`, the batch and any other column of an expression."""
     derived = _definitions(options.derive, recording)
-    expressions = [*derived.values(), *([parse(options.when)] if options.when else [])]
+    expressions = list(derived.values())
+    if options.when:
+        expressions.append(parse(options.when))
     for done, expression in enumerate(expressions):
         check_expression(expression, recording, list(derived)[:done])
     names = [*signals, *derived]
@@ -65,22 +79,22 @@ def prepare(
     columns = list(dict.fromkeys([*signals, *extra, *([batch] if batch else []), *named]))
     rows = not_excluded(recording, options.exclude)
     model = blank_model(task, recording if rows.all() else recording.rows(rows), columns, batch=batch)
-    reads = "inputs" if columns == names else f"inputs[0:{len(signals)}]"
+    builder = ModelBuilder(model)
+    written = builder.inputs[: len(signals)]
     if expressions:
-        reads = "computed"
         model.stages.append(
-            expression_stage(expressions, columns, reads, keep=len(signals), names=list(derived))
+            expression_stage(expressions, columns, "computed", keep=len(signals), names=list(derived))
         )
-        if options.when:
-            reads = "running"
-            model.stages.append(StageSpec(kind="gate", reads=["computed"], writes=reads))
-        rows &= _running(model, recording, list(derived), options.when, len(signals))
+        computed = builder.written("computed")
+        written = builder.add(gate_spec(), computed, writes="running") if options.when else computed
+        checked = {name: computed[j] for j, name in enumerate(derived, len(signals))}
+        rows &= _running(model, recording, checked, options.when)
     if not rows.any():
         raise TuyereError("--when and --exclude leave no row to learn from; widen one of them")
     if not rows.all():
         _narrow_ranges(model, recording, rows)
     units = [recording.units.get(name, "") for name in names]
-    return Prepared(model, reads, names, units, rows)
+    return Prepared(model, written, names, units, rows)
 
 
 def check_expression(expression: Expression, recording: Recording, derived: Sequence[str] = ()) -> None:
@@ -97,7 +111,8 @@ def check_expression(expression: Expression, recording: Recording, derived: Sequ
 def _definitions(texts: Sequence[str], recording: Recording) -> dict[str, Expression]:
     derived: dict[str, Expression] = {}
     for text in texts:
-        if not (match := DEFINITION.fullmatch(text.strip())):
+        match = DEFINITION.fullmatch(text.strip())
+        if not match:
             raise TuyereError(f"--derive '{text}' needs a name, as in 'rise = outlet - inlet'")
         name = match[1].strip().strip("`")
         if name in derived or name in recording.names:
@@ -106,22 +121,18 @@ def _definitions(texts: Sequence[str], recording: Recording) -> dict[str, Expres
     return derived
 
 
-def _running(
-    model: Model, recording: Recording, derived: Sequence[str], when: str | None, first: int
-) -> Mask:
-    references = {name: f"computed[{j}]" for j, name in enumerate(derived, first)}
-    replayed = replay(model, recording, list(references.values()))
-    for name, reference in references.items():
-        if np.isnan(replayed.kept[reference]).all():
+def _running(model: Model, recording: Recording, derived: dict[str, Columns], when: str | None) -> Mask:
+    replayed = replay(model, recording, derived.values())
+    for name, column in derived.items():
+        if np.isnan(replayed.kept[column]).all():
             raise TuyereError(
                 f'--derive: "{name}" never has a value; look for a division by 0 or an empty column'
             )
     if not when:
         return np.ones(len(recording), bool)
     # A row that made no step of its own is in the state of the step before it.
-    running = (replayed.quality < quality.NOT_RUNNING)[
-        last_marked_row(recording, replayed.stepped, model.timing.batch)
-    ]
+    step = last_marked_row(recording, replayed.stepped, model.timing.batch)
+    running = replayed.quality[step] < quality.NOT_RUNNING
     if not running.any():
         raise TuyereError(f"--when '{when}' is never true; `tuyere inspect` shows each column's range")
     emit(Note(f"'{when}' holds in {running.sum():,} of {len(running):,} rows."))
@@ -131,5 +142,7 @@ def _running(
 def _narrow_ranges(model: Model, recording: Recording, rows: Mask) -> None:
     for signal in model.inputs:
         values = recording.column(signal.name)[rows]
-        if len(values := values[np.isfinite(values)]) and not signal.text:
-            signal.low, signal.high = float(values.min()), float(values.max())
+        values = values[np.isfinite(values)]
+        if len(values) and not signal.text:
+            signal.low = float(values.min())
+            signal.high = float(values.max())
