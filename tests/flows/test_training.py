@@ -144,7 +144,7 @@ def test_sampling_keeps_rare_classes_whole_and_counts_hosts_over_every_flow(flow
     assert kept["beacon"] == len(flows.filter(label="beacon"))
     assert kept["normal"] == kept["scan"] > 100
     np.testing.assert_array_equal(few.hosts, whole.hosts[few.file_row])
-    assert read_sample(renamed.drop("time"), TableOptions(), LABELLED, True, 0).counting is None
+    assert read_sample(renamed.drop("time"), TableOptions(), LABELLED, True, 0).host_columns is None
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, "spreadsheet"])

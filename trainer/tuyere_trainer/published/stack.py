@@ -8,7 +8,7 @@ so that the model fits a gateway.
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
@@ -18,7 +18,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from tuyere.block import Floats
 from tuyere.model import StageSpec
+from tuyere.stages import Columns
 from tuyere.stages.predictors.neighbours import neighbour_stage
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.classification import Examples
 from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.modelling.splits import Fold
@@ -50,11 +52,11 @@ class BaseClassifiers:
     def __init__(self, examples: Examples, rows: RowNumbers, references: int) -> None:
         features = examples.features[rows]
         labels = examples.labels[rows]
-        self.scaling = standardise(features, ["features"], "scaled", bound=5)
+        self.scaling = standardise(features, [], "", bound=5)
         scaled = apply(self.scaling, features)
         few = np.random.default_rng(examples.seed).permutation(len(labels))[:references]
         votes = np.eye(examples.classes)[labels[few]]
-        self.neighbours = neighbour_stage(scaled[few], ["scaled"], "neighbours", NEIGHBOURS, targets=votes)
+        self.neighbours = neighbour_stage(scaled[few], [], "", NEIGHBOURS, targets=votes)
         tree = DecisionTreeClassifier(max_depth=DEPTH, class_weight="balanced", random_state=examples.seed)
         self.tree = tree.fit(features, labels)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -85,14 +87,25 @@ def fit_forest(examples: Examples, rows: RowNumbers, leaves: int) -> Any:
     return examples.fit(forest, rows)
 
 
-def fit_stages(examples: Examples, stacked: Examples, references: int, leaves: int) -> list[StageSpec]:
-    """Both levels, fitted on all rows. `stacked` is what `second_level` gave."""
+class Stack(NamedTuple):
+    """Both levels, as a gateway's stages."""
+
+    scaling: StageSpec
+    neighbours: StageSpec
+    tree: StageSpec
+    logistic: StageSpec
+    forest: StageSpec
+
+    def add_to(self, builder: ModelBuilder, features: Columns) -> Columns:
+        scaled = builder.add(self.scaling, features, writes="scaled")
+        neighbours = builder.add(self.neighbours, scaled)[1:]
+        tree = builder.add(self.tree, features, writes="tree")
+        logistic = builder.add(self.logistic, scaled, writes="logistic")
+        return builder.add(self.forest, neighbours, tree, logistic, features, writes="chances")
+
+
+def fit(examples: Examples, stacked: Examples, references: int, leaves: int) -> Stack:
+    """On all rows. `stacked` is what `second_level` gave."""
     bases = BaseClassifiers(examples, examples.rows, references)
-    reads = [f"neighbours[1:{1 + examples.classes}]", "tree", "logistic", "features"]
-    return [
-        bases.scaling,
-        bases.neighbours,
-        convert(bases.tree, ["features"], "tree"),
-        convert(bases.logistic, ["scaled"], "logistic"),
-        convert(fit_forest(stacked, examples.rows, leaves), reads, "chances"),
-    ]
+    estimators = bases.tree, bases.logistic, fit_forest(stacked, stacked.rows, leaves)
+    return Stack(bases.scaling, bases.neighbours, *(convert(each, [], "") for each in estimators))

@@ -1,10 +1,10 @@
 """Features and alarms for network flows."""
 
 STAGES = {
-    "decide": "classes:Decide",
+    "decide": "decide:Decide",
     "encode": "encode:Encode",
-    "host_counts": "hosts:HostCounts",
-    "host_limits": "hosts:HostLimits",
-    "host_timers": "hosts:HostTimers",
-    "tally": "classes:Tally",
+    "host_counts": "host_counts:HostCounts",
+    "host_limits": "host_limits:HostLimits",
+    "host_timers": "host_timers:HostTimers",
+    "tally": "tally:Tally",
 }

@@ -1,30 +1,75 @@
-"""Rows with text and gaps, as the plain numbers that a classifier takes."""
+"""Frequency-rank encoding: rows with text and gaps, as the plain numbers that a classifier takes.
+
+Feature `j` comes from `columns[j]`, and is `fill[j]` where that is missing. If it is ranked, the `codes` from
+`first[j]` to before `first[j + 1]` are its known values in order, and `numbers` what they become; any other
+becomes `unseen[j]`. A row that lacks over half of the `needed` columns says too little, and gives NaN.
+"""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.kernels import flows
+from tuyere.kernels import F64, I8, I32, Array, kernel
 from tuyere.model import StageSpec
-from tuyere.stages.stage import Stage
-from tuyere.stages.steps import Steps
+from tuyere.quality import MISSING
+from tuyere.stages import Stage, Step, stage_spec
+from tuyere.stages.binary_search import index_of
+
+
+@kernel
+def encode(
+    needed: Array[I8, "width"],
+    columns: Array[I32, "features"],
+    first: Array[I32, "bounds"],
+    codes: Array[F64, "known"],
+    numbers: Array[F64, "known"],
+    unseen: Array[F64, "features"],
+    fill: Array[F64, "features"],
+    steps: Array[Step, "rows"],
+    values: Array[F64, "rows width"],
+    out: Array[F64, "rows features"],
+) -> None:
+    for row, step in enumerate(steps):
+        surplus = 0  # of needed columns that are present, over those that are not
+        for j, value in enumerate(values[row]):
+            if needed[j]:
+                surplus += -1 if math.isnan(value) else 1
+        if surplus < 0:
+            step.quality = max(step.quality, MISSING)
+        for j, column in enumerate(columns):
+            value = values[row, column]
+            if surplus < 0:
+                value = math.nan
+            elif math.isnan(value):
+                value = fill[j]
+            elif first[j] < first[j + 1]:
+                place = index_of(value, codes, first[j], first[j + 1])
+                value = numbers[place] if place >= 0 else unseen[j]
+            out[row, j] = value
 
 
 class Encode(Stage):
-    """Output `j` comes from `columns[j]`, and is `fill[j]` where that is missing.
-
-    For text, `codes[first[j]:first[j + 1]]` are the known values in order and `numbers` what they become;
-    any other becomes `unseen[j]`. A row that lacks over half of the `needed` columns gives NaN.
-    """
-
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        columns, codes = self.indices("columns", None, below=in_width), self.array("codes", None)
-        self.width = count = len(columns)
-        needed = self.array("needed", in_width, dtype=np.int8)
-        first = self.indices("first", count + 1, below=len(codes) + 1)
-        tables = self.array("numbers", len(codes)), self.array("unseen", count), self.array("fill", count)
-        least = (np.count_nonzero(needed) + 1) // 2
-        self._encode = flows.encode.bind(in_width, needed, int(least), count, columns, first, codes, *tables)
+        self.bind(encode)
+        self.indices("columns", None, below=in_width)
+        self.indices("first", self.width + 1, below=self.sizes["known"] + 1)
 
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        self._encode(len(steps), values, steps.quality, out)
+
+def encode_spec(
+    needed: Sequence[bool], columns: Sequence[int], rankings: Sequence[Floats], fill: Sequence[float]
+) -> StageSpec:
+    """A feature's ranking has its known values, commonest first. It is empty for one that stays a number."""
+    sizes = [len(ranking) for ranking in rankings]
+    return stage_spec(
+        "encode",
+        first=np.cumsum([0, *sizes]).astype(np.int32),
+        codes=np.concatenate([np.sort(ranking) for ranking in rankings]),
+        numbers=np.concatenate([np.argsort(ranking) for ranking in rankings]).astype(float),
+        unseen=np.array(sizes, float),
+        fill=np.array(fill, float),
+        needed=np.array(needed, np.int8),
+        columns=np.array(columns, np.int32),
+    )

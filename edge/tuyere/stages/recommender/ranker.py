@@ -1,19 +1,27 @@
-"""The one stage of a recommender, whichever method fitted it."""
+"""The one stage of a recommender, whichever method fitted it.
 
+An item's score is its prior, plus the product of its vector and the user's, plus what each part's evidence is
+worth. It compares only with that user's other scores. Evidence is the product of two tables of sparse rows,
+each held as `starts`, sorted `columns` and `values`: `links` has a row for each part of each user, whose
+columns are rows of `lists`, whose columns are items. `seen` has the items that a user is not offered again.
+"""
+
+import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from tuyere.block import Floats, Indices, code_of
 from tuyere.errors import TuyereError
-from tuyere.kernels import ranking
-from tuyere.kernels.ranking import POPULAR
+from tuyere.kernels import F32, F64, I32, Array, Record, inline, kernel
 from tuyere.model import Model, StageSpec
-from tuyere.stages.stage import Stage
-from tuyere.stages.steps import Steps
+from tuyere.quality import MISSING, PARTIAL
+from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages.binary_search import index_of
 
-BASES = ("history", "source", "popular")  # in the kernels' order
+BASES = ("history", "source", "popular")  # what a user's scores rest on; each has its own priors and weights
+HISTORY, SOURCE, POPULAR = range(len(BASES))
 NOTES = {
     "history": "",
     "source": "this user is known only from the source, so these follow from what it did there",
@@ -21,7 +29,106 @@ NOTES = {
 }
 
 
-class Settings(Struct, forbid_unknown_fields=True):
+class Pair(Record):
+    user: float
+    item: float
+
+
+class Weights(Record):
+    """Of the roots of one part's evidence, so that each further piece counts for less."""
+
+    square_root: float
+    fourth_root: float
+
+
+@inline
+def worth(weights: Weights, evidence: float) -> float:
+    root = math.sqrt(max(evidence, 0.0))
+    return weights.square_root * root + weights.fourth_root * math.sqrt(root)
+
+
+@inline
+def product(first: F32, second: F32) -> float:
+    total = 0.0
+    for k in range(len(first)):
+        total += float(first[k]) * second[k]
+    return total
+
+
+@kernel(reorder=True)
+def score_pairs(
+    users: Array[F64, "users"],
+    items: Array[F64, "items"],
+    bases: Array[I32, "users"],
+    priors: Array[F64, len(BASES), "items"],
+    weights: Array[Weights, len(BASES), "parts"],
+    user_vectors: Array[F32, "users size"],
+    item_vectors: Array[F32, "items size"],
+    links_starts: Array[I32, "link_bounds"],
+    links_columns: Array[I32, "links"],
+    links_values: Array[F32, "links"],
+    lists_starts: Array[I32, "list_bounds"],
+    lists_columns: Array[I32, "entries"],
+    lists_values: Array[F32, "entries"],
+    steps: Array[Step, "rows"],
+    values: Array[Pair, "rows"],
+    out: Array[F64, "rows"],
+) -> None:
+    for row, step in enumerate(steps):
+        user = index_of(values[row].user, users, 0, len(users))
+        item = index_of(values[row].item, items, 0, len(items))
+        if item < 0 or math.isnan(values[row].user):
+            score = math.nan
+            step.quality = max(step.quality, MISSING)
+        elif user < 0 or bases[user] == POPULAR:
+            score = priors[POPULAR, item]
+            step.quality = max(step.quality, PARTIAL)
+        else:
+            parts = weights[bases[user]]
+            score = priors[bases[user], item] + product(user_vectors[user], item_vectors[item])
+            for own, part in enumerate(parts, user * len(parts)):
+                evidence = 0.0
+                for link in range(links_starts[own], links_starts[own + 1]):
+                    listed = links_columns[link]
+                    entry = index_of(item, lists_columns, lists_starts[listed], lists_starts[listed + 1])
+                    evidence += links_values[link] * (float(lists_values[entry]) if entry >= 0 else 0.0)
+                score += worth(part, evidence)
+        out[row] = score
+
+
+@kernel(reorder=True)
+def score_items(
+    priors: Array[F64, len(BASES), "items"],
+    weights: Array[Weights, len(BASES), "parts"],
+    user_vectors: Array[F32, "users size"],
+    item_vectors: Array[F32, "items size"],
+    links_starts: Array[I32, "link_bounds"],
+    links_columns: Array[I32, "links"],
+    links_values: Array[F32, "links"],
+    lists_starts: Array[I32, "list_bounds"],
+    lists_columns: Array[I32, "entries"],
+    lists_values: Array[F32, "entries"],
+    evidence: Array[F64, "items"],  # scratch
+    user: int,
+    basis: int,
+    scores: Array[F64, "items"],
+) -> None:
+    """All items at once, for a user whose basis is not POPULAR."""
+    for item in range(len(scores)):
+        scores[item] = priors[basis, item] + product(user_vectors[user], item_vectors[item])
+    for own, part in enumerate(weights[basis], user * len(weights[basis])):
+        for item in range(len(scores)):
+            evidence[item] = 0.0
+        for link in range(links_starts[own], links_starts[own + 1]):
+            listed = links_columns[link]
+            strength = float(links_values[link])
+            for entry in range(lists_starts[listed], lists_starts[listed + 1]):
+                evidence[lists_columns[entry]] += strength * lists_values[entry]
+        for item in range(len(scores)):
+            scores[item] += worth(part, evidence[item])
+
+
+class RankerSettings(Settings):
     items: list[str]  # as they were spelt in training
 
 
@@ -37,36 +144,26 @@ class Advice(NamedTuple):
 
 
 class Ranker(Stage):
-    """From the codes of a user and an item to a score, which compares only with that user's other scores.
-
-    A score is the item's prior, plus the product of the two vectors, plus what each part's evidence is worth.
-    `priors` and `weights` have a row for each of BASES, and `bases` says which is a user's. `seen` lists the
-    items that a user is not to be offered again. See `kernels.ranking` for `links` and `lists`.
-    """
-
-    width = 1
     advises = True
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        self.names = self.settings(Settings).items
-        self.user_codes, self.item_codes = self._codes("users", None), self._codes("items", len(self.names))
-        self.require(in_width == 2, "it must read a user and an item")
-        users, items = len(self.user_codes), len(self.names)
-        self.bases = self.indices("bases", users, below=len(BASES))
-        self.priors = self.array("priors", len(BASES), items)
-        weights = self.array("weights", len(BASES), None, 2)
-        user_vectors = self.array("user_vectors", users, None, dtype=np.float32)
-        parts, size = weights.shape[1], user_vectors.shape[1]
-        item_vectors = self.array("item_vectors", items, size, dtype=np.float32)
-        lists = self._table("lists", None, items)
-        links = self._table("links", users * parts, len(lists[0]) - 1)
-        self._seen_starts, self._seen = self._rows("seen", users, items)
-        numbers = self.priors, weights, user_vectors, item_vectors, lists[2], links[2]
-        self.require(all(np.isfinite(each).all() for each in numbers), "some of its numbers are not finite")
-        shared = items, parts, size, self.bases, *numbers[:4], *links, *lists
-        self._score_pairs = ranking.score_pairs.bind(*shared, users, self.user_codes, self.item_codes)
-        self._score_items = ranking.score_items.bind(*shared, np.empty(items))
+        self.names = self.settings(RankerSettings).items
+        self.bind(score_pairs, {"items": len(self.names)})
+        arrays = {name: np.ascontiguousarray(array) for name, array in spec.arrays.items()}
+        for name, array in arrays.items():
+            self.require(array.dtype.kind != "f" or np.isfinite(array).all(), f'"{name}" is not finite')
+        self.user_codes = self._sorted("users")
+        self.item_codes = self._sorted("items")
+        self.bases = self.indices("bases", None, below=len(BASES))
+        self._popular = arrays["priors"][POPULAR]
+        users = len(self.user_codes)
+        lists, _ = self._sparse_rows("lists", None, len(self.names))
+        self._sparse_rows("links", users * self.sizes["parts"] + 1, len(lists) - 1)
+        self._seen_starts, self._seen = self._sparse_rows("seen", users + 1, len(self.names))
+        shared = score_items.signature.parameters.keys() & score_pairs.signature.parameters
+        tables = {name: arrays[name] for name in shared}
+        self._score_items = score_items.bind(**tables, evidence=np.empty(len(self.names)))
 
     @classmethod
     def of(cls, model: Model) -> "Ranker":
@@ -74,24 +171,16 @@ class Ranker(Stage):
             raise TuyereError(f"this {model.task} model suggests nothing; see `tuyere train recommender`")
         return cls(model.stages[0], len(model.inputs))
 
-    def _codes(self, name: str, count: int | None) -> Floats:
-        codes = self.array(name, count)
-        self.require(bool(np.isfinite(codes).all()), f'"{name}" is not finite')
-        self.require(len(codes) > 0 and bool((np.diff(codes) > 0).all()), f'"{name}" is empty or unsorted')
+    def _sorted(self, name: str) -> Floats:
+        codes = self.array(name, None)
+        self.require(len(codes) and (np.diff(codes) > 0).all(), f'"{name}" is empty or unsorted')
         return codes
 
-    def _rows(self, name: str, rows: int | None, width: int) -> tuple[Indices, Indices]:
+    def _sparse_rows(self, name: str, bounds: int | None, width: int) -> tuple[Indices, Indices]:
         columns = self.indices(f"{name}_columns", None, below=width)
-        starts = self.indices(f"{name}_starts", None if rows is None else rows + 1, below=len(columns) + 1)
-        self.require(len(starts) > 0 and bool((np.diff(starts) >= 0).all()), f'"{name}" is out of order')
+        starts = self.indices(f"{name}_starts", bounds, below=len(columns) + 1)
+        self.require(len(starts) and (np.diff(starts) >= 0).all(), f'"{name}" is out of order')
         return starts, columns
-
-    def _table(self, name: str, rows: int | None, width: int) -> tuple[Indices, Indices, Any]:
-        starts, columns = self._rows(name, rows, width)
-        return starts, columns, self.array(f"{name}_values", len(columns), dtype=np.float32)
-
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        self._score_pairs(len(values), values, steps.quality, out)
 
     def find(self, code: float) -> int | None:
         place = int(self.user_codes.searchsorted(code))
@@ -102,9 +191,9 @@ class Ranker(Stage):
 
     def scores(self, user: int | None) -> Floats:
         """Of every item; minus infinity for those that the user is not to be offered again."""
-        scores: Floats = self.priors[POPULAR].copy()
+        scores: Floats = self._popular.copy()
         if self.basis(user) != POPULAR:
-            self._score_items(user, scores)
+            self._score_items(user, self.basis(user), scores)
         if user is not None:
             scores[self._seen[self._seen_starts[user] : self._seen_starts[user + 1]]] = -np.inf
         return scores
@@ -118,3 +207,13 @@ class Ranker(Stage):
         best = np.flatnonzero(scores >= max(np.partition(scores, last)[last], np.finfo(float).min))
         best = best[np.argsort(-scores[best], kind="stable")[:count]]
         return Advice(BASES[self.basis(user)], [self.names[i] for i in best.tolist()], scores[best].tolist())
+
+
+def ranker_spec(names: list[str], tables: Mapping[str, Any], **arrays: np.ndarray) -> StageSpec:
+    """`tables` are `seen`, `links` and `lists`, as SciPy's sparse rows with sorted indices."""
+    for name, table in tables.items():
+        arrays[f"{name}_starts"] = table.indptr.astype(np.int32)
+        arrays[f"{name}_columns"] = table.indices.astype(np.int32)
+        if name != "seen":
+            arrays[f"{name}_values"] = table.data
+    return stage_spec("ranker", RankerSettings(names), **arrays)

@@ -4,6 +4,7 @@
 """
 
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.model import StageSpec
+from tuyere.stages import Columns
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.classification import Examples
 from tuyere_trainer.modelling.findings import Note, Status, emit
 from tuyere_trainer.modelling.search import Trial, best, out_of_fold
@@ -28,8 +31,8 @@ ARRAY_BYTES = 300  # what the model file spends on an array besides its data
 
 
 class FittedClassifier(NamedTuple):
-    stages: list[StageSpec]  # from the features to each class's probability
-    columns: list[int]  # the features that they read
+    add_to: Callable[[ModelBuilder, Columns], Columns]  # from the features to each class's probability
+    columns: list[int]  # the features that it reads
     held_back: Floats  # each row's probabilities, from a model that did not see it
     importance: Floats
     description: str
@@ -43,8 +46,8 @@ def fit_boosted(examples: Examples, room: int) -> FittedClassifier:
     leaves = chosen.candidate
     rounds = chosen.details
     while True:
-        (stages,) = examples.jobs(_boosted_stages, [(leaves, rounds)], "models")
-        size = _size_of(stages)
+        (trees,) = examples.jobs(_boosted_spec, [(leaves, rounds)], "models")
+        size = _size_of(trees)
         if size <= room:
             break
         if rounds == 1:
@@ -58,7 +61,11 @@ def fit_boosted(examples: Examples, room: int) -> FittedClassifier:
     held_back = out_of_fold(folds, [probabilities for probabilities, _ in tests], len(examples.labels))
     description = f"{rounds} rounds of boosted trees with up to {leaves} leaves"
     columns = list(range(examples.features.shape[1]))
-    return FittedClassifier(stages, columns, held_back, tests[-1][1], description)
+
+    def add_to(builder: ModelBuilder, features: Columns) -> Columns:
+        return builder.add(trees, features, writes="chances")
+
+    return FittedClassifier(add_to, columns, held_back, tests[-1][1], description)
 
 
 def _boosted(examples: Examples, leaves: int, rounds: int) -> Any:
@@ -80,7 +87,7 @@ def _try_boosted(examples: Examples, leaves: int, room: int) -> Trial[int]:
     train, test = examples.folds[0]
     most = MAX_TREES if examples.classes == 2 else max(MAX_TREES // examples.classes, MIN_ROUNDS)
     model = examples.fit(_boosted(examples, leaves, most), train)
-    affordable = max(1, most * room // _size_of([convert(model, [], "")]))
+    affordable = max(1, most * room // _size_of(convert(model, [], "")))
     trials = []
     for rounds, probabilities in enumerate(model.staged_predict_proba(examples.features[test]), 1):
         of_truth = examples.widened(model, probabilities)[np.arange(len(test)), examples.labels[test]]
@@ -89,8 +96,8 @@ def _try_boosted(examples: Examples, leaves: int, room: int) -> Trial[int]:
     return best(trials[:affordable], NEGLIGIBLE)
 
 
-def _boosted_stages(examples: Examples, leaves: int, rounds: int) -> list[StageSpec]:
-    return [convert(examples.fit(_boosted(examples, leaves, rounds), examples.rows), ["features"], "chances")]
+def _boosted_spec(examples: Examples, leaves: int, rounds: int) -> StageSpec:
+    return convert(examples.fit(_boosted(examples, leaves, rounds), examples.rows), [], "")
 
 
 def _test_boosted(examples: Examples, fold: Fold, leaves: int, rounds: int, rank: bool) -> tuple[Floats, Any]:
@@ -109,19 +116,19 @@ def fit_stack(examples: Examples, room: int) -> FittedClassifier:
     leaves = max(2, min(stack.MAX_LEAVES, room // 2 // (4 * stack.TREES * (examples.classes + 3))))
     emit(Status("Fitting the first classifiers, and the forest."))
     stacked = stack.second_level(examples, references)
-    (stages,) = examples.jobs(stack.fit_stages, [(stacked, references, leaves)], "models")
-    if _size_of(stages) > room:
+    (stages,) = examples.jobs(stack.fit, [(stacked, references, leaves)], "models")
+    if _size_of(*stages) > room:
         raise TuyereError("the stack does not fit in --size; raise it, or use --method auto")
     emit(Status("Testing on held-back flows."))
     held_back = stacked.cross_predict(_test_forest, leaves)
     description = f"neighbours, a tree and logistic regression under a forest, on {len(columns)} features"
-    return FittedClassifier(stages, columns, held_back, importance, description)
+    return FittedClassifier(stages.add_to, columns, held_back, importance, description)
 
 
 def _test_forest(stacked: Examples, fold: Fold, leaves: int) -> Floats:
     return stacked.classifier(stack.fit_forest(stacked, fold.train, leaves))(stacked.features[fold.test])
 
 
-def _size_of(stages: list[StageSpec]) -> int:
+def _size_of(*stages: StageSpec) -> int:
     arrays = [array for stage in stages for array in stage.arrays.values()]
     return sum(len(zlib.compress(array.tobytes())) + ARRAY_BYTES for array in arrays)

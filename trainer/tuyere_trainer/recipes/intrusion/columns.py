@@ -10,10 +10,10 @@ from tuyere.block import Floats, code_of
 from tuyere.errors import TuyereError
 from tuyere.formats.flows import FEATURES, are_flow_features
 from tuyere_trainer.modelling.classification import Labels
-from tuyere_trainer.modelling.findings import Choice, ColumnLeftOut, emit
+from tuyere_trainer.modelling.findings import Choice, emit
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.recipes.flows import DESTINATION, SOURCE
-from tuyere_trainer.recipes.inputs import IDENTIFIER, usable_signals
+from tuyere_trainer.recipes.inputs import IDENTIFIER, choose_columns, usable_signals
 from tuyere_trainer.recipes.intrusion.sample import Sample
 from tuyere_trainer.tables import Recording
 
@@ -72,33 +72,26 @@ def _normal_classes(names: Sequence[str], sizes: np.ndarray, given: str | None) 
     return normal
 
 
-def choose_columns(flows: Recording, label: str, attack: Mask, keep: Collection[str]) -> list[str]:
-    """Tells the user why each other column is left out."""
+def usable_columns(flows: Recording, label: str, attack: Mask, keep: Collection[str]) -> list[str]:
     standard = FEATURES if are_flow_features(flows.names) else ()
-    numbers = usable_signals(flows, besides=[label, *flows.words, *keep, *standard])
-    chosen = []
-    for name in flows.names:
-        if name == label or name not in (*numbers, *flows.words, *keep, *standard):
-            continue
+    exempt = [*flows.words, *keep, *standard]  # from the rules for signals
+    candidates = {*usable_signals(flows, besides=[label, *exempt]), *exempt} - {label}
+
+    def why_not(flows: Recording, name: str) -> str | None:
         if name in keep:
-            why = None
-        elif name in standard:
-            why = _why_not_standard(flows, name)
-        else:
-            why = _identifies(flows, name) or _gives_away(flows, name, attack)
-        if why:
-            emit(ColumnLeftOut(name, why))
-        else:
-            chosen.append(name)
+            return None
+        if name not in standard:
+            return _identifies(flows, name) or _gives_away(flows, name, attack)
+        if not np.isfinite(flows.column(name)).any():
+            return "it has no valid reading"
+        return (
+            "it holds addresses, which serve only for each host's counts" if name == "destination" else None
+        )
+
+    chosen = choose_columns(flows, [name for name in flows.names if name in candidates], why_not)
     if not chosen:
         raise TuyereError(f'no column but "{label}" is left to learn from; add some, or name one with --keep')
     return chosen
-
-
-def _why_not_standard(flows: Recording, name: str) -> str | None:
-    if not np.isfinite(flows.column(name)).any():
-        return "it has no valid reading"
-    return "it holds addresses, which serve only for each host's counts" if name == "destination" else None
 
 
 def _identifies(flows: Recording, name: str) -> str | None:

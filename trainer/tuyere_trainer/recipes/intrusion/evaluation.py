@@ -23,14 +23,14 @@ class ClassMetrics(Struct, omit_defaults=True):
     roc: tuple[list[float], list[float]] | None = None
 
 
-class IntrusionSummary(Summary):
+class IntrusionSummary(Summary, kw_only=True):
     description: str
     normal: int
     threshold: float
+    also_normal: list[str] | None = None
     features: list[str]
     importance: dict[str, float]
     held_back: ClassMetrics
-    also_normal: list[str] | None = None
 
 
 def measure(

@@ -6,14 +6,18 @@ import numpy as np
 
 from tuyere.engine.opening import answers
 from tuyere.errors import TuyereError
-from tuyere.model import AlarmRule, KnownAnswers, Model, StageSpec, file
+from tuyere.model import AlarmRule, KnownAnswers, Model, file
 from tuyere.registry import look_up
+from tuyere.stages import Columns
+from tuyere.stages.flows.decide import decide_spec
+from tuyere.stages.flows.tally import tally_spec
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.classification import FOLDS, Examples, Labels
 from tuyere_trainer.modelling.findings import HeldBack, emit
 from tuyere_trainer.modelling.groups import Groups
-from tuyere_trainer.recipes.intrusion.columns import choose_columns, find_classes
+from tuyere_trainer.recipes.intrusion.columns import find_classes, usable_columns
 from tuyere_trainer.recipes.intrusion.evaluation import IntrusionSummary, measure, report_parts
-from tuyere_trainer.recipes.intrusion.features import features_of, front, list_features
+from tuyere_trainer.recipes.intrusion.features import features_of, list_features, start_model
 from tuyere_trainer.recipes.intrusion.options import IntrusionOptions
 from tuyere_trainer.recipes.intrusion.sample import Sample, read_sample
 from tuyere_trainer.recipes.predictors import apply
@@ -55,9 +59,9 @@ class IntrusionRecipe(Recipe):
             raise TuyereError(
                 f"training needs at least {2 * FOLDS} normal flows and as many attacks; add more"
             )
-        names = choose_columns(recording, options.label, attack, options.keep)
+        names = usable_columns(recording, options.label, attack, options.keep)
         features = list_features(recording, names, exact_values=options.method == "auto")
-        model = front(recording, features)
+        model = start_model(recording, features)[0].model
         weights = classes.flows / classes.flows.mean()
         examples = Examples(features_of(model, recording), labels, weights, len(classes.names), options.seed)
         _add_known_answers(model, recording, labels)
@@ -69,16 +73,16 @@ class IntrusionRecipe(Recipe):
         # Even odds, or as much more as it takes to flag no more than the budget of normal flows.
         score = 1 - fitted.held_back[:, classes.normal]
         threshold = max(0.5, float(np.quantile(score[~attack], 1 - options.budget, method="higher")))
-        settings = {"normal": classes.normal, "threshold": threshold}
-        decide = StageSpec(kind="decide", reads=["chances"], writes="class", settings=settings)
+        decide = decide_spec(classes.normal, threshold)
         given = apply(decide, fitted.held_back)[:, 0].astype(np.int64)
         used = [features[j] for j in fitted.columns]
-        model = front(recording, used)
+        builder, encoded = start_model(recording, used)
+        model = builder.model
         model.method = options.method
         model.classes = classes.names
-        model.stages += [*fitted.stages, decide]
-        model.outputs = {"label": "class[0]", "score": "class[1]"}
-        _add_alarms(model, classes.normal, given[~attack], options)
+        decision = builder.add(decide, fitted.add_to(builder, encoded), writes="class")
+        builder.set_outputs(label=decision["label"], score=decision["probability"])
+        _add_alarm(builder, decision["label"], classes.normal, given[~attack], options)
         _add_known_answers(model, recording, labels)
         IntrusionSummary(
             description=fitted.description,
@@ -103,28 +107,25 @@ class IntrusionRecipe(Recipe):
         return list(report_parts(model, recording, replay, training))
 
 
-def _add_alarms(model: Model, normal: int, given_to_normal: Labels, options: IntrusionOptions) -> None:
-    watched = np.delete(np.arange(len(model.classes), dtype=np.int32), normal)
-    mistakes = np.bincount(given_to_normal, minlength=len(model.classes))[watched] / len(given_to_normal)
-    tally = StageSpec(
-        kind="tally",
-        reads=["class[0]"],
-        writes="episodes",
-        settings={"least": options.min_flows, "quiet": options.quiet},
-        arrays={"watched": watched, "leak": np.minimum(LEAK * mistakes, 0.5)},
-    )
+def _add_alarm(
+    builder: ModelBuilder, label: Columns, normal: int, given_to_normal: Labels, options: IntrusionOptions
+) -> None:
+    classes = builder.model.classes
+    watched = np.delete(np.arange(len(classes), dtype=np.int32), normal)
+    mistakes = np.bincount(given_to_normal, minlength=len(classes))[watched] / len(given_to_normal)
+    tally = tally_spec(watched, np.minimum(LEAK * mistakes, 0.5), options.min_flows, options.quiet)
+    episodes = builder.add(tally, label, writes="episodes")
     rule = AlarmRule(
         name="intrusion",
-        reads="episodes",
-        signals=[model.classes[j] for j in watched],
+        reads=str(episodes),
+        signals=[classes[j] for j in watched],
         limit=0.5,
         expires=options.quiet,
         reports_peak=True,
         priority="high",
         message="$level flows of class $signal from $device",
     )
-    model.stages.append(tally)
-    model.alarms.append(rule)
+    builder.model.alarms.append(rule)
 
 
 def _add_known_answers(model: Model, sample: Sample, labels: Labels) -> None:

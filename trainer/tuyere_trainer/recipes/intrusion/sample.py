@@ -11,9 +11,8 @@ from tuyere.block import Floats
 from tuyere.engine import Pipeline
 from tuyere.engine.pipeline import MAX_ROWS
 from tuyere.errors import TuyereError
-from tuyere.model import Input, Model, Timing
 from tuyere_trainer.modelling.groups import Groups, RowNumbers
-from tuyere_trainer.recipes.flows import SOURCE, HostColumns, column_like
+from tuyere_trainer.recipes.flows import SOURCE, HostColumns, column_like, has_hosts, scratch_builder
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, read_batches
 
 SAMPLE_ROWS = 200_000
@@ -24,27 +23,30 @@ MAX_CLASSES = 64
 class Sample(Recording):
     """Labelled flows, in the files' order."""
 
-    counting: HostColumns | None = None
-    hosts: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # what `counting` gave for each row
+    host_columns: HostColumns | None = None
+    hosts: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # the counts, for each row
     seen: Counter[float] = field(default_factory=Counter)  # all flows of each label's code, sampled or not
 
 
 class HostCounter:
     """Keeps each host's state from one batch to the next."""
 
-    def __init__(self, counting: HostColumns, first: Recording) -> None:
-        self._names = counting.needs or first.names[:1]
-        inputs, stages = [Input(name=name) for name in self._names], [counting.stage(self._names)]
-        self._pipeline = Pipeline(Model(task="", inputs=inputs, timing=Timing(events=True), stages=stages))
+    def __init__(self, columns: HostColumns, first: Recording) -> None:
+        self._names = columns.names or first.names[:1]
+        builder = scratch_builder(self._names)
+        self._counts = columns.add_counts(builder)
+        self._pipeline = Pipeline(builder.model)
 
     def count(self, batch: Recording) -> Floats:
         for name in batch.devices[len(self._pipeline.devices) :]:
             self._pipeline.admit(name)
-        blocks = (slice(start, start + MAX_ROWS) for start in range(0, len(batch), MAX_ROWS))
-        rows = (
-            (batch.device[at].copy(), batch.time[at].copy(), batch.columns(self._names, at)) for at in blocks
-        )
-        return np.concatenate([self._pipeline.run(*each).matrices["hosts"] for each in rows])
+        counts = []
+        for start in range(0, len(batch), MAX_ROWS):
+            at = slice(start, start + MAX_ROWS)
+            values = batch.columns(self._names, at)
+            result = self._pipeline.run(batch.device[at].copy(), batch.time[at].copy(), values)
+            counts.append(self._counts.of(result.matrices))
+        return np.concatenate(counts)
 
 
 def _batches(tables: Tables, options: TableOptions, roles: Roles) -> Iterator[Recording]:
@@ -71,13 +73,13 @@ def read_sample(
     label = roles.required[0]
     random = np.random.default_rng(seed)
     seen: Counter[float] = Counter()
-    counting = counter = None
+    host_columns = counter = None
     kept: dict[str, np.ndarray] = {}
     total = 0
     for batch in _batches(tables, options, roles):
-        if not total and history and HostColumns.can_count(batch):
-            counting = HostColumns(batch)
-            counter = HostCounter(counting, batch)
+        if not total and history and has_hosts(batch):
+            host_columns = HostColumns(batch)
+            counter = HostCounter(host_columns, batch)
         total += len(batch)
         labels = batch.column(label)
         labelled = np.isfinite(labels)
@@ -109,4 +111,4 @@ def read_sample(
     used, device = np.unique(kept["device"], return_inverse=True)
     kept["device"] = device.astype(np.int32)
     fields = vars(batch) | kept | {"devices": [batch.devices[index] for index in used], "notes": notes}
-    return Sample(**fields, counting=counting, seen=seen)
+    return Sample(**fields, host_columns=host_columns, seen=seen)

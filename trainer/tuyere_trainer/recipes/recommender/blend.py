@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from tuyere.block import Floats
-from tuyere.kernels.ranking import POPULAR
 from tuyere.model import StageSpec
+from tuyere.stages.recommender.ranker import POPULAR, ranker_spec
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.interactions import Dense, Sparse, Vectors
 from tuyere_trainer.recipes.recommender.domains import Domains
@@ -143,23 +143,22 @@ def pack(domains: Domains, scorers: Scorers, blends: Sequence[Blend]) -> StageSp
                 weights.append(by_basis)
     links, lists = _joined(evidence, target.users, target.items)
     popular = popularity(domains)
-    arrays = {
-        "users": domains.user_codes,
-        "items": target.codes,
-        "bases": bases,
-        "priors": np.array([popular @ blend[POPULARITY] for blend in blends]),
-        "weights": np.reshape(weights, (-1, len(blends), 2)).transpose(1, 0, 2).copy(),
-        "user_vectors": _rounded(np.hstack(user_vectors), 11),
-        "item_vectors": _rounded(np.hstack(item_vectors), 11),
-    }
-    for name, table in {"seen": domains.excluded, "links": links, "lists": lists}.items():
+    tables = {"seen": domains.excluded, "links": links, "lists": lists}
+    for table in tables.values():
         table.sort_indices()
-        arrays[f"{name}_starts"] = table.indptr.astype(np.int32)
-        arrays[f"{name}_columns"] = table.indices.astype(np.int32)
-        if name != "seen":
-            arrays[f"{name}_values"] = _rounded(table.data, 5)
-    settings = {"items": target.names}
-    return StageSpec(kind="ranker", reads=["inputs"], writes="score", settings=settings, arrays=arrays)
+    links.data = _rounded(links.data, 5)
+    lists.data = _rounded(lists.data, 5)
+    return ranker_spec(
+        target.names,
+        tables,
+        users=domains.user_codes,
+        items=target.codes,
+        bases=bases,
+        priors=np.array([popular @ blend[POPULARITY] for blend in blends]),
+        weights=np.reshape(weights, (-1, len(blends), 2)).transpose(1, 0, 2).copy(),
+        user_vectors=_rounded(np.hstack(user_vectors), 11),
+        item_vectors=_rounded(np.hstack(item_vectors), 11),
+    )
 
 
 def _joined(evidence: Sequence[Evidence], users: int, items: int) -> tuple[Sparse, Sparse]:

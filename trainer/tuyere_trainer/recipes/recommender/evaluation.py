@@ -4,16 +4,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from tuyere.block import Floats
-from tuyere.kernels.ranking import POPULAR
 from tuyere.model import Model
-from tuyere.stages.recommender.ranker import BASES, Ranker
+from tuyere.stages.recommender.ranker import BASES, POPULAR, Ranker
 from tuyere_trainer.modelling.summary import Summary
 from tuyere_trainer.recipes.recommender.blend import MIN_ROWS, POPULARITY
 from tuyere_trainer.recipes.recommender.domains import weights_of
 from tuyere_trainer.recipes.recommender.validation import RankingMetrics, ranking_metrics, ranks
 from tuyere_trainer.report.parts import Bars, Part, Table, Verdict
-from tuyere_trainer.tables import Recording
-from tuyere_trainer.tables.describing import counted
+from tuyere_trainer.tables import Recording, counted
 
 COLUMNS = ["HR@10 of 100", "NDCG@10 of 100", "HR@10 of all", "NDCG@10 of all"]
 HOW = (

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tuyere.errors import TuyereError
-from tuyere.kernels.ranking import HISTORY, SOURCE
+from tuyere.stages.recommender.ranker import HISTORY, SOURCE
 from tuyere_trainer.modelling.findings import Status, emit
 from tuyere_trainer.modelling.search import Trial, best
 from tuyere_trainer.recipes.recommender import scorers

@@ -9,6 +9,7 @@ import numpy as np
 from tuyere.model import Input, Model, Timing
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer.jobs import run_jobs
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import HeldBack, Status, emit
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.interactions import Integers
@@ -84,9 +85,10 @@ class RecommenderRecipe(Recipe):
             method=settings[BLEND] if chosen == BLEND else chosen,
             inputs=[Input(name=name, text=True) for name in (options.user, options.item)],
             timing=Timing(events=True),
-            stages=[pack(domains, dict(zip(used, refitted, strict=True)), blends[chosen])],
-            outputs={"score": "score"},
         )
+        builder = ModelBuilder(model)
+        ranker = pack(domains, dict(zip(used, refitted, strict=True)), blends[chosen])
+        builder.set_outputs(score=builder.add(ranker, builder.inputs, writes="score"))
         metrics = {
             name: ranking_metrics(*ranked[name], held.rows.weight) for name in ranked if len(held.rows)
         }

@@ -1,0 +1,49 @@
+"""A flow's class: the likeliest attack if all attacks together pass a threshold, and else normal."""
+
+import math
+
+from tuyere.kernels import F64, Array, Record, kernel
+from tuyere.model import StageSpec
+from tuyere.stages import Settings, stage_spec
+from tuyere.stages.predictors.predictor import Predictor
+
+
+class Decision(Record):
+    label: float
+    probability: float
+
+
+@kernel
+def decide(
+    normal: int, threshold: float, values: Array[F64, "rows classes"], out: Array[Decision, "rows"]
+) -> None:
+    for row, probabilities in enumerate(values):
+        best = normal
+        if 1 - probabilities[normal] > threshold:
+            for j in range(len(probabilities)):
+                if j != normal and (best == normal or probabilities[j] > probabilities[best]):
+                    best = j
+        out[row].label = math.nan if math.isnan(probabilities[best]) else best
+        out[row].probability = probabilities[best]
+
+
+class DecideSettings(Settings):
+    normal: int
+    threshold: float
+
+
+class Decide(Predictor):
+    classifies = True
+
+    def __init__(self, spec: StageSpec, in_width: int) -> None:
+        super().__init__(spec, in_width)
+        settings = self.settings(DecideSettings)
+        self.require(0 <= settings.normal < in_width, "the normal class is not among the classes")
+        self.bind(decide, normal=settings.normal, threshold=settings.threshold)
+
+    def predict(self, values, out):  # TRANSITION
+        self._kernel.call(values, out)
+
+
+def decide_spec(normal: int, threshold: float) -> StageSpec:
+    return stage_spec("decide", DecideSettings(normal, threshold))
