@@ -69,5 +69,5 @@ def _runs(flows: Recording, names: list[str]) -> tuple[Recording, Floats]:
     pairs = replace(flows, device=(np.cumsum(often) - 1)[pair].astype(np.int32), devices=[""] * often.sum())
     calls = pairs.rows(often[pair])
     builder = scratch_builder(names)
-    run = str(_add_timers(builder, names, np.zeros(0), 1)["calls"])
+    run = _add_timers(builder, names, np.zeros(0), 1)["calls"]
     return calls, np.nan_to_num(replay(builder.model, calls, [run]).kept[run][:, 0])

@@ -95,8 +95,7 @@ def fit(recording: Recording, options: AnomalyOptions) -> Model:
     model = blank_model("anomaly", flows, names, events=True)
     builder = ModelBuilder(model)
     counts = columns.add_counts(builder)[: len(SLACK)]
-    replayed = replay(model, flows, keep=[str(counts)])
-    device, time, peaks = _peaks(flows.device, flows.time, replayed.kept[str(counts)])
+    device, time, peaks = _peaks(flows.device, flows.time, replay(model, flows, [counts]).kept[counts])
 
     slack = np.array(list(SLACK.values()), float)
     held_from = float(np.quantile(time, 1 - HELD_BACK))
