@@ -13,10 +13,10 @@ from onnx import TensorProto
 from benchmarks.common import cpu_seconds, table
 from tuyere.model import StageSpec
 from tuyere.stages import build_stage
-from tuyere.stages.predictors.neighbours import neighbour_stage
+from tuyere.stages.predictors.neighbours import neighbours_spec
 from tuyere.stages.predictors.onnx import open_session
 from tuyere_trainer.export.graph import INPUT, Graph
-from tuyere_trainer.recipes.predictors import convert
+from tuyere_trainer.recipes.predictors import estimator_spec
 from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork
 
 TITLE = "Predictor kernels against onnxruntime"
@@ -46,12 +46,12 @@ def models() -> Iterator[tuple[str, Any, StageSpec, bytes]]:
     for name, (estimator, width) in estimators.items():
         estimator.set_params(random_state=0).fit(rows[:, :width], target)
         graph = to_onnx(estimator, rows[:1, :width], target_opset=17).SerializeToString()
-        yield name, estimator, convert(estimator, [], "out"), graph
+        yield name, estimator, estimator_spec(estimator), graph
     nearest = neighbors.KNeighborsRegressor(5).fit(rows, target)
     graph = to_onnx(nearest, rows[:1], target_opset=17, options={"optim": "cdist"}).SerializeToString()
-    yield "5 neighbours of 1,000 x 8", nearest, neighbour_stage(rows, [], "out", targets=target), graph
+    yield "5 neighbours of 1,000 x 8", nearest, neighbours_spec(rows, targets=target), graph
     rbf = RefinedRbfNetwork(50, starts=1, work=1e8).fit(rows.astype(float), target)
-    spec = convert(rbf, [], "out")
+    spec = estimator_spec(rbf)
     yield "RBF, 50 centres x 8", None, spec, single_precision_rbf(**spec.arrays)
 
 

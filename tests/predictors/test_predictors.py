@@ -8,8 +8,9 @@ from sklearn import ensemble, linear_model, neural_network, tree
 from sklearn.base import clone, is_classifier
 
 from tuyere.errors import ModelError
-from tuyere.model import StageSpec
-from tuyere_trainer.recipes.predictors import apply, average, convert, standardise
+from tuyere.stages.predictors.linear import linear_spec
+from tuyere.stages.predictors.rbf import rbf_spec
+from tuyere_trainer.recipes.predictors import apply, estimator_spec, standardiser
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -59,7 +60,7 @@ def test_weighted_sums_match_scikit_learn(estimator, classes, rows, either_way):
         fitted(estimator, features, classes),
         features[:rows] * np.geomspace(1, 300, rows)[:, None],
     )
-    found = apply(convert(estimator, ["inputs"], "out"), far)
+    found = apply(estimator_spec(estimator), far)
     digits = 1e-5 if hasattr(estimator, "coefs_") else 1e-11  # networks work in single precision
     assert_allclose(found, expected(estimator, far), rtol=10 * digits, atol=digits)
 
@@ -67,7 +68,7 @@ def test_weighted_sums_match_scikit_learn(estimator, classes, rows, either_way):
 @pytest.mark.parametrize("estimator", [*DENSE[2:], TREES[2]], ids=repr)
 def test_a_row_gets_the_same_answer_alone_as_in_a_block(estimator):
     features = np.random.default_rng(0).normal(size=(75, 5))
-    spec = convert(fitted(estimator, features), ["inputs"], "out")
+    spec = estimator_spec(fitted(estimator, features))
     assert_array_equal(apply(spec, features), np.vstack([apply(spec, row[None]) for row in features]))
 
 
@@ -78,7 +79,7 @@ def test_trees_match_scikit_learn_on_split_points_and_gaps(estimator, classes, e
     features = np.column_stack([random.normal(size=(300, 2)), 88e6 + random.integers(200, size=300)])
     features[random.random(300) < 0.2, 0] = np.nan
     estimator = fitted(estimator, features, classes)
-    spec = convert(estimator, ["inputs"], "out")
+    spec = estimator_spec(estimator)
     tested = spec.arrays["features"][spec.arrays["features"] >= 0][:40]
     cuts = np.minimum(spec.arrays["cuts"][spec.arrays["cut"]][:40], 1e30)
     probes = [features[:40]]
@@ -92,8 +93,8 @@ def test_trees_match_scikit_learn_on_split_points_and_gaps(estimator, classes, e
 @pytest.mark.parametrize("estimator", DENSE + TREES, ids=repr)
 def test_a_row_with_nothing_usable_gives_no_number(estimator):
     features = np.random.default_rng(0).normal(size=(100, 3))
-    rows = apply(standardise(features, ["inputs"], "scaled"), np.array([[np.nan] * 3, [1, np.nan, np.inf]]))
-    found = apply(convert(fitted(estimator, features), ["scaled"], "out"), rows)
+    rows = apply(standardiser(features), np.array([[np.nan] * 3, [1, np.nan, np.inf]]))
+    found = apply(estimator_spec(fitted(estimator, features)), rows)
     assert np.isnan(found[0]).all()
     assert np.isfinite(found[1]).all()
 
@@ -105,20 +106,26 @@ def test_gaussian_units_match_their_formula(rows, either_way):
     arrays = {name: random.normal(size=shape) for name, shape in shapes.items()}
     features = 2 * random.normal(size=(rows, 3))
     units = np.exp(-(((features[:, None] - arrays["centres"]) * arrays["sharpness"]) ** 2).sum(axis=2))
-    found = apply(StageSpec(kind="rbf", reads=["inputs"], writes="out", arrays=arrays), features)
+    found = apply(rbf_spec(**arrays), features)
     assert_allclose(
         found[:, 0], units @ arrays["weights"] + features @ arrays["tail"] + arrays["bias"], 0, 1e-13
     )
 
 
 def test_standardising_fills_gaps_bounds_strays_and_ignores_constants(either_way):
-    spec = standardise(np.array([[1, 5, np.nan], [3, 5, np.nan]]), ["inputs"], "scaled", bound=4)
+    spec = standardiser(np.array([[1, 5, np.nan], [3, 5, np.nan]]), bound=4)
     assert_array_equal(apply(spec, np.array([[3, 9, 1], [np.nan, 5, 1], [99, 5, 1]]))[:, 0], [1, 0, 4])
     assert_array_equal(apply(spec, np.array([[2.0, 9, 1]])), [[0, 0, 0]])
 
 
 def test_an_average_weighs_each_column_of_each_member():
-    assert_allclose(apply(average(["a", "b"], [0.25, 0.75], "out", 2), np.array([[4.0, 8, 0, 4]])), [[1, 5]])
+    spec = linear_spec(np.kron([0.25, 0.75], np.eye(2)))
+    assert_allclose(apply(spec, np.array([[4.0, 8, 0, 4]])), [[1, 5]])
+
+
+def test_the_square_link_takes_a_negative_root_for_zero(either_way):
+    found = apply(linear_spec([[2]], 1, "square"), np.array([[1], [-3], [np.nan]]))
+    assert_array_equal(found[:, 0], [9, 0, np.nan])
 
 
 @pytest.mark.parametrize(
@@ -133,6 +140,6 @@ def test_an_average_weighs_each_column_of_each_member():
 )
 def test_damaged_trees_are_refused(name, damage):
     features = np.random.default_rng(0).normal(size=(100, 3))
-    spec = convert(fitted(TREES[2], features), ["inputs"], "out")
+    spec = estimator_spec(fitted(TREES[2], features))
     with pytest.raises(ModelError):
         apply(replace(spec, arrays={**spec.arrays, name: damage(spec.arrays[name])}), features)

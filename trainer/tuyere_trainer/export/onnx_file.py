@@ -15,8 +15,8 @@ from tuyere.block import Floats
 from tuyere.engine import Pipeline
 from tuyere.errors import TuyereError
 from tuyere.model import Model
-from tuyere.stages.predictors.dense import Standardise
 from tuyere.stages.predictors.onnx import open_session
+from tuyere.stages.predictors.standardise import Standardise
 from tuyere.stages.predictors.trees import Trees
 from tuyere_trainer.export.graph import INPUT
 from tuyere_trainer.export.predictor import ModelPredictor
@@ -120,12 +120,13 @@ def _cuts(predictor: ModelPredictor) -> dict[int, list[float]]:
     for name, stage in predictor.stages.items():
         if not isinstance(stage, Trees):
             continue
-        tested = stage.features[stage.features >= 0]
+        features = stage.spec.arrays["features"]
+        tested = features[features >= 0]
         for k, (matrix, j) in enumerate(predictor.reads[name]):
             cuts = stage.cuts[(tested == k) & (np.abs(stage.cuts) < 1e30)]
             scaler = predictor.stages.get(matrix)
-            if isinstance(scaler, Standardise) and scaler.factor[j]:
-                cuts = cuts / scaler.factor[j] + scaler.centre[j]
+            if isinstance(scaler, Standardise) and scaler.spec.arrays["factor"][j]:
+                cuts = cuts / scaler.spec.arrays["factor"][j] + scaler.spec.arrays["centre"][j]
                 matrix, j = predictor.reads[matrix][j]
             if len(cuts) and (matrix, j) in place:
                 found[place[matrix, j]].extend(cuts)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from tuyere.kernels import neighbours as knn
-from tuyere.stages.predictors.dense import Linear, Network, Rbf, Standardise
-from tuyere.stages.predictors.interval import Interval
-from tuyere.stages.predictors.neighbours import METRICS, Neighbours
+from tuyere.stages import Stage
+from tuyere.stages.predictors import neighbours as knn
+from tuyere.stages.predictors.interval import PredictionInterval
+from tuyere.stages.predictors.network import NetworkSettings
+from tuyere.stages.predictors.standardise import Standardise
 from tuyere.stages.predictors.trees import Trees
 from tuyere_trainer.export.graph import Graph
 
 COLUMNS = np.array([1], np.int64)  # the axis
-ACTIVATIONS = {"identity": "Identity", "relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh"}
 
 
 def _count(g: Graph, flags: str, to: int = TensorProto.DOUBLE, axis: Any = COLUMNS, keepdims: int = 1) -> str:
@@ -30,41 +30,47 @@ def _finite(g: Graph, x: str) -> str:
     return g("Less", g("Abs", x), np.inf)
 
 
-def _linked(g: Graph, stage: Linear | Network | Trees, y: str) -> str:
-    if stage.link == "square":
+def _linked(g: Graph, stage: Stage, y: str) -> str:
+    link = stage.spec.settings.get("link")
+    if link == "square":
         return g("Mul", y, g("Relu", y))
-    if stage.link == "softmax":
+    if link == "softmax":
         return g("Softmax", y, axis=1) if stage.width > 1 else g("Sigmoid", y)
     return y
 
 
 def standardise(g: Graph, stage: Standardise, x: str) -> str:
-    y = g("Mul", g("Sub", x, stage.centre), stage.factor)
+    y = g("Mul", g("Sub", x, stage.spec.arrays["centre"]), stage.spec.arrays["factor"])
     finite = _finite(g, y)
     return _blanked(g, g("Where", finite, g("Clip", y, -stage.bound, stage.bound), 0.0), finite, 1)
 
 
-def linear(g: Graph, stage: Linear, x: str) -> str:
-    return _linked(g, stage, g("Gemm", x, stage.weights, stage.bias, transB=1))
+def linear(g: Graph, stage: Stage, x: str) -> str:
+    return _linked(g, stage, g("Gemm", x, stage.spec.arrays["weights"], stage.spec.arrays["bias"], transB=1))
 
 
-def network(g: Graph, stage: Network, x: str) -> str:
+def network(g: Graph, stage: Stage, x: str) -> str:
+    activation = stage.settings(NetworkSettings).activation.title()
     y = x
-    for depth, layer in enumerate(stage.layers):
-        y = g("Gemm", g(ACTIVATIONS[stage.activation], y) if depth else y, layer[:, 1:].T, layer[:, 0])
+    for depth in range(len(stage.spec.arrays)):
+        layer = stage.spec.arrays[f"layer{depth}"]
+        y = g("Gemm", g(activation, y) if depth else y, layer[:, 1:].T, layer[:, 0])
     return _blanked(g, _linked(g, stage, y), _finite(g, x), stage.in_width)
 
 
-def rbf(g: Graph, stage: Rbf, x: str) -> str:
-    sharp = stage.sharpness**2
-    near = g("Gemm", x, 2 * (sharp * stage.centres).T, -(sharp * stage.centres**2).sum(axis=1))
+def rbf(g: Graph, stage: Stage, x: str) -> str:
+    arrays = stage.spec.arrays
+    sharp = arrays["sharpness"] ** 2
+    near = g("Gemm", x, 2 * (sharp * arrays["centres"]).T, -(sharp * arrays["centres"] ** 2).sum(axis=1))
     units = g("Exp", g("Sub", near, g("MatMul", g("Mul", x, x), sharp.T)))
-    return g("Add", g("MatMul", units, stage.weights[:, None]), g("Gemm", x, stage.tail[:, None], stage.bias))
+    tail = g("Gemm", x, arrays["tail"][:, None], arrays["bias"])
+    return g("Add", g("MatMul", units, arrays["weights"][:, None]), tail)
 
 
 def tree_sum(g: Graph, stage: Trees, x: str) -> str:
-    count = len(stage.features)
-    splits = stage.features >= 0
+    arrays = stage.spec.arrays
+    count = len(arrays["features"])
+    splits = arrays["features"] >= 0
 
     def each_node(values: np.ndarray) -> np.ndarray:
         """From an entry for each split."""
@@ -79,7 +85,7 @@ def tree_sum(g: Graph, stage: Trees, x: str) -> str:
     order = np.argsort(tree, kind="stable")
     number = np.empty(count, int)  # within its tree
     number[order] = np.arange(count) - np.searchsorted(tree[order], tree[order])
-    leaf, column = np.indices(stage.leaves.shape).reshape(2, -1)
+    leaf, column = np.indices(arrays["leaves"].shape).reshape(2, -1)
     leaf = np.flatnonzero(~splits)[leaf]
     by_tree = np.argsort(tree[leaf], kind="stable")
     leaf = leaf[by_tree]
@@ -91,24 +97,27 @@ def tree_sum(g: Graph, stage: Trees, x: str) -> str:
         nodes_treeids=tree[order].tolist(),
         nodes_nodeids=number[order].tolist(),
         nodes_modes=np.where(splits, "BRANCH_LEQ", "LEAF")[order].tolist(),
-        nodes_featureids=np.maximum(stage.features, 0)[order].tolist(),
+        nodes_featureids=np.maximum(arrays["features"], 0)[order].tolist(),
         nodes_values_as_tensor=numpy_helper.from_array(each_node(stage.cuts)[order]),
         nodes_truenodeids=(splits * number[left])[order].tolist(),
         nodes_falsenodeids=(splits * (number[left] + 1))[order].tolist(),
-        nodes_missing_value_tracks_true=each_node(1 - stage.missing_right)[order].tolist(),
+        nodes_missing_value_tracks_true=each_node(1 - (arrays["missing_right"] != 0))[order].tolist(),
         target_treeids=tree[leaf].tolist(),
         target_nodeids=number[leaf].tolist(),
-        target_ids=(stage.columns[tree[leaf]] + column[by_tree]).tolist(),
-        target_weights_as_tensor=numpy_helper.from_array(stage.leaves.ravel()[by_tree].astype(float)),
+        target_ids=(arrays["columns"][tree[leaf]] + column[by_tree]).tolist(),
+        target_weights_as_tensor=numpy_helper.from_array(arrays["leaves"].ravel()[by_tree].astype(float)),
     )
-    y = g("Add", g("Cast", y, to=TensorProto.DOUBLE), stage.base)  # the operator gives single precision
+    y = g("Add", g("Cast", y, to=TensorProto.DOUBLE), arrays["base"])  # the operator gives single precision
     return _blanked(g, _linked(g, stage, y), g("Equal", x, x), 1)
 
 
-def neighbours(g: Graph, stage: Neighbours, x: str) -> str:
+def neighbours(g: Graph, stage: Stage, x: str) -> str:
     """In single precision, as the kernel is."""
-    arrays, (form, how) = stage.spec.arrays, METRICS[stage.spec.settings["metric"]]
-    single, last, references = TensorProto.FLOAT, COLUMNS + 1, arrays["references"]
+    arrays = stage.spec.arrays
+    references = arrays["references"]
+    form, how = knn.METRICS[stage.spec.settings["metric"]]
+    single = TensorProto.FLOAT
+    last = COLUMNS + 1
     point = g("Clip", g("Mul", g("Sub", x, arrays["offset"]), arrays["scale"]), -knn.FARTHEST, knn.FARTHEST)
     if form == knn.WHITENED:
         point = g("MatMul", point, arrays["whitening"].T)
@@ -128,8 +137,9 @@ def neighbours(g: Graph, stage: Neighbours, x: str) -> str:
         among = np.float32(stage.in_width) if how == knn.DIFFERING else _count(g, either, single, keepdims=0)
         total = g("Div", total, g("Max", among, np.float32(1)))
     else:
-        squares = g("Mul", apart, apart)
-        terms = apart if how == knn.SIZES else g("Mul", squares, apart) if how == knn.CUBES else squares
+        terms = apart
+        for _ in range({knn.SIZES: 0, knn.CUBES: 2}.get(how, 1)):
+            terms = g("Mul", terms, apart)
         total = g("ReduceSum", terms, COLUMNS, keepdims=0)
     total, nearest = g.several(2, "TopK", total, COLUMNS * stage.spec.settings["k"], largest=0)
     power = {knn.SQUARES: 1 / 2, knn.CUBES: 1 / 3}.get(how, 1.0)
@@ -141,14 +151,16 @@ def neighbours(g: Graph, stage: Neighbours, x: str) -> str:
     return _blanked(g, y, _finite(g, x), stage.in_width)
 
 
-def interval(g: Graph, stage: Interval, x: str) -> str:
+def interval(g: Graph, stage: PredictionInterval, x: str) -> str:
     """`x` lacks the watched columns. Interpolation is a sum of ramps, one between each pair of knots."""
-    arrays, predicted = stage.spec.arrays, g("Gather", x, COLUMNS - 1, axis=1)
+    arrays = stage.spec.arrays
+    knots = arrays["knots"]
+    predicted = g("Gather", x, COLUMNS - 1, axis=1)
     value = g("Clip", predicted, stage.floor, stage.ceiling)
-    knots, reach = arrays["knots"], np.column_stack([0 * arrays["below"], -arrays["below"], arrays["above"]])
+    reach = np.column_stack([0 * arrays["below"], -arrays["below"], arrays["above"]])
     y = g("Add", value, reach[0])
     if len(knots) > 1:
-        place = g("Gather", x, COLUMNS, axis=1) if stage.by else value
+        place = g("Gather", x, COLUMNS, axis=1) if stage.sizes["by"] else value
         ramps = g("Clip", g("Div", g("Sub", place, knots[:-1]), np.diff(knots)), 0.0, 1.0)
         y = g("Add", y, g("MatMul", ramps, np.diff(reach, axis=0)))
     return _blanked(g, g("Clip", y, stage.floor, stage.ceiling), _finite(g, predicted), 1)

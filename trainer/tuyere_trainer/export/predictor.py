@@ -9,11 +9,9 @@ import numpy as np
 from onnx import ModelProto
 
 from tuyere.block import Floats
-from tuyere.engine import Pipeline
 from tuyere.errors import TuyereError
 from tuyere.model import Model, StageSpec
-from tuyere.stages import build_stage
-from tuyere.stages.steps import Columns, Steps
+from tuyere.stages import Chain, Columns, Steps
 from tuyere_trainer.export.graph import INPUT, Graph
 from tuyere_trainer.export.naming import Column, column_name
 from tuyere_trainer.export.operators import OPERATORS
@@ -24,7 +22,8 @@ AFTER_A_PREDICTOR = "lab", "widening", "either", "decide"  # these only correct,
 class ModelPredictor:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.widths = Pipeline(model).widths
+        chain = Chain(len(model.inputs), model.stages)
+        self.widths = chain.widths
         self._specs = {spec.writes: spec for spec in model.stages}
         head = self._find_head(list(model.outputs.values()))
         if head is None:
@@ -33,9 +32,11 @@ class ModelPredictor:
                 "hold; `tuyere export --native` compiles all of it"
             )
         self.head = head  # its last stage
-        self.reads: dict[str, list[Column]] = {}  # by each stage, in the order in which they run
+        self.reads: dict[str, list[Column]] = {}  # by each of its stages
         self._include(head)
-        self.stages = {name: build_stage(self._specs[name], len(self._sources(name))) for name in self.reads}
+        self.stages = {
+            stage.spec.writes: stage for _, stage in chain.links if stage.spec.writes in self.reads
+        }
         read = {column for own in self.reads.values() for column in own if column[0] not in self.reads}
         self.features = sorted(read, key=lambda column: (list(self.widths).index(column[0]), column[1]))
         name = "probabilities" if model.classes else "prediction"
@@ -75,7 +76,7 @@ class ModelPredictor:
     def by_kernels(self, features: Floats) -> Floats:
         rows = len(features)
         known = dict(zip(self.features, features.T, strict=True))
-        steps = Steps(np.zeros(rows, np.int32), np.zeros(rows), np.zeros(rows), np.zeros(rows, np.int8), None)
+        steps = Steps.of(np.zeros(rows))
         for name, stage in self.stages.items():
             values = np.full((rows, stage.in_width), np.nan)
             for j, column in enumerate(self.reads[name]):

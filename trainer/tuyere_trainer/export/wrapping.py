@@ -10,11 +10,12 @@ from google.protobuf.message import DecodeError, Message
 from tuyere.block import MAX_NAME_LENGTH
 from tuyere.engine.opening import answers
 from tuyere.errors import ModelError, TuyereError
-from tuyere.model import Input, KnownAnswers, Model, StageSpec, Timing
+from tuyere.model import Input, KnownAnswers, Model, Timing
 from tuyere.model.schema import MAX_INPUTS
 from tuyere.registry import either
-from tuyere.stages.predictors.onnx import TYPES, Onnx, open_session
+from tuyere.stages.predictors.onnx import TYPES, Onnx, onnx_spec, open_session
 from tuyere_trainer.export.graph import IR_VERSION, OPSETS
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.recipes.inputs import HOLD_GAPS, SHORTEST_SILENCE
 
 KNOWN_ROWS = 16
@@ -43,20 +44,19 @@ def wrap_onnx(
     outputs = [each.name for each in session.get_outputs()]
     if output not in (None, *outputs):
         raise TuyereError(f'the graph has no output "{output}"; choose {either(outputs)}')
-    settings: dict[str, Any] = {"output": output or outputs[0], "column": column or 0}
-    arrays = {"graph": np.frombuffer(graph, np.uint8)}
-    spec = StageSpec(kind="onnx", reads=["inputs"], writes="onnx", settings=settings, arrays=arrays)
+    spec = onnx_spec(graph, output or outputs[0], column or 0)
     values = np.random.default_rng(0).random((KNOWN_ROWS, len(inputs)))
     values *= np.geomspace(1, 1000, KNOWN_ROWS)[:, None]
     stage = Onnx(spec, len(inputs))
     _check_output(stage, values[:1], column, outputs)
     if not np.array_equal(stage.infer(values[:1]), stage.infer(values[:1]), equal_nan=True):
         raise TuyereError("it gives another answer each time; export it for inference, without dropout")
-    settings["batched"] = _rows_stand_alone(stage, values)
+    spec.settings["batched"] = _rows_stand_alone(stage, values)
     signals = [Input(name=name, hold=HOLD_GAPS * period) if period else Input(name=name) for name in inputs]
     timing = Timing(period=period or None, silence=max(2 * signals[0].hold, SHORTEST_SILENCE))
-    model = Model(task="onnx", inputs=signals, timing=timing, stages=[spec], target=target, unit=unit)
-    model.outputs = {"value": spec.writes}
+    model = Model(task="onnx", inputs=signals, timing=timing, target=target, unit=unit)
+    builder = ModelBuilder(model)
+    builder.set_outputs(value=builder.add(spec, builder.inputs))
     time = np.arange(KNOWN_ROWS, dtype=float) * (period or 1.0)
     model.known = KnownAnswers(device="", time=time, values=values, outputs=answers(model, "", time, values))
     return model

@@ -8,7 +8,7 @@ regression, with the width and the penalty chosen by generalised cross-validatio
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
@@ -16,6 +16,8 @@ from sklearn.base import BaseEstimator
 from sklearn.cluster import KMeans, kmeans_plusplus
 
 from tuyere.block import Floats
+from tuyere.model import StageSpec
+from tuyere.stages.predictors.rbf import rbf_spec
 
 WIDTHS = 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0  # in units of the data's radius
 PENALTIES = np.logspace(-14, 2, 9)
@@ -93,6 +95,6 @@ class RbfNetwork(BaseEstimator):  # type: ignore[misc]
         hidden = activations(features, self.units_)
         return np.asarray(hidden @ self.weights_ + features @ self.tail_ + self.bias_)
 
-    def stage_parts(self) -> tuple[str, dict[str, Any], dict[str, Floats]]:
-        arrays = {"weights": self.weights_, "tail": self.tail_, "bias": self.bias_}
-        return "rbf", {}, {"centres": self.units_[0], "sharpness": np.exp(self.units_[1]), **arrays}
+    @property
+    def spec_(self) -> StageSpec:
+        return rbf_spec(self.units_[0], np.exp(self.units_[1]), self.weights_, self.tail_, self.bias_)

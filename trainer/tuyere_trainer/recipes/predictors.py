@@ -1,66 +1,42 @@
 """Turns fitted scikit-learn estimators into stages."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tuyere.block import Floats
 from tuyere.model import StageSpec
 from tuyere.stages import build_stage
-from tuyere.stages.predictors.predictor import Predictor
-
-Parts = tuple[str, dict[str, Any], dict[str, np.ndarray]]  # kind, settings, arrays
-SOFTMAX = {"link": "softmax"}
-
-
-class Tree(NamedTuple):
-    """Arrays with an entry for each node. The root is the first."""
-
-    feature: np.ndarray  # -1 for a leaf
-    cut: Floats
-    missing_right: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-    value: Floats  # a row for each node
-    column: np.ndarray
+from tuyere.stages.predictors.linear import linear_spec
+from tuyere.stages.predictors.network import network_spec
+from tuyere.stages.predictors.predictor import Link, Predictor
+from tuyere.stages.predictors.standardise import standardise_spec
+from tuyere.stages.predictors.trees import Tree, trees_spec
 
 
-def convert(estimator: Any, reads: Sequence[str], writes: str) -> StageSpec:
+def estimator_spec(estimator: Any) -> StageSpec:
     """A stage that gives what `predict` gives or, for a classifier, what `predict_proba` gives."""
-    if hasattr(estimator, "stage_parts"):  # one of ours
-        kind, settings, arrays = estimator.stage_parts()
-    elif hasattr(estimator, "_predictors"):
-        kind, settings, arrays = _boosted(estimator)
-    elif hasattr(getattr(estimator, "estimators_", [estimator])[0], "tree_"):
-        kind, settings, arrays = _forest(estimator)
-    elif hasattr(estimator, "coefs_"):
-        kind, settings, arrays = _network(estimator)
-    elif hasattr(estimator, "coef_"):
-        kind, settings, arrays = _linear(estimator)
-    else:
-        raise TypeError(f"no stage stands for {type(estimator).__name__}")
-    return StageSpec(kind=kind, reads=list(reads), writes=writes, settings=dict(settings), arrays=arrays)
+    if hasattr(estimator, "spec_"):  # one of ours
+        return estimator.spec_  # type: ignore[no-any-return]
+    if hasattr(estimator, "_predictors"):
+        return _boosted(estimator)
+    if hasattr(getattr(estimator, "estimators_", [estimator])[0], "tree_"):
+        return _forest(estimator)
+    if hasattr(estimator, "coefs_"):
+        return _network(estimator)
+    if hasattr(estimator, "coef_"):
+        return _linear(estimator)
+    raise TypeError(f"no stage stands for {type(estimator).__name__}")
 
 
-def standardise(features: Floats, reads: Sequence[str], writes: str, bound: float | None = None) -> StageSpec:
+def standardiser(features: Floats, bound: float | None = None) -> StageSpec:
     """To mean 0 and deviation 1, within `bound`. A feature that never varied is ignored."""
     valid = np.isfinite(features)
     count = np.maximum(valid.sum(axis=0), 1)
     centre = np.sum(features, axis=0, where=valid) / count
     spread = np.sqrt(np.sum((features - centre) ** 2, axis=0, where=valid) / count)
     factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(centre))
-    arrays = {"centre": centre, "factor": factor}
-    return StageSpec(
-        kind="standardise", reads=list(reads), writes=writes, settings={"bound": bound}, arrays=arrays
-    )
-
-
-def average(reads: Sequence[str], weights: ArrayLike, writes: str, width: int = 1) -> StageSpec:
-    """The weighted sum of predictors that each write `width` columns."""
-    arrays = {"weights": np.kron(np.asarray(weights, float), np.eye(width)), "bias": np.zeros(width)}
-    return StageSpec(kind="linear", reads=list(reads), writes=writes, arrays=arrays)
+    return standardise_spec(centre, factor, bound)
 
 
 def apply(spec: StageSpec, features: Floats) -> Floats:
@@ -72,40 +48,43 @@ def apply(spec: StageSpec, features: Floats) -> Floats:
     return out
 
 
-def _last_layer(estimator: Any, layer: Floats) -> tuple[dict[str, Any], Floats]:
+def _last_layer(estimator: Any, layer: Floats) -> tuple[Floats, Link]:
+    """Of two classes, scikit-learn keeps only the second's row."""
     if not hasattr(estimator, "classes_"):
-        return {}, layer
-    return SOFTMAX, np.vstack([0 * layer, layer]) if len(layer) == 1 else layer
+        return layer, "identity"
+    return np.vstack([0 * layer, layer]) if len(layer) == 1 else layer, "softmax"
 
 
-def _linear(estimator: Any) -> Parts:
-    weights = np.atleast_2d(estimator.coef_).astype(float)
+def _linear(estimator: Any) -> StageSpec:
+    weights = np.atleast_2d(estimator.coef_)
     layer = np.column_stack([np.broadcast_to(estimator.intercept_, len(weights)), weights])
-    settings, layer = _last_layer(estimator, layer)
-    return "linear", settings, {"weights": layer[:, 1:].copy(), "bias": layer[:, 0].copy()}
+    layer, link = _last_layer(estimator, layer)
+    return linear_spec(layer[:, 1:], layer[:, 0], link)
 
 
-def _network(estimator: Any) -> Parts:
+def _network(estimator: Any) -> StageSpec:
     pairs = zip(estimator.intercepts_, estimator.coefs_, strict=True)
-    layers = [np.column_stack([bias, weights.T]).astype(float) for bias, weights in pairs]
-    settings, layers[-1] = _last_layer(estimator, layers[-1])
-    settings = {**settings, "activation": estimator.activation.replace("logistic", "sigmoid")}
-    return "network", settings, {f"layer{i}": np.ascontiguousarray(layer) for i, layer in enumerate(layers)}
+    layers = [np.column_stack([bias, weights.T]) for bias, weights in pairs]
+    layers[-1], link = _last_layer(estimator, layers[-1])
+    return network_spec(layers, estimator.activation.replace("logistic", "sigmoid"), link)
 
 
-def _forest(estimator: Any) -> Parts:
+def _forest(estimator: Any) -> StageSpec:
     members = [member.tree_ for member in getattr(estimator, "estimators_", [estimator])]
-    values = [member.value.reshape(member.node_count, -1) for member in members]
-    # Leaves are single precision, which a reading far from 0 would use up.
-    base = 0 * values[0][0] if hasattr(estimator, "classes_") else values[0][0]
+    base = members[0].value[0].ravel()  # leaves are single precision, which a reading far from 0 would use up
+    if hasattr(estimator, "classes_"):
+        base = 0 * base
     trees = [
         Tree(
-            np.maximum(member.feature, -1), _as_if_single(member.threshold), member.missing_go_to_left == 0,
-            member.children_left, member.children_right, (value - base) / len(members), np.zeros(len(value)),
+            feature=np.maximum(member.feature, -1),
+            cut=_as_if_single(member.threshold),
+            missing_right=member.missing_go_to_left == 0,
+            children=np.column_stack([member.children_left, member.children_right]),
+            value=(member.value.reshape(member.node_count, -1) - base) / len(members),
         )
-        for member, value in zip(members, values, strict=True)
-    ]  # fmt: skip
-    return "trees", {}, _pack(trees, base)
+        for member in members
+    ]
+    return trees_spec(trees, [0] * len(trees), base)
 
 
 def _as_if_single(cuts: Floats) -> Floats:
@@ -116,41 +95,39 @@ def _as_if_single(cuts: Floats) -> Floats:
     return np.asarray(np.where(halfway.astype(np.float32) > cuts, np.nextafter(halfway, -np.inf), halfway))
 
 
-def _boosted(estimator: Any) -> Parts:
+def _boosted(estimator: Any) -> StageSpec:
     if estimator.is_categorical_ is not None or estimator.loss in ("poisson", "gamma"):
         raise TypeError("the trees stage has no categorical splits, and no logarithmic link")
-    settings, base = _last_layer(estimator, estimator._baseline_prediction.T)
-    trees = []
-    for members in estimator._predictors:
-        for column, member in enumerate(members, len(base) - len(members)):
-            nodes = member.nodes
-            tree = Tree(
-                np.where(nodes["is_leaf"], -1, nodes["feature_idx"]), nodes["num_threshold"],
-                nodes["missing_go_to_left"] == 0, nodes["left"], nodes["right"], nodes["value"][:, None],
-                np.full(len(nodes), column),
-            )  # fmt: skip
-            trees.append(tree)
-    return "trees", settings, _pack(trees, base[:, 0])
+    base, link = _last_layer(estimator, estimator._baseline_prediction.T)
+    rounds = estimator._predictors
+    trees = [
+        Tree(
+            feature=np.where(member.nodes["is_leaf"], -1, member.nodes["feature_idx"]),
+            cut=member.nodes["num_threshold"],
+            missing_right=member.nodes["missing_go_to_left"] == 0,
+            children=np.column_stack([member.nodes["left"], member.nodes["right"]]),
+            value=member.nodes["value"][:, None],
+        )
+        for members in rounds
+        for member in members
+    ]
+    columns = list(range(len(base) - len(rounds[0]), len(base)))  # of one round
+    return trees_spec(trees, columns * len(rounds), base[:, 0], link)
 
 
-def _pack(trees: Sequence[Tree], base: Floats) -> dict[str, np.ndarray]:
-    """The arrays of a `trees` stage."""
-    sizes = [len(tree.feature) for tree in trees]
-    roots = np.cumsum(sizes) - sizes
-    joined = Tree(*map(np.concatenate, zip(*trees, strict=True)))
-    children = np.column_stack([joined.left, joined.right]) + np.repeat(roots, sizes)[:, None]
-    levels = [roots]
-    while len(level := levels[-1]):
-        levels.append(children[level[joined.feature[level] >= 0]].ravel())
-    order = np.concatenate(levels)
-    is_split = joined.feature[order] >= 0
-    cuts, cut = np.unique(joined.cut[order[is_split]], return_inverse=True)
-    return {
-        "base": np.array(base, float),
-        "columns": joined.column[roots].astype(np.int32),
-        "features": joined.feature[order].astype(np.int32),
-        "cuts": cuts,
-        "cut": cut.astype(np.int32),
-        "missing_right": joined.missing_right[order[is_split]],
-        "leaves": joined.value[order[~is_split]].astype(np.float32),
-    }
+def _wired(spec: StageSpec, reads: Any, writes: str) -> StageSpec:  # TEMPORARY, as is all below
+    from msgspec.structs import replace
+
+    return replace(spec, reads=list(reads), writes=writes)
+
+
+def convert(estimator: Any, reads: Any, writes: str) -> StageSpec:
+    return _wired(estimator_spec(estimator), reads, writes)
+
+
+def standardise(features: Floats, reads: Any, writes: str, bound: float | None = None) -> StageSpec:
+    return _wired(standardiser(features, bound), reads, writes)
+
+
+def average(reads: Any, weights: Any, writes: str) -> StageSpec:
+    return _wired(linear_spec([weights]), reads, writes)

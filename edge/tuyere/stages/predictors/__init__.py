@@ -1,12 +1,12 @@
 """Stages with no memory, from features to a prediction."""
 
 STAGES = {  # kind: "module:Class"
-    "standardise": "dense:Standardise",
-    "linear": "dense:Linear",
-    "network": "dense:Network",
-    "rbf": "dense:Rbf",
+    "standardise": "standardise:Standardise",
+    "linear": "linear:Linear",
+    "network": "network:Network",
+    "rbf": "rbf:Rbf",
     "trees": "trees:Trees",
     "neighbours": "neighbours:Neighbours",
-    "interval": "interval:Interval",
+    "interval": "interval:PredictionInterval",
     "onnx": "onnx:Onnx",
 }

@@ -3,15 +3,14 @@
 import os
 from typing import Annotated, Any
 
-import msgspec
 import numpy as np
+from msgspec import Meta
 
 from tuyere import quality
 from tuyere.block import Floats
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
-from tuyere.stages.predictors.predictor import Predictor
-from tuyere.stages.steps import Steps
+from tuyere.stages import Settings, Stage, Steps, stage_spec
 
 TYPES: dict[str, Any] = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 
@@ -34,19 +33,20 @@ def open_session(graph: bytes) -> Any:
         raise ModelError(f"onnxruntime {onnxruntime.__version__} cannot load the graph: {cause}") from None
 
 
-class Onnx(Predictor):
+class OnnxSettings(Settings):
+    output: str
+    column: Annotated[int, Meta(ge=0)] = 0
+    batched: bool = False  # rows may go in together
+
+
+class Onnx(Stage):
     """`graph` takes one tensor with all the features, or one for each. It never sees a row with a gap."""
 
     width = 1
 
-    class Settings(msgspec.Struct, forbid_unknown_fields=True):
-        output: str
-        column: Annotated[int, msgspec.Meta(ge=0)] = 0
-        batched: bool = False  # rows may go in together
-
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        self._given = self.settings(self.Settings)
+        self._given = self.settings(OnnxSettings)
         self._session = open_session(self.array("graph", None, dtype=np.uint8).tobytes())
         inputs = self._session.get_inputs()
         self.require(len(inputs) in (1, in_width), f"its {len(inputs)} inputs do not fit {in_width} features")
@@ -66,12 +66,16 @@ class Onnx(Predictor):
             answer = [list(row.values()) for row in answer]
         return np.asarray(answer, float).reshape(len(values), -1)
 
-    def predict(self, values: Floats, out: Floats) -> None:
+    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
         usable = np.flatnonzero((np.abs(values) <= self._largest).all(axis=1))
         out.fill(np.nan)
         if not (self._given.batched and len(usable) and self._fill(values, out, usable)):
             for row in usable[:, None]:
                 self._fill(values, out, row)
+        lacking = ~np.isfinite(out[:, 0])
+        if lacking.any():
+            out[lacking] = np.nan
+            steps.quality[lacking] = quality.MISSING
 
     def _fill(self, values: Floats, out: Floats, rows: np.ndarray) -> bool:
         try:
@@ -80,8 +84,6 @@ class Onnx(Predictor):
             return False
         return True
 
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        self.predict(values, out)
-        if (lacking := ~np.isfinite(out[:, 0])).any():
-            out[lacking] = np.nan
-            steps.quality[lacking] = quality.MISSING
+
+def onnx_spec(graph: bytes, output: str, column: int) -> StageSpec:
+    return stage_spec("onnx", OnnxSettings(output, column), graph=np.frombuffer(graph, np.uint8))

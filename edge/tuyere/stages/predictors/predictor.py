@@ -1,39 +1,50 @@
-"""What every predictor is: a stage that looks at one row of features and nothing else."""
+"""What every predictor is: a stage that looks at one row of features and nothing else.
 
-from abc import abstractmethod
+Weighted sums give NaN for a row with a missing feature, so `standardise` comes before them.
+"""
+
+import math
 from typing import Literal
 
-import msgspec
-import numpy as np
-
 from tuyere.block import Floats
-from tuyere.kernels import dense
-from tuyere.stages.stage import Stage
-from tuyere.stages.steps import Steps
+from tuyere.kernels import F64, inline
+from tuyere.stages.stage import Settings, Stage
+
+Link = Literal["identity", "softmax", "square"]
+LINKS = "identity", "softmax", "square"
+IDENTITY, SOFTMAX, SQUARE = range(3)
 
 
-class Linked(msgspec.Struct, forbid_unknown_fields=True):
-    """`softmax` turns the outputs into probabilities. Of a lone output, it is the sigmoid.
+class Linked(Settings):
+    link: Link = "identity"
 
-    `square` undoes the square root of a target, and takes a negative root for 0.
-    """
 
-    link: Literal["identity", "softmax", "square"] = "identity"
+@inline
+def apply_link(link: int, outputs: F64) -> None:
+    width = len(outputs)
+    if link == SQUARE:  # undoes the square root of a target, and takes a negative root for 0
+        for j in range(width):
+            outputs[j] *= max(outputs[j], 0.0)
+    elif link == SOFTMAX:  # a lone output is the log-odds of one class, against another at 0
+        top = outputs[0] if width > 1 else 0.0
+        for output in outputs:
+            top = max(top, output)
+        total = 0.0 if width > 1 else math.exp(-top)
+        for j in range(width):
+            outputs[j] = math.exp(outputs[j] - top)
+            total += outputs[j]
+        for j in range(width):
+            outputs[j] /= total
 
 
 class Predictor(Stage):
-    link = "identity"
-
-    @abstractmethod
-    def predict(self, values: Floats, out: Floats) -> None:
-        """Fill `out`, before the link."""
-
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        self.apply(values, out)
+    """Its kernel needs neither state nor steps."""
 
     def apply(self, values: Floats, out: Floats) -> None:
-        self.predict(values, out)
-        if self.link == "softmax":
-            dense.softmax(self.width, len(out), out)
-        elif self.link == "square":
-            out *= np.maximum(out, 0)
+        if hasattr(self, "predict"):  # TEMPORARY, as is `run`
+            self.predict(values, out)
+            return
+        self._kernel.call(values, out)
+
+    def run(self, steps: F64, values: Floats, state: Floats, out: Floats) -> None:
+        self.apply(values, out)

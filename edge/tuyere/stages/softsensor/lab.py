@@ -1,27 +1,38 @@
-"""Lab results correct a soft sensor, however late they come."""
+"""Lab results correct a soft sensor, however late they come.
+
+A Kalman filter follows the model's error as a sum of terms: one that passes (a Gauss-Markov process), a
+lasting bias, and a slope on each of a few features (random walks). Each result is a measurement of that sum,
+set against the prediction that was made when its sample was taken. So predictions are kept, more thinly the
+older they are. Results that the interval misses widen it, by adaptive conformal inference.
+"""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
-import msgspec
 import numpy as np
+from msgspec import Meta
 
 from tuyere.block import Floats
-from tuyere.kernels import lab
+from tuyere.kernels import F64, Array, Record, cells_of, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages.stage import Stage
-from tuyere.stages.steps import Steps
+from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages.adaptive_conformal import Estimate, adapt, stretched
 
-Positive = Annotated[float, msgspec.Meta(gt=0, le=1e300)]
-NotNegative = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+Positive = Annotated[float, Meta(gt=0, le=1e300)]
+NotNegative = Annotated[float, Meta(ge=0, le=1e300)]
 
 MAX_FEATURES = 12
 MAX_QUEUE = 512
 MAX_TIERS = 8
+TIER = 256  # samples in each tier of the history
+THINNING = 8  # each tier's samples are this much further apart than the last one's
 REMEMBERED = 32  # results, so that one sent twice counts once
+PASSING, BIAS, SLOPES = range(3)  # the terms
+BIAS_PRIOR = 1.0
+SLOPE_PRIOR = 0.01
 
 
-class LabSettings(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class LabSettings(Settings, kw_only=True):
     """Times are in seconds. Variances are in units of the noise of one result."""
 
     delay: NotNegative | None = None  # results also come in the last column, and are used this much later
@@ -39,73 +50,255 @@ class LabSettings(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     floor: float | None = None
 
 
-class Lab(Stage):
-    """Reads value, low, high, any features, and with a `delay` the target. Writes value, low and high."""
+class Tuning(Record):
+    """The settings that the kernels need."""
 
-    width = 3
+    delay: float
+    period: float
+    pace: float
+    passing: float
+    fading: float
+    drift: float
+    slope_drift: float
+    limit: float
+    wildest: float
+    persistence: float
+    floor: float
+
+
+class Uncorrected(Record):
+    estimate: Estimate
+    features: Array[F64, "features"]
+    result: Array[F64, "results"]  # one column if there is a delay, or else none
+
+
+class Sample(Record):
+    """What is kept of a step."""
+
+    time: float
+    value: float  # uncorrected
+    low: float  # these two are as they were published
+    high: float
+    result: float
+    features: Array[F64, "features"]
+
+
+class Tier(Record):
+    newest: float
+    samples: Array[Sample, TIER]
+
+
+class Filter(Record):
+    now: float
+    sampled: float  # the time of the latest result
+    stretch: float  # of the interval
+    suspect: float  # the least innovation in a run of wild ones, or 0
+    suspect_since: float
+    queue_start: float
+    queued: float
+    terms: Array[F64, "terms"]
+    covariance: Array[F64, "terms terms"]
+    queue: Array[Sample, "queue"]  # results that wait for their delay
+    history: Array[Tier, "tiers"]
+    told: Array[F64, REMEMBERED, 2]  # times and results, the newest first
+
+
+@inline
+def regressor(sample: Sample, term: int) -> float:
+    return 1.0 if term < SLOPES else float(sample.features[term - SLOPES])
+
+
+@inline
+def time_update(tuning: Tuning, own: Filter, seconds: float) -> None:
+    """The passing error fades, and all terms grow less certain, but never less than at the start."""
+    kept = math.exp(-seconds / tuning.fading)
+    own.terms[PASSING] *= kept
+    for j in range(len(own.terms)):
+        own.covariance[PASSING, j] *= kept
+        own.covariance[j, PASSING] *= kept
+    own.covariance[PASSING, PASSING] += tuning.passing * (1 - kept * kept)
+    for j in range(BIAS, len(own.terms)):
+        drift = tuning.drift if j == BIAS else tuning.slope_drift
+        room = (BIAS_PRIOR if j == BIAS else SLOPE_PRIOR) + drift - own.covariance[j, j]
+        own.covariance[j, j] += max(0.0, min(drift * max(1.0, seconds / tuning.pace), room))
+
+
+@inline
+def robust(tuning: Tuning, own: Filter, time: float, innovation: float) -> float:
+    """The wilder a result, the less it counts. If a run of them agrees, the bias has really jumped."""
+    if abs(innovation) <= tuning.limit:
+        own.suspect = 0.0
+        return innovation
+    if innovation * own.suspect <= 0:
+        own.suspect = innovation
+        own.suspect_since = time
+    elif abs(innovation) < abs(own.suspect):
+        own.suspect = innovation
+    if abs(time - own.suspect_since) > tuning.persistence:
+        own.terms[BIAS] += own.suspect
+        own.suspect = 0.0
+        return 0.0
+    return tuning.limit**2 / innovation
+
+
+@inline
+def measurement_update(tuning: Tuning, gain: F64, own: Filter, sample: Sample) -> bool:
+    """False if the result cannot be true. `gain` is scratch, for the Kalman gain times `variance`."""
+    innovation = sample.result - sample.value
+    if not abs(innovation) <= tuning.wildest:
+        return False
+    missed = 0.0 if sample.low <= sample.result <= sample.high else 1.0
+    rate = 0.1 / math.sqrt(1 + tuning.delay / tuning.pace)  # results on their way make it overshoot
+    own.stretch = min(max(own.stretch * math.exp(adapt(rate, missed)), 0.02), 10.0)
+    time_update(tuning, own, max(sample.time - own.sampled, 0.0))
+    own.sampled = max(sample.time, own.sampled)
+    variance = 1.0
+    for i in range(len(gain)):
+        gain[i] = 0.0
+        for j in range(len(gain)):
+            gain[i] += own.covariance[i, j] * regressor(sample, j)
+        variance += gain[i] * regressor(sample, i)
+        innovation -= own.terms[i] * regressor(sample, i)
+    innovation = robust(tuning, own, sample.time, innovation)
+    for i in range(len(gain)):
+        own.terms[i] += gain[i] * innovation / variance
+        for j in range(len(gain)):
+            own.covariance[i, j] -= gain[i] * gain[j] / variance
+    return True
+
+
+@kernel
+def take_result(tuning: Tuning, gain: Array[F64, "terms"], own: Filter, sample: Sample) -> int:
+    return 1 if measurement_update(tuning, gain, own, sample) else 0
+
+
+@inline
+def take_due_results(tuning: Tuning, gain: F64, own: Filter, now: float) -> None:
+    if now < own.now:  # the clock was set back, so no queued result would fall due
+        own.queued = 0
+        own.sampled += now - own.now
+    own.now = now
+    while own.queued >= 1 and now - own.queue[int(own.queue_start)].time >= tuning.delay - 1e-6:
+        measurement_update(tuning, gain, own, own.queue[int(own.queue_start)])
+        own.queue_start = (int(own.queue_start) + 1) % len(own.queue)
+        own.queued -= 1
+
+
+@inline
+def keep(tuning: Tuning, own: Filter, sample: Sample) -> None:
+    """In the queue if it has a result, and in each tier of the history that is due another."""
+    room = len(own.queue)
+    if own.queued < room and not math.isnan(sample.result):
+        end = int(own.queue_start + own.queued)
+        since = sample.time - own.queue[(end + room - 1) % room].time
+        if own.queued == 0 or since >= tuning.delay / (room - 1):  # else thinned, to fit
+            own.queue[end % room] = sample
+            own.queued += 1
+    apart = 0.5 * tuning.period
+    for level, tier in enumerate(own.history):
+        if not 0 <= sample.time - tier.samples[int(tier.newest)].time < apart:
+            tier.newest = (int(tier.newest) + 1) % TIER
+            tier.samples[int(tier.newest)] = sample
+        apart = (apart if level else tuning.period) * THINNING
+
+
+@kernel
+def correct(
+    tuning: Tuning,
+    gain: Array[F64, "terms"],
+    sample: Sample,
+    state: Array[Filter, "slots"],
+    steps: Array[Step, "rows"],
+    values: Array[Uncorrected, "rows"],
+    out: Array[Estimate, "rows"],
+) -> None:
+    for row, step in enumerate(steps):
+        own = state[step.slot]
+        given = values[row]
+        take_due_results(tuning, gain, own, step.time)
+        age = max(step.time - own.sampled, 0.0)
+        predicted = given.estimate.value
+        value = predicted + own.terms[BIAS]
+        if own.terms[PASSING] != 0:
+            value += own.terms[PASSING] * math.exp(-age / tuning.fading)
+        for j, x in enumerate(given.features):
+            value += own.terms[SLOPES + j] * x
+        stretch = own.stretch
+        if stretch < 1:  # an interval that results have narrowed widens again when they stop
+            stretch += (1 - stretch) * min(max((age - tuning.delay) / tuning.pace - 2, 0.0) / 10, 1.0)
+        out[row].value = tuning.floor if value < tuning.floor else value
+        out[row].low = stretched(value, given.estimate.low - predicted, stretch, tuning.floor, math.inf)
+        out[row].high = stretched(value, given.estimate.high - predicted, stretch, tuning.floor, math.inf)
+        if not math.isnan(value):
+            sample.time = step.time
+            sample.value = predicted
+            sample.low = out[row].low
+            sample.high = out[row].high
+            sample.result = given.result[0] if len(given.result) else math.nan
+            sample.features = given.features
+            keep(tuning, own, sample)
+
+
+class Lab(Stage):
     takes_lab_results = True
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
         self._given = given = self.settings(LabSettings)
-        features = in_width - 3 - (given.delay is not None)
+        results = int(given.delay is not None)
+        features = in_width - 3 - results
         self.require(0 <= features <= MAX_FEATURES, f"it takes at most {MAX_FEATURES} features")
-        self._terms, self._size = 2 + features, lab.FEATURES + features
-        queue = 0 if given.delay is None else int(min(2 * given.delay / given.period + 4, MAX_QUEUE))
-        spans = given.period * (lab.TIER - 1) * lab.THINNING ** np.arange(MAX_TIERS - 1)
-        self._tiers = 1 + int((spans < given.reach).sum())
-        self._history = lab.HEAD + self._terms + self._terms**2 + queue * self._size
-        self.state_width = self._history + self._tiers * (1 + lab.TIER * self._size) + 2 * REMEMBERED
-        settings = np.array([
-            given.delay or 0.0, given.period, given.pace, given.passing, given.fading, given.drift,
-            given.slope_drift, given.limit, given.wildest, given.persistence,
-            -math.inf if given.floor is None else given.floor,
-        ], float)  # fmt: skip
-        shared = settings, self._terms, np.empty(self._terms)
-        self._take_result = lab.take_result.bind(*shared)
-        self._correct = lab.correct.bind(
-            *shared, queue, self._tiers, np.empty(self._size), in_width, self.state_width
-        )
+        spans = given.period * (TIER - 1) * THINNING ** np.arange(MAX_TIERS - 1)
+        sizes = {
+            "features": features,
+            "results": results,
+            "queue": 0 if given.delay is None else int(min(2 * given.delay / given.period + 4, MAX_QUEUE)),
+            "tiers": 1 + int((spans < given.reach).sum()),
+        }
+        numbers = {name: getattr(given, name) or 0.0 for name in Tuning.layout.fields}
+        if given.floor is None:
+            numbers["floor"] = -math.inf
+        shared = {"tuning": Tuning.pack(**numbers), "gain": np.empty(SLOPES + features)}
+        self.bind(correct, sizes, sample=Sample.zeros(features=features), **shared)
+        self._take_result = take_result.bind(sizes, **shared)
 
     def initial_state(self, device: str | None) -> Floats:
         state = np.zeros(self.state_width)
-        state[[lab.NOW, lab.SAMPLED]], state[lab.STRETCH] = -math.inf, 1.0
-        priors = [self._given.passing, lab.BIAS_PRIOR, *[lab.SLOPE_PRIOR] * (self._terms - 2)]
-        state[lab.HEAD + self._terms :][: self._terms**2] = np.diag(priors).ravel()
-        self._tiers_of(state)[:, 1:] = state[-2 * REMEMBERED :] = np.nan
+        own = self.view("state", state)
+        own.now = own.sampled = -math.inf
+        own.stretch = 1.0
+        own.covariance = np.diag([self._given.passing, BIAS_PRIOR, *[SLOPE_PRIOR] * self.sizes["features"]])
+        own.history.samples = own.told = np.nan
         return state
-
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        self._correct(state, len(values), steps.slot, steps.time, values, out)
 
     def tell(self, state: Floats, fact: str, *numbers: float) -> bool:
         """`lab`, the time sampled and the result. False for a repeat, a result that cannot be true, or a
         time for which there is no prediction."""
         if fact != "lab":
             return False
-        told = state[-2 * REMEMBERED :].reshape(-1, 2)
-        entry = self._step_at(state, numbers[0])
-        if entry is None or (told == numbers).all(axis=1).any():
+        own = self.view("state", state)
+        cells = self._sample_at(own, numbers[0])
+        if cells is None or (own.told == numbers).all(axis=1).any():
             return False
-        entry[lab.TIME], entry[lab.RESULT] = numbers
-        if not self._take_result(state, entry):
+        sample = Sample.view(cells, **self.sizes)
+        sample.time, sample.result = numbers
+        if not self._take_result(state, cells):
             return False
-        told[:] = np.vstack([numbers, told[:-1]])
+        own.told = np.vstack([numbers, own.told[:-1]])
         return True
 
-    def _tiers_of(self, state: Floats) -> Floats:
-        return state[self._history : -2 * REMEMBERED].reshape(self._tiers, -1)
+    def _sample_at(self, own: Any, time: float) -> Floats | None:
+        """Interpolated between those of the history."""
+        hold = self._given.hold
+        near = max(hold, 2 * THINNING * (own.now - time) / TIER)
+        samples = own.history.samples.ravel()
+        samples = samples[(samples.time <= own.now) & (np.abs(samples.time - time) <= near)]
+        samples = samples[np.argsort(samples.time)]
+        times = samples.time
+        if not (len(times) and times[0] - hold <= time <= times[-1] + hold):
+            return None
+        return np.array([np.interp(time, times, column) for column in cells_of(samples).T])
 
-    def _step_at(self, state: Floats, time: float) -> Floats | None:
-        """Interpolated between the steps that are kept, which are further apart the older they are."""
-        steps = self._tiers_of(state)[:, 1:].reshape(-1, self._size)
-        steps = steps[steps[:, lab.TIME] <= state[lab.NOW]]
-        near = max(self._given.hold, 2 * lab.THINNING * (state[lab.NOW] - time) / lab.TIER)
-        steps = steps[np.abs(steps[:, lab.TIME] - time) <= near]
-        if not len(steps) or not math.isfinite(time):
-            return None
-        steps = steps[np.argsort(steps[:, lab.TIME])]
-        times = steps[:, lab.TIME]
-        if not times[0] - self._given.hold <= time <= times[-1] + self._given.hold:
-            return None
-        return np.array([np.interp(time, times, column) for column in steps.T])
+
+def lab_spec(settings: LabSettings) -> StageSpec:
+    return stage_spec("lab", settings)

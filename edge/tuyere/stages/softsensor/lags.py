@@ -1,54 +1,145 @@
-"""Signals as they were some time ago."""
+"""Signals as they were some time ago: means over windows of the past, kept on even grids of cells.
 
-from typing import Annotated
+A reading stands for the time since the step before, unless that is longer than `hold`. A window with no
+reading gives the present one.
+"""
 
-import msgspec
+import math
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
 import numpy as np
+from msgspec import Meta
 
 from tuyere.block import Floats
-from tuyere.kernels import lags
+from tuyere.kernels import F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages.stage import Stage
-from tuyere.stages.steps import Steps
+from tuyere.quality import PARTIAL
+from tuyere.stages import Settings, Stage, Step, stage_spec
 
 MAX_CELLS = 1024
+ROUNDING = 1e-6  # of a cell
+
+
+class Window(NamedTuple):
+    """The mean of a signal between two ages, in cells, from 1. The present reading begins and ends at 0."""
+
+    cell: int  # in periods
+    signal: int
+    begins: int
+    ends: int
+
+
+class LagSettings(Settings):
+    period: Annotated[float, Meta(gt=0)]  # seconds
+    hold: float
+
+
+class Grid(Record):
+    """All of a signal's windows that have cells of one length share it."""
+
+    cell: I32
+    signal: I32
+
+
+class Lag(Record):
+    """A window on its grid."""
+
+    grid: I32
+    signal: I32
+    begins: I32
+    ends: I32
+
+
+class Past(Record):
+    phase: float  # how much of the open cell has passed
+    total: float  # over the open cell
+    valid: float  # how much of it had a reading
+    newest: float
+    ring: Array[F64, "cells"]  # the closed cells' means
+
+
+@inline
+def advance(past: Past, cells: float, x: float) -> None:
+    while cells > 0:
+        part = min(cells, 1 - past.phase)
+        cells -= part
+        past.phase += part
+        if math.isfinite(x):
+            past.total += part * x
+            past.valid += part
+        if not past.phase < 1 - ROUNDING:
+            newest = int(past.newest) + 1 if past.newest + 1 < len(past.ring) else 0
+            past.ring[newest] = past.total / past.valid if past.valid else math.nan
+            past.newest = newest
+            past.phase = past.total = past.valid = 0.0
+
+
+@inline
+def mean_between(past: Past, begins: int, ends: int) -> float:
+    newest = int(past.newest)
+    total = valid = 0.0
+    for age in range(begins - 1, ends):
+        x = past.ring[newest - age if age <= newest else newest - age + len(past.ring)]
+        if not math.isnan(x):
+            weight = 1.0
+            if age < begins:
+                weight = past.phase
+            elif age == ends - 1:
+                weight = 1 - past.phase
+            total += weight * x
+            valid += weight
+    return total / valid if valid > ROUNDING else math.nan
+
+
+@kernel
+def lagged_means(
+    grids: Array[Grid, "grids"],
+    lags: Array[Lag, "lags"],
+    period: float,
+    hold: float,
+    state: Array[Past, "slots grids"],
+    steps: Array[Step, "rows"],
+    values: Array[F64, "rows signals"],
+    out: Array[F64, "rows lags"],
+) -> None:
+    for row, step in enumerate(steps):
+        for j, grid in enumerate(grids):
+            past = state[step.slot, j]
+            x = values[row, grid.signal] if step.gap <= hold else math.nan
+            advance(past, min(step.gap / (period * grid.cell), len(past.ring) + 1.0), x)
+        for j, lag in enumerate(lags):
+            out[row, j] = values[row, lag.signal]
+            if lag.ends:
+                mean = mean_between(state[step.slot, lag.grid], lag.begins, lag.ends)
+                if math.isnan(mean):
+                    step.quality = max(step.quality, PARTIAL)
+                else:
+                    out[row, j] = mean
 
 
 class Lags(Stage):
-    """Writes a mean for each row of `windows`.
-
-    A row is the periods to a cell, a column, and the ages in cells at which the window begins (1 or more) and
-    ends. One that ends at 0 is the present reading.
-    """
-
-    class Settings(msgspec.Struct, forbid_unknown_fields=True):
-        period: Annotated[float, msgspec.Meta(gt=0)]  # seconds
-        hold: float  # a longer gap between steps is a hole in the past
-
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        settings, windows = (
-            self.settings(self.Settings),
-            self.indices("windows", None, 4, below=2**31 - 1).copy(),
-        )
-        cell, column, begins, ends = windows.T
+        settings = self.settings(LagSettings)
+        windows = self.indices("windows", None, 4, below=2**31 - 1)
+        cell, signal, begins, ends = windows.T
         past = ends > 0
-        sound = (column < in_width) & (
-            ~past | (cell > 0) & (begins > 0) & (begins < ends) & (ends <= MAX_CELLS)
+        sound = (cell > 0) & (begins > 0) & (begins < ends) & (ends <= MAX_CELLS)
+        self.require(
+            sound[past].all() and (signal < in_width).all(), "a window is empty, too long, or of no column"
         )
-        self.require(bool(sound.all()), "a window is empty, too long, or of no column")
-        tracks, track = np.unique(windows[past, :2], axis=0, return_inverse=True)
-        windows[past, 0] = track.ravel()
-        self.width, self._cells = len(windows), int(ends.max(initial=0))
-        self.state_width = len(tracks) * (lags.RING + self._cells)
-        self._kernel = lags.lags.bind(
-            len(tracks), tracks, self._cells, settings.period, settings.hold, self.width, windows, in_width
-        )
+        grids, grid = np.unique(np.column_stack([cell, signal])[past], axis=0, return_inverse=True)
+        lags = Lag.view(windows.copy())
+        lags.grid[past] = grid.ravel()
+        sizes = {"cells": int(ends.max(initial=0))}
+        self.bind(lagged_means, sizes, grids=grids, lags=lags, period=settings.period, hold=settings.hold)
 
     def initial_state(self, device: str | None) -> Floats:
         state = np.zeros(self.state_width)
-        state.reshape(-1, lags.RING + self._cells)[:, lags.RING :] = np.nan
+        self.view("state", state).ring = np.nan
         return state
 
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        self._kernel(state, len(values), steps.slot, steps.gap, values, steps.quality, out)
+
+def lags_spec(windows: Sequence[Window], period: float, hold: float) -> StageSpec:
+    return stage_spec("lags", LagSettings(period, hold), windows=np.array(windows, np.int32))

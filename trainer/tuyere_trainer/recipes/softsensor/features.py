@@ -9,13 +9,14 @@ from tuyere import quality
 from tuyere.block import ABSENT, Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere.model import Model
+from tuyere.stages.softsensor.lags import Window
 from tuyere_trainer.modelling.findings import ColumnLeftOut, Note, emit
 from tuyere_trainer.modelling.groups import Groups, RowNumbers
 from tuyere_trainer.modelling.splits import Split, forward_folds
 from tuyere_trainer.recipes.inputs import usable_signals
 from tuyere_trainer.recipes.preparing import Prepared, prepare
 from tuyere_trainer.recipes.regression import Problem, one_hot_stage
-from tuyere_trainer.recipes.softsensor.lag_selection import Pool, Window, lag_stage, pool_windows
+from tuyere_trainer.recipes.softsensor.lag_selection import Pool, lag_stage, pool_windows
 from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
 from tuyere_trainer.recipes.softsensor.samples import LEAST_ROWS, hold_of, repeats, truth_at_steps
 from tuyere_trainer.replaying import replay

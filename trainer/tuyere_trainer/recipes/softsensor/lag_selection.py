@@ -8,13 +8,13 @@ cross-validated error of a ridge regression.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from tuyere.block import Floats, Indices
 from tuyere.model import StageSpec
+from tuyere.stages.softsensor.lags import Window
 from tuyere_trainer.modelling.groups import Groups, RowNumbers
 from tuyere_trainer.recipes.preparing import Prepared
 from tuyere_trainer.recipes.regression import Problem, correlations, standardised
@@ -31,15 +31,6 @@ BLOCKS = 5
 RIDGE = 0.01
 LEAST_GAIN = 0.005  # the share of the error that one more window must remove
 ROOM = 2**24  # numbers in memory at once
-
-
-class Window(NamedTuple):
-    """The mean of a signal between two ages, in cells. The present reading begins and ends at 0."""
-
-    cell: int
-    signal: int
-    begins: int
-    ends: int
 
 
 def lag_stage(prepared: Prepared, windows: Sequence[Window]) -> StageSpec:
