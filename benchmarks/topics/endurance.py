@@ -1,5 +1,6 @@
 """Checkpoints and disk writes over a long run, and what happens at the limits."""
 
+import math
 import time
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import plans_of
 from tuyere.agent.settings.loader import check_settings
 from tuyere.block import Block
-from tuyere.engine.aligner import Clocks
+from tuyere.engine.clocks import Clocks
 
 TITLE = "Endurance and limits"
 
@@ -55,7 +56,7 @@ def a_days_writes(folder: Path, model: Path) -> float:
     )
     with Gateway(settings, plans_of(settings)) as gateway:
         (runner,) = gateway.runners.values()
-        device = np.array([gateway.surroundings.devices.index(f"d{n}") for n in range(DEVICES)], np.int32)
+        device = np.array([gateway.devices.index(f"d{n}") for n in range(DEVICES)], np.int32)
         before = written()
         for step in range(86_400 // tick):
             block = Block(
@@ -63,7 +64,7 @@ def a_days_writes(folder: Path, model: Path) -> float:
             )
             runner.run(block, Clocks(time.time(), step * tick), 0)
             runner.tick(tick, time.time(), [], True)
-            runner.checkpoints.tick(tick)
+            runner.save_due(tick, math.inf)
             gateway.database.commit()
         return (written() - before) / 1e6
 

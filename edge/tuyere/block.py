@@ -62,9 +62,8 @@ def code_of(value: object) -> float:
     text = str(value).strip()
     if not text or text.lower() in FAULT_WORDS:
         return BAD
-    return float(
-        2**52 + (int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest()) >> 12)
-    )
+    digest = blake2b(text.encode(errors="replace"), digest_size=8).digest()
+    return float(2**52 + (int.from_bytes(digest) >> 12))
 
 
 class Devices:

@@ -20,7 +20,7 @@ TRAIN = "  tuyere train anomaly pump.csv -o pump.tuyere\n"
 RUN = "  tuyere run --model pump.tuyere --broker mqtt://localhost --topic 'plant/+/state'"
 
 
-class Talk(logging.Formatter):
+class SafeFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return _safe(super().format(record))
 
@@ -54,7 +54,7 @@ def build_parser(called: str | None) -> argparse.ArgumentParser:
 def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
     handler = logging.StreamHandler()
-    handler.setFormatter(Talk())
+    handler.setFormatter(SafeFormatter())
     logging.basicConfig(handlers=[handler])
     for package in PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)

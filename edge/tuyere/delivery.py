@@ -31,5 +31,6 @@ class Delivery:
         cuts = (slice(start, start + most) for start in range(0, len(self.payloads), most))
         parts = [Delivery(self.topics[cut], self.payloads[cut], retained=self.retained) for cut in cuts]
         parts[0].restarted = self.restarted
-        parts[-1].records, parts[-1].bookmark = self.records, self.bookmark
+        parts[-1].records = self.records
+        parts[-1].bookmark = self.bookmark
         return parts

@@ -7,10 +7,16 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from tuyere.errors import TuyereError
 
-SECONDS = {
-    "ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600,
-    "d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800, "month": 2_629_800, "year": 31_557_600,
-}  # fmt: skip
+SECONDS: dict[str, float] = {
+    "ms": 0.001,
+    **dict.fromkeys(("s", "sec", "second"), 1),
+    **dict.fromkeys(("m", "min", "minute"), 60),
+    **dict.fromkeys(("h", "hour"), 3600),
+    **dict.fromkeys(("d", "day"), 86_400),
+    **dict.fromkeys(("w", "week"), 604_800),
+    "month": 2_629_800,
+    "year": 31_557_600,
+}
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LAST_TIME = 253_402_128_000.0  # late in the year 9999, where datetime ends
 
@@ -42,7 +48,10 @@ def find_zone(name: str) -> tzinfo:
 
 def unix_scale(size: float) -> float:
     """Units to a second, for a numeric time whose size may show milli-, micro- or nanoseconds."""
-    return 1e9 if size >= 1e17 else 1e6 if size >= 1e14 else 1e3 if size >= 1e11 else 1.0
+    for scale in (1e9, 1e6, 1e3):
+        if size >= 1e8 * scale:
+            return scale
+    return 1.0
 
 
 def format_time(seconds: float) -> str:

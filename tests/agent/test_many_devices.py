@@ -14,9 +14,10 @@ from tuyere.agent.services.eviction import Eviction
 from tuyere.agent.settings.loader import check_settings
 from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery
-from tuyere.engine.aligner import RECORDED, Clocks
 from tuyere.engine.batches import MAX_OPEN_BATCHES
-from tuyere.engine.monitor import STRAY_SILENCE, Monitor
+from tuyere.engine.clocks import RECORDED, Clocks
+from tuyere.engine.monitor import Monitor
+from tuyere.engine.silence import STRAY_SILENCE
 
 
 class Plant:

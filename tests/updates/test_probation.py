@@ -7,10 +7,10 @@ import pytest
 from support import wait_for
 from support.models import START, echo_model
 from tuyere.agent.plans import Plan
-from tuyere.agent.updates.comparison import Silent, Trial
+from tuyere.agent.updates.comparison import Comparison, Side
 from tuyere.agent.updates.slot import MAX_STARTS
 from tuyere.block import Block, Devices
-from tuyere.engine.aligner import RECORDED
+from tuyere.engine.clocks import RECORDED
 from tuyere.engine.monitor import Monitor
 from tuyere.model import AlarmRule
 
@@ -59,47 +59,47 @@ def test_a_model_that_replaces_one_on_probation_falls_back_to_the_proven_one(sit
 
 
 @pytest.fixture
-def trial(request):
+def comparison(request):
     devices, rows = Devices(), Counter()
 
     def side(limit, name="a"):
         model = echo_model(name, [AlarmRule(name="high", reads="inputs[0]", limit=limit)])
-        return Silent(Plan("m", "m", model, "", [name], [], []), Monitor(model, [name], devices, [], None))
+        return Side(Plan("m", "m", model, "", [name], [], []), Monitor(model, [name], devices, [], None))
 
     def feed(value, count):
         times = START + rows["fed"] + np.arange(count, dtype=float)
         rows["fed"] += count
         values = np.full((count, 2), [value, np.nan])
         block = Block(("a", "x"), np.full(count, devices.index("d"), np.int32), times, values)
-        for each in made.sides:
+        for each in (made.old, made.new):
             each.run(block, RECORDED, 0)
         made.tick(count, [])
 
-    made = Trial(side(100), side(50, getattr(request, "param", "a")))
+    made = Comparison(side(100), side(50, getattr(request, "param", "a")))
     return SimpleNamespace(made=made, feed=feed)
 
 
-@pytest.mark.parametrize("trial", ["x"], indirect=True)
-def test_a_model_whose_inputs_never_come_is_blind_once_it_has_had_time_and_rows(trial):
-    trial.feed(1.0, 2)
-    trial.made.tick(600, [])
-    assert not trial.made.fault(ending=True)
-    trial.feed(1.0, 2)
-    assert "inputs' names" in trial.made.fault(ending=False)
+@pytest.mark.parametrize("comparison", ["x"], indirect=True)
+def test_a_model_whose_inputs_never_come_is_blind_once_it_has_had_time_and_rows(comparison):
+    comparison.feed(1.0, 2)
+    comparison.made.tick(600, [])
+    assert not comparison.made.fault(ending=True)
+    comparison.feed(1.0, 2)
+    assert "inputs' names" in comparison.made.fault(ending=False)
 
 
-def test_time_without_readings_is_no_probation(trial):
-    trial.made.tick(3600, [])
-    assert trial.made.seconds == 0
+def test_time_without_readings_is_no_probation(comparison):
+    comparison.made.tick(3600, [])
+    assert comparison.made.seconds == 0
 
 
 @pytest.mark.parametrize(("value", "faulty"), [(60.0, True), (120.0, False), (0.0, False)])
-def test_one_endless_alarm_that_the_old_model_does_not_share_is_a_fault(trial, value, faulty):
-    trial.feed(value, 200)
-    assert bool(trial.made.fault(ending=False)) == faulty
+def test_one_endless_alarm_that_the_old_model_does_not_share_is_a_fault(comparison, value, faulty):
+    comparison.feed(value, 200)
+    assert bool(comparison.made.fault(ending=False)) == faulty
 
 
-def test_an_exception_ends_only_the_model_on_trial(trial):
-    trial.made.new.monitor.pipeline.run = lambda *_: 1 / 0
-    trial.feed(1.0, 5)
-    assert "ZeroDivisionError" in trial.made.fault(ending=False) and trial.made.old.usable == 5
+def test_an_exception_ends_only_the_model_on_probation(comparison):
+    comparison.made.new.monitor.pipeline.run = lambda *_: 1 / 0
+    comparison.feed(1.0, 5)
+    assert "ZeroDivisionError" in comparison.made.fault(ending=False) and comparison.made.old.usable == 5

@@ -23,14 +23,15 @@ from tuyere.store.outbox import Outbox
 
 class Dispatch:
     def __init__(self, settings: Settings, database: Database, intake: Intake, drops: Counter[str]) -> None:
-        self._database, link = database, intake.link
+        self._database = database
         self.outbox = Outbox(database, int(settings.outbox_mb * 1e6), drops)
         self.journal = Journal(database)
         self.book = AlarmBook(settings.name, self._keep_alarm, self._announce_alarm, self.journal)
         self.monitors: dict[str, Monitor] = {}  # for the sinks that show every device
-        wiring = Wiring(settings.name, self.outbox, link, self.book, self.monitors, drops, intake.wake)
+        wiring = Wiring(settings.name, self.outbox, intake.link, self.book, self.monitors, drops, intake.wake)
         self.sinks: list[Sink] = [TerminalSink(wiring)]
-        self.sinks += [MqttSink(link, wiring)] if link else []
+        if intake.link:
+            self.sinks.append(MqttSink(intake.link, wiring))
         self.sinks += [look_up(SINKS, sink.type)(name, sink, wiring) for name, sink in settings.sinks.items()]
         kept = (msgspec.msgpack.decode(content, type=Alarm) for _, content in database.items("standing"))
         self.book.restore(kept, time.time())

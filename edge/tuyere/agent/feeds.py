@@ -1,21 +1,31 @@
 """Which runners each source feeds, and the decoder that gives them their inputs."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Protocol
 
 from msgspec.structs import replace
 
-from tuyere.agent.running.runner import Runner, Surroundings
+from tuyere.agent.plans import Plan
+from tuyere.agent.running.runner import Shared
 from tuyere.agent.settings import Settings
 from tuyere.block import Block
 from tuyere.delivery import Delivery
-from tuyere.engine.aligner import Clocks
+from tuyere.engine.clocks import Clocks
 from tuyere.formats import Context, Decoder
 from tuyere.model import Input
 from tuyere.sources.intake import Intake
 
 MAX_CELLS = 250_000  # of a block, in which a message with one reading takes a whole row
+
+
+class Consumer(Protocol):
+    """A runner, or what stands in its place while two models are compared."""
+
+    plan: Plan
+
+    def run(self, block: Block, clocks: Clocks, source: int) -> None: ...
 
 
 @dataclass(slots=True)
@@ -24,33 +34,30 @@ class Feed:
     context: Context
     decoder: Decoder | None = None
     inputs: tuple[Input, ...] = ()
-    runners: tuple[Runner, ...] = ()
+    consumers: tuple[Consumer, ...] = ()
     messages: int = 0
 
 
 class Feeds:
-    def __init__(self, settings: Settings, intake: Intake, around: Surroundings, drops: Counter[str]) -> None:
-        self._settings, self._intake, self._database, self._drops = settings, intake, around.database, drops
-        self._places: dict[str, bytes] = {}
-        publish = self._publish if intake.link else None
+    def __init__(self, settings: Settings, intake: Intake, shared: Shared, drops: Counter[str]) -> None:
+        self._settings = settings
+        self._intake = intake
+        self._database = shared.database
+        self._bookmarks: dict[str, bytes] = {}  # not yet kept
+        publish = intake.link.publish_once if intake.link else None
         self.feeds = {
-            name: Feed(number, Context(name, source.filters, around.devices, drops, around.zone, publish))
+            name: Feed(number, Context(name, source.filters, shared.devices, drops, shared.zone, publish))
             for number, (name, source) in enumerate(settings.sources.items())
         }
         for name, inlet in intake.inlets.items():
             inlet.bookmark = self._database.get("places", name)
 
-    def _publish(self, topic: str, payload: bytes) -> None:
-        if self._intake.link:
-            self._intake.link.publish_once(topic, payload)
-
-    def connect(self, runners: Iterable[Runner]) -> None:
-        runners = [each for each in runners if each.plan.fed]
+    def connect(self, consumers: Collection[Consumer]) -> None:
         for name, feed in self.feeds.items():
-            feed.runners = tuple(each for each in runners if name in (each.plan.sources or [name]))
+            feed.consumers = tuple(each for each in consumers if name in each.plan.sources)
             inputs: dict[str, Input] = {}
-            for runner in feed.runners:
-                for live_name, signal in zip(runner.plan.live_names, runner.plan.model.inputs, strict=True):
+            for plan in (each.plan for each in feed.consumers):
+                for live_name, signal in zip(plan.live_names, plan.model.inputs, strict=True):
                     if live_name not in inputs or signal.text:
                         inputs[live_name] = replace(signal, name=live_name)
             if inputs:
@@ -71,7 +78,7 @@ class Feeds:
         feed = self.feeds[source]
         feed.messages += len(delivery.payloads) + len(delivery.records)
         if delivery.bookmark is not None:
-            self._places[source] = delivery.bookmark
+            self._bookmarks[source] = delivery.bookmark
         if not feed.decoder:
             return False
         heard = False
@@ -81,10 +88,8 @@ class Feeds:
             heard |= self._run(feed, block, clocks._replace(undated=True) if held_up else clocks)
         return heard
 
-    def tick(self, clocks: Clocks, keep_places: bool) -> list[str]:
+    def tick(self, clocks: Clocks) -> list[str]:
         """Gives the sources that repeated readings which still hold."""
-        if keep_places:
-            self.keep_places()
         return [
             name
             for name, feed in self.feeds.items()
@@ -93,13 +98,13 @@ class Feeds:
             and self._run(feed, feed.decoder.tick(clocks.wall), clocks)
         ]
 
-    def keep_places(self) -> None:
-        while self._places:
-            self._database.put("places", *self._places.popitem())
+    def keep_bookmarks(self) -> None:
+        while self._bookmarks:
+            self._database.put("places", *self._bookmarks.popitem())
 
     def _run(self, feed: Feed, block: Block | None, clocks: Clocks) -> bool:
         if not block:
             return False
-        for runner in feed.runners:
-            runner.run(block, clocks, feed.number)
+        for consumer in feed.consumers:
+            consumer.run(block, clocks, feed.number)
         return True

@@ -15,13 +15,16 @@ from typing import Any, TypeVar
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.feeds import Feeds
 from tuyere.agent.outages import Outages, crowds
-from tuyere.agent.plans import Plan
-from tuyere.agent.running.notices import Notices
-from tuyere.agent.running.runner import Runner, Surroundings
+from tuyere.agent.plans.plan import LimitPlan, Plan, RecommenderPlan, StatePlan
+from tuyere.agent.running.alarms import AlarmRunner
+from tuyere.agent.running.models import ModelRunner, RecommenderRunner
+from tuyere.agent.running.runner import Runner, Shared
+from tuyere.agent.running.states import StateRunner
 from tuyere.agent.settings import GATEWAY, Settings
 from tuyere.alarms import Event, Key
 from tuyere.block import Devices
-from tuyere.engine.aligner import Clocks
+from tuyere.delivery import Delivery
+from tuyere.engine.clocks import Clocks
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
 from tuyere.sources.intake import Intake
@@ -29,8 +32,16 @@ from tuyere.store.database import Database
 from tuyere.times import find_zone
 
 Answer = TypeVar("Answer")
+Kind = TypeVar("Kind", bound=Runner)
 
+RUNNERS: dict[type[Plan], Callable[[Any, Shared], Runner]] = {
+    Plan: ModelRunner,
+    RecommenderPlan: RecommenderRunner,
+    LimitPlan: AlarmRunner,
+    StatePlan: StateRunner,
+}
 SLOW_TICKS = 5
+BOOKMARK_TICKS = 60
 LONGEST_TICK = 5.0  # seconds; if we were held up for longer, devices are not to blame for the silence
 CHORES = 0.015  # seconds of each tick
 FAREWELL = 2.0  # seconds given to messages still on their way when we stop
@@ -51,40 +62,59 @@ class Service:
     def stop(self) -> None:
         pass
 
+    def serve(self, answer: Callable[[str, bytes], None], *topic_filters: str) -> None:
+        """Have `answer` called with the topic and payload of each request that comes over MQTT."""
+
+        def hear(delivery: Delivery) -> None:
+            if delivery.retained:  # whoever asked is long gone, and it would come again at every start
+                self.gateway.drops["retained"] += len(delivery.payloads)
+                return
+            for topic, payload in zip(delivery.topics, delivery.payloads, strict=True):
+                # Later in this turn: after the readings that came with it, before anything is acknowledged.
+                self.gateway.ask(partial(answer, topic.decode(errors="replace"), payload))
+
+        if self.gateway.link:
+            for topic_filter in topic_filters:
+                self.gateway.link.subscribe(topic_filter, hear)
+
 
 class Gateway(ExitStack):
     """Within `with`, call `run`. Other threads may use only `ask`, `stop` and plain counters."""
 
     def __init__(self, settings: Settings, plans: list[Plan]) -> None:
         super().__init__()
-        self.settings, self.name = settings, settings.name
+        self.settings = settings
+        self.name = settings.name
         self.zone = find_zone(settings.zone) if settings.zone else None
         self.drops: Counter[str] = Counter()
         broker = settings.broker
-        client_id = broker and (broker.client_id or f"tuyere-{topics.escape(self.name)}")
-        self.intake = Intake(settings.sources, broker, self.drops, client_id or None)
+        client_id = (broker.client_id or f"tuyere-{topics.escape(self.name)}") if broker else None
+        self.intake = Intake(settings.sources, broker, self.drops, client_id)
         self.link = self.intake.link
         self.database = Database(settings.state or Path())
         self.callback(self.database.close)
         if self.link:
-            self.link.recall(
-                self.database.get("session", "filters"), partial(self.database.put, "session", "filters")
-            )
-        self._dispatch = out = Dispatch(settings, self.database, self.intake, self.drops)
-        self.outbox, self.journal, self.book, self.sinks = out.outbox, out.journal, out.book, out.sinks
+            keep = partial(self.database.put, "session", "filters")
+            self.link.recall(self.database.get("session", "filters"), keep)
+        self._dispatch = Dispatch(settings, self.database, self.intake, self.drops)
+        self.outbox = self._dispatch.outbox
+        self.journal = self._dispatch.journal
+        self.sinks = self._dispatch.sinks
+        self.book = self._dispatch.book
         self.book.suppressor = self._suppressor
+        self.devices = Devices(settings.max_devices)
+        sources = list(settings.sources)
+        self.shared = Shared(
+            self.devices, self.zone, sources, self.database, self.journal, self.book, self._dispatch.publish
+        )
+        self.feeds = Feeds(settings, self.intake, self.shared, self.drops)
+        self.outages = Outages(self.intake)
         self.services: list[Service] = []
         self.runners: dict[str, Runner] = {}
-        self.notices: dict[str, Notices] = {}
+        self.ticks = 0
         self.ticked_at = time.monotonic()
-        self.surroundings = Surroundings(
-            Devices(settings.max_devices), self.zone, list(settings.sources),
-            self.database, self.journal, self.book, out.publish,
-        )  # fmt: skip
-        self.feeds = Feeds(settings, self.intake, self.surroundings, self.drops)
-        self.outages = Outages(self.intake)
         self._requests: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._ticks, self._stopping = 0, False
+        self._stopping = False
         self.install(*plans)
         self.book.review_suppression(time.time())
 
@@ -101,30 +131,38 @@ class Gateway(ExitStack):
 
     def install(self, *plans: Plan) -> None:
         """Start plans, each in place of any with its key. No reading is missed, and alarms go on standing."""
-        on, resumed = [key for key, alarm in self.book.standing.items() if alarm.on], set()
-        first = not self.runners
+        starting = not self.runners
+        resumed = set()
         for plan in plans:
-            if old := self.runners.get(plan.key):
-                old.captures.settle()
-                old.checkpoints.keep_all()
+            old = self.runners.get(plan.key)
+            if old:
+                old.save_all()
                 self.database.commit()
-            runner = self.runners[plan.key] = Runner(plan, self.surroundings)
+            runner = RUNNERS[type(plan)](plan, self.shared)
             if old:
                 runner.monitor.steps = old.monitor.steps
                 runner.monitor.history.tally[:] = old.monitor.history.tally
-            resumed |= runner.resume(on)
-            self.notices[plan.key] = Notices(runner)
-            if not plan.suppression:
-                self._dispatch.monitors[plan.key] = runner.monitor
+            runner.checkpoints.restore()
+            resumed |= runner.resume()
+            self.runners[plan.key] = runner
+        self.alarm_runners = self.runners_of(AlarmRunner)  # of models and of limits
+        self.models = self.runners_of(ModelRunner)
+        self._states = self.runners_of(StateRunner)
+        self._dispatch.monitors.update((key, runner.monitor) for key, runner in self.alarm_runners.items())
         self.feeds.connect(self.runners.values())
+
         parts = {self.name, "broker", *self.settings.sources, *self.settings.sinks}
-        for key in set(on) - resumed:  # nothing is left that could clear these
-            if (
-                key.device not in parts
-                if key.model == GATEWAY
-                else first or key.model in {p.name for p in plans}
-            ):
+        replaced = {plan.name for plan in plans}
+        for key, alarm in list(self.book.standing.items()):
+            if key.model == GATEWAY:
+                orphan = key.device not in parts
+            else:
+                orphan = key not in resumed and (starting or key.model in replaced)
+            if alarm.on and orphan:  # nothing is left that could clear it
                 self.book.act(key, Event.REMOVE, time.time(), "its rule is gone")
+
+    def runners_of(self, kind: type[Kind]) -> dict[str, Kind]:
+        return {key: runner for key, runner in self.runners.items() if isinstance(runner, kind)}
 
     def run(self) -> None:
         self.ticked_at = time.monotonic()
@@ -150,7 +188,7 @@ class Gateway(ExitStack):
                 self.outages.heard(source)
         answers = [self._answer(*self._requests.popleft()) for _ in range(len(self._requests))]
         if time.monotonic() >= self.ticked_at + 1:
-            self._tick()
+            self.tick(Clocks(time.time(), time.monotonic()))
         if self.database.urgent:
             self._commit()
         for sink in self.sinks:
@@ -168,23 +206,26 @@ class Gateway(ExitStack):
             return partial(answer.set_exception, error)
         return partial(answer.set_result, result)
 
-    def _tick(self) -> None:
-        steady, now = time.monotonic(), time.time()
-        passed, self.ticked_at = steady - self.ticked_at, steady
+    def tick(self, clocks: Clocks) -> None:
+        """All that time alone brings about. The loop calls it once a second."""
+        now = clocks.wall
+        passed = clocks.steady - self.ticked_at
         elapsed = min(passed, LONGEST_TICK)
-        self._ticks += 1
-        slow = self._ticks % SLOW_TICKS == 0
+        self.ticked_at = clocks.steady
+        self.ticks += 1
+        slow = self.ticks % SLOW_TICKS == 0
         self.intake.tick()
-        for source in self.feeds.tick(Clocks(now, steady), keep_places=self._ticks % 60 == 0):
+        if self.ticks % BOOKMARK_TICKS == 0:
+            self.feeds.keep_bookmarks()
+        for source in self.feeds.tick(clocks):
             self.outages.heard(source)
-        troubles = {(sink.name, "sink-down"): sink.problem for sink in self.sinks[1:]}
+        troubles = {(sink.name, "sink-down"): sink.problem for sink in self.sinks[1:]}  # not the terminal's
         problem = self.database.problem
         troubles[self.name, "storage"] = (
             problem and f"alarms go on, but would not survive a restart: {problem}"
         )
-        for change in self.outages.tick(
-            elapsed, now, crowds(self.runners.values(), self.surroundings.sources), troubles
-        ):
+        patience = crowds(self.runners.values(), self.shared.sources)
+        for change in self.outages.tick(elapsed, now, patience, troubles):
             self.book.report(GATEWAY, change)
         for runner in self.runners.values():
             runner.tick(elapsed, now, self.outages.out, slow)
@@ -201,23 +242,21 @@ class Gateway(ExitStack):
         """What can wait gets a share of each tick, so that readings and alarms need not."""
         deadline = time.monotonic() + CHORES
         for runner in self.runners.values():
-            runner.captures.tick(deadline)
-            runner.checkpoints.tick(elapsed, deadline)
-        for notices in self.notices.values():
-            notices.tick(elapsed, deadline)
+            runner.save_due(elapsed, deadline)
+        for runner in self.runners.values():
+            runner.notices.tick(elapsed, deadline)
 
     def _commit(self) -> None:
         if self.database.urgent:
-            self.feeds.keep_places()
+            self.feeds.keep_bookmarks()
         self.database.commit()
 
     def _finish(self) -> None:
         for service in self.services:
             service.stop()
         for runner in self.runners.values():
-            runner.captures.settle()
-            runner.checkpoints.keep_all()
-        self.feeds.keep_places()
+            runner.save_all()
+        self.feeds.keep_bookmarks()
         self.outbox.values.spill()
         self.database.commit()
         deadline = time.monotonic() + FAREWELL
@@ -227,4 +266,9 @@ class Gateway(ExitStack):
         self.outbox.tidy(spill=True)
 
     def _suppressor(self, key: Key) -> str | None:
-        return next(filter(None, (runner.suppresses(key) for runner in self.runners.values())), None)
+        """The plant state that now covers an alarm."""
+        return next((state.name for state in self._states.values() if state.suppresses(key)), None)
+
+    @property
+    def notices(self) -> dict[str, Any]:
+        return {key: runner.notices for key, runner in self.runners.items()}

@@ -1,5 +1,6 @@
 """The gateway's own alarms. A lost broker, port or PLC is one alarm, and its devices' silence is excused."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -18,9 +19,12 @@ def crowds(runners: Iterable[Runner], sources: Sequence[str]) -> dict[str, float
     """For each source that has several devices, the least silence that a model would not put up with."""
     found: dict[str, float] = {}
     for monitor in (runner.monitor for runner in runners if runner.plan.model.timing.silence is not None):
-        for number in np.flatnonzero(np.bincount(monitor.source[monitor.expected]) >= CROWD).tolist():
-            one = int(np.argmax(monitor.expected & (monitor.source == number)))
-            found[sources[number]] = min(found.get(sources[number], np.inf), monitor.patience(one))
+        expected = monitor.silence.expected
+        for number in np.flatnonzero(np.bincount(monitor.source[expected]) >= CROWD).tolist():
+            first = int(np.argmax(expected & (monitor.source == number)))
+            found[sources[number]] = min(
+                found.get(sources[number], math.inf), monitor.silence.patience(first)
+            )
     return found
 
 
@@ -43,31 +47,33 @@ class Outages:
         troubles: Mapping[tuple[str, str], str | None],
     ) -> Iterator[Change]:
         """Gives every condition, on or off. `crowds` is how long each busy source may be silent."""
-        intake, link, found = self._intake, self._intake.link, dict(troubles)
+        intake = self._intake
+        link = intake.link
+        found = dict(troubles)
+        broker_down = link and not link.online
         if link:
             found["broker", "source-down"] = (
-                None if link.online else f"{link.settings}: {link.problem or 'connecting'}"
+                f"{link.settings}: {link.problem or 'connecting'}" if broker_down else None
             )
         self.out = []
         for number, name in enumerate(intake.inlets):
-            problem, patience = intake.problem(name), crowds.get(name, float("inf"))
+            problem = intake.problem(name)
+            patience = crowds.get(name, math.inf)
             heard = name in self._heard
-            quiet_for = self._quiet_for[name] = 0.0 if problem or heard else self._quiet_for[name] + elapsed
-            brokers_fault = link and name in intake.on_broker and not link.online
-            found[name, "source-down"] = None if brokers_fault else problem
+            self._quiet_for[name] = 0.0 if problem or heard else self._quiet_for[name] + elapsed
+            found[name, "source-down"] = None if broker_down and name in intake.on_broker else problem
             if heard or name not in crowds:
                 found[name, "source-silent"] = None
-            elif quiet_for > patience:
+            elif self._quiet_for[name] > patience:
                 found[name, "source-silent"] = (
                     f"all its devices are silent, for over {format_duration(patience)}"
                 )
-            if problem or quiet_for > patience / 2:
+            if problem or self._quiet_for[name] > patience / 2:
                 self.out.append(number)
         self._heard.clear()
         for (device, name), message in found.items():
-            lasted = self._lasted[device, name] = (
-                self._lasted.get((device, name), 0.0) + elapsed if message else 0.0
-            )
+            lasted = self._lasted.get((device, name), 0.0) + elapsed if message else 0.0
+            self._lasted[device, name] = lasted
             dialling = device == "broker" and link and not link.problem
             if not message or lasted > (ANSWER_SECONDS if dialling else GRACE):
                 yield Change(device, name, None, bool(message), now, "high", message=message or "")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, to_builtins
 
 from tuyere.alarms.lifecycle import State
-from tuyere.engine import Cause
+from tuyere.engine import Cause, silence
 from tuyere.model.schema import Priority
 from tuyere.times import format_time
 
@@ -15,6 +15,11 @@ class Key(NamedTuple):
     model: str
     name: str
     signal: str | None
+
+    @property
+    def is_silence(self) -> bool:
+        """Of the whole device, which is no model's doing."""
+        return (self.name, self.signal) == silence.CONDITION
 
 
 class Alarm(Struct, frozen=True):

@@ -28,7 +28,9 @@ class AlarmBook:
         self.standing: dict[Key, Alarm] = {}
         self.suppressor: Callable[[Key], str | None] = lambda key: None
         self.suggest: Callable[[Key], Sequence[str]] = lambda key: ()
-        self._gateway, self._keep, self._announce = gateway, keep, announce
+        self._gateway = gateway
+        self._keep = keep
+        self._announce = announce
         self._past = past  # occurrences, which are not to be used again
         self._of_device: dict[str, dict[Key, None]] = {}  # in order, which a set would not keep
         self._shelves: dict[Key, float] = {}  # seconds left
@@ -58,10 +60,8 @@ class AlarmBook:
         if not change.on:
             self._apply(replace(alarm, on=False), Event.CLEAR, change.time)
             return None
-        alarm = replace(
-            alarm, on=True, priority=change.priority, score=change.score, causes=change.causes,
-            message=change.message, suggestions=tuple(self.suggest(key)),
-        )  # fmt: skip
+        alarm = replace(alarm, on=True, priority=change.priority, score=change.score, causes=change.causes)
+        alarm = replace(alarm, message=change.message, suggestions=tuple(self.suggest(key)))
         if alarm.state == State.SHELVED:
             self._store(alarm)
             return None
@@ -81,6 +81,9 @@ class AlarmBook:
     def of_device(self, device: str) -> list[Key]:
         return list(self._of_device.get(device, ()))
 
+    def reports_silent(self, device: str) -> bool:
+        return any(key.is_silence and self.standing[key].on for key in self.of_device(device))
+
     def review_suppression(self, now: float, device: str | None = None) -> None:
         """Call when the state of the plant, or of one device, has changed."""
         for key in list(self.standing) if device is None else self.of_device(device):
@@ -93,7 +96,8 @@ class AlarmBook:
             self._shelves[key] -= elapsed
             if self._shelves[key] <= 0:
                 self.act(key, Event.UNSHELVE, now)
-        if (excess := len(self.standing) - MAX_STANDING) > 0:
+        excess = len(self.standing) - MAX_STANDING
+        if excess > 0:
             for key in [key for key, alarm in self.standing.items() if alarm.state == State.CLEARED][:excess]:
                 self.act(key, Event.REMOVE, now)
 
@@ -104,9 +108,12 @@ class AlarmBook:
             if event == Event.CLEAR:
                 self._store(alarm)
             return False
-        state = NEXT[alarm.state, event][not alarm.on]
-        if state == State.ACTIVE and (reason := self.suppressor(alarm.key)):
-            state, by = State.SUPPRESSED, reason
+        while_on, while_off = NEXT[alarm.state, event]
+        state = while_on if alarm.on else while_off
+        reason = self.suppressor(alarm.key) if state == State.ACTIVE else None
+        if reason:
+            state = State.SUPPRESSED
+            by = reason
         self._shelves.pop(alarm.key, None)
         if seconds is not None:
             self._shelves[alarm.key] = seconds
@@ -120,9 +127,11 @@ class AlarmBook:
         self._keep(alarm)
 
     def _list(self, alarm: Alarm) -> None:
-        key, siblings = alarm.key, self._of_device.setdefault(alarm.key.device, {})
+        key = alarm.key
+        siblings = self._of_device.setdefault(key.device, {})
         if alarm.state != State.NORMAL:
-            self.standing[key], siblings[key] = alarm, None
+            self.standing[key] = alarm
+            siblings[key] = None
         elif self.standing.pop(key, None):
             del siblings[key]
         if not siblings:

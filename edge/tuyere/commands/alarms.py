@@ -43,7 +43,8 @@ ACTIONS = {
     "rebaseline": "device",
     "forget": "device",
 }
-OCCURRENCE, LEAST_DIGITS = re.compile(r"[0-9a-f]{16}(-\d+)?"), 4
+OCCURRENCE = re.compile(r"[0-9a-f]{16}(-\d+)?")
+LEAST_DIGITS = 4
 COLUMNS = ("occurrence", "raised", "state", "priority", "device", "name", "message")
 
 
@@ -68,28 +69,28 @@ def request(address: str, path: str, command: dict[str, str] | None = None) -> A
     try:
         host, port = split_address(address.removeprefix("http://").rstrip("/"))
         with closing(HTTPConnection(host, port, timeout=20)) as connection:
-            method, body = ("POST", json.dumps(command)) if command else ("GET", None)
-            connection.request(method, path, body, headers)
+            body = json.dumps(command) if command else None
+            connection.request("POST" if command else "GET", path, body, headers)
             response = connection.getresponse()
             answer = json.load(response)
     except (OSError, HTTPException, ValueError) as error:
         raise TuyereError(f"no agent answers at {address} ({error}); give its address with --http") from None
     if response.status != 200:
-        raise TuyereError(f"{answer['message']}{f'; set {TOKEN_VARIABLE}' * (response.status == 401)}")
+        remedy = f"; set {TOKEN_VARIABLE}" if response.status == 401 else ""
+        raise TuyereError(answer["message"] + remedy)
     return answer
 
 
 def main(arguments: Namespace) -> None:
-    action, target, address = arguments.action, arguments.target, arguments.http
+    action = arguments.action
+    target = arguments.target
+    address = arguments.http
     subject = ACTIONS[action]
     if bool(subject) != (target is not None):
-        raise TuyereError(
-            f"{action} needs the {subject} after it" if subject else f"{action} takes nothing after it"
-        )
+        raise TuyereError(f"{action} {f'needs the {subject}' if subject else 'takes nothing'} after it")
     if subject is None:
-        alarms = request(
-            address, "/api/alarms" if action == "list" else f"/api/journal?skip={arguments.skip}"
-        )
+        path = "/api/alarms" if action == "list" else f"/api/journal?skip={arguments.skip}"
+        alarms = request(address, path)
         if arguments.json:
             print(json.dumps(alarms, indent=2))
         else:
@@ -100,7 +101,8 @@ def main(arguments: Namespace) -> None:
             _print_readings(request(address, f"/api/occurrence?{urlencode({'id': each})}")["readings"])
         else:
             command = {"command": action, subject: each}
-            command |= {"duration": arguments.duration} if action == "shelve" else {}
+            if action == "shelve":
+                command["duration"] = arguments.duration
             with suppress(OSError, KeyError):
                 command["by"] = getpass.getuser()
             log.info("%s", request(address, "/api/command", command)["message"])

@@ -60,7 +60,8 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     seconds = math.inf if arguments.record else LOOK_SECONDS
     seconds = parse_duration(arguments.seconds) if arguments.seconds else seconds
-    tables, output = _tables(arguments), arguments.output or Path("gateway.toml")
+    tables = _tables(arguments)
+    output = arguments.output or Path("gateway.toml")
     if arguments.settings and (tables or arguments.output):
         raise TuyereError(
             f"{arguments.settings} says how to listen; give only --record and --seconds with it"
@@ -101,15 +102,12 @@ def _tables(arguments: Namespace) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
     payloads = given("format", "layout", "gather", "rebirth")
-    payloads |= {"columns": arguments.columns.split(",")} if arguments.columns else {}
-    broker, sources = broker_table(arguments), {}
+    if arguments.columns:
+        payloads["columns"] = arguments.columns.split(",")
+    broker = broker_table(arguments)
+    sources = {}
     if arguments.serial:
-        sources["serial"] = {
-            "type": "serial",
-            "port": arguments.serial,
-            **given("baud", "parity"),
-            **payloads,
-        }
+        sources["serial"] = {"type": "serial", "port": arguments.serial} | given("baud", "parity") | payloads
     elif arguments.settings and not (broker or payloads or given("topic", "zone", "baud", "parity")):
         return {}
     if arguments.topic or not arguments.serial:  # beside a port, a broker alone is only where alarms will go

@@ -27,6 +27,7 @@ from tuyere.modbus.values import (
     registers_in,
 )
 from tuyere.options import add_options, option, read_options
+from tuyere.text import aligned
 from tuyere.times import parse_duration
 
 CLEAR_SCREEN = "\x1b[H\x1b[J"
@@ -94,7 +95,8 @@ def _read(client: Client, question: Question, timeout: float) -> list[bytes]:
     except RefusedError as error:
         if error.code not in BAD_REQUEST:
             raise
-        if not (half := question.length // 2):
+        half = question.length // 2
+        if not half:
             return [b""]
         rest = question._replace(address=question.address + half, length=question.length - half)
         return _read(client, question._replace(length=half), timeout) + _read(client, rest, timeout)
@@ -104,27 +106,26 @@ def _read(client: Client, question: Question, timeout: float) -> list[bytes]:
 
 
 def _lines(question: Question, cells: list[bytes], type: Type) -> list[str]:
-    bits, size = question.table in BIT_TABLES, registers_in(type)
-    names = (
-        ["bit"] if bits else ["hex", "text", "uint16", "int16", *(f"{type} {it}" for it in get_args(Order))]
-    )
-    table = [["address", *names]]
+    bits = question.table in BIT_TABLES
+    size = registers_in(type)
+    orders = [f"{type} {order}" for order in get_args(Order)]
+    table = [["address", "bit"] if bits else ["address", "hex", "text", "uint16", "int16", *orders]]
     for at, cell in enumerate(cells):
-        row = [str(question.address + at), "refused" if not cell else str(cell[0]) if bits else cell.hex()]
-        if cell and not bits:
-            row.append("".join(chr(byte) if 32 < byte < 127 else "." for byte in cell))
-            row += [_shown(cell, "uint16", "ABCD"), _shown(cell, "int16", "ABCD")]
-            if len(wide := b"".join(cells[at : at + size])) == 2 * size:
+        row = [str(question.address + at)]
+        if not cell:
+            row.append("refused")
+        elif bits:
+            row.append(str(cell[0]))
+        else:
+            text = "".join(chr(byte) if 32 < byte < 127 else "." for byte in cell)
+            row += [cell.hex(), text, _shown(cell, "uint16", "ABCD"), _shown(cell, "int16", "ABCD")]
+            wide = b"".join(cells[at : at + size])
+            if len(wide) == 2 * size:
                 row += [_shown(wide, type, order) for order in get_args(Order)]
-        table.append(row + [""] * (len(table[0]) - len(row)))
-    return _aligned(table)
+        table.append(row)
+    return aligned(table, str.rjust)
 
 
 def _shown(data: bytes, type: Type, order: Order) -> str:
     value = decode(data, type, order)
     return str(value) if "int" in type or not value or PLAUSIBLE[0] < abs(value) < PLAUSIBLE[1] else "-"
-
-
-def _aligned(table: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["  ".join(map(str.rjust, row, widths)).rstrip() for row in table]

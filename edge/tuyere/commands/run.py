@@ -101,8 +101,8 @@ def main(arguments: Namespace) -> None:
         with tempfile.TemporaryDirectory() as folder:  # making a gateway reads its secrets, and opens no port
             Gateway(replace(settings, state=Path(folder)), plans).close()
         for plan in plans:
-            if plan.key in settings.models and plan.fed:
-                sources = ", ".join(plan.sources or settings.sources)
+            if plan.key in settings.models and plan.sources:
+                sources = ", ".join(plan.sources)
                 log.info(
                     "%s (%s) takes from %s: %s",
                     plan.key,

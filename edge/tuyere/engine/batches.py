@@ -7,28 +7,30 @@ from collections.abc import Callable
 import numpy as np
 
 from tuyere.block import Floats, Indices
-from tuyere.engine.state import with_row
+from tuyere.engine.state import PerDevice
 
 MAX_OPEN_BATCHES = 4096  # beside each device's current one
 
 
-class BatchSlots:
+class BatchSlots(PerDevice):
     """Past the limit, the batch that has been waiting longest for another row gives up its slot."""
+
+    ARRAYS = "current", "_slots"
 
     def __init__(self, open_slot: Callable[[int, int], None]) -> None:
         self._open_slot = open_slot
         self._waiting: OrderedDict[tuple[int, int, float], int] = OrderedDict()
         self._lives: Counter[int] = Counter()  # of the devices that have had each index
         self._opened = 0
-        # Each device's last batch, for rows that do not name one, and its slot. NaN before it has one.
-        self.current, self._slots = np.zeros(0), np.zeros(0, np.int32)
+        self.current = np.zeros(0)  # each device's last batch, for rows that name none; NaN before the first
+        self._slots = np.zeros(0, np.int32)  # of those batches
 
     def admit(self, device: int) -> None:
         """The slots of one that had its index wait on, under a name that no row has."""
         if self._lives[device]:
             self._set_aside(device)
         self._lives[device] += 1
-        self.current, self._slots = with_row(self.current, device), with_row(self._slots, device)
+        self.make_room(device)
         self.current[device] = math.nan
 
     def assign(self, device: Indices, batch: Floats) -> Indices:
@@ -36,8 +38,11 @@ class BatchSlots:
         current = self.current[device]
         if ((batch == current) | (np.isnan(batch) > np.isnan(current))).all():
             return self._slots[device]
+        # Sorted by device, the rows fall into runs of one batch, and each run needs one look-up.
         order = np.argsort(device, kind="stable")
-        device, batch, current = device[order], batch[order], current[order]
+        device = device[order]
+        batch = batch[order]
+        current = current[order]
         first = np.diff(device, prepend=-1) != 0
         batch = np.where(first & np.isnan(batch), current, batch)
         named = np.flatnonzero(first | ~np.isnan(batch))
@@ -57,14 +62,18 @@ class BatchSlots:
         if batch != current:
             slot = self._waiting.pop((device, self._lives[device], batch), None)
             if slot is None:
-                full = len(self._waiting) >= MAX_OPEN_BATCHES
-                slot = self._waiting.popitem(last=False)[1] if full else self._opened
-                self._opened += not full
+                if len(self._waiting) >= MAX_OPEN_BATCHES:
+                    _, slot = self._waiting.popitem(last=False)
+                else:
+                    slot = self._opened
+                    self._opened += 1
                 self._open_slot(slot, device)
             self._set_aside(device)
-            self.current[device], self._slots[device] = batch, slot
+            self.current[device] = batch
+            self._slots[device] = slot
         return int(self._slots[device])
 
     def _set_aside(self, device: int) -> None:
-        if not math.isnan(batch := float(self.current[device])):
+        batch = float(self.current[device])
+        if not math.isnan(batch):
             self._waiting[device, self._lives[device], batch] = int(self._slots[device])

@@ -56,13 +56,15 @@ class Conditions:
                 for which in np.flatnonzero(state.on).tolist():
                     condition = group.conditions[which]
                     peak = float(state.peak[which])
-                    expired = (
-                        condition.rule.expires is not None and silent_for[device] >= condition.rule.expires
-                    )
+                    rule = condition.rule
+                    expired = rule.expires is not None and silent_for[device] >= rule.expires
                     if expired:
                         group.switch(device, which, False)
-                    if expired or (peaks and condition.rule.reports_peak):
+                    if expired or (peaks and rule.reports_peak):
                         yield condition.at_peak(self._names[device], not expired, time, peak)
+
+    def count_devices_in_alarm(self) -> int:
+        return int(np.count_nonzero(sum(group.standing for group in self._groups)))
 
     def switch(
         self, device: int, name: str, signal: str | None, on: bool, level: float | None = None

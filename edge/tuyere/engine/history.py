@@ -6,13 +6,14 @@ from msgspec import Struct
 from tuyere import quality
 from tuyere.block import Floats
 from tuyere.engine.pipeline import Pipeline, Result
-from tuyere.engine.state import with_row
+from tuyere.engine.state import PerDevice
 from tuyere.kernels import F32, F64, I8, I64, Array, kernel
 from tuyere.quality import GOOD
 from tuyere.stages import Step
 
 CELLS = 1200  # for each device, so that a wide model keeps fewer steps
-DEPTHS = 24, 240
+LEAST_DEPTH = 24
+MOST_DEPTH = 240
 
 
 class Readings(Struct):
@@ -53,7 +54,9 @@ def remember(
         kept[len(kept) - 1] = outputs[row, output_column]
 
 
-class History:
+class History(PerDevice):
+    ARRAYS = "written", "quality", "_times", "_ring"
+
     def __init__(self, pipeline: Pipeline) -> None:
         model = pipeline.model
         self.output = next((name for name in ("value", "score") if name in model.outputs), None)
@@ -63,10 +66,14 @@ class History:
         self._shown += [len(model.inputs)] if self.output else []
         width = len(model.inputs)
         self._sizes = {"signals": width, "outputs": pipeline.widths[self._output.matrix]}
-        self.depth = DEPTHS[0] if model.timing.events else int(np.clip(CELLS // (width + 3), *DEPTHS))
+        self.depth = (
+            LEAST_DEPTH if model.timing.events else min(max(CELLS // (width + 3), LEAST_DEPTH), MOST_DEPTH)
+        )
         self.tally = np.zeros(len(quality.NAMES), np.int64)
-        self.written, self.quality = np.zeros(0, np.int64), np.zeros(0, np.int8)
-        self._times, self._ring = np.zeros((0, self.depth)), np.zeros((0, self.depth, width + 1), np.float32)
+        self.written = np.zeros(0, np.int64)  # each device's count of steps
+        self.quality = np.zeros(0, np.int8)  # of its last
+        self._times = np.zeros((0, self.depth))
+        self._ring = np.zeros((0, self.depth, width + 1), np.float32)
         self._bind()
 
     def _bind(self) -> None:
@@ -81,26 +88,23 @@ class History:
         )
 
     def admit(self, device: int) -> None:
-        if device >= len(self.written):
-            self.written, self.quality = with_row(self.written, device), with_row(self.quality, device)
-            self._times, self._ring = with_row(self._times, device), with_row(self._ring, device)
+        if self.make_room(device):
             self._bind()
 
     def add(self, result: Result) -> None:
         outputs = result.matrices[self._output.matrix]
         self._remember.call(result.verdicts, result.steps.cells, result.matrices["inputs"], outputs)
 
-    def recent(self, device: int, count: int | None = None) -> tuple[Floats, np.ndarray]:
+    def recent(self, device: int, count: int = MOST_DEPTH) -> tuple[Floats, np.ndarray]:
         """Times, and rows of the inputs and the output, oldest first."""
         end = int(self.written[device])
-        places = (
-            np.arange(end - min(end, self.depth, self.depth if count is None else count), end) % self.depth
-        )
+        places = np.arange(end - min(end, self.depth, count), end) % self.depth
         return self._times[device, places], self._ring[device, places]
 
     def around(self, result: Result, step: int) -> tuple[Floats, np.ndarray, int]:
         """The steps before and after one of a result not yet added, and how many more should follow."""
-        device, after = int(result.device[step]), self.depth // 2
+        device = int(result.device[step])
+        after = self.depth // 2
         theirs = np.flatnonzero(result.device == device)
         later = int(np.count_nonzero(theirs > step))
         theirs = theirs[: len(theirs) - max(0, later - after)]
@@ -118,5 +122,6 @@ def _to_seven_digits(values: Floats) -> Floats:
     """All that the ring holds, so that 20.1 is not written as 20.100000381."""
     with np.errstate(all="ignore"):
         places = 6 - np.floor(np.log10(np.abs(values)))
-        up, down = 10 ** np.maximum(places, 0), 10 ** np.maximum(-places, 0)
+        up = 10 ** np.maximum(places, 0)
+        down = 10 ** np.maximum(-places, 0)
         return np.where(values == 0, 0.0, np.round(values * up / down) * down / up)

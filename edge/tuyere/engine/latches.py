@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.engine.changes import Condition
-from tuyere.engine.state import StateTable, with_row
+from tuyere.engine.state import PerDevice
 from tuyere.kernels import F64, I8, I32, Array, Record, inline, kernel
 from tuyere.quality import NOT_RUNNING
 from tuyere.stages.columns import Matrices
@@ -98,32 +98,33 @@ def latch(
     return count
 
 
-class Latches:
+class Latches(PerDevice):
     """The conditions that read one matrix, which one kernel call serves."""
+
+    ARRAYS = "standing", "_state"
 
     def __init__(self, conditions: list[Condition], width: int, longest_gap: float) -> None:
         self.conditions = conditions
         self.standing = np.zeros(0, np.int32)
         self._matrix = conditions[0].matrix
-        self._state = StateTable(len(conditions) * Latch.layout.cells({}))
+        self._state = np.zeros((0, len(conditions) * Latch.layout.cells({})))
         thresholds = np.array([_threshold(condition) for condition in conditions])
         self._latch = latch.bind({"width": width}, thresholds=thresholds, longest_gap=longest_gap)
 
     def admit(self, device: int) -> None:
-        self._state.put(device, 0.0)
-        self.standing = with_row(self.standing, device)
-        self.standing[device] = 0
+        self.make_room(device)
+        self._state[device] = self.standing[device] = 0
 
     def run(self, steps: Steps, matrices: Matrices, alarm: NDArray[np.int8]) -> list[list[float]]:
         """Gives the cells of each `Switching`, and sets `alarm` at the steps where any condition holds."""
         found = np.empty((len(alarm) * len(self.conditions), SWITCHING_CELLS))
         levels = matrices[self._matrix]
-        count = self._latch.call(self._state.rows, self.standing, steps.cells, levels, alarm, found)
+        count = self._latch.call(self._state, self.standing, steps.cells, levels, alarm, found)
         return found[:count].tolist() if count else []
 
     def of(self, device: int) -> Any:
         """A `Latch` for each condition."""
-        return Latch.view(self._state.rows[device].reshape(len(self.conditions), -1))
+        return Latch.view(self._state[device].reshape(len(self.conditions), -1))
 
     def switch(self, device: int, which: int, on: bool, peak: float = -math.inf) -> None:
         latches = self.of(device)

@@ -1,5 +1,7 @@
 """Rows of state, one for each device or batch, that grow as new ones are seen."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from tuyere.block import Floats
@@ -14,15 +16,29 @@ def with_length(table: np.ndarray, rows: int) -> np.ndarray:
     return longer
 
 
-def with_row(table: np.ndarray, row: int) -> np.ndarray:
-    """The table, or a copy of it that has `row` and room to spare."""
-    return table if row < len(table) else with_length(table, row + row // 2 + 1)
+class PerDevice:
+    """Has arrays with a row for each device, which start empty and grow together."""
+
+    ARRAYS: ClassVar[tuple[str, ...]]  # the names of those attributes
+
+    def make_room(self, row: int) -> bool:
+        """With some to spare. True if the arrays were replaced."""
+        short = row >= len(getattr(self, self.ARRAYS[0]))
+        if short:
+            self.grow_to(row + row // 2 + 1)
+        return short
+
+    def grow_to(self, rows: int) -> None:
+        for name in self.ARRAYS:
+            setattr(self, name, with_length(getattr(self, name), rows))
 
 
-class StateTable:
+class StateTable(PerDevice):
+    ARRAYS = ("rows",)
+
     def __init__(self, width: int) -> None:
         self.rows = np.zeros((0, width))
 
     def put(self, slot: int, row: Floats | float) -> None:
-        self.rows = with_row(self.rows, slot)
+        self.make_room(slot)
         self.rows[slot] = row

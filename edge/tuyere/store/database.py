@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from tuyere.errors import TuyereError
 
@@ -22,14 +23,18 @@ SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
+PRAGMAS = """
+    PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+    PRAGMA cache_size = -512; PRAGMA wal_autocheckpoint = 250; PRAGMA journal_size_limit = 2000000;
+"""
 PUT = "INSERT INTO shelves VALUES (?, ?, ?) ON CONFLICT (shelf, key) DO UPDATE SET value = excluded.value"
 DELETE = "DELETE FROM shelves WHERE shelf = ? AND key = ?"
 LOG_HEADS = (b"", b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83")
 BULKY = ("values", "readings")  # shelves that the spare does without
 TROUBLE = (sqlite3.Error, OSError)
 
-Key = str | int
-Writes = dict[tuple[str, Key], bytes | None]  # None deletes
+RowKey = str | int
+Writes = dict[tuple[str, RowKey], bytes | None]  # None deletes
 
 
 class Copy:
@@ -66,12 +71,7 @@ class Copy:
         if self.path.exists() and not self.path.stat().st_size:
             self.set_aside()
         self.connection = db = sqlite3.connect(self.path, timeout=0.5, isolation_level=None)
-        db.executescript(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"
-        )
-        db.executescript(
-            "PRAGMA cache_size = -512; PRAGMA wal_autocheckpoint = 250; PRAGMA journal_size_limit = 2000000"
-        )
+        db.executescript(PRAGMAS)
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
             raise TuyereError(f"{self.path} was written by a newer tuyere; upgrade, or give another --state")
@@ -91,13 +91,11 @@ class Copy:
             with suppress(FileNotFoundError):
                 Path(f"{self.path}{ending}").rename(f"{aside}{ending}")
         log.warning("%s was damaged, and is set aside as %s", self.path, aside.name)
-        self.damaged, self.generation = True, -1
+        self.damaged = True
+        self.generation = -1
 
     def write(self, writes: Writes, generation: int) -> None:
-        if self.connection is None:
-            self.open()
-        assert self.connection
-        with self.connection as db:
+        with self._connected() as db:
             db.execute("BEGIN")
             db.executemany(DELETE, [key for key, value in writes.items() if value is None])
             db.executemany(PUT, [(*key, value) for key, value in writes.items() if value is not None])
@@ -106,12 +104,17 @@ class Copy:
         self.generation = generation
 
     def copy_from(self, other: "Copy") -> None:
+        db = self._connected()
+        assert other.connection
+        other.connection.backup(db)
+        db.execute("DELETE FROM shelves WHERE shelf IN (?, ?)", BULKY)
+        self.generation = other.generation
+
+    def _connected(self) -> sqlite3.Connection:
         if self.connection is None:
             self.open()
-        assert other.connection and self.connection
-        other.connection.backup(self.connection)
-        self.connection.execute("DELETE FROM shelves WHERE shelf IN (?, ?)", BULKY)
-        self.generation = other.generation
+        assert self.connection
+        return self.connection
 
     def close(self) -> None:
         if self.connection:
@@ -127,7 +130,8 @@ class Database:
         self.urgent = False  # something is waiting that must be kept before its input is acknowledged
         self._writes: Writes = {}
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._main, self._spare = Copy(folder / "state.db"), Copy(folder / "spare.db")
+        self._main = Copy(folder / "state.db")
+        self._spare = Copy(folder / "spare.db")
         for copy in (self._main, self._spare):
             try:
                 copy.open()
@@ -136,7 +140,8 @@ class Database:
         self._recover()
 
     def _recover(self) -> None:
-        main, spare = self._main, self._spare
+        main = self._main
+        spare = self._spare
         if spare.generation > max(main.generation, 0):
             main.damaged = True  # even if only its log was cut short, which SQLite does not report
             try:
@@ -153,25 +158,25 @@ class Database:
             log.warning("%s", self.loss)
         main.damaged = spare.damaged = False
 
-    def put(self, shelf: str, key: Key, value: bytes, urgent: bool = False) -> None:
+    def put(self, shelf: str, key: RowKey, value: bytes, urgent: bool = False) -> None:
         self._writes[shelf, key] = value
         self.urgent |= urgent
 
-    def delete(self, shelf: str, key: Key, urgent: bool = False) -> None:
+    def delete(self, shelf: str, key: RowKey, urgent: bool = False) -> None:
         if self._writes.pop((shelf, key), None) is None or self.get(shelf, key) is not None:
             self._writes[shelf, key] = None
             self.urgent |= urgent
 
-    def get(self, shelf: str, key: Key) -> bytes | None:
+    def get(self, shelf: str, key: RowKey) -> bytes | None:
         if (shelf, key) in self._writes:
             return self._writes[shelf, key]
         rows = self._query("SELECT value FROM shelves WHERE shelf = ? AND key = ?", shelf, key)
         return rows[0][0] if rows else None
 
-    def items(self, shelf: str) -> Iterator[tuple[Key, bytes]]:
+    def items(self, shelf: str) -> Iterator[tuple[RowKey, bytes]]:
         """Of those committed, in order of key, without holding all in memory."""
         query = "SELECT key, value FROM shelves WHERE shelf = ? AND key > ? ORDER BY key LIMIT 200"
-        last: Key = -1  # SQLite puts numbers before text
+        last: RowKey = -1  # SQLite puts numbers before text
         while rows := self._query(query, shelf, last):
             yield from rows
             last = rows[-1][0]
@@ -179,11 +184,13 @@ class Database:
     def sizes(self, shelf: str) -> list[tuple[int, int]]:
         return self._query("SELECT key, length(value) FROM shelves WHERE shelf = ? ORDER BY key", shelf)
 
-    def commit(self) -> bool:
-        urgent, self.urgent = self.urgent, False
+    def commit(self) -> None:
+        urgent = self.urgent
+        self.urgent = False
         if not self._writes:
-            return True
-        main, spare = self._main, self._spare
+            return
+        main = self._main
+        spare = self._spare
         in_step = spare.generation == main.generation
         try:
             main.write(self._writes, max(main.generation, 0) + urgent)
@@ -193,8 +200,9 @@ class Database:
                 with suppress(*TROUBLE):
                     main.set_aside()
                     self._recover()
-            return False
-        writes, self._writes, self.problem = self._writes, {}, None
+            return
+        writes, self._writes = self._writes, {}
+        self.problem = None
         if urgent:
             try:
                 if in_step:
@@ -204,14 +212,13 @@ class Database:
             except (*TROUBLE, TuyereError):
                 spare.close()
                 spare.generation = -1
-        return True
 
     def close(self) -> None:
         self.commit()
         self._main.close()
         self._spare.close()
 
-    def _query(self, query: str, *values: Key) -> list:  # type: ignore[type-arg]
+    def _query(self, query: str, *values: RowKey) -> list[Any]:
         try:
             return self._main.connection.execute(query, values).fetchall() if self._main.connection else []
         except sqlite3.Error as error:

@@ -36,12 +36,13 @@ class Lane:
     """Messages of one kind, numbered from 1. The newest are loose in memory; older ones are in chunks."""
 
     def __init__(self, database: Database, kind: Kind) -> None:
-        self.kind, self._database = kind, database
+        self.kind = kind
+        self._database = database
         self._chunks = deque(Chunk(*row) for row in database.sizes(kind))
         self._loose: list[Message] = []
         self.size = sum(chunk.size for chunk in self._chunks)
         self.last = self._chunks[-1].last if self._chunks else 0
-        self.readers: list[Reader] = []
+        self.readers: dict[str, Reader] = {}  # by the key that its place is stored under
         self._open: tuple[int, list[Message]] = (0, [])
 
     def add(self, message: Message) -> None:
@@ -54,15 +55,17 @@ class Lane:
         """Write the loose messages that some sink still lacks."""
         self.discard_delivered()
         while self._loose:
-            messages, self._loose = self._loose[:CHUNK], self._loose[CHUNK:]
-            content, last = msgspec.msgpack.encode(messages), self.last - len(self._loose)
+            content = msgspec.msgpack.encode(self._loose[:CHUNK])
+            del self._loose[:CHUNK]
+            last = self.last - len(self._loose)
             self._database.put(self.kind, last, content, urgent=self.kind == "alarms")
             self._chunks.append(Chunk(last, len(content)))
             self.size += len(content)
 
     def after(self, number: int, limit: int) -> list[tuple[int, Message]]:
         """The next messages there are. Some may have been dropped, so their numbers can jump."""
-        last, messages = self.last, self._loose
+        last = self.last
+        messages = self._loose
         if self._chunks and number < self._chunks[-1].last:
             last = self._chunks[bisect_right(self._chunks, number, key=lambda chunk: chunk.last)].last
             messages = self._read(last)
@@ -81,7 +84,7 @@ class Lane:
 
     @property
     def delivered(self) -> int:
-        return min((reader.delivered for reader in self.readers), default=self.last)
+        return min((reader.delivered for reader in self.readers.values()), default=self.last)
 
     @property
     def waiting(self) -> int:
@@ -98,7 +101,7 @@ class Lane:
         last = self._chunks[0].last
         lost = min(len(self._read(last)), last - self.delivered)
         self._discard_oldest()
-        for reader in self.readers:
+        for reader in self.readers.values():
             reader.done(last)
         return max(lost, 0)
 
@@ -146,25 +149,33 @@ class Outbox:
     """Alarms are written at once. Values are written only if a sink is still without them after a while."""
 
     def __init__(self, database: Database, limit: int, drops: Counter[str]) -> None:
-        self.alarms, self.values = Lane(database, "alarms"), Lane(database, "values")
-        self._database, self._limit, self._drops = database, limit, drops
-        self._readers: dict[str, Reader] = {}
+        self.alarms = Lane(database, "alarms")
+        self.values = Lane(database, "values")
+        self._lanes = {"alarms": self.alarms, "values": self.values}
+        self._database = database
+        self._limit = limit
+        self._drops = drops
         self._values_due = 0
 
+    @property
+    def waiting(self) -> dict[str, int]:
+        return {kind: lane.waiting for kind, lane in self._lanes.items()}
+
     def reader(self, sink: str, kind: Kind) -> Reader:
-        lane, key = self.alarms if kind == "alarms" else self.values, f"{kind}/{sink}"
+        lane = self._lanes[kind]
+        key = f"{kind}/{sink}"
         delivered = int(self._database.get("delivered", key) or 0)
         # Numbers go on from where they were, even if the lane has been empty since.
         lane.last = max(lane.last, delivered)
         first = lane.after(delivered, 1)
-        reader = self._readers[key] = Reader(lane, first[0][0] - 1 if first else lane.last)
-        lane.readers.append(reader)
-        return reader
+        lane.readers[key] = Reader(lane, first[0][0] - 1 if first else lane.last)
+        return lane.readers[key]
 
     def add(self, kind: Kind, messages: Iterable[Message]) -> None:
         """Past the limit, the oldest values are given up before any alarm."""
+        lane = self._lanes[kind]
         for message in messages:
-            (self.alarms if kind == "alarms" else self.values).add(message)
+            lane.add(message)
         limit = self._limit if not self._database.problem else min(self._limit, MEMORY_LIMIT)
         while self.alarms.size + self.values.size > limit:
             lane = self.values if self.values.size else self.alarms
@@ -173,14 +184,15 @@ class Outbox:
 
     def tidy(self, spill: bool) -> None:
         """Forget what has arrived. With `spill`, write the values that have waited since the last spill."""
-        written = {lane.kind for lane in (self.alarms, self.values) if lane.size}
+        on_disk = [lane for lane in self._lanes.values() if lane.size]
         if spill:
             if self.values.delivered < self._values_due:
                 self.values.spill()
             self._values_due = self.values.last
-        for key, reader in self._readers.items():
-            if reader.lane.kind in written and reader.kept != reader.delivered:
-                reader.kept = reader.delivered
-                self._database.put("delivered", key, b"%d" % reader.delivered, reader.lane.kind == "alarms")
+        for lane in on_disk:
+            for key, reader in lane.readers.items():
+                if reader.kept != reader.delivered:
+                    reader.kept = reader.delivered
+                    self._database.put("delivered", key, b"%d" % reader.delivered, lane.kind == "alarms")
         self.alarms.discard_delivered()
         self.values.discard_delivered()

@@ -101,7 +101,8 @@ class Server(ThreadingTCPServer):
 class Handler(BaseHTTPRequestHandler):
     server: Server
     timeout = 5
-    server_version, sys_version = "tuyere", ""
+    server_version = "tuyere"
+    sys_version = ""
 
     def handle(self) -> None:
         with suppress(OSError):  # the browser went away
@@ -117,7 +118,8 @@ class Handler(BaseHTTPRequestHandler):
             body, kind, status = refusal(HTTPStatus.BAD_REQUEST, "that request is malformed")
         self.send_response(status)
         headers = {**HEADERS, "Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
-        headers |= {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
+        if status == HTTPStatus.UNAUTHORIZED:
+            headers["WWW-Authenticate"] = "Bearer"
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
@@ -127,11 +129,14 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_POST = do_GET
 
     def _respond(self) -> Response:
-        url, headers, token = urlsplit(self.path), self.headers, self.server.token
+        url = urlsplit(self.path)
+        headers = self.headers
+        token = self.server.token
         size = int(headers.get("Content-Length", 0))
         if not 0 <= size <= MAX_BODY:
             return refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a request holds at most {MAX_BODY} bytes")
-        body, host = self.rfile.read(size), headers.get("Host", "localhost")
+        body = self.rfile.read(size)
+        host = headers.get("Host", "localhost")
         # Another site's name may be made to resolve to loopback, and would then count as our own origin.
         if not token and not is_loopback(urlsplit(f"//{host}").hostname or ""):
             return refusal(HTTPStatus.FORBIDDEN, "without a token, the page answers only to localhost")

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from typing import Any
 
 from msgspec.structs import replace
 
-from tuyere.agent.plans.plan import Plan
-from tuyere.agent.settings import LIMITS, LimitSettings, Settings, SuppressionSettings, Tuning
+from tuyere.agent.plans.plan import LimitPlan, Plan, StatePlan
+from tuyere.agent.settings import LIMITS, LimitSettings, Settings, Tuning
 from tuyere.errors import TuyereError
 from tuyere.expressions import expression_stage, parse
 from tuyere.model import AlarmRule, Input, Model, Timing
@@ -17,35 +17,42 @@ USUAL_PATIENCE = 900.0  # seconds for which a limit's signal may be without a re
 
 
 def tuned(rule: AlarmRule, tuning: Tuning) -> AlarmRule:
-    given = {name: getattr(tuning, name) for name in Tuning.__struct_fields__}
-    return replace(rule, **{k: v if k == "priority" else float(v) for k, v in given.items() if v is not None})
+    numbers = {name: getattr(tuning, name) for name in ("on_delay", "off_delay", "deadband")}
+    given = {name: float(value) for name, value in numbers.items() if value is not None}
+    return replace(rule, priority=tuning.priority or rule.priority, **given)
 
 
 def limit_rule(name: str, limit: LimitSettings, reads: str, signal: str) -> AlarmRule:
     below = limit.below is not None
-    message = limit.message or f"$signal $level, {'below' if below else 'above'} $limit"
     rule = AlarmRule(
-        name=name, reads=reads, signals=[signal], limit=(limit.below if below else limit.above) or 0.0,
-        below=below, message=message, details={"value": reads},
-    )  # fmt: skip
+        name=name,
+        reads=reads,
+        signals=[signal],
+        limit=limit.below or limit.above or 0.0,
+        below=below,
+        message=limit.message or f"$signal $level, {'below' if below else 'above'} $limit",
+        details={"value": reads},
+    )
     return tuned(rule, limit)
 
 
 def limit_plans(settings: Settings) -> Iterator[Plan]:
-    def scope(entry: tuple[str, LimitSettings]) -> tuple[list[str], list[str]]:
-        return entry[1].sources, entry[1].devices
-
-    limits = sorted(((name, limit) for name, limit in settings.alarms.items() if not limit.model), key=scope)
-    for (sources, devices), group in groupby(limits, scope):
-        own, conditions = dict(group), {}
-        for name, limit in own.items():
+    """One for each `when`, and one for all the limits that have the same sources and devices."""
+    scopes: dict[tuple[tuple[str, ...], tuple[str, ...]], dict[str, LimitSettings]] = {}
+    for name, limit in settings.alarms.items():
+        if not limit.model:
+            scopes.setdefault((tuple(limit.sources), tuple(limit.devices)), {})[name] = limit
+    for (sources, devices), limits in sorted(scopes.items()):
+        fed_by = sources or list(settings.sources)
+        conditions = {}
+        for name, limit in limits.items():
             if limit.when:
                 message = limit.message or limit.when.replace("$", "$$")
                 rule = tuned(AlarmRule(name=name, reads="truth", limit=0.5, message=message), limit)
                 conditions[name] = _condition_model(f"alarms.{name}", limit.when, rule, _patience(limit))
-                yield _plan(f"{LIMITS}/when/{name}", conditions[name], sources, devices)
+                yield _plan(LimitPlan, f"{LIMITS}/when/{name}", conditions[name], fed_by, devices)
         key = "/".join([LIMITS, ",".join(sources), ",".join(devices)]).rstrip("/")
-        yield _plan(key, _signals_model(own, conditions), sources, devices)
+        yield _plan(LimitPlan, key, _signals_model(limits, conditions), fed_by, devices)
 
 
 def _patience(limit: LimitSettings) -> float:
@@ -67,14 +74,16 @@ def _signals_model(limits: dict[str, LimitSettings], conditions: dict[str, Model
         if limit.signal is not None
     ]
     stale = AlarmRule(name="stale", reads="ages", signals=names, limit=list(patience.values()), on_rows=2)
-    stale.message, stale.details = "no valid $signal for $duration", {"duration": "ages"}
+    stale.message = "no valid $signal for $duration"
+    stale.details = {"duration": "ages"}
     firm = any(limit.stale_after is not None for limit in limits.values())
     timing = Timing(silence=min(patience.values()), firm_silence=firm)
     return Model(task=LIMITS, inputs=list(inputs.values()), timing=timing, alarms=[*rules, stale])
 
 
-def state_plan(name: str, entry: SuppressionSettings) -> Plan:
+def state_plan(settings: Settings, name: str) -> Plan:
     """A state that is not known suppresses nothing."""
+    entry = settings.suppress[name]
     patience = float(entry.stale_after)
     rule = AlarmRule(
         name=name,
@@ -85,7 +94,9 @@ def state_plan(name: str, entry: SuppressionSettings) -> Plan:
         expires=patience,
     )
     model = _condition_model(f"suppress.{name}", entry.when, rule, patience)
-    return _plan(f"suppress/{name}", model, entry.sources, [entry.of] if entry.of else entry.devices, entry)
+    sources = entry.sources or list(settings.sources)
+    devices = [entry.of] if entry.of else entry.devices
+    return _plan(StatePlan, f"suppress/{name}", model, sources, devices, suppression=entry)
 
 
 def _condition_model(where: str, text: str, rule: AlarmRule, hold: float) -> Model:
@@ -102,11 +113,7 @@ def _condition_model(where: str, text: str, rule: AlarmRule, hold: float) -> Mod
 
 
 def _plan(
-    key: str,
-    model: Model,
-    sources: Sequence[str],
-    devices: Sequence[str],
-    state: SuppressionSettings | None = None,
+    kind: type[Plan], key: str, model: Model, sources: Sequence[str], devices: Sequence[str], **more: Any
 ) -> Plan:
     names = [signal.name for signal in model.inputs]
-    return Plan(key, LIMITS, model, fingerprint(replace(model, alarms=[])), names, sources, devices, state)
+    return kind(key, LIMITS, model, fingerprint(replace(model, alarms=[])), names, sources, devices, **more)

@@ -1,1 +1,1 @@
-"""One plan at work: its runner, and the checkpoints, plots and notices that follow it."""
+"""Plans at work: a runner for each kind, and the checkpoints, plots and notices that follow it."""

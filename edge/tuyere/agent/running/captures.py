@@ -26,7 +26,8 @@ class Capture:
 
 class Captures:
     def __init__(self, monitor: Monitor, journal: Journal) -> None:
-        self._monitor, self._journal = monitor, journal
+        self._monitor = monitor
+        self._journal = journal
         self._open: dict[str, Capture] = {}  # by occurrence
         self._begun = 0  # since the last tick
 
@@ -40,7 +41,8 @@ class Captures:
             oldest = next(iter(self._open))
             self.settle(oldest)
             del self._open[oldest]
-        history, device = self._monitor.history, int(result.device[step])
+        history = self._monitor.history
+        device = int(result.device[step])
         times, rows, wanted = history.around(result, step)
         seen = int(history.written[device] + np.count_nonzero(result.device == device))
         self._open[occurrence] = Capture(device, times, rows, seen, wanted)
@@ -51,11 +53,9 @@ class Captures:
     def tick(self, deadline: float) -> None:
         """Each is written soon after it begins, and again once it is whole."""
         self._begun = 0
-        written, stale = self._monitor.history.written, self._monitor.stale
         for capture in self._open.values():
-            if capture.wanted and (
-                written[capture.device] >= capture.seen + capture.wanted or stale[capture.device]
-            ):
+            steps = self._monitor.history.written[capture.device] - capture.seen
+            if capture.wanted and (steps >= capture.wanted or self._monitor.silence.on[capture.device]):
                 self._gather(capture)
                 capture.wanted = 0
         for occurrence, capture in list(self._open.items()):
@@ -76,7 +76,8 @@ class Captures:
         new = int(history.written[capture.device]) - capture.seen
         if capture.wanted and new > 0:
             times, rows = (part[: capture.wanted] for part in history.recent(capture.device, new))
-            capture.times, capture.rows = np.r_[capture.times, times], np.r_[capture.rows, rows]
+            capture.times = np.r_[capture.times, times]
+            capture.rows = np.r_[capture.rows, rows]
             capture.seen += new
             capture.wanted -= len(times)
             capture.written = False

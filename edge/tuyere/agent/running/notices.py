@@ -4,95 +4,93 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
-from tuyere.agent.running.runner import Runner
-from tuyere.agent.settings import LIMITS
-from tuyere.engine.drift import LEAST_STEPS, findings
-from tuyere.engine.state import with_length
-from tuyere.times import SECONDS
+from tuyere.agent.plans import Plan
+from tuyere.engine.drift import LEAST_STEPS
+from tuyere.engine.monitor import Monitor
+from tuyere.engine.state import PerDevice
+from tuyere.text import listed
 
 log = logging.getLogger(__name__)
 
 DEVICES_AT_ONCE = 10
+MAX_LINES = 50
 REST = 60.0  # seconds between rounds of all the devices
 PATIENCE = 10.0  # seconds before we say that a model has had nothing at all
-MANY_ALARMS_A_DAY = 10
-TOO_OFTEN = "alarms far more often than training promised; take a new baseline, or train on recent data"
+
+Finding = tuple[str, str]  # its subject, and what is the matter with that
 
 
-class Notices:
-    """Looks at a few of a runner's devices at each tick. New devices come first."""
+class Notices(PerDevice):
+    """Examines a few of a runner's devices at each tick. New devices come first."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._found: dict[int, list[tuple[str, str]]] = {}
-        self._checked_at = np.zeros(0, np.int64)  # each device's count of steps
-        self._said: set[tuple[str, str]] = set()
-        self._round: list[int] = []  # the devices still to be looked at, last first
-        self._age, self._rested_at = 0.0, REST
+    ARRAYS = ("_checked_at",)
+
+    def __init__(self, plan: Plan, monitor: Monitor) -> None:
+        self.examine: Callable[[int], list[Finding]] | None = None
+        self.found: dict[int, list[Finding]] = {}  # by device
         self.current: list[str] = []
-
-    @property
-    def devices(self) -> Collection[int]:
-        return self._found.keys()
-
-    def of(self, device: int) -> list[str]:
-        return [f"{subject} {matter}" for subject, matter in self._found.get(device, ())]
+        self._plan = plan
+        self._monitor = monitor
+        self._checked_at = np.zeros(0, np.int64)  # each device's count of steps
+        self._said: set[Finding] = set()
+        self._round: list[int] = []  # the devices still to be examined, last first
+        self._age = 0.0
+        self._next_round = REST
+        self._unfed = False
 
     def tick(self, elapsed: float, deadline: float = math.inf) -> None:
-        monitor = self._runner.monitor
         self._age += elapsed
-        written = monitor.history.written
-        checked = self._checked_at = with_length(self._checked_at, len(written))
-        due = np.flatnonzero((checked < LEAST_STEPS) & (written >= LEAST_STEPS))
-        if not len(due):
-            if not self._round and self._age > self._rested_at:
-                self._round = np.flatnonzero(written != checked)[::-1].tolist()
-            due = np.array(self._round[: -DEVICES_AT_ONCE - 1 : -1], int)
+        changed = self.examine and self._examine_some(self.examine, deadline)
+        unfed = bool(self._plan.sources) and not self._monitor.steps and self._age > PATIENCE
+        if changed or unfed != self._unfed:
+            self._unfed = unfed
+            self._sum_up()
+
+    def _examine_some(self, examine: Callable[[int], list[Finding]], deadline: float) -> bool:
+        """True if any device's findings changed."""
+        written = self._monitor.history.written
+        self.grow_to(len(written))
+        due = np.flatnonzero((self._checked_at < LEAST_STEPS) & (written >= LEAST_STEPS))[
+            :DEVICES_AT_ONCE
+        ].tolist()
+        if not due:
+            if not self._round and self._age > self._next_round:
+                self._round = np.flatnonzero(written != self._checked_at)[::-1].tolist()
+            due = self._round[-DEVICES_AT_ONCE:][::-1]
         changed = False
-        for device in due[:DEVICES_AT_ONCE].tolist():
-            checked[device] = written[device]
-            judged = written[device] and self._runner.plan.model.task != LIMITS
-            found = [*findings(monitor, device), *self._rate(device)] if judged else []
-            changed |= found != self._found.pop(device, [])
+        for device in due:
+            self._checked_at[device] = written[device]
+            found = examine(device) if written[device] else []
+            changed |= found != self.found.pop(device, [])
             if found:
-                self._found[device] = found
+                self.found[device] = found
             if self._round[-1:] == [device]:
                 self._round.pop()
-                self._rested_at = self._age + REST
+                self._next_round = self._age + REST
             if time.monotonic() > deadline:
                 break
-        unfed = self._runner.plan.fed and not monitor.steps and self._age > PATIENCE
-        if changed or unfed != bool(self.current and not self._found):
-            self._sum_up(unfed)
+        return changed
 
-    def _rate(self, device: int) -> list[tuple[str, str]]:
-        runner = self._runner
-        if runner.plan.model.task != "anomaly" or len(runner.raised) < MANY_ALARMS_A_DAY:
-            return []
-        name, (newest,) = runner.monitor.pipeline.devices[device], runner.monitor.history.recent(device, 1)[0]
-        count = sum(abs(newest - at) < SECONDS["day"] for at, each in runner.raised if each == name)
-        promised = float(runner.plan.model.summary.get("promised_alarms_a_week") or 1) / 7
-        return [("it", TOO_OFTEN)] if count >= max(MANY_ALARMS_A_DAY, 10 * promised) else []
-
-    def _sum_up(self, unfed: bool) -> None:
-        plan, names = self._runner.plan, self._runner.monitor.pipeline.devices
-        devices: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for device, found in self._found.items():
+    def _sum_up(self) -> None:
+        plan = self._plan
+        devices: dict[Finding, list[str]] = defaultdict(list)
+        for device, found in self.found.items():
             for finding in found:
-                devices[finding].append(names[device])
+                devices[finding].append(self._monitor.pipeline.devices[device])
         lines = {
-            (subject, matter): f"{plan.key} on {some[0]!r}{f' and {len(some) - 1} more' * (len(some) > 1)}: "
-            f"{subject} {matter}"
-            for (subject, matter), some in list(devices.items())[:50]
+            (subject, matter): f"{plan.key} on {listed(names, most=1)}: {subject} {matter}"
+            for (subject, matter), names in islice(devices.items(), MAX_LINES)
         }
-        if unfed:
-            wanted = ", ".join(plan.live_names[:8]) + ", ..." * (len(plan.live_names) > 8)
+        if self._unfed:
+            wanted = listed(plan.live_names, most=8)
             advice = "check their names and the topic, which `tuyere listen` shows"
             lines["", ""] = f"{plan.key}: none of its inputs has arrived ({wanted}); {advice}"
         for finding in lines.keys() - self._said:
             log.warning("%s", lines[finding])
-        self._said, self.current = set(lines), list(lines.values())
+        self._said = set(lines)
+        self.current = list(lines.values())

@@ -1,1 +1,1 @@
-"""What runs on the loop beside the main flow: status, page, commands, advice and upkeep."""
+"""What runs on the loop beside the main flow: status, page, commands, recommendations and upkeep."""

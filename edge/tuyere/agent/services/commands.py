@@ -1,18 +1,17 @@
 """What operators may ask of a running gateway, by the page, by `tuyere alarms` or over MQTT."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
+from tuyere.agent.gateway import Gateway, Kind
 from tuyere.alarms import Event, State
 from tuyere.alarms.book import MAX_SHELVE
 from tuyere.errors import PayloadError, TuyereError
 from tuyere.formats.clock import read_time
 from tuyere.times import format_duration, parse_duration
-
-if TYPE_CHECKING:
-    from tuyere.agent.gateway import Gateway
 
 MAX_BYTES = 16_384
 
@@ -20,7 +19,7 @@ MAX_BYTES = 16_384
 class Command(Struct, tag_field="command", tag=str.lower, kw_only=True, forbid_unknown_fields=True):
     by: Annotated[str, Meta(max_length=64)] = ""
 
-    def carry_out(self, gateway: "Gateway", now: float) -> str:
+    def carry_out(self, gateway: Gateway, now: float) -> str:
         """Gives what was done, or raises TuyereError."""
         raise NotImplementedError
 
@@ -30,7 +29,7 @@ class OnAlarm(Command, kw_only=True):
 
     occurrence: str
 
-    def act(self, gateway: "Gateway", event: Event, now: float, seconds: float | None = None) -> str:
+    def act(self, gateway: Gateway, event: Event, now: float, seconds: float | None = None) -> str:
         wanted = self.occurrence.partition("-")[0]  # the id of any of its changes will do
         alarm = next((each for each in gateway.book.standing.values() if each.occurrence == wanted), None)
         if alarm is None:
@@ -42,19 +41,18 @@ class OnAlarm(Command, kw_only=True):
 
 
 class Acknowledge(OnAlarm):
-    def carry_out(self, gateway: "Gateway", now: float) -> str:
+    def carry_out(self, gateway: Gateway, now: float) -> str:
         if self.occurrence != "all":
             return self.act(gateway, Event.ACKNOWLEDGE, now)
-        done = sum(
-            gateway.book.act(key, Event.ACKNOWLEDGE, now, self.by) for key in list(gateway.book.standing)
-        )
-        return f"acknowledged {done} alarm{'s' * (done != 1)} of gateway {gateway.name}"
+        book = gateway.book
+        done = sum(book.act(key, Event.ACKNOWLEDGE, now, self.by) for key in list(book.standing))
+        return f"acknowledged {done} {'alarm' if done == 1 else 'alarms'} of gateway {gateway.name}"
 
 
 class Shelve(OnAlarm, kw_only=True):
     duration: float | str = "1h"
 
-    def carry_out(self, gateway: "Gateway", now: float) -> str:
+    def carry_out(self, gateway: Gateway, now: float) -> str:
         seconds = parse_duration(self.duration)
         if not 0 < seconds <= MAX_SHELVE:
             raise TuyereError(f"an alarm is shelved for at most {format_duration(MAX_SHELVE)}")
@@ -62,41 +60,48 @@ class Shelve(OnAlarm, kw_only=True):
 
 
 class Unshelve(OnAlarm):
-    def carry_out(self, gateway: "Gateway", now: float) -> str:
+    def carry_out(self, gateway: Gateway, now: float) -> str:
         return self.act(gateway, Event.UNSHELVE, now)
 
 
-class Rebaseline(Command, kw_only=True):
+class OnDevice(Command, kw_only=True):
     device: str
 
-    def carry_out(self, gateway: "Gateway", now: float) -> str:
-        if not sum(runner.rebaseline(self.device, now) for runner in gateway.runners.values()):
+    def among(self, runners: Mapping[str, Kind]) -> list[Kind]:
+        """Those that know the device."""
+        return [runner for runner in runners.values() if self.device in runner.monitor.index]
+
+
+class Rebaseline(OnDevice):
+    def carry_out(self, gateway: Gateway, now: float) -> str:
+        detectors = [runner for runner in self.among(gateway.models) if runner.has_baseline]
+        if not detectors:
             raise TuyereError(f"no anomaly model knows a device {self.device!r}")
+        for runner in detectors:
+            runner.rebaseline(self.device, now)
         return f"{self.device} is learning a new baseline"
 
 
-class Forget(Command, kw_only=True):
-    device: str
-
-    def carry_out(self, gateway: "Gateway", now: float) -> str:
-        if not sum(runner.forget(self.device, now) for runner in gateway.runners.values()):
+class Forget(OnDevice):
+    def carry_out(self, gateway: Gateway, now: float) -> str:
+        runners = self.among(gateway.runners)
+        if not runners:
             raise TuyereError(f"there is no device {self.device!r}")
+        for runner in runners:
+            runner.forget(self.device, now)
         return f"{self.device} is no longer expected"
 
 
-class Lab(Command, kw_only=True, forbid_unknown_fields=False):
-    device: str
+class Lab(OnDevice, kw_only=True, forbid_unknown_fields=False):
     time: float | str  # when the sample was taken
     value: float
     output: str | None = None  # needed only if the device has several soft sensors
 
-    def carry_out(self, gateway: "Gateway", now: float) -> str:
+    def carry_out(self, gateway: Gateway, now: float) -> str:
         sensors = [
             runner
-            for runner in gateway.runners.values()
-            if runner.plan.model.task == "softsensor"
-            and self.device in runner.monitor.index
-            and self.output in (None, runner.plan.model.target)
+            for runner in self.among(gateway.models)
+            if runner.takes_lab_results and self.output in (None, runner.plan.model.target)
         ]
         if len({runner.plan.model.target for runner in sensors}) != 1:
             raise TuyereError(f"{self.device!r} has no such soft sensor, or has several; name its output")
@@ -104,15 +109,13 @@ class Lab(Command, kw_only=True, forbid_unknown_fields=False):
             sampled = read_time(self.time, gateway.zone, now)
         except PayloadError:
             raise TuyereError("write the time sampled in Unix seconds or ISO 8601") from None
-        used = False
-        for runner in sensors:
-            device = runner.monitor.index[self.device]
-            if runner.monitor.pipeline.tell(device, "lab", sampled, self.value):
-                runner.checkpoints.keep(device, urgent=True)
-                used = True
-        if not used:
+        used = [runner.take_lab_result(self.device, sampled, self.value) for runner in sensors]
+        if not any(used):
             raise TuyereError("there is no prediction from the time of that sample, or it was given before")
         return f"took {self.value:g} for {self.device}"
+
+
+COMMANDS = Acknowledge | Shelve | Unshelve | Rebaseline | Forget | Lab
 
 
 def read_command(payload: bytes, **given: Any) -> Command:
@@ -120,9 +123,7 @@ def read_command(payload: bytes, **given: Any) -> Command:
         if len(payload) > MAX_BYTES:
             raise TuyereError("the command is too long")
         fields = msgspec.json.decode(payload, type=dict[str, Any]) | given
-        command: Command = msgspec.convert(
-            fields, Acknowledge | Shelve | Unshelve | Rebaseline | Forget | Lab
-        )
+        command: Command = msgspec.convert(fields, COMMANDS)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise TuyereError(f"that is not a command: {error}") from None
     return command

@@ -10,7 +10,8 @@ class Eviction(Service):
 
     def tick(self, elapsed: float) -> None:
         self._waited += elapsed
-        gateway, devices = self.gateway, self.gateway.surroundings.devices
+        gateway = self.gateway
+        devices = gateway.devices
         if self._waited < EVERY or 2 * len(devices.known) < devices.limit:
             return
         self._waited = 0.0

@@ -17,12 +17,13 @@ def _family(name: str, meaning: str, label: str, values: Mapping[str, float]) ->
 
 
 def metrics(gateway: Gateway) -> bytes:
-    feeds, runners, notices = gateway.feeds.feeds, dict(gateway.runners), dict(gateway.notices)
+    feeds = gateway.feeds.feeds
+    runners = dict(gateway.runners)
     messages = {name: feed.messages for name, feed in feeds.items()}
     devices = {key: len(runner.monitor.index) for key, runner in runners.items()}
     sources = {name: not gateway.intake.problem(name) for name in feeds}
     sinks = {sink.name: not sink.problem for sink in gateway.sinks}
-    waiting = {"alarms": gateway.outbox.alarms.waiting, "values": gateway.outbox.values.waiting}
+    notices = {key: len(runner.notices.current) for key, runner in runners.items()}
     families: list[tuple[str, str, str, Mapping[str, float]]] = [
         ("info", "The agent's version.", "version", {__version__: 1}),
         ("messages_total", "Messages, lines and polls received.", "source", messages),
@@ -32,7 +33,7 @@ def metrics(gateway: Gateway) -> bytes:
         ("alarms", "Alarms that stand.", "state", alarms(gateway)),
         ("source_up", "1 while it is connected.", "source", sources),
         ("sink_up", "1 while it gets through.", "sink", sinks),
-        ("outbox", "Letters undelivered.", "kind", waiting),
-        ("notices", "Findings of drift.", "model", {key: len(it.current) for key, it in notices.items()}),
+        ("outbox", "Letters undelivered.", "kind", gateway.outbox.waiting),
+        ("notices", "Findings of drift.", "model", notices),
     ]
     return "".join(line for family in families for line in _family(*family)).encode()

@@ -25,7 +25,9 @@ from tuyere.web.server import Request, Response, Server, refusal
 log = logging.getLogger(__name__)
 
 STALLED = 15.0  # seconds without a tick
-MAX_ALARMS, MAX_PREDICTIONS, PAGE = 200, 24, 50
+MAX_ALARMS = 200
+MAX_PREDICTIONS = 24
+AT_ONCE = 50  # devices, or entries of the journal
 HEALTHS = ("alarm", "stale", "drift", "missing", "partial", "warming-up", "waiting", "not-running", "good")
 RANK = {health: rank for rank, health in enumerate(HEALTHS)}
 RANK_OF_QUALITY = np.array([RANK.get(name, RANK["good"]) for name in quality.NAMES])
@@ -79,21 +81,18 @@ class Page(Service):
         return map(Alarm.public, self.gateway.book.by_urgency())  # which the server's thread works through
 
     def _overview(self, query: dict[str, str]) -> Any:
-        gateway, wanted = self.gateway, query.get("search", "").casefold()
-        predictions, total = [], 0
-        for runner in gateway.runners.values():
-            index, model = runner.monitor.index, runner.plan.model
+        gateway = self.gateway
+        wanted = query.get("search", "").casefold()
+        predictions = []
+        total = 0
+        for runner in gateway.models.values():
+            index = runner.monitor.index
+            about = {"unit": runner.plan.model.unit, "task": runner.plan.model.task}
+            stale = self._out_of_date(runner)
             names = [name for name in runner.latest if name in index and wanted in name.casefold()]
-            stale, total = self._out_of_date(runner), total + len(names)
-            predictions += [
-                {
-                    "value": runner.latest[name],
-                    "unit": model.unit,
-                    "task": model.task,
-                    "stale": bool(stale[index[name]]),
-                }
-                for name in names[:MAX_PREDICTIONS]
-            ]
+            total += len(names)
+            for name in names[:MAX_PREDICTIONS]:
+                predictions.append({"value": runner.latest[name], **about, "stale": bool(stale[index[name]])})
         if self._urgent[0] != gateway.outbox.alarms.last:
             self._urgent = gateway.outbox.alarms.last, [alarm.key for alarm in gateway.book.by_urgency()]
         keys = islice((key for key in self._urgent[1] if wanted in key.device.casefold()), MAX_ALARMS)
@@ -105,64 +104,62 @@ class Page(Service):
         }
 
     def _out_of_date(self, runner: Runner) -> np.ndarray:
-        return runner.monitor.stale | np.isin(runner.monitor.source, self.gateway.outages.out)
+        return runner.monitor.silence.on | np.isin(runner.monitor.source, self.gateway.outages.out)
 
     def _ranks(self, runner: Runner) -> np.ndarray:
         """The health of each of its devices, alarms aside; -1 for one that is neither heard nor expected."""
-        monitor, size = runner.monitor, len(runner.monitor.stale)
-        unheard, ranks = monitor.history.written[:size] == 0, RANK_OF_QUALITY[monitor.history.quality[:size]]
-        ranks[list(self.gateway.notices[runner.plan.key].devices)] = RANK["drift"]
+        unheard = runner.monitor.history.written == 0
+        ranks: np.ndarray = RANK_OF_QUALITY[runner.monitor.history.quality]
+        ranks[list(runner.notices.found)] = RANK["drift"]
         ranks[unheard] = RANK["waiting"]
         ranks[self._out_of_date(runner)] = RANK["stale"]
-        ranks[unheard & ~monitor.expected] = -1
+        ranks[unheard & ~runner.monitor.silence.expected] = -1
         return ranks
 
     def _devices(self, query: dict[str, str]) -> Any:
         """The worst first, a page at a time."""
-        gateway, wanted = self.gateway, query.get("search", "").casefold()
+        gateway = self.gateway
+        wanted = query.get("search", "").casefold()
         ranked: list[dict[str, Runner]] = [{} for _ in HEALTHS]
-        for runner in reversed([it for it in gateway.runners.values() if not it.plan.suppression]):
+        for runner in reversed(gateway.alarm_runners.values()):
             index = runner.monitor.index
             ranks = self._ranks(runner)[np.fromiter(index.values(), int, len(index))]
             for rank in np.unique(ranks[ranks >= 0]).tolist():
                 ranked[rank] |= dict.fromkeys(compress(index, (ranks == rank).tolist()), runner)
-        standing = gateway.book.standing.items()
-        alarmed = {key.device for key, alarm in standing if alarm.on and key[2:] != ("stale", None)}
+        alarmed = {
+            key.device for key, alarm in gateway.book.standing.items() if alarm.on and not key.is_silence
+        }
         for runners in ranked[:0:-1]:
             ranked[0] |= {name: runners[name] for name in alarmed.intersection(runners)}
-        counts, devices, placed, skip = {}, list[Any](), set[str](), _number(query, "skip")
+        counts = {}
+        devices: list[dict[str, Any]] = []
+        placed: set[str] = set()
         for health, runners in zip(HEALTHS, ranked, strict=True):
             if names := [name for name in runners if name not in placed and wanted in name.casefold()]:
-                counts[health], first = len(names), max(0, skip - len(placed))
-                page = sorted(sorted(names), key=len)[first : first + PAGE - len(devices)]
+                counts[health] = len(names)
+                first = max(0, _number(query, "skip") - len(placed))
+                page = sorted(sorted(names), key=len)[first : first + AT_ONCE - len(devices)]
                 devices += [_summary(health, name, runners[name]) for name in page]
                 placed.update(names)
         return {"counts": counts, "devices": devices}
 
     def _device(self, query: dict[str, str]) -> Any:
-        return [
-            {
-                "model": key,
-                "task": runner.plan.model.task,
-                "units": {signal.name: signal.unit for signal in runner.plan.model.inputs if signal.unit},
-                "limit": _score_limit(runner),
-                "notices": self.gateway.notices[key].of(device),
-                "readings": runner.monitor.history.readings(*runner.monitor.history.recent(device)),
-            }
-            for key, runner in self.gateway.runners.items()
-            if (device := runner.monitor.index.get(query.get("name", ""))) is not None
-        ]
+        name = query.get("name", "")
+        runners = self.gateway.runners.values()
+        return [_details(name, runner) for runner in runners if name in runner.monitor.index]
 
     def _journal(self, query: dict[str, str]) -> Any:
-        return [alarm.public() for alarm in self.gateway.journal.latest(PAGE, _number(query, "skip"))]
+        return [alarm.public() for alarm in self.gateway.journal.latest(AT_ONCE, _number(query, "skip"))]
 
     def _occurrence(self, query: dict[str, str]) -> Any:
-        occurrence, journal = query.get("id", "").partition("-")[0], self.gateway.journal
-        if not (changes := journal.changes(occurrence)):
+        occurrence = query.get("id", "").partition("-")[0]
+        journal = self.gateway.journal
+        changes = journal.changes(occurrence)
+        if not changes:
             raise TuyereError(
                 f"the journal has no alarm {occurrence!r}; `tuyere alarms journal` lists what it has"
             )
-        for runner in self.gateway.runners.values():
+        for runner in self.gateway.alarm_runners.values():
             runner.captures.settle(occurrence)
         return {"changes": [alarm.public() for alarm in changes], "readings": journal.readings(occurrence)}
 
@@ -173,6 +170,19 @@ def _summary(health: str, name: str, runner: Runner) -> dict[str, Any]:
     trend = [finite(value) for value in rows[:, -1].round(3).tolist()] if history.output == "score" else []
     last = float(times[-1]) if len(times) else None
     return {"name": name, "health": health, "time": last, "trend": trend, "limit": _score_limit(runner)}
+
+
+def _details(name: str, runner: Runner) -> dict[str, Any]:
+    device = runner.monitor.index[name]
+    history = runner.monitor.history
+    return {
+        "model": runner.plan.key,
+        "task": runner.plan.model.task,
+        "units": {signal.name: signal.unit for signal in runner.plan.model.inputs if signal.unit},
+        "limit": _score_limit(runner),
+        "notices": [" ".join(finding) for finding in runner.notices.found.get(device, ())],
+        "readings": history.readings(*history.recent(device)),
+    }
 
 
 def _score_limit(runner: Runner) -> float | None:

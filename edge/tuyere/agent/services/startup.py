@@ -6,7 +6,7 @@ from pathlib import Path
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.services.eviction import Eviction
 from tuyere.agent.services.page import Page
-from tuyere.agent.services.recommendations import Adviser
+from tuyere.agent.services.recommendations import Recommendations
 from tuyere.agent.services.remote import Remote
 from tuyere.agent.services.status import Status
 from tuyere.agent.services.watchdog import Watchdog
@@ -17,7 +17,7 @@ from tuyere.agent.updates.service import Updates
 def start_services(gateway: Gateway) -> None:
     status, release = Status(gateway), Release.find()
     gateway.services += [Remote(gateway), Updates(gateway, status, release), status, Watchdog(gateway)]
-    gateway.services += [Adviser(gateway), Eviction(gateway)]
+    gateway.services += [Recommendations(gateway), Eviction(gateway)]
     if release.name and (folder := os.environ.get("RUNTIME_DIRECTORY")):
         gateway.services.append(Health(gateway, release, Path(folder)))
     if gateway.settings.http.listen != "off":

@@ -38,8 +38,7 @@ def rows(gateway: Gateway) -> dict[str, int]:
     """For each model, the rows whose readings it took in."""
     return {
         key: runner.monitor.steps + int(runner.monitor.history.tally[quality.MERGED])
-        for key, runner in list(gateway.runners.items())
-        if not runner.plan.suppression
+        for key, runner in gateway.alarm_runners.items()
     }
 
 
@@ -49,9 +48,11 @@ class Status(Service):
         self.extras: dict[str, Any] = {}  # what other services have to say
         self._topic = topics.of_gateway(gateway.name, "status")
         self._started = time.monotonic()
-        self._said_at, self._connections = 0.0, 0
+        self._said_at = 0.0
+        self._connections = 0
         self._gist: object = None
-        self._rate, self._counted = 0.0, (self._started, 0)
+        self._rate = 0.0
+        self._counted = self._started, 0  # when, and how many messages
         if gateway.link:
             gateway.link.will = self._topic, self._offline()
 
@@ -59,8 +60,9 @@ class Status(Service):
         return encode({"state": "offline", "name": self.gateway.name, "version": __version__})
 
     def snapshot(self) -> dict[str, Any]:
-        gateway, intake, counts = self.gateway, self.gateway.intake, rows(self.gateway)
-        notices = [line for each in gateway.notices.values() for line in each.current]
+        gateway = self.gateway
+        counts = rows(gateway)
+        notices = [line for runner in gateway.runners.values() for line in runner.notices.current]
         return {
             "state": "online",
             "name": gateway.name,
@@ -81,21 +83,20 @@ class Status(Service):
                     "devices": len(runner.monitor.index),
                     "rows": counts[key],
                 }
-                for key, runner in gateway.runners.items()
-                if key in counts
+                for key, runner in gateway.alarm_runners.items()
             ],
             "sources": [
                 {
                     "name": name,
                     "type": source.type,
-                    "problem": intake.problem(name),
-                    "faults": intake.inlets[name].faults[:20],
+                    "problem": gateway.intake.problem(name),
+                    "faults": gateway.intake.inlets[name].faults[:20],
                     "messages": gateway.feeds.feeds[name].messages,
                 }
                 for name, source in gateway.settings.sources.items()
             ],
             "sinks": [{"name": sink.name, "problem": sink.problem} for sink in gateway.sinks],
-            "outbox": {"alarms": gateway.outbox.alarms.waiting, "values": gateway.outbox.values.waiting},
+            "outbox": gateway.outbox.waiting,
             "dropped": dropped(gateway),
             "notices": [gateway.database.loss, *notices] if gateway.database.loss else notices,
             **self.extras,
@@ -108,12 +109,14 @@ class Status(Service):
             self.publish()
 
     def tick(self, elapsed: float) -> None:
-        gateway, now = self.gateway, time.monotonic()
+        gateway = self.gateway
+        now = time.monotonic()
         since, counted = self._counted
         if now - since >= 3:
             total = sum(feed.messages for feed in gateway.feeds.feeds.values())
-            self._rate, self._counted = (total - counted) / (now - since), (now, total)
-        notices = sum(len(each.current) for each in gateway.notices.values())
+            self._rate = (total - counted) / (now - since)
+            self._counted = now, total
+        notices = sum(len(runner.notices.current) for runner in gateway.runners.values())
         gist = gateway.outbox.alarms.last, notices, bool(self._rate)
         if now - self._said_at >= EVERY or gist != self._gist:
             self._gist = gist

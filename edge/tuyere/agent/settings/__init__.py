@@ -1,34 +1,36 @@
 """The gateway's settings, as `gateway.toml` has them."""
 
+import math
 import socket
 from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from tuyere.agent.updates.settings import UpdateSettings
 from tuyere.block import MAX_DEVICES
 from tuyere.model.schema import Priority
 from tuyere.mqtt.settings import BrokerSettings
 from tuyere.times import Duration
 from tuyere.web.settings import HttpSettings
 
-GATEWAY, LIMITS = "gateway", "limits"  # the models that our own alarms, and limits, are said to come from
+GATEWAY = "gateway"  # the model that our own alarms are said to come from
+LIMITS = "limits"  # and those of the settings' limits
 RESERVED_MODELS = GATEWAY, LIMITS
 
 Name = Annotated[str, Meta(min_length=1, max_length=128)]
+PublicKey = Annotated[str, Meta(pattern=r"^ed25519:[0-9a-f]{64}\Z")]
 
 
-class Table(Struct, kw_only=True, forbid_unknown_fields=True):
+class Section(Struct, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class Scope(Table, kw_only=True):
+class Scope(Section, kw_only=True):
     sources: list[str] = []  # none: all of them
     devices: list[str] = []  # patterns, like "pump-*"; none: all
 
 
-class Tuning(Table, kw_only=True):
+class Tuning(Section, kw_only=True):
     """What is left out stays as the model has it."""
 
     on_delay: Duration | None = None
@@ -70,7 +72,7 @@ class LimitSettings(Tuning, kw_only=True):
             raise ValueError("give one of above or below; for both, make two alarms")
         if self.when is not None and (limits or self.deadband):
             raise ValueError("when is true or false, so it takes no above, below or deadband")
-        if any(limit != limit for limit in limits):
+        if any(map(math.isnan, limits)):
             raise ValueError("its limit is not a number")
         if self.model and (self.sources or self.devices):
             raise ValueError("an alarm on a model has that model's sources and devices")
@@ -84,7 +86,13 @@ class SuppressionSettings(Scope, kw_only=True):
     stale_after: Duration = Duration(300)
 
 
-class Settings(Table, kw_only=True):
+class UpdateSettings(Section, kw_only=True):
+    trusted_keys: list[PublicKey] = []  # beside the one given at flash; `tuyere push --show-key` prints one
+    probation: Duration = Duration(600)
+    max_mb: Annotated[float, Meta(gt=0)] = 64  # of a pushed file
+
+
+class Settings(Section, kw_only=True):
     name: Name = field(default_factory=socket.gethostname)
     state: Path | None = None  # `tuyere-state/NAME`, beside the settings
     zone: str | None = None

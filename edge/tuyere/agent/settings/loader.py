@@ -13,6 +13,7 @@ import msgspec
 from tuyere.agent.settings import RESERVED_MODELS, LimitSettings, ModelSettings, Settings, SuppressionSettings
 from tuyere.errors import TuyereError
 from tuyere.registry import either, look_up
+from tuyere.secrets import Secret
 from tuyere.sinks import SINKS
 from tuyere.sources import SOURCES
 from tuyere.times import Duration, find_zone, parse_duration
@@ -35,11 +36,8 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path} is not Unicode text; save it as UTF-8, or if it is a model use --model"
         ) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = (
-            "; put a path or name with backslashes in 'single quotes'"
-            if re.search(r"\\|hex", str(error))
-            else ""
-        )
+        escaped = re.search(r"\\|hex", str(error))
+        hint = "; put a path or name with backslashes in 'single quotes'" if escaped else ""
         raise TuyereError(f"{path} is not valid TOML: {error}{hint}") from None
 
 
@@ -137,13 +135,17 @@ def _explain(message: str, form: Any, where: str) -> str:
         struct = _struct_in(form)
         fields = {field.encode_name: field.type for field in msgspec.structs.fields(struct)} if struct else {}
         form = form if step == "*" else fields.get(step)
-    if (unknown := re.search(r"unknown field `(.*)`", problem)) and (struct := _struct_in(form)):
+    struct = _struct_in(form)
+    unknown = re.search(r"unknown field `(.*)`", problem)
+    missing = re.search(r"missing required field `(.*)`", problem)
+    wrong = re.match("Invalid enum value (.*)", problem)
+    if unknown and struct:
         problem = f'unknown setting "{unknown[1]}"; choose {either(struct.__struct_encode_fields__)}'
-    elif missing := re.search(r"missing required field `(.*)`", problem):
+    elif missing:
         problem = f"it needs {missing[1]}"
-    elif (wrong := re.match("Invalid enum value (.*)", problem)) and (choices := _choices_in(form)):
-        problem = f"unknown {wrong[1]}; choose {either(map(str, choices))}"
-    elif "Expected `object" in problem and getattr(_struct_in(form), "__name__", "") == "Secret":
+    elif wrong and _choices_in(form):
+        problem = f"unknown {wrong[1]}; choose {either(map(str, _choices_in(form)))}"
+    elif "Expected `object" in problem and struct is Secret:
         problem = 'a secret is not written here; write { file = "PATH" } or { env = "NAME" }'
     elif re.match(r"Expected `(float|int)\b.*got `str`", problem):
         problem = "write a number, without quotes"

@@ -1,47 +1,49 @@
-"""Two models on the same readings, of which only one is heard: a shadow, or a probation."""
+"""Two models on the same readings, of which one is muted: a shadow, or a probation."""
 
 import time
-from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Sequence
 from itertools import takewhile
-
-import numpy as np
 
 from tuyere import quality
 from tuyere.agent.plans import Plan
-from tuyere.agent.running.runner import Runner
+from tuyere.agent.running.alarms import AlarmRunner
 from tuyere.agent.updates.orders import Difference
-from tuyere.alarms import AlarmBook, Key
 from tuyere.block import Block
-from tuyere.engine import Change
-from tuyere.engine.aligner import Clocks
+from tuyere.engine.clocks import Clocks
 from tuyere.engine.monitor import Monitor
+from tuyere.engine.state import with_length
 from tuyere.times import format_duration
 
-OLD, NEW = 0, 1
-SAME_EVENT = 60.0, 10  # alarms on one device match if within so many seconds, or so many periods
+SAME_EVENT_SECONDS = 60.0  # alarms on one device match if they are within this,
+SAME_EVENT_PERIODS = 10  # or within this
 MAX_UNMATCHED = 1000
-FLOOD, FLOOD_SECONDS = 10, 600.0  # ISA-18.2's: more than 10 alarms in 10 minutes
+FLOOD = 10  # ISA-18.2's: more than 10 alarms in 10 minutes
+FLOOD_SECONDS = 600.0
 TIMES_THE_OLD = 3  # in an upset the old model floods too, and the new one is not to blame
 LEAST_ROWS = 100
 LEAST_SECONDS = 60.0
 FIRST_ROWS = 3  # of each device, which a model may need before it can use one
 
+Raised = tuple[float, str]  # an alarm's time and device
+
 
 class Side:
-    """Takes a runner's place in a feed. What its model throws is kept, and ends only that model."""
+    """Takes a runner's place in a feed. As it is, it is muted: it publishes nothing and keeps nothing."""
 
     def __init__(self, plan: Plan, monitor: Monitor) -> None:
-        self.plan, self.monitor = plan, monitor
+        self.plan = plan
+        self.monitor = monitor
         self.failure: str | None = None
-        self.guarded = False
+        self.guarded = True  # what its model throws is kept, and ends only that model
         self.usable = 0  # steps that had the model's inputs
         self._written = monitor.history.written.copy()
+        self._raised: list[Raised] = []
 
     def count_usable(self) -> None:
         """Each device's steps since the last count are judged by the last of them."""
         history = self.monitor.history
-        fresh = history.written - np.pad(self._written, (0, len(history.written) - len(self._written)))
+        fresh = history.written - with_length(self._written, len(history.written))
         self.usable += int(fresh[(fresh > 0) & (history.quality < quality.MISSING)].sum())
         self._written = history.written.copy()
 
@@ -55,119 +57,89 @@ class Side:
             self.failure = f"it failed on live readings: {type(error).__name__}: {error}"[:300]
 
     def _run(self, block: Block, clocks: Clocks, source: int) -> None:
-        raise NotImplementedError
+        for result in self.monitor.run(block, clocks, source):
+            self._raised += [(change.time, change.device) for change in result.changes if change.on]
 
-    def tick(self, elapsed: float, sources_out: Sequence[int]) -> list[tuple[float, str]]:
-        """The time and device of each alarm since the last tick."""
-        raise NotImplementedError
-
-    def alarmed(self) -> set[str]:
-        raise NotImplementedError
-
-
-def _standing(book: AlarmBook, model: str) -> set[Key]:
-    """Without those of silence, which is no model's doing."""
-    return {
-        k for k, alarm in book.standing.items() if alarm.on and k.model == model and k[2:] != ("stale", None)
-    }
+    def tick(self, elapsed: float, sources_out: Sequence[int]) -> list[Raised]:
+        """The alarms that readings raised since the last tick."""
+        list(self.monitor.tick(elapsed, time.time(), sources_out))  # so that its conditions expire
+        raised, self._raised = self._raised, []
+        return raised
 
 
-class Heard(Side):
-    def __init__(self, runner: Runner, book: AlarmBook) -> None:
+class LiveSide(Side):
+    """The one that is heard, through its runner."""
+
+    def __init__(self, runner: AlarmRunner) -> None:
         super().__init__(runner.plan, runner.monitor)
-        self._runner, self._book = runner, book
+        self.guarded = False
+        self._runner = runner
         self._last = runner.raised[-1] if runner.raised else None
 
     def _run(self, block: Block, clocks: Clocks, source: int) -> None:
         self._runner.run(block, clocks, source)
 
-    def tick(self, elapsed: float, sources_out: Sequence[int]) -> list[tuple[float, str]]:
+    def tick(self, elapsed: float, sources_out: Sequence[int]) -> list[Raised]:
         fresh = list(takewhile(lambda alarm: alarm is not self._last, reversed(self._runner.raised)))
         self._last = fresh[0] if fresh else self._last
         return fresh[::-1]
 
-    def alarmed(self) -> set[str]:
-        return {key.device for key in _standing(self._book, self.plan.name)}
+
+class Tally:
+    """The alarms of one side in one comparison."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self.unmatched: deque[Raised] = deque(maxlen=MAX_UNMATCHED)
+        self.recent: deque[tuple[float, int]] = deque()  # when, and how many, in the last FLOOD_SECONDS
+        self.rows_in_alarm = 0  # weighted by the share of devices in alarm
 
 
-class Silent(Side):
-    """It publishes nothing and keeps nothing. With `book`, it takes over the conditions that stand there."""
-
-    def __init__(self, plan: Plan, monitor: Monitor, book: AlarmBook | None = None) -> None:
-        super().__init__(plan, monitor)
-        self.guarded = True
-        self._on = _standing(book, plan.name) if book else set()
-        self._raised: list[tuple[float, str]] = []
-
-    def _run(self, block: Block, clocks: Clocks, source: int) -> None:
-        for result in self.monitor.run(block, clocks, source):
-            self._note(result.changes)
-
-    def _note(self, changes: Iterable[Change]) -> None:
-        for change in changes:
-            key = Key(change.device, self.plan.name, change.name, change.signal)
-            if not change.on:
-                self._on.discard(key)
-            elif change.step >= 0 and key not in self._on:
-                self._on.add(key)
-                self._raised.append((change.time, change.device))
-
-    def tick(self, elapsed: float, sources_out: Sequence[int]) -> list[tuple[float, str]]:
-        self._note(self.monitor.tick(elapsed, time.time(), sources_out, False))
-        raised, self._raised = self._raised, []
-        return raised
-
-    def alarmed(self) -> set[str]:
-        return {key.device for key in self._on}
-
-
-class Trial:
+class Comparison:
     """Its clock runs only once readings have come, so that a model which saw none proves nothing."""
 
     def __init__(self, old: Side, new: Side) -> None:
-        self.sides = self.old, self.new = old, new
+        self.old = old
+        self.new = new
         new.guarded = True
         self.seconds = 0.0
-        self._steps_before, self._steps = old.monitor.steps, old.monitor.steps
-        self._tolerance = max(SAME_EVENT[0], SAME_EVENT[1] * (old.plan.model.timing.period or 0))
-        self._totals, self._both = [0, 0], 0
-        self._unmatched: list[deque[tuple[float, str]]] = [deque(maxlen=MAX_UNMATCHED) for _ in self.sides]
-        self._lately: list[deque[tuple[float, int]]] = [deque() for _ in self.sides]
-        self._in_alarm: Counter[int] = Counter()  # rows, weighted by the share of devices in alarm
-
-    @property
-    def rows(self) -> int:
-        return self._steps - self._steps_before
+        self.rows = 0
+        self._steps = old.monitor.steps
+        self._tolerance = max(SAME_EVENT_SECONDS, SAME_EVENT_PERIODS * (old.plan.model.timing.period or 0))
+        self._tallies = Tally(), Tally()
+        self._both = 0
 
     def tick(self, elapsed: float, sources_out: Sequence[int]) -> None:
-        fresh, self._steps = self.old.monitor.steps - self._steps, self.old.monitor.steps
-        for side in self.sides:
-            side.count_usable()
-        self.seconds += elapsed if self.old.usable or self.new.usable else 0
-        for number, side in enumerate(self.sides):
-            raised, lately = side.tick(elapsed, sources_out), self._lately[number]
+        fresh = self.old.monitor.steps - self._steps
+        self._steps += fresh
+        self.rows += fresh
+        self.old.count_usable()
+        self.new.count_usable()
+        if self.old.usable or self.new.usable:
+            self.seconds += elapsed
+        old, new = self._tallies
+        for side, own, other in ((self.old, old, new), (self.new, new, old)):
+            raised = side.tick(elapsed, sources_out)
             for alarm in raised:
-                self._match(number, *alarm)
+                self._match(alarm, own, other)
+            own.total += len(raised)
             if raised:
-                lately.append((self.seconds, len(raised)))
-            while lately and lately[0][0] < self.seconds - FLOOD_SECONDS:
-                lately.popleft()
-            self._in_alarm[number] += fresh * len(side.alarmed()) // max(1, len(side.monitor.index))
+                own.recent.append((self.seconds, len(raised)))
+            while own.recent and own.recent[0][0] < self.seconds - FLOOD_SECONDS:
+                own.recent.popleft()
+            in_alarm = side.monitor.pipeline.conditions.count_devices_in_alarm()
+            own.rows_in_alarm += fresh * in_alarm // max(1, len(side.monitor.index))
 
-    def _match(self, number: int, when: float, device: str) -> None:
-        self._totals[number] += 1
-        others = self._unmatched[1 - number]
-        twin = next(
-            (each for each in others if each[1] == device and abs(each[0] - when) <= self._tolerance), None
-        )
-        if twin:
-            others.remove(twin)
-            self._both += 1
-        else:
-            self._unmatched[number].append((when, device))
+    def _match(self, alarm: Raised, own: Tally, other: Tally) -> None:
+        for when, device in other.unmatched:
+            if device == alarm[1] and abs(when - alarm[0]) <= self._tolerance:
+                other.unmatched.remove((when, device))
+                self._both += 1
+                return
+        own.unmatched.append(alarm)
 
     def difference(self) -> Difference:
-        only_old, only_new = (total - self._both for total in self._totals)
+        only_old, only_new = (tally.total - self._both for tally in self._tallies)
         return Difference(
             seconds=round(self.seconds), rows=self.rows, both=self._both, only_old=only_old, only_new=only_new
         )
@@ -176,18 +148,20 @@ class Trial:
         """Why the new model must go, if it must."""
         if self.new.failure:
             return self.new.failure
-        old, new = (sum(count for _, count in lately) for lately in self._lately)
+        old, new = (sum(count for _, count in tally.recent) for tally in self._tallies)
         if new > max(FLOOD, TIMES_THE_OLD * old):
             span = format_duration(min(self.seconds, FLOOD_SECONDS))
             return f"it flooded: {new} alarms in {span}, where the old model gave {old}"
         patience = max(LEAST_SECONDS, *(signal.hold for signal in self.new.plan.model.inputs))
-        tried = self.seconds > patience and self.old.usable > FIRST_ROWS * len(self.old.monitor.index)
-        if tried and not self.new.usable:
-            return (
-                f"it could use none of {self.old.usable} rows that the old model did; check its inputs' names"
-            )
+        usable = self.old.usable
+        if (
+            self.seconds > patience
+            and usable > FIRST_ROWS * len(self.old.monitor.index)
+            and not self.new.usable
+        ):
+            return f"it could use none of {usable} rows that the old model did; check its inputs' names"
         if self.rows >= LEAST_ROWS and (ending or self.seconds > LEAST_SECONDS):
-            old_share, new_share = (self._in_alarm[number] / self.rows for number in (OLD, NEW))
+            old_share, new_share = (tally.rows_in_alarm / self.rows for tally in self._tallies)
             if new_share > 0.5 and old_share < 0.1:
                 return f"it was in alarm for {new_share:.0%} of rows, and the old model for {old_share:.0%}"
         return None

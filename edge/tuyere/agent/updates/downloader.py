@@ -6,9 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import kept_plan
@@ -23,8 +22,6 @@ from tuyere.files import write_atomic
 from tuyere.registry import either
 
 log = logging.getLogger(__name__)
-
-Answer = TypeVar("Answer")
 
 MAX_WAITING = 100  # orders
 PART_SECONDS = 60  # while connected
@@ -44,8 +41,12 @@ class Downloader:
         assert gateway.link
         self.refusals: deque[Refusal] = deque(maxlen=5)
         self.crash: BaseException | None = None
-        self._gateway, self._link, self._ledger = gateway, gateway.link, ledger
-        self._slots, self._keys, self._report = slots, keys, report
+        self._gateway = gateway
+        self._link = gateway.link
+        self._ledger = ledger
+        self._slots = slots
+        self._keys = keys
+        self._report = report
         self._waiting: queue.Queue[tuple[bytes, bool]] = queue.Queue(MAX_WAITING)
         self._valid: dict[str, tuple[Order, bytes, bool]] = {}  # by model
         self._thread: threading.Thread | None = None
@@ -66,11 +67,9 @@ class Downloader:
     def _is_spent(self, message: bytes) -> bool:
         """The last order comes again at each connection, and need not be checked again."""
         order = orders.peek_at_order(message)
-        return (
-            order is not None
-            and order.model in self._slots
-            and order.sequence <= self._slots[order.model].sequence
-        )
+        if order is None or order.model not in self._slots:
+            return False
+        return order.sequence <= self._slots[order.model].sequence
 
     def _serve(self) -> None:
         try:
@@ -83,14 +82,14 @@ class Downloader:
         except BaseException as error:
             self.crash = error
 
-    def _on_loop(self, work: Callable[[], Answer]) -> Answer:
-        def guarded() -> Answer:
+    def _on_loop(self, work: Callable[..., None], *arguments: Any) -> None:
+        def guarded() -> None:
             try:
-                return work()
+                work(*arguments)
             except OSError as error:
                 raise TuyereError(f"the gateway cannot store it: {error.strerror}") from None
 
-        return self._gateway.ask(guarded).result()
+        self._gateway.ask(guarded).result()
 
     def _check_waiting(self) -> None:
         for _ in range(self._waiting.qsize()):
@@ -107,7 +106,7 @@ class Downloader:
                     f"there is no model {order.model!r}; choose {either(self._slots)} with --as"
                 )
         except TuyereError as error:
-            self._on_loop(partial(self._turn_away, message, error))
+            self._on_loop(self._turn_away, message, error)
             return
         if order.model not in self._valid or self._valid[order.model][0].sequence < order.sequence:
             self._valid[order.model] = order, message, retained
@@ -115,24 +114,24 @@ class Downloader:
     def _handle(self, order: Order, message: bytes, retained: bool) -> None:
         slot = self._slots[order.model]
         try:
-            self._on_loop(partial(slot.admit, order))
+            self._on_loop(slot.admit, order)
         except TuyereError as error:
             if not retained:
-                self._on_loop(partial(self._turn_away, message, error))
+                self._on_loop(self._turn_away, message, error)
             return
         path = self._ledger.path_of(order.model, order.digest)
         try:
-            self._on_loop(partial(slot.check, order))
+            self._on_loop(slot.check, order)
             if order.action != "rollback" and digest_of_file(path) != order.digest:
                 self._fetch(order, path)
-            self._on_loop(partial(slot.begin_loading, order))
+            self._on_loop(slot.begin_loading, order)
             load_in_child(path)
             plan = kept_plan(self._gateway.settings, self._ledger, order.model, order.digest)
-            self._on_loop(partial(slot.carry_out, order, plan))
+            self._on_loop(slot.carry_out, order, plan)
         except TuyereError as error:
-            self._on_loop(partial(slot.refuse, order, str(error)))
+            self._on_loop(slot.refuse, order, str(error))
         except (OSError, MemoryError) as error:
-            self._on_loop(partial(slot.refuse, order, f"the gateway cannot store or load it: {error!r}"))
+            self._on_loop(slot.refuse, order, f"the gateway cannot store or load it: {error!r}")
         self._ledger.tidy()
         self._on_loop(self._report)
 
@@ -146,21 +145,23 @@ class Downloader:
     def _fetch(self, order: Order, path: Path) -> None:
         if path.parent != self._ledger.folder:
             raise TuyereError(f"{path} has changed since the agent started; restart it")
-        content, count = bytearray(), orders.count_parts(order.size)
+        parts = []
+        count = orders.count_parts(order.size)
         for number in range(count):
-            due, part = min(orders.PART_BYTES, order.size - len(content)), self._part(order, number)
+            part = self._part(order, number)
+            due = min(orders.PART_BYTES, order.size - number * orders.PART_BYTES)
+            which = f"part {number + 1} of {count}"
             if not part:
-                raise TuyereError(f"the broker does not give part {number + 1} of {count}; push it again")
+                raise TuyereError(f"the broker does not give {which}; push it again")
             if len(part) != due:
                 what = "cut short" if len(part) < due else "longer than its order says"
-                raise TuyereError(
-                    f"it is {what}: part {number + 1} of {count} has {len(part)} of {due} bytes"
-                )
-            content += part
-        if orders.digest_of(whole := bytes(content)) != order.digest:
+                raise TuyereError(f"it is {what}: {which} has {len(part)} of {due} bytes")
+            parts.append(part)
+        content = b"".join(parts)
+        if orders.digest_of(content) != order.digest:
             raise TuyereError("it is not the file that was signed, so it was altered on the way")
         path.parent.mkdir(exist_ok=True)
-        write_atomic(path, whole)
+        write_atomic(path, content)
 
     def _part(self, order: Order, number: int) -> bytes:
         """Empty if the broker does not have it."""
@@ -171,13 +172,14 @@ class Downloader:
             with suppress(queue.Full):
                 arrived.put_nowait(delivery.payloads[0])
 
-        self._on_loop(partial(self._link.subscribe, topic, hear))
-        part, waited = b"", 0
+        self._on_loop(self._link.subscribe, topic, hear)
+        part = b""
+        waited = 0
         while not part and waited < PART_SECONDS and not self._is_overtaken(order):
             with suppress(queue.Empty):
                 part = arrived.get(timeout=1)
             waited = waited + 1 if self._link.online else 0
-        self._on_loop(partial(self._link.unsubscribe, topic))
+        self._on_loop(self._link.unsubscribe, topic)
         if not part and self._is_overtaken(order):
             raise TuyereError("a later order took its place")
         return part

@@ -1,4 +1,4 @@
-"""What is done in child processes.
+"""Models are first loaded, and signatures checked, in child processes.
 
 No `except` catches an illegal instruction or a kernel's crash, and a library once imported stays in memory.
 """
@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from tuyere.errors import TuyereError
@@ -15,14 +16,14 @@ SECONDS = 300
 
 
 def load_in_child(path: Path) -> None:
-    _apart("loading it", _load, str(path))
+    _in_child("loading it", _load, str(path))
 
 
 def signature_holds(key: bytes, signature: bytes, signed: bytes) -> bool:
-    return _apart("checking its signature", _verify, key.hex(), signature.hex(), signed.hex()) == b"holds"
+    return _in_child("checking its signature", _verify, key.hex(), signature.hex(), signed.hex()) == b"holds"
 
 
-def _apart(doing: str, work: Callable[..., None], *words: str) -> bytes:
+def _in_child(doing: str, work: Callable[..., None], *words: str) -> bytes:
     """Gives what `work` printed."""
     code = f"import sys; sys.path[:] = {sys.path!a}; import {__name__} as m; m.{work.__name__}(*sys.argv[1:])"
     command = [sys.executable, "-I", "-S", "-c", code, *words]
@@ -54,10 +55,7 @@ def _verify(key: str, signature: str, signed: str) -> None:
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-    try:
-        Ed25519PublicKey.from_public_bytes(bytes.fromhex(key)).verify(
-            *map(bytes.fromhex, (signature, signed))
-        )
-    except InvalidSignature:
-        return
-    print("holds", end="")
+    public_key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(key))
+    with suppress(InvalidSignature):
+        public_key.verify(bytes.fromhex(signature), bytes.fromhex(signed))
+        print("holds", end="")

@@ -9,14 +9,13 @@ import msgspec
 from msgspec import Struct
 
 from tuyere.agent.settings import Settings
-from tuyere.agent.updates.orders import Digest, State
+from tuyere.agent.updates.orders import Digest, Outcome
 from tuyere.errors import TuyereError
 from tuyere.files import write_atomic
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-KEPT_PUSHES = 4
 
 
 class Entry(Struct, kw_only=True, frozen=True):
@@ -27,7 +26,7 @@ class Entry(Struct, kw_only=True, frozen=True):
     starts: int = 0  # of the agent, in this probation, that have not ended in a clean stop
     sequence: int = 0  # of the last order carried out or refused
     begun: tuple[int, int] = (0, 0)  # an order's sequence, and how often loading its model was begun
-    state: State = "running"
+    state: Outcome = "running"
     reason: str = ""
 
 
@@ -51,7 +50,8 @@ class Ledger:
     def __init__(self, settings: Settings) -> None:
         self.folder = (settings.state or Path()) / "updates"
         self.damaged = False
-        self._settings, self._path = settings, self.folder / "ledger.json"
+        self._settings = settings
+        self._path = self.folder / "ledger.json"
         self._kept = self._read()
         self.entries = {name: self._entry(name) for name in settings.models}
 
@@ -68,7 +68,8 @@ class Ledger:
         return stored.models
 
     def _entry(self, name: str) -> Entry:
-        own, kept = digest_of_file(self._settings.models[name].file), self._kept.get(name)
+        own = digest_of_file(self._settings.models[name].file)
+        kept = self._kept.get(name)
         if kept and kept.history[:1] == (own,):
             return kept
         return Entry(history=(own,), sequence=kept.sequence if kept else 0)
@@ -92,7 +93,8 @@ class Ledger:
         kept = self._kept | changed
         self.folder.mkdir(exist_ok=True)
         write_atomic(self._path, msgspec.json.encode(LedgerFile(FORMAT, kept)))
-        self.entries, self._kept = self.entries | changed, kept
+        self.entries |= changed
+        self._kept = kept
 
     def tidy(self) -> None:
         wanted = {digest for entry in self._kept.values() for digest in (*entry.history, entry.shadow)}
@@ -100,7 +102,3 @@ class Ledger:
             if path.stem not in wanted:
                 with suppress(OSError):
                     path.unlink()
-
-
-def with_push(history: tuple[str, ...], digest: str) -> tuple[str, ...]:
-    return history[0], *(*history[1:], digest)[-KEPT_PUSHES:]

@@ -21,7 +21,7 @@ NOT_TRUSTED = (
 )
 
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]  # SHA-256 of a model file
-State = Literal["running", "receiving", "probation", "shadow", "refused", "rolled-back"]
+Outcome = Literal["running", "receiving", "probation", "shadow", "refused", "rolled-back"]
 
 
 class Order(Struct, kw_only=True):
@@ -54,9 +54,9 @@ class Difference(Struct, kw_only=True):
 
 class ModelReport(Struct, kw_only=True):
     task: str
-    state: State
+    state: Outcome
     reason: str
-    sequence: int  # of the last order, which `state` is the outcome of
+    sequence: int  # of the last order, which led to `state`
     running: str
     previous: str | None
     shadow: str | None

@@ -43,17 +43,18 @@ class Health(Service):
 
     def __init__(self, gateway: Gateway, release: Release, folder: Path) -> None:
         super().__init__(gateway)
-        self._release, self._path, self._ticks = release.name, folder / "health.json", 0
+        self._release = release.name
+        self._path = folder / "health.json"
 
     def tick(self, elapsed: float) -> None:
-        gateway, link = self.gateway, self.gateway.link
-        self._ticks += 1
+        gateway = self.gateway
         problems = {name: gateway.intake.problem(name) for name in gateway.settings.sources}
         problems |= {sink.name: sink.problem for sink in gateway.sinks}
         problems["storage"] = gateway.database.problem
-        if link and not link.online:
-            problems["broker"] = link.problem or "connecting"
-        health = {"release": self._release, "ticks": self._ticks, "problems": problems}
+        if gateway.link and not gateway.link.online:
+            problems["broker"] = gateway.link.problem or "connecting"
+        health = {"release": self._release, "ticks": gateway.ticks, "problems": problems}
+        draft = self._path.with_suffix(".new")
         with suppress(OSError):
-            (draft := self._path.with_suffix(".new")).write_bytes(msgspec.json.encode(health))
+            draft.write_bytes(msgspec.json.encode(health))
             draft.replace(self._path)

@@ -1,10 +1,11 @@
 """Joins updates to the loop, and reports on them."""
 
 import time
-from typing import Any
+from contextlib import suppress
 
 from msgspec.json import encode
 
+from tuyere.agent.feeds import Consumer
 from tuyere.agent.gateway import Gateway, Service
 from tuyere.agent.services.status import Status
 from tuyere.agent.updates.downloader import Downloader
@@ -14,13 +15,15 @@ from tuyere.agent.updates.release import Release
 from tuyere.agent.updates.slot import Slot
 from tuyere.mqtt import topics
 
-EVERY = 15.0  # seconds between reports of a trial in which nothing happens
+EVERY = 15.0  # seconds between reports of a comparison in which nothing happens
 
 
 class Updates(Service):
     def __init__(self, gateway: Gateway, status: Status, release: Release) -> None:
         super().__init__(gateway)
-        self._status, self._release, self._ledger = status, release, Ledger(gateway.settings)
+        self._status = status
+        self._release = release
+        self._ledger = Ledger(gateway.settings)
         if self._ledger.damaged:
             self._ledger.set_aside()
         self._replaced = self._ledger.outdated
@@ -41,29 +44,27 @@ class Updates(Service):
         status.extras |= {"release": release.name or None, "accepts_pushes": bool(self._downloader)}
 
     def _rewire(self) -> None:
-        fed: dict[str, Any] = dict(self.gateway.runners)
-        silent: list[Any] = []
+        heard: dict[str, Consumer] = dict(self.gateway.runners)
+        muted = []
         for name, slot in self.slots.items():
-            if slot.trial:
-                fed[name], other = slot.trial.sides[:: 1 if slot.entry.shadow else -1]
-                silent.append(other)
-        self.gateway.feeds.connect([*fed.values(), *silent])
+            if both := slot.comparison:
+                heard[name] = both.old if slot.entry.shadow else both.new
+                muted.append(both.new if slot.entry.shadow else both.old)
+        self.gateway.feeds.connect([*heard.values(), *muted])
 
     def tick(self, elapsed: float) -> None:
         for slot in self.slots.values():
             slot.tick(elapsed)
         if self._replaced and not self._release.on_trial:  # until then, a rollback would want them again
-            self._replaced = False
-            try:
+            with suppress(OSError):
                 self._ledger.save(self._ledger.entries)
-            except OSError:
-                self._replaced = True
+                self._replaced = False
         if self._downloader and self._downloader.crash:
             raise self._downloader.crash
         self._report()
 
     def _report(self) -> None:
-        link, now = self.gateway.link, time.monotonic()
+        link = self.gateway.link
         # One that was flashed to take no pushes reports too, or what it said before would stand.
         if not ((self._downloader or self._release.name) and link and link.online):
             return
@@ -73,10 +74,12 @@ class Updates(Service):
         differences = filter(None, (model.difference for model in models.values()))
         counts = [(each.both, each.only_old, each.only_new, each.rows > 0) for each in differences]
         gist = link.connections, refusals, counts, [(s.entry, s.receiving) for s in self.slots.values()]
-        watching = any(slot.trial for slot in self.slots.values())
+        watching = any(slot.comparison for slot in self.slots.values())
+        now = time.monotonic()
         due = gist != self._gist or (watching and now - self._said_at >= EVERY)
         if due and link.publish(report_topic(self.gateway.name), encode(report), retain=True):
-            self._gist, self._said_at = gist, now
+            self._gist = gist
+            self._said_at = now
             self._status.publish()
 
     def stop(self) -> None:

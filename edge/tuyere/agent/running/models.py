@@ -1,0 +1,65 @@
+"""The runners of trained models. What one can do follows from its model's outputs and stages."""
+
+from functools import cached_property
+
+from tuyere.agent.plans.plan import Plan, stage_classes
+from tuyere.agent.running.alarms import AlarmRunner
+from tuyere.agent.running.notices import Finding
+from tuyere.agent.running.runner import Shared
+from tuyere.engine import Change, drift
+from tuyere.stages.recommender.ranker import Ranker
+from tuyere.times import SECONDS
+
+MANY_ALARMS_A_DAY = 10
+TOO_OFTEN = "alarms far more often than training promised; take a new baseline, or train on recent data"
+
+
+class ModelRunner(AlarmRunner):
+    def __init__(self, plan: Plan, shared: Shared) -> None:
+        super().__init__(plan, shared)
+        stages = stage_classes(plan.model)
+        self.takes_lab_results = any(stage.takes_lab_results for stage in stages)
+        self.has_baseline = "score" in plan.model.outputs and not any(
+            it.classifies or it.advises for it in stages
+        )
+        self.notices.examine = self._examine
+
+    def rebaseline(self, name: str, now: float) -> None:
+        """Learn anew what is normal for one of its devices, and clear the alarms of its rules."""
+        pipeline = self.monitor.pipeline
+        device = self.monitor.index[name]
+        pipeline.rebaseline(device)
+        for key in self._book.of_device(name):
+            if key.model == self.plan.name and pipeline.conditions.switch(
+                device, key.name, key.signal, False
+            ):
+                self._book.report(key.model, Change(name, key.name, key.signal, False, now))
+        self.checkpoints.keep(device, urgent=True)
+        self.checkpoints.hurry(device)
+
+    def take_lab_result(self, name: str, sampled: float, value: float) -> bool:
+        """False if the model could not use it."""
+        device = self.monitor.index[name]
+        used = self.monitor.pipeline.tell(device, "lab", sampled, value)
+        if used:
+            self.checkpoints.keep(device, urgent=True)
+        return used
+
+    def _examine(self, device: int) -> list[Finding]:
+        found = list(drift.findings(self.monitor, device))
+        if self.has_baseline and len(self.raised) >= MANY_ALARMS_A_DAY:
+            name = self.monitor.pipeline.devices[device]
+            (newest,), _ = self.monitor.history.recent(device, 1)
+            count = sum(abs(newest - at) < SECONDS["day"] for at, each in self.raised if each == name)
+            promised = float(self.plan.model.summary.get("promised_alarms_a_week") or 1) / 7
+            if count >= max(MANY_ALARMS_A_DAY, 10 * promised):
+                found.append(("it", TOO_OFTEN))
+        return found
+
+
+class RecommenderRunner(ModelRunner):
+    """No source feeds it. It is only asked."""
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        return Ranker.of(self.plan.model)

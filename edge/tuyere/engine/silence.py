@@ -1,0 +1,99 @@
+"""The condition that a whole device has fallen silent. Time switches it on, and any reading off."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuyere.engine.changes import Change
+from tuyere.engine.history import History
+from tuyere.engine.state import PerDevice
+from tuyere.model import Timing
+from tuyere.times import format_duration
+
+CONDITION = "stale", None  # its name and signal
+STEPS_TO_EXPECT_MORE = 3  # a device that spoke once or twice may be a stray message
+STRAY_SILENCE = 600.0  # seconds after which it is taken for one
+SILENT_GAPS = 5  # where training had no clock, this many of a device's own gaps are silence
+UNPACED_PATIENCE = 3600.0  # seconds, for a device that is known from before a restart, but not its pace
+
+
+Mask = NDArray[np.bool_]
+
+
+class Silence(PerDevice):
+    ARRAYS = "seconds", "expected", "on", "_written", "_patience"
+
+    def __init__(self, timing: Timing, history: History, names: list[str]) -> None:
+        self.seconds = np.zeros(0)  # not counting those for which its source was out
+        self.expected = np.zeros(0, bool)  # it has been sending, so its silence means something
+        self.on = np.zeros(0, bool)
+        self._written = np.zeros(0, np.int64)  # at the last tick
+        self._patience = np.zeros(0)  # as last worked out; 0 once the device has been heard since
+        self._timing = timing
+        self._history = history
+        self._names = names
+
+    @property
+    def regular(self) -> Mask:
+        """The devices that are neither stray messages nor the hosts of a flow log, which come and go."""
+        if self._timing.events:
+            return self.expected
+        return self.expected | (self._history.written >= STEPS_TO_EXPECT_MORE)
+
+    def admit(self, device: int) -> None:
+        self.make_room(device)
+        self.seconds[device] = 0
+
+    def forget(self, device: int) -> None:
+        self.expected[device] = self.on[device] = False
+        self._written[device] = 0
+
+    def switch(self, device: int, on: bool) -> bool:
+        """False if the device is not expected, and so cannot be missed."""
+        self.on[device] = on and self.expected[device]
+        return bool(self.on[device] == on)
+
+    def count(self, elapsed: float | np.ndarray) -> Mask:
+        """Let time pass, which may differ by device. Gives the devices heard since the last count."""
+        heard: Mask = self._history.written != self._written
+        self._written = self._history.written.copy()
+        self.seconds += elapsed
+        self.seconds[heard] = self._patience[heard] = 0
+        return heard
+
+    def judge(self, heard: Mask, now: float, reported: Callable[[str], bool]) -> Iterator[Change]:
+        """A device is one alarm, however many models miss it: one already `reported` counts anew."""
+        if self._timing.silence is None:
+            return
+        self.expected |= heard & (self._written >= STEPS_TO_EXPECT_MORE)
+        for device in np.flatnonzero(self.on & heard).tolist():
+            self.on[device] = False
+            yield Change(self._names[device], *CONDITION, False, now)
+        overdue = self.expected & ~self.on & (self.seconds > np.maximum(self._patience, self._timing.silence))
+        for device in np.flatnonzero(overdue).tolist():
+            self._patience[device] = self.patience(device)
+            if self.seconds[device] <= self._patience[device]:
+                continue
+            if reported(self._names[device]):
+                self.seconds[device] = 0
+            else:
+                self.on[device] = True
+                message = f"no readings for {format_duration(self.seconds[device])}"
+                yield Change(self._names[device], *CONDITION, True, now, message=message)
+
+    def patience(self, device: int) -> float:
+        """How long the device may be silent."""
+        least = self._timing.silence or 0.0
+        if self._timing.period is not None or self._timing.firm_silence:
+            return least
+        gaps = np.diff(self._history.recent(device)[0])
+        if len(gaps) < STEPS_TO_EXPECT_MORE - 1:
+            return UNPACED_PATIENCE
+        return max(least, SILENT_GAPS * float(np.quantile(gaps, 0.9)))
+
+    def gone(self, full: bool) -> Mask:
+        """Hosts that have fallen silent and, if the table of devices is `full`, strays."""
+        idle = self.seconds > max(STRAY_SILENCE, self._timing.silence or 0.0)
+        brief = self._history.written < STEPS_TO_EXPECT_MORE
+        return idle & ~self.expected & (self._timing.events or full & brief)
