@@ -28,9 +28,7 @@ def read_wide(reader: Reader, layout: Layout) -> Recording:
     return in_arrival_order(recording, reader.roles)
 
 
-def wide_batches(
-    reader: Reader, layout: Layout, rows: float, names: Sequence[str] = ()
-) -> Iterator[Recording]:
+def wide_batches(reader: Reader, layout: Layout, rows: float, names: Sequence[str]) -> Iterator[Recording]:
     """In the file's order, and in batches of about `rows`."""
     parts: list[Recording] = []
     local: list[Mask] = []
