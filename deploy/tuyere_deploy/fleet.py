@@ -1,4 +1,4 @@
-"""The gateways on a broker, as their retained messages tell of them."""
+"""The gateways on a broker, as their retained messages tell of them, and their reports in words."""
 
 import logging
 import time
@@ -12,16 +12,18 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from tuyere.agent.updates.orders import Order, Report, count_parts, digest_of, part_topic, peek_at_order
+from tuyere.agent.updates import orders
+from tuyere.agent.updates.orders import ModelReport, Order, Refusal, Report
 from tuyere.delivery import Delivery
 from tuyere.errors import TuyereError
 from tuyere.model.file import MAX_BYTES
 from tuyere.mqtt import topics
 from tuyere.mqtt.settings import BrokerSettings, broker_from_flags
 from tuyere.sources.intake import Intake
+from tuyere.times import format_duration
 
 QUIET = 0.5  # seconds without a retained message, after which we have them all
-PATIENCE = 30.0  # seconds without progress
+TIMEOUT = 30.0  # seconds without progress
 
 
 class RunningModel(Struct):
@@ -64,16 +66,26 @@ class Member:
     def online(self) -> bool:
         return self.status.state == "online"
 
+    @property
+    def models(self) -> dict[str, ModelReport]:
+        return self.report.models if self.report else {}
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        return self.report.refusals if self.report else []
+
     def pending(self, model: str) -> Order | None:
         """An order that it has neither begun nor turned away."""
-        if self.report and self.messages.get(model) in [refusal.message for refusal in self.report.refusals]:
+        if any(refusal.message == self.messages.get(model) for refusal in self.refusals):
             return None
-        order, done = self.orders.get(model), self.report.models.get(model) if self.report else None
+        order = self.orders.get(model)
+        done = self.models.get(model)
         return order if order and (not done or done.sequence < order.sequence) else None
 
 
 def broker_of(arguments: Namespace) -> BrokerSettings:
-    if not (broker := broker_from_flags(arguments)):
+    broker = broker_from_flags(arguments)
+    if not broker:
         raise TuyereError("give the gateways' broker, as in --broker mqtt://HOST")
     return broker
 
@@ -86,26 +98,27 @@ class Fleet(ExitStack):
         self.members: dict[str, Member] = {}
         self._intake = Intake({}, broker, Counter())
         assert self._intake.link
-        self._link, self._heard_at, self._ticked_at = self._intake.link, 0.0, 0.0
-        for levels in ("status", "updates", "update/+", *["alarm/#"] * alarms):
+        self._link = self._intake.link
+        self._heard_at = self._ticked_at = 0.0
+        for levels in ("status", "updates", "update/+", *(["alarm/#"] if alarms else [])):
             self._link.subscribe(f"{topics.ROOT}/+/{levels}", self._hear)
 
     def __enter__(self) -> "Fleet":
-        link, talk = self._link, logging.getLogger("tuyere.mqtt.link")
-        self.callback(talk.setLevel, talk.level)
-        talk.setLevel(logging.ERROR)
+        link = self._link
+        link_log = logging.getLogger("tuyere.mqtt.link")
+        self.callback(link_log.setLevel, link_log.level)
+        link_log.setLevel(logging.ERROR)
         self.enter_context(self._intake)
-        self.wait(lambda: link.online or bool(link.problem), PATIENCE)
+        self.wait(lambda: link.online or bool(link.problem), TIMEOUT)
         if not link.online or link.refused:
-            why = (
-                f"it refuses us {min(link.refused)}" if link.refused else link.problem or "it does not answer"
-            )
+            why = f"it refuses us {min(link.refused)}" if link.refused else link.problem
             self.close()
             raise TuyereError(
-                f"cannot use the broker at {link.settings}: {why}; check its address, TLS and login"
+                f"cannot use the broker at {link.settings}: {why or 'it does not answer'}; "
+                "check its address, TLS and login"
             )
         self._heard_at = time.monotonic()
-        self.wait(lambda: time.monotonic() > self._heard_at + QUIET, PATIENCE)
+        self.wait(lambda: time.monotonic() > self._heard_at + QUIET, TIMEOUT)
         return self
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
@@ -113,7 +126,8 @@ class Fleet(ExitStack):
         while True:
             list(self._intake.take())
             self._intake.acknowledge()
-            if (now := time.monotonic()) > self._ticked_at + 1:
+            now = time.monotonic()
+            if now > self._ticked_at + 1:
                 self._ticked_at = now
                 self._intake.tick()
             if condition() or now > deadline:
@@ -128,7 +142,7 @@ class Fleet(ExitStack):
         def catch_up(count: int) -> None:
             while len(receipts) < count:
                 seen = len(receipts)
-                self.wait(lambda: len(receipts) > seen or not self._link.online, 4 * PATIENCE)  # noqa: B023
+                self.wait(lambda: len(receipts) > seen or not self._link.online, 4 * TIMEOUT)  # noqa: B023
                 if len(receipts) == seen or any(receipts):
                     why = next(filter(None, receipts), "the connection was lost")
                     raise TuyereError(
@@ -149,32 +163,58 @@ class Fleet(ExitStack):
 
     def release(self, ended: Iterable[Order]) -> None:
         """The broker keeps a model for as long as an order names it."""
-        wanted = {
-            order.digest for each in self.members.values() for order in each.orders.values() if order.size
-        }
+        standing = (order for member in self.members.values() for order in member.orders.values())
+        wanted = {order.digest for order in standing if order.size}
         spent = {order.digest: order.size for order in ended if order.size and order.digest not in wanted}
         for digest, size in spent.items():
-            self.retain((part_topic(digest, n), b"") for n in range(count_parts(min(size, MAX_BYTES))))
+            parts = range(orders.count_parts(min(size, MAX_BYTES)))
+            self.retain((orders.part_topic(digest, n), b"") for n in parts)
 
     def _hear(self, delivery: Delivery) -> None:
         if delivery.retained:
             self._heard_at = time.monotonic()
-        for topic, payload in zip(delivery.topics, delivery.payloads, strict=True):
-            _, level, kind, *rest = topic.decode(errors="replace").split("/", 3)
+        for raw_topic, payload in zip(delivery.topics, delivery.payloads, strict=True):
+            topic = raw_topic.decode(errors="replace")
+            _, level, kind, *rest = topic.split("/", 3)
             name = topics.unescape(level)
             member = self.members.get(name) or Member(name)
-            member.topics.add(topic.decode(errors="replace"))
+            member.topics.add(topic)
             with suppress(msgspec.DecodeError, UnicodeError, RecursionError):  # anyone may publish here
                 if kind == "status":
                     member.status = msgspec.json.decode(payload, type=Status)
                 elif kind == "updates":
                     member.report = msgspec.json.decode(payload, type=Report)
-                elif kind == "update" and (order := peek_at_order(payload)):
+                elif kind == "update" and (order := orders.peek_at_order(payload)):
                     model = topics.unescape(rest[0])
-                    member.orders[model], member.messages[model] = order, digest_of(payload)
+                    member.orders[model] = order
+                    member.messages[model] = orders.digest_of(payload)
                 elif kind == "alarm" and rest:
                     member.alarms.pop(rest[0], None)
                     member.alarms[rest[0]] = msgspec.json.decode(payload, type=dict[str, Any])
                 else:
                     continue
                 self.members[name] = member
+
+
+def short(digest: str) -> str:
+    return digest[:12]
+
+
+def running(report: ModelReport | None) -> str:
+    return f"{short(report.running)} {report.file}".strip() if report else ""
+
+
+def describe(report: ModelReport) -> str:
+    """What its state does not say."""
+    parts = [report.reason, f"shadow {short(report.shadow)}" if report.shadow else ""]
+    found = report.difference
+    if found and found.rows:
+        if report.probation:
+            parts.append(f"{format_duration(max(0, report.probation - found.seconds))} left")
+        parts.append(
+            f"in {found.rows:,} rows over {format_duration(found.seconds)}, alarms from both: {found.both}, "
+            f"only the old: {found.only_old}, only the new: {found.only_new}"
+        )
+    elif found and (report.probation or report.shadow):
+        parts.append("it waits for the first reading")
+    return "; ".join(filter(None, parts))

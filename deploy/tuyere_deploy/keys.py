@@ -23,14 +23,14 @@ log = logging.getLogger(__name__)
 VARIABLE = "TUYERE_SIGNING_KEY"
 
 
-def _behind_sudo() -> int:
+def _sudo_uid() -> int:
     """The user's number, or 0. A card is flashed with sudo, and must trust the key that will later push."""
     return int(os.environ.get("SUDO_UID", 0)) if sys.platform == "linux" and not os.getuid() else 0
 
 
 def _usual_key() -> Path | None:
     with suppress(RuntimeError):  # the user has no home
-        folder = Path(f"~{os.environ['SUDO_USER']}/.config/tuyere") if _behind_sudo() else None
+        folder = Path(f"~{os.environ['SUDO_USER']}/.config/tuyere") if _sudo_uid() else None
         return (folder or user_config_path("tuyere", appauthor=False)).expanduser() / "signing-key.pem"
     return None
 
@@ -75,8 +75,8 @@ class Signer:
 def _make_key(path: Path) -> None:
     form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     with ExitStack() as stack:
-        if (user := _behind_sudo()) and path == _usual_key():
-            os.seteuid(user)
+        if _sudo_uid() and path == _usual_key():
+            os.seteuid(_sudo_uid())
             stack.callback(os.seteuid, 0)
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         draft = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent)), path.name)

@@ -6,14 +6,8 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-ALWAYS = (
-    "numpy",
-    "numpy.ma",
-    "tuyere.cli",
-    "tuyere.commands.run",
-    "serial",
-    "serial.urlhandler.protocol_socket",
-)
+ALWAYS = ("numpy", "numpy.ma", "tuyere.cli", "tuyere.commands.run")
+SERIAL = ("serial", "serial.urlhandler.protocol_socket")
 
 
 def main(release: Path, part: str) -> str | None:
@@ -46,7 +40,7 @@ def main(release: Path, part: str) -> str | None:
 
 def _import_all(release: Path, modules: list[str]) -> None:
     """This also leaves bytecode, which the service may not write, of just what is used."""
-    for module in (*ALWAYS, *modules):
+    for module in (*ALWAYS, *SERIAL, *modules):
         print(f"importing {module}", flush=True)
         import_module(module)
     compileall.compile_dir(release / "lib/tuyere", quiet=2)
@@ -54,14 +48,15 @@ def _import_all(release: Path, modules: list[str]) -> None:
 
 def _try_models(release: Path) -> None:
     from tuyere.agent.plans import kept_plan, plans_of
-    from tuyere.agent.settings.reading import read_settings
+    from tuyere.agent.settings.loader import read_settings
     from tuyere.agent.updates.ledger import Ledger
     from tuyere.engine import load_model
 
     for path in release.glob("models/*"):
         print(f"the model {path.stem}", flush=True)
         load_model(path)
-    if (path := release / "settings/gateway.toml").exists():
+    path = release / "settings/gateway.toml"
+    if path.exists():
         print("checking the settings", flush=True)
         settings = read_settings(path)
         plans_of(settings)  # not `run --check`: this may be the workstation, without the gateway's own files

@@ -60,8 +60,8 @@ class Library:
                         yield member.filename, wheel.read(member)
         else:
             for file in self.source.files or ():
-                if not UNUSED.search(name := file.as_posix()):
-                    yield name, file.read_binary()
+                if not UNUSED.search(file.as_posix()):
+                    yield file.as_posix(), file.read_binary()
 
     @cached_property
     def about(self) -> metadata.PackageMetadata:
@@ -73,20 +73,15 @@ class Library:
 
     def suits(self, wanted: Requirement, target: Target) -> bool:
         """A pure wheel's tags fit every Python, even those that cannot read it."""
-        return (
-            bool(self.tags & target.tags)
-            and wanted.specifier.contains(self.version, prereleases=True)
-            and all(
-                target.markers["python_full_version"] in SpecifierSet(pythons)
-                for pythons in self.about.get_all("Requires-Python") or ()
-            )
-        )
+        if not self.tags & target.tags or not wanted.specifier.contains(self.version, prereleases=True):
+            return False
+        python = target.markers["python_full_version"]
+        return all(python in SpecifierSet(each) for each in self.about.get_all("Requires-Python") or ())
 
     @property
     def glibc_minor(self) -> int:
-        return min(
-            int(found[1]) if (found := re.match(r"manylinux_2_(\d+)", t.platform)) else 0 for t in self.tags
-        )
+        matches = (re.match(r"manylinux_2_(\d+)", tag.platform) for tag in self.tags)
+        return min(int(found[1]) if found else 0 for found in matches)
 
 
 def gather(names: Iterable[str], target: Target, wheels: Path | None) -> list[Library]:
@@ -104,9 +99,11 @@ def fetch_all(folder: Path, target: Target) -> list[Library]:
 
 def _own_folder() -> Path:
     with suppress(OSError):
-        if os.access(folder := cache_folder("wheels"), os.W_OK):
+        folder = cache_folder("wheels")
+        if os.access(folder, os.W_OK):
             return folder
-    atexit.register(shutil.rmtree, scratch := tempfile.mkdtemp())
+    scratch = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, scratch)
     return Path(scratch)
 
 
@@ -117,7 +114,8 @@ def _with_requirements(
     waiting = [ours.get(canonicalize_name(name)) or Requirement(name) for name in names]
     found: dict[str, Library] = {}
     for wanted in waiting:
-        if (name := canonicalize_name(wanted.name)) not in found:
+        name = canonicalize_name(wanted.name)
+        if name not in found:
             found[name] = library = _find(wanted, target, folder, download, installed)
             needs = map(Requirement, library.about.get_all("Requires-Dist") or ())
             waiting += [need for need in needs if not need.marker or need.marker.evaluate(target.markers)]

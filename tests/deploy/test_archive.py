@@ -96,7 +96,7 @@ def test_an_archive_that_is_cut_short_is_refused(installed, tmp_path):
 
 
 def test_a_second_flash_at_once_is_refused(installed):
-    with Folder(installed[0]).held():
+    with Folder(installed[0]).locked():
         assert "another flash" in install(installed[0].with_suffix(".pyz"), installed[0]).stderr
 
 

@@ -14,7 +14,7 @@ from support.agent import Agent
 from support.models import START
 from support.systemd import make_system
 from tuyere.errors import TuyereError
-from tuyere_deploy.cargo import load_cargo
+from tuyere_deploy.bundle import load_bundle
 from tuyere_deploy.installer.releases import Folder
 from tuyere_trainer.export.native import LIBRARY
 
@@ -110,14 +110,14 @@ def test_files_that_settings_name_are_carried_privately(tuyere, tmp_path, model,
 def test_a_gateway_gets_only_the_libraries_that_it_needs(tmp_path, model, table, libraries):
     model()
     (tmp_path / "g.toml").write_text(f'[broker]\nurl = "mqtt://h"\n{SERIAL}{table}')
-    assert load_cargo(tmp_path / "g.toml", {}).libraries == libraries
+    assert load_bundle(tmp_path / "g.toml", {}).libraries == libraries
 
 
 def test_a_missing_secret_is_named(tmp_path, model):
     model()
     (tmp_path / "g.toml").write_text('[http]\ntoken = { file = "lost" }\n' + SERIAL)
     with pytest.raises(TuyereError, match=r"http\.token: .*lost"):
-        load_cargo(tmp_path / "g.toml", {})
+        load_bundle(tmp_path / "g.toml", {})
 
 
 @pytest.mark.parametrize(

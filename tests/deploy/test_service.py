@@ -25,9 +25,9 @@ import logging, os, signal, sys
 from pathlib import Path
 step, archive, *words = sys.argv[1:]
 sys.path[:0] = archive, archive + "/lib"
-from installer import installing, managing
-installing.log.addFilter(lambda said: not said.msg.startswith(step) or os.kill(os.getpid(), signal.SIGKILL))
-sys.exit(managing.main(Path(archive), words))
+from installer import cli, steps
+steps.log.addFilter(lambda said: not said.msg.startswith(step) or os.kill(os.getpid(), signal.SIGKILL))
+sys.exit(cli.main(Path(archive), words))
 """
 
 
@@ -69,7 +69,7 @@ class Gateway:
 @pytest.fixture
 def gateway(root, tuyere, tmp_path, model, broker, monkeypatch):
     own = Target(platform.machine(), VERSION, platform.libc_ver()[1])  # so that nothing need be downloaded
-    monkeypatch.setattr("tuyere_deploy.destinations.archive.chosen_target", lambda *_: own)
+    monkeypatch.setattr("tuyere_deploy.destinations.chosen_target", lambda *_: own)
     with Manager(root) as manager:
         yield Gateway(manager, tuyere, tmp_path, model, broker)
 

@@ -19,19 +19,17 @@ from tuyere.commands.run import add_settings_flags, tables_from
 from tuyere.errors import TuyereError
 from tuyere.text import print_table
 from tuyere_deploy import wheels
-from tuyere_deploy.cargo import load_cargo
-from tuyere_deploy.destinations.archive import ArchiveFile
-from tuyere_deploy.destinations.destination import Destination, chosen_target
-from tuyere_deploy.destinations.folder import LocalFolder
-from tuyere_deploy.destinations.ssh import OverSsh
+from tuyere_deploy.bundle import load_bundle
+from tuyere_deploy.destinations import ArchiveFile, Destination, LocalFolder, OverSsh, chosen_target
 from tuyere_deploy.installer import RefusalError
 from tuyere_deploy.installer.releases import SETTINGS
 from tuyere_deploy.keys import Signer, add_key_flag
-from tuyere_deploy.packing import Release
+from tuyere_deploy.release import Release
 
 log = logging.getLogger(__name__)
 
 HOST = re.compile(r"\d+(\.\d+){3}|[\w.-]+\.(local|lan)|[\w.-]{2,}:.*")  # with no user
+STEPS = "copy, verify, try, switch"
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -64,9 +62,8 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     try:
         if arguments.fetch_wheels:
-            found = wheels.fetch_all(
-                Path(arguments.destination), chosen_target(arguments.arch, arguments.python)
-            )
+            target = chosen_target(arguments.arch, arguments.python)
+            found = wheels.fetch_all(Path(arguments.destination), target)
             log.info("%s has the %d wheels that a flash may need", arguments.destination, len(found))
         elif arguments.back:
             _destination(arguments).go_back()
@@ -77,12 +74,12 @@ def main(arguments: Namespace) -> None:
 
 
 def _destination(arguments: Namespace) -> Destination:
-    where, service = arguments.destination, arguments.service
+    where = arguments.destination
+    service = arguments.service
     if re.match(r"[^/\\]*@", where):
-        flags = ("-p", arguments.ssh_port), ("-F", arguments.ssh_config)
-        return OverSsh(
-            where, service, [word for flag, value in flags if value for word in (flag, str(value))]
-        )
+        flags = {"-p": arguments.ssh_port, "-F": arguments.ssh_config}
+        options = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+        return OverSsh(where, service, options)
     path = Path(where).expanduser()
     if HOST.fullmatch(where) and not path.exists():
         raise TuyereError(f"write a gateway as USER@{where}, or a folder as ./{where}")
@@ -90,29 +87,29 @@ def _destination(arguments: Namespace) -> Destination:
 
 
 def _flash(arguments: Namespace) -> None:
-    cargo = load_cargo(arguments.config, tables_from(arguments))
+    bundle = load_bundle(arguments.config, tables_from(arguments))
     destination = _destination(arguments)
-    if destination.service and SETTINGS not in cargo.files:
+    if destination.service and SETTINGS not in bundle.files:
         if arguments.service:
             raise TuyereError("a service needs settings; give --config, or --broker and --topic, or --serial")
         log.warning("With no settings there is no service; --config gives them")
         destination.service = False
-    target = destination.target(arguments.arch, arguments.python, cargo.ports)
+    target = destination.target(arguments.arch, arguments.python, bundle.ports)
     if not arguments.no_push:
-        cargo.libraries.add("cryptography")
-    names = [*wheels.ALWAYS, *sorted(cargo.libraries)]
+        bundle.libraries.add("cryptography")
+    names = [*wheels.ALWAYS, *sorted(bundle.libraries)]
     if arguments.dry_run:
         plan = [
             ("for", target),
             ("libraries", ", ".join(names)),
-            *(("file", name) for name in cargo.files),
+            *(("file", name) for name in bundle.files),
             ("trusts", "no key" if arguments.no_push else arguments.signing_key),
             ("service", "tuyere.service, as the user tuyere" if destination.service else "none"),
-            ("steps", "copy, verify, try, switch" + ", restart, test health" * destination.service),
+            ("steps", f"{STEPS}, restart, test health" if destination.service else STEPS),
         ]
         print_table(("to", str(destination)), plan)
         return
     log.info("Flashing %s (%s)", destination, target)
     libraries = wheels.gather(names, target, arguments.wheels)
     keys = [] if arguments.no_push else [Signer(arguments.signing_key).public]
-    destination.install(Release(target, cargo, libraries, keys))
+    destination.install(Release(target, bundle, libraries, keys))

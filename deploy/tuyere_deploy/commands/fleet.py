@@ -15,24 +15,13 @@ from msgspec import to_builtins
 
 from tuyere.mqtt.settings import add_broker_flags
 from tuyere.text import print_table
-from tuyere_deploy.fleet import Fleet, Member, broker_of
-from tuyere_deploy.outcomes import describe, running, short
+from tuyere_deploy.fleet import Fleet, Member, broker_of, describe, running, short
 
 log = logging.getLogger(__name__)
 
 ACTIVE = ("active", "acknowledged")
-COLUMNS = (
-    "gateway",
-    "state",
-    "version",
-    "release",
-    "messages/s",
-    "alarms",
-    "model",
-    "runs",
-    "status",
-    "detail",
-)
+GATEWAY_COLUMNS = ("gateway", "state", "version", "release", "messages/s", "alarms")
+MODEL_COLUMNS = ("model", "runs", "status", "detail")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -51,7 +40,7 @@ def main(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps([_record(member) for member in members], indent=2))
     elif members:
-        print_table(COLUMNS, [row for member in members for row in _rows(member)])
+        print_table(GATEWAY_COLUMNS + MODEL_COLUMNS, [row for member in members for row in _rows(member)])
     else:
         log.info("No gateway has been on this broker")
 
@@ -65,23 +54,25 @@ def _record(member: Member) -> dict[str, Any]:
         "name": member.name,
         **to_builtins(member.status),
         "active_alarms": _active(member),
-        "updates": to_builtins(member.report.models) if member.report else {},
+        "updates": to_builtins(member.models),
         "pending": {model: to_builtins(order) for model in member.orders if (order := member.pending(model))},
-        "refusals": [refusal.reason for refusal in member.report.refusals] if member.report else [],
+        "refusals": [refusal.reason for refusal in member.refusals],
     }
 
 
 def _rows(member: Member) -> list[list[object]]:
     """One for each model. Of a gateway that is offline, models and alarms are as last heard."""
-    status, reports = member.status, member.report.models if member.report else {}
-    names = [*reports, *(model.name for model in status.models), *member.orders]
+    status = member.status
+    names = [*member.models, *(model.name for model in status.models), *member.orders]
     models: list[list[object]] = []
     for name in dict.fromkeys(names):
-        report, order = reports.get(name), member.pending(name)
-        state, detail = (report.state, describe(report)) if report else ("", "")
-        if order:
-            state, detail = "pending", f"{order.action} {short(order.digest)}"
-        models.append([name, running(report), state, detail])
+        report = member.models.get(name)
+        if order := member.pending(name):
+            models.append([name, running(report), "pending", f"{order.action} {short(order.digest)}"])
+        elif report:
+            models.append([name, running(report), report.state, describe(report)])
+        else:
+            models.append([name, "", "", ""])
     gateway = member.name, status.state, status.version, status.release, status.rate, len(_active(member))
-    first, *others = models or [[None] * 4]
+    first, *others = models or [[None] * len(MODEL_COLUMNS)]
     return [[*gateway, *first], *([*[None] * len(gateway), *model] for model in others)]

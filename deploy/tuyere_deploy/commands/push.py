@@ -18,10 +18,10 @@ from tuyere.engine import load_model
 from tuyere.errors import TuyereError
 from tuyere.text import printable
 from tuyere.times import parse_duration
-from tuyere_deploy import ordering
+from tuyere_deploy import rollout
 from tuyere_deploy.fleet import Fleet, Member, broker_of
 from tuyere_deploy.keys import Signer
-from tuyere_deploy.ordering import Errand
+from tuyere_deploy.rollout import Update
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", nargs="?", type=Path)
-    ordering.add_order_flags(parser)
+    rollout.add_order_flags(parser)
     way = parser.add_mutually_exclusive_group().add_argument
     way(
         "--shadow", action="store_true", help="run it silently beside the old model, and compare their alarms"
@@ -56,26 +56,29 @@ def main(arguments: Namespace) -> None:
         return
     if not arguments.model:
         raise TuyereError("give the model to push")
-    timeout, watch = parse_duration(arguments.timeout), parse_duration(arguments.watch)
+    timeout = parse_duration(arguments.timeout)
+    watch = parse_duration(arguments.watch)
     probation = None if arguments.probation is None else parse_duration(arguments.probation)
-    broker, task = broker_of(arguments), load_model(arguments.model).task
+    broker = broker_of(arguments)
+    task = load_model(arguments.model).task
     content = arguments.model.read_bytes()
-    signer, digest = Signer(arguments.signing_key), orders.digest_of(content)
-    action, file = "shadow" if arguments.shadow else "install", printable(arguments.model.name)
+    size = len(content)
+    signer = Signer(arguments.signing_key)
+    digest = orders.digest_of(content)
+    action = "shadow" if arguments.shadow else "install"
+    file = printable(arguments.model.name)
 
-    def send(errands: list[Errand]) -> None:
-        for errand in errands:
-            errand.sign(
-                signer, action=action, digest=digest, size=len(content), file=file, probation=probation
-            )
-        ordering.send(fleet, errands, timeout)
+    def send(updates: list[Update]) -> None:
+        for update in updates:
+            update.sign(signer, action=action, digest=digest, size=size, file=file, probation=probation)
+        rollout.send(fleet, updates, timeout)
 
     with Fleet(broker) as fleet:
-        errands = [_errand(member, signer, arguments, task) for member in ordering.chosen(fleet, arguments)]
-        waiting = [errand for errand in errands if not errand.problem]
+        updates = [_update(member, signer, arguments, task) for member in rollout.chosen(fleet, arguments)]
+        waiting = [update for update in updates if not update.problem]
         canary = _canary(waiting, arguments.canary) if arguments.canary is not None and waiting else None
         if waiting:
-            size, step = len(content), orders.PART_BYTES
+            step = orders.PART_BYTES
             whom = f"{len(waiting)} gateways" if len(waiting) > 1 else printable(waiting[0].member.name)
             log.info("Sending %s (%s, %.0f kB) to %s", file, digest[:12], size / 1e3, whom)
             fleet.retain(
@@ -86,38 +89,36 @@ def main(arguments: Namespace) -> None:
             log.info("Trying it on %s first", printable(canary.member.name))
             send([canary])
             _await_probation(fleet, canary, timeout)
-            waiting = [errand for errand in waiting if errand is not canary]
+            waiting = [update for update in waiting if update is not canary]
         if canary and canary.state != "running":
-            for errand in waiting:
-                errand.problem = "the canary did not pass"
-            errands.sort(key=lambda errand: errand is not canary)
-            ordering.conclude(errands)
+            for update in waiting:
+                update.problem = "the canary did not pass"
+            updates.sort(key=lambda update: update is not canary)
+            rollout.conclude(updates)
             raise TuyereError(
                 "the canary has not passed its probation; it may be offline, or get no readings"
             )
         send(waiting)
-        ordering.follow(fleet, waiting, ("probation", "shadow"), watch)
-    ordering.conclude(errands)
+        rollout.follow(fleet, waiting, ("probation", "shadow"), watch)
+    rollout.conclude(updates)
 
 
-def _errand(member: Member, signer: Signer, arguments: Namespace, task: str) -> Errand:
-    models = member.report.models if member.report else {}
-    fitting = [name for name, report in models.items() if report.task == task]
+def _update(member: Member, signer: Signer, arguments: Namespace, task: str) -> Update:
+    fitting = [name for name, report in member.models.items() if report.task == task]
     named = [name for name in fitting if name == arguments.model.stem]
-    return ordering.errand_for(
-        member, signer, arguments.name, named or fitting, f"it runs no {task} model; flash it to add one"
-    )
+    lack = f"it runs no {task} model; flash it to add one"
+    return rollout.update_for(member, signer, arguments.name, named or fitting, lack)
 
 
-def _canary(errands: list[Errand], name: str) -> Errand:
+def _canary(updates: list[Update], name: str) -> Update:
     """By default the busiest, which has most to show."""
-    online = [errand for errand in errands if errand.member.online and name in ("", errand.member.name)]
+    online = [update for update in updates if update.member.online and name in ("", update.member.name)]
     if not online:
         raise TuyereError("the canary must be online, and one of the gateways that this push is for")
-    return max(online, key=lambda errand: errand.member.status.rate or 0)
+    return max(online, key=lambda update: update.member.status.rate or 0)
 
 
-def _await_probation(fleet: Fleet, canary: Errand, patience: float) -> None:
+def _await_probation(fleet: Fleet, canary: Update, patience: float) -> None:
     """For as long as its probation's clock moves, which it does only once readings have come."""
 
     def clock() -> float:
@@ -126,4 +127,4 @@ def _await_probation(fleet: Fleet, canary: Errand, patience: float) -> None:
     seen = -math.inf
     while canary.state == "probation" and clock() != seen:
         seen = clock()
-        ordering.follow(fleet, [canary], ["probation"], patience)
+        rollout.follow(fleet, [canary], ["probation"], patience)

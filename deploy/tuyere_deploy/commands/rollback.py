@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 
 from tuyere.agent.updates.orders import ModelReport
 from tuyere.times import parse_duration
-from tuyere_deploy import ordering
+from tuyere_deploy import rollout
 from tuyere_deploy.fleet import Fleet, Member, broker_of
 from tuyere_deploy.keys import Signer
 
@@ -20,31 +20,32 @@ UNDONE = "its last push had not taken; roll back again to go further"
 
 
 def configure(parser: ArgumentParser) -> None:
-    ordering.add_order_flags(parser)
+    rollout.add_order_flags(parser)
 
 
 def main(arguments: Namespace) -> None:
-    broker, timeout = broker_of(arguments), parse_duration(arguments.timeout)
+    broker = broker_of(arguments)
+    timeout = parse_duration(arguments.timeout)
     signer = Signer(arguments.signing_key)
-    errands = []
+    updates = []
     with Fleet(broker) as fleet:
-        for member in ordering.chosen(fleet, arguments):
-            fitting = [
-                name for name in (member.report.models if member.report else ()) if _earlier(member, name)
-            ]
-            errand = ordering.errand_for(member, signer, arguments.name, fitting, NOTHING)
-            if not errand.problem and (digest := _earlier(member, errand.model)):
-                errand.sign(signer, action="rollback", digest=digest)
-                errand.remark = UNDONE if errand.report and _is_undone(errand.report) else ""
-            errand.problem = errand.problem or NOTHING
-            errands.append(errand)
-        ordering.send(fleet, errands, timeout)
-    ordering.conclude(errands)
+        for member in rollout.chosen(fleet, arguments):
+            fitting = [name for name in member.models if _earlier(member, name)]
+            update = rollout.update_for(member, signer, arguments.name, fitting, NOTHING)
+            digest = None if update.problem else _earlier(member, update.model)
+            if digest:
+                update.sign(signer, action="rollback", digest=digest)
+                update.note = UNDONE if _is_undone(member.models[update.model]) else ""
+            update.problem = update.problem or NOTHING
+            updates.append(update)
+        rollout.send(fleet, updates, timeout)
+    rollout.conclude(updates)
 
 
 def _earlier(member: Member, model: str) -> str | None:
     """The order names this model outright, so that one given twice to an absent gateway goes back once."""
-    if not member.report or not (report := member.report.models.get(model)):
+    report = member.models.get(model)
+    if not report:
         return None
     pending = member.pending(model) or (member.orders.get(model) if report.state == "receiving" else None)
     if pending and pending.action == "rollback":

@@ -7,7 +7,8 @@ from . import RefusalError
 
 log = logging.getLogger(__name__)
 
-OLDEST_PYTHON, OLDEST_GLIBC = "3.11", "2.28"
+OLDEST_PYTHON = "3.11"
+OLDEST_GLIBC = "2.28"
 SPARE_BYTES = 50 * 10**6  # for bytecode and state
 
 
@@ -16,7 +17,9 @@ def numbers(version: str) -> tuple[int, ...]:
 
 
 def check_system(facts: dict[str, Any], release: dict[str, Any] | None = None) -> None:
-    machine, python, glibc = facts["machine"], facts["python"], facts["glibc"]
+    machine = facts["machine"]
+    python = facts["python"]
+    glibc = facts["glibc"]
     least_glibc = release["glibc"] if release else OLDEST_GLIBC
     if facts["system"] != "Linux":
         raise RefusalError(f"the gateway runs {facts['system']}, and a flashed agent needs Linux")

@@ -15,7 +15,8 @@ HELP = """On a flashed gateway:
 
 
 def main() -> Any:
-    release, words = Path(__file__).absolute().parent, sys.argv[1:]
+    release = Path(__file__).absolute().parent
+    words = sys.argv[1:]
     if sys.version_info < (3, 11):  # noqa: UP036
         return "tuyere: this is Python {}.{}, and a gateway needs 3.11 or later".format(*sys.version_info)
     sys.path.insert(0, str(release / "lib"))
@@ -24,7 +25,7 @@ def main() -> Any:
             fcntl.flock(os.open(release, os.O_RDONLY), fcntl.LOCK_SH)
     if release.is_file() or words[:1] == ["gateway"]:
         sys.dont_write_bytecode = True  # a power cut could leave half of it, and no way back
-        return import_module("installer.managing").main(release, words if release.is_file() else words[1:])
+        return import_module("installer.cli").main(release, words if release.is_file() else words[1:])
     os.environ.update(TUYERE_RELEASE=str(release), TUYERE_KERNELS=str(release / "libtuyere_kernels.so"))
     if words[:1] == ["selftest"]:
         return import_module("selftest").main(release, *words[1:])

@@ -15,6 +15,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
+from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,8 +24,11 @@ from tuyere.files import write_atomic
 from . import RefusalError
 
 FORMAT = 1
-ABOUT, CONTENTS, SETTINGS = "release.json", "contents.json", "settings/gateway.toml"
-MAX_FILES, MAX_BYTES = 50_000, 2 * 2**30
+ABOUT = "release.json"
+CONTENTS = "contents.json"
+SETTINGS = "settings/gateway.toml"
+MAX_FILES = 50_000
+MAX_BYTES = 2 * 2**30
 RELEASE_NAME = re.compile(r"\d{8}-\d{6}(-\d+)?")
 SAFE_NAME = re.compile(r"(?!\.{1,2}$)[^\\:\x00-\x1f]+")
 
@@ -55,7 +59,7 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def damage_in(release: Path) -> str | None:
+def first_damaged(release: Path) -> str | None:
     """The first file that is not as it was packed."""
     name = CONTENTS
     try:
@@ -117,7 +121,7 @@ class Archive:
             return bool(
                 read_json(release / CONTENTS) == self.contents
                 and read_json(release / ABOUT) | {"flashed": 0} == self.about | {"flashed": 0}
-                and not damage_in(release)
+                and not first_damaged(release)
             )
         except (OSError, ValueError):
             return False
@@ -126,7 +130,9 @@ class Archive:
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self.releases, self.state = self.path / "releases", self.path / "state"
+        self.releases = self.path / "releases"
+        self.state = self.path / "state"
+        self.launcher = self.path / "bin/tuyere"
 
     @property
     def pointer(self) -> Pointer:
@@ -138,7 +144,8 @@ class Folder:
             return Pointer()
 
     def point(self, pointer: Pointer) -> None:
-        if pointer.on_trial and not (old := self.pointer).on_trial:
+        old = self.pointer
+        if pointer.on_trial and not old.on_trial:
             write_atomic(self.path / "earlier", old.previous.encode())
         details = asdict(pointer)
         write_atomic(self.path / "current", f"{details.pop('name')}\n{json.dumps(details)}\n".encode())
@@ -151,13 +158,11 @@ class Folder:
         return ""
 
     def new_name(self, flashed: int) -> str:
-        stamp = name = time.strftime("%Y%m%d-%H%M%S", time.gmtime(flashed / 1000))
-        number = 1
-        while (self.releases / name).exists():
-            name = f"{stamp}-{(number := number + 1)}"
-        return name
+        stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(flashed / 1000))
+        names = chain([stamp], (f"{stamp}-{number}" for number in count(2)))
+        return next(name for name in names if not (self.releases / name).exists())
 
-    def tidy(self) -> None:
+    def prune(self) -> None:
         """Removes releases that are out of date, that failed, or that a killed flash left."""
         pointer = self.pointer
         if not pointer.name and (self.path / "current").exists():  # damaged, so any of them may be wanted
@@ -168,11 +173,11 @@ class Folder:
                 shutil.rmtree(release, ignore_errors=True)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Against a second flash. The system lets go if we are killed."""
         lock = self.path / ".lock"
-        for name in () if lock.exists() else ("releases", "current", "bin/tuyere"):
-            if (self.path / name).exists():
+        for name in ("releases", "current", "bin/tuyere"):
+            if (self.path / name).exists() and not lock.exists():
                 raise RefusalError(f"{self.path} has a `{name}` that no flash made; choose another folder")
         mask = os.umask(0o022)  # the service's user must be able to read the release
         try:

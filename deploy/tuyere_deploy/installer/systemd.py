@@ -30,7 +30,8 @@ class Systemd:
     """`root` is where the gateway's `/` is."""
 
     def __init__(self, root: Path, folder: Folder) -> None:
-        self.root, self._folder = root.absolute(), folder
+        self.root = root.absolute()
+        self._folder = folder
         self.running = (self.root / "run/systemd/system").is_dir()
         self._unit = self.root / "etc/systemd/system" / UNIT
 
@@ -48,9 +49,8 @@ class Systemd:
         return f"/{self._folder.path.relative_to(self.root).as_posix()}"
 
     def _table(self, name: str) -> dict[str, list[str]]:
-        rows = (
-            line.split(":") for line in (self.root / "etc" / name).read_text(errors="replace").splitlines()
-        )
+        lines = (self.root / "etc" / name).read_text(errors="replace").splitlines()
+        rows = (line.split(":") for line in lines)
         return {row[0]: row for row in rows if len(row) > 3}
 
     def make_user(self) -> None:
@@ -74,17 +74,14 @@ class Systemd:
         groups = self._table("group").items() if ports else ()
         return [name for name, row in groups if name in SERIAL_GROUPS or row[2] in owners]
 
-    def give_rights(self, release: Path) -> None:
+    def set_permissions(self, release: Path) -> None:
         """The service reads its release and writes its state. Root owns all code, because root runs some."""
-        identity, folder = self.identity(release), self._folder
-        for path in (
-            folder.path,
-            folder.releases,
-            release,
-            *folder.path.glob("bin/tuyere"),
-            folder.path / "bin",
-        ):
+        identity = self.identity(release)
+        folder = self._folder
+        for path in (folder.path, folder.releases, release, folder.launcher.parent):
             os.chown(path, 0, 0)
+        if folder.launcher.exists():
+            os.chown(folder.launcher, 0, 0)
         for path in release.rglob("*"):
             private = is_private(path.relative_to(release).as_posix())
             os.chown(path, 0, identity["group"] if private else 0, follow_symlinks=False)
@@ -96,7 +93,8 @@ class Systemd:
                 os.chown(path, identity["user"], identity["group"], follow_symlinks=False)
 
     def unit_text(self, release: Path) -> str:
-        about, folder = read_json(release / ABOUT), check_path(self._inside)
+        about = read_json(release / ABOUT)
+        folder = check_path(self._inside)
         named = [folder, *about["ports"], *about.get("reads", ()), *about["writes"]]
         shared = any(Path(path).is_relative_to(top) for path in named for top in TEMPORARY)
         writable = [f"-{check_path(path)}" for path in (*about["writes"], *(TEMPORARY if shared else ()))]
@@ -121,7 +119,7 @@ class Systemd:
     def restart(self) -> None:
         _run("systemctl", "restart", "--no-block", UNIT)
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         """Why the agent last refused to start, if it said."""
         try:
             log = _run("journalctl", f"--unit={UNIT}", "--output=cat", "--lines=30", "--since=-10min")

@@ -1,4 +1,4 @@
-"""Giving gateways signed orders, and following what becomes of them."""
+"""A rollout: signed orders to the chosen gateways, and what becomes of each."""
 
 import logging
 import time
@@ -14,9 +14,8 @@ from tuyere.errors import TuyereError
 from tuyere.mqtt.settings import add_broker_flags
 from tuyere.registry import either
 from tuyere.text import print_table, printable
-from tuyere_deploy.fleet import Fleet, Member
+from tuyere_deploy.fleet import Fleet, Member, describe, running
 from tuyere_deploy.keys import Signer, add_key_flag
-from tuyere_deploy.outcomes import describe, running
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +75,7 @@ def chosen(fleet: Fleet, arguments: Namespace) -> list[Member]:
 
 
 @dataclass
-class Errand:
+class Update:
     """One gateway's part in a push or a rollback."""
 
     member: Member
@@ -84,11 +83,11 @@ class Errand:
     problem: str = ""  # why it gets no order
     order: Order | None = None
     message: bytes = b""
-    remark: str = ""
+    note: str = ""
 
     @property
     def report(self) -> ModelReport | None:
-        return self.member.report.models.get(self.model) if self.member.report else None
+        return self.member.models.get(self.model)
 
     def sign(self, signer: Signer, **fields: Any) -> None:
         last = [each.sequence for each in (self.report, self.member.orders.get(self.model)) if each]
@@ -100,68 +99,66 @@ class Errand:
         """Its state, and what more there is to say."""
         if not self.order:
             return "not sent", self.problem
-        report, digest = self.report, orders.digest_of(self.message)
+        report = self.report
+        digest = orders.digest_of(self.message)
         if report and report.sequence == self.order.sequence:
-            return report.state, describe(report) or self.remark
-        for refusal in self.member.report.refusals if self.member.report else ():
+            return report.state, describe(report) or self.note
+        for refusal in self.member.refusals:
             if refusal.message == digest:
                 return "refused", refusal.reason
         if report and report.sequence > self.order.sequence:
             return "replaced", "a later order or flash took its place"
-        return (
-            ("sent", "no answer yet")
-            if self.member.online
-            else ("offline", "it will catch up when it connects")
-        )
+        if self.member.online:
+            return "sent", "no answer yet"
+        return "offline", "it will catch up when it connects"
 
     @property
     def state(self) -> str:
         return self.outcome()[0]
 
 
-def errand_for(member: Member, signer: Signer, name: str | None, fitting: Sequence[str], lack: str) -> Errand:
+def update_for(member: Member, signer: Signer, name: str | None, fitting: Sequence[str], lack: str) -> Update:
     """`fitting` are those of its models that could be meant when no `name` is given."""
     keys = member.report.keys if member.report else None
     if member.status.accepts_pushes is False or keys == [] or (not member.report and not name):
-        return Errand(member, problem="it takes no pushes; flash it, or set updates.trusted_keys")
+        return Update(member, problem="it takes no pushes; flash it, or set updates.trusted_keys")
     if keys and signer.public not in keys:  # our order would wipe out a colleague's that is waiting
-        return Errand(member, problem=orders.NOT_TRUSTED)
-    if name and member.report and name not in member.report.models:
-        return Errand(member, problem=f'it has no model "{name}"; choose {either(member.report.models)}')
+        return Update(member, problem=orders.NOT_TRUSTED)
+    if name and member.report and name not in member.models:
+        return Update(member, problem=f'it has no model "{name}"; choose {either(member.models)}')
     if not name and len(fitting) != 1:
-        return Errand(member, problem=f"choose {either(fitting)} with --as" if fitting else lack)
-    return Errand(member, name or fitting[0])
+        return Update(member, problem=f"choose {either(fitting)} with --as" if fitting else lack)
+    return Update(member, name or fitting[0])
 
 
-def send(fleet: Fleet, errands: Sequence[Errand], seconds: float) -> None:
+def send(fleet: Fleet, updates: Sequence[Update], seconds: float) -> None:
     """Waits until each gateway that is online has carried its order out, or refused it."""
-    signed = [errand for errand in errands if errand.order]
-    replaced = [order for errand in signed if (order := errand.member.orders.get(errand.model))]
-    fleet.retain(
-        ((orders.order_topic(each.member.name, each.model), each.message) for each in signed), window=10
-    )
-    for errand in signed:
-        assert errand.order
-        errand.member.orders[errand.model] = errand.order
+    signed = [update for update in updates if update.order]
+    replaced = [each.member.orders[each.model] for each in signed if each.model in each.member.orders]
+    messages = ((orders.order_topic(each.member.name, each.model), each.message) for each in signed)
+    fleet.retain(messages, window=10)
+    for update in signed:
+        assert update.order
+        update.member.orders[update.model] = update.order
     follow(fleet, signed, OPEN, seconds)
     fleet.release(replaced)
 
 
-def follow(fleet: Fleet, errands: Sequence[Errand], states: Sequence[str], seconds: float) -> None:
+def follow(fleet: Fleet, updates: Sequence[Update], states: Sequence[str], seconds: float) -> None:
     """For as long as any is in one of these states."""
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
-        if fleet.wait(lambda: not any(errand.state in states for errand in errands), min(left, 15)):
+        if fleet.wait(lambda: not any(update.state in states for update in updates), min(left, 15)):
             return
-        if waiting := [errand for errand in errands if errand.state in states]:
+        if waiting := [update for update in updates if update.state in states]:
             first = ": ".join(filter(None, (waiting[0].member.name, *waiting[0].outcome())))
-            log.info("Waiting for %d of %d (%s)", len(waiting), len(errands), printable(first))
+            log.info("Waiting for %d of %d (%s)", len(waiting), len(updates), printable(first))
 
 
-def conclude(errands: Sequence[Errand]) -> None:
-    rows = [(each.member.name, each.model, running(each.report), *each.outcome()) for each in errands]
+def conclude(updates: Sequence[Update]) -> None:
+    rows = [(each.member.name, each.model, running(each.report), *each.outcome()) for each in updates]
     print_table(("gateway", "model", "runs", "status", "detail"), rows)
-    if failed := [errand for errand in errands if errand.state not in (*GOOD, "offline")]:
+    if failed := [update for update in updates if update.state not in (*GOOD, "offline")]:
         state, detail = failed[0].outcome()
-        more = f" ({len(failed) - 1} more did not take it)" * (len(failed) > 1)
+        more = f" ({len(failed) - 1} more did not take it)" if len(failed) > 1 else ""
         raise TuyereError(printable(f"{failed[0].member.name}: {state}: {detail}{more}"))

@@ -10,7 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import tuyere
-from tuyere_deploy.cargo import Cargo
+from tuyere_deploy.bundle import Bundle
 from tuyere_deploy.installer.checks import OLDEST_GLIBC, numbers
 from tuyere_deploy.installer.releases import ABOUT, CONTENTS, FORMAT
 from tuyere_deploy.target import Target
@@ -23,13 +23,14 @@ HERE = Path(__file__).parent
 @dataclass(frozen=True)
 class Release:
     target: Target
-    cargo: Cargo
+    bundle: Bundle
     libraries: list[Library]
     trusted_keys: list[str]
 
     def pack(self, compress: bool) -> bytes:
         """In memory, since settings hold passwords."""
-        file, contents = io.BytesIO(), {}
+        file = io.BytesIO()
+        contents = {}
         method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
         with zipfile.ZipFile(file, "w", method, compresslevel=1) as archive:
             for name, content in self._files():
@@ -45,7 +46,7 @@ class Release:
         yield LIBRARY, kernel_library(self.target.arch)
         yield from _package(HERE / "installer", "installer")
         yield from _package(Path(tuyere.__file__).parent, "lib/tuyere")
-        yield from self.cargo.files.items()
+        yield from self.bundle.files.items()
         for library in self.libraries:
             yield from ((f"lib/{name}", content) for name, content in library.files())
 
@@ -59,13 +60,13 @@ class Release:
             "python": self.target.python,
             "glibc": f"2.{glibc_minor}",
             "libraries": {library.name: library.version for library in self.libraries},
-            "modules": [OPTIONAL[name] for name in sorted(self.cargo.libraries)],
+            "modules": [OPTIONAL[name] for name in sorted(self.bundle.libraries)],
             "trusted_keys": self.trusted_keys,
-            "ports": self.cargo.ports,
-            "reads": self.cargo.reads,
-            "writes": self.cargo.writes,
-            "low_ports": self.cargo.low_ports,
-            "named_by_host": self.cargo.named_by_host,
+            "ports": self.bundle.ports,
+            "reads": self.bundle.reads,
+            "writes": self.bundle.writes,
+            "low_ports": self.bundle.low_ports,
+            "named_by_host": self.bundle.named_by_host,
         }
 
 

@@ -13,7 +13,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import RefusalError, installing, trial
+from . import RefusalError, health_check, steps
 from .releases import Archive, Folder, in_use
 from .systemd import Systemd
 
@@ -45,11 +45,8 @@ def main(origin: Path, words: list[str]) -> int:
         add("--folder", type=Path, default=DEFAULT_FOLDER, help=f"default: {DEFAULT_FOLDER}")
         add("--no-service", action="store_true", help="only lay the files, which needs no root")
     else:
-        add(
-            "action",
-            choices=("status", "enable", "back", "begin", "judge"),
-            help="the last two are systemd's",
-        )
+        choices = ("status", "enable", "back", "begin", "judge")
+        add("action", choices=choices, help="the last two are systemd's")
     add("--root", type=Path, default="/", help="where the gateway's / is, if not here")
     arguments = parser.parse_args(words)
     logging.basicConfig(format="%(message)s", level=logging.INFO)
@@ -62,16 +59,15 @@ def main(origin: Path, words: list[str]) -> int:
         if packed:
             archive = Archive(origin)
             service = not arguments.no_service and archive.has_settings
-            installing.install(archive, folder, systemd if service else None, here=True)
+            steps.install(archive, folder, systemd if service else None, here=True)
             logging.info("Release %s is current in %s", folder.pointer.name, folder.path)
         elif arguments.action == "status":
             print(json.dumps(_status(folder), indent=2))
         elif arguments.action == "back":
-            installing.go_back(folder, systemd if folder.pointer.service else None)
+            steps.go_back(folder, systemd if folder.pointer.service else None)
         else:
-            {"enable": installing.enable, "begin": trial.begin, "judge": trial.judge}[arguments.action](
-                folder, systemd
-            )
+            actions = {"enable": steps.enable, "begin": health_check.begin, "judge": health_check.judge}
+            actions[arguments.action](folder, systemd)
     except (RefusalError, OSError) as error:
         print(f"tuyere: {error}", file=sys.stderr)
         return 1

@@ -5,6 +5,8 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,7 +15,7 @@ from msgspec import Struct, structs
 
 from tuyere.agent.plans import plans_of
 from tuyere.agent.settings import Settings
-from tuyere.agent.settings.reading import check_settings, merged, read_settings, read_toml
+from tuyere.agent.settings.loader import check_settings, merged, read_settings, read_toml
 from tuyere.engine import load_model
 from tuyere.errors import TuyereError
 from tuyere.model import Model
@@ -27,18 +29,18 @@ STATE = "../../../state"  # from the settings, in releases/NAME/settings
 MAX_FILE_BYTES = 2**24  # of a certificate or a secret
 LIBRARY_OF_TYPE = {"modbus": "pymodbus", "opcua": "asyncua"}
 
-Place = tuple[str, ...]  # of a setting, from the top table down
+KeyPath = tuple[str, ...]  # of a setting, from the top table down
 
 
 @dataclass
-class Cargo:
+class Bundle:
     files: dict[str, bytes] = field(default_factory=dict)
     libraries: set[str] = field(default_factory=set)
     ports: list[str] = field(default_factory=list)  # serial ones
     reads: list[str] = field(default_factory=list)  # files that the gateway has
     writes: list[str] = field(default_factory=list)  # folders outside the state
     low_ports: bool = False  # it listens below 1024
-    named_by_host: bool = False  # on a broker
+    named_by_host: bool = False  # it is on a broker, and has no name of its own
 
     def add_model(self, name: str, path: Path, model: Model) -> str:
         if any(stage.kind == "onnx" for stage in model.stages):
@@ -54,16 +56,16 @@ class Cargo:
         return f"../{folder}/{name}{ending}"
 
 
-def load_cargo(config: Path | None, flags: dict[str, Any]) -> Cargo:
+def load_bundle(config: Path | None, flags: dict[str, Any]) -> Bundle:
     """`flags` are tables that add to the file's. With models alone, the gateway gets no settings."""
-    cargo = Cargo()
+    bundle = Bundle()
     if not config and flags.keys() <= {"models"}:
         if not flags:
             raise TuyereError("give --model, or --config with the gateway's settings")
         for name, table in flags["models"].items():
-            cargo.add_model(name, Path(table["file"]), load_model(table["file"]))
-        cargo.libraries.add("protobuf")  # its topics are not known yet
-        return cargo
+            bundle.add_model(name, Path(table["file"]), load_model(table["file"]))
+        bundle.libraries.add("protobuf")  # its topics are not known yet
+        return bundle
     settings = read_settings(config, flags) if config else check_settings(flags, Path())
     tables = merged(read_toml(config), flags) if config else flags
     settings.state = Path(os.devnull)  # what was pushed to an agent on this machine has no part in this
@@ -72,20 +74,18 @@ def load_cargo(config: Path | None, flags: dict[str, Any]) -> Cargo:
         log.warning("`state` is left out: a flashed gateway keeps its state in its own folder")
     for place, value in _files_named(settings):
         *path, last = place
-        table = tables
-        for key in path:
-            table = table[key]
+        table = reduce(getitem, path, tables)
         if place[0] == "models":
-            table[last] = cargo.add_model(place[1], value, plans[place[1]].model)
+            table[last] = bundle.add_model(place[1], value, plans[place[1]].model)
         elif place != ("state",):
-            table[last] = _carried(cargo, place, table[last], value)
-    _note_needs(cargo, settings)
-    cargo.named_by_host = bool(settings.broker) and "name" not in tables
-    cargo.files[SETTINGS] = tomli_w.dumps({**tables, "state": STATE}).encode()
-    return cargo
+            table[last] = _bundled(bundle, place, table[last], value)
+    _note_needs(bundle, settings)
+    bundle.named_by_host = bool(settings.broker) and "name" not in tables
+    bundle.files[SETTINGS] = tomli_w.dumps({**tables, "state": STATE}).encode()
+    return bundle
 
 
-def _files_named(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+def _files_named(value: Any, place: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     if isinstance(value, Path | Secret):
         yield place, value
     elif isinstance(value, Struct | dict):
@@ -93,47 +93,48 @@ def _files_named(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
             yield from _files_named(member, (*place, key))
 
 
-def _carried(cargo: Cargo, place: Place, written: Any, value: Path | Secret) -> Any:
+def _bundled(bundle: Bundle, place: KeyPath, written: Any, value: Path | Secret) -> Any:
     """What to write in the gateway's settings in place of `written`."""
     name = ".".join(place)
     if isinstance(value, Secret):
         if value.file:
-            return {"file": _carried(cargo, place, written["file"], value.file)}
-        return {"file": cargo.add("settings", name, ".secret", value.reveal().encode())}
+            return {"file": _bundled(bundle, place, written["file"], value.file)}
+        return {"file": bundle.add("settings", name, ".secret", value.reveal().encode())}
     on_gateway = PurePosixPath(written)
     if place[0] == "sinks" and place[-1] == "file":  # written there
         if not on_gateway.is_absolute():
             return f"{STATE}/{value.name}"
-        cargo.writes.append(str(on_gateway.parent))
+        bundle.writes.append(str(on_gateway.parent))
     elif place[0] == "sources" and place[-1] == "path":  # followed there
         if not on_gateway.is_absolute():
             raise TuyereError(f"{name}: write the whole path that the file has on the gateway, from /")
-        cargo.reads.append(written)
+        bundle.reads.append(written)
     elif value.is_file() and value.stat().st_size <= MAX_FILE_BYTES:
-        return cargo.add("settings", name, ".file", value.read_bytes())
+        return bundle.add("settings", name, ".file", value.read_bytes())
     elif value.exists() or not on_gateway.is_absolute():
         raise TuyereError(
             f"{name}: {value} is not a file of at most {MAX_FILE_BYTES >> 20} MiB that we can carry"
         )
     else:
         log.warning("%s: %s is not on this machine, so the gateway must have it", name, written)
-        cargo.reads.append(written)
+        bundle.reads.append(written)
     return written
 
 
-def _note_needs(cargo: Cargo, settings: Settings) -> None:
+def _note_needs(bundle: Bundle, settings: Settings) -> None:
     parts = [*settings.sources.values(), *settings.sinks.values()]
-    cargo.libraries |= {LIBRARY_OF_TYPE[part.type] for part in parts if part.type in LIBRARY_OF_TYPE}
+    bundle.libraries |= {LIBRARY_OF_TYPE[part.type] for part in parts if part.type in LIBRARY_OF_TYPE}
     if settings.updates.trusted_keys:
-        cargo.libraries.add("cryptography")
+        bundle.libraries.add("cryptography")
     for source in settings.sources.values():
         first_levels = {without_share(topic).partition("/")[0] for topic in source.filters}
         if source.format == "sparkplug" or first_levels & {"spBv1.0", "+", "#"}:
-            cargo.libraries.add("protobuf")
-        if (port := getattr(source, "port", None)) and port.startswith("/"):
-            cargo.ports.append(port)
-    numbers = [
-        int(sink.listen.rpartition(":")[2]) for sink in settings.sinks.values() if sink.type == "modbus"
-    ]
-    numbers += [] if settings.http.listen == "off" else [settings.http.address[1]]
-    cargo.low_ports = any(0 < number < 1024 for number in numbers)
+            bundle.libraries.add("protobuf")
+        port = getattr(source, "port", None)
+        if port and port.startswith("/"):
+            bundle.ports.append(port)
+    listening = [sink.listen for sink in settings.sinks.values() if sink.type == "modbus"]
+    numbers = [int(address.rpartition(":")[2]) for address in listening]
+    if settings.http.listen != "off":
+        numbers.append(settings.http.address[1])
+    bundle.low_ports = any(0 < number < 1024 for number in numbers)

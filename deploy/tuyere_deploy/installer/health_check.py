@@ -24,7 +24,7 @@ SELFTEST_SECONDS = 240
 PROVEN = "proven"
 
 
-def prove(release: Path, identity: dict[str, Any]) -> None:
+def run_selftest(release: Path, identity: dict[str, Any]) -> None:
     """In child processes, since an import may end in an illegal instruction. The first writes bytecode."""
     for part, who in (("imports", {}), ("models", identity)):
         command = [sys.executable, "-I", "-S", str(release), "selftest", part]
@@ -34,18 +34,19 @@ def prove(release: Path, identity: dict[str, Any]) -> None:
             )
         except subprocess.TimeoutExpired:
             raise RefusalError(f"trying its {part} took over {SELFTEST_SECONDS} s") from None
-        doing, said = (
-            out.decode(errors="replace").strip().rpartition("\n")[2] for out in (done.stdout, done.stderr)
-        )
-        doing = doing or f"starting {sys.executable} in {release}"
+        doing = _last_line(done.stdout) or f"starting {sys.executable} in {release}"
         if done.returncode < 0:
-            raise RefusalError(
-                f"{doing} ends the process on this gateway: {signal.strsignal(-done.returncode)}"
-            )
+            cause = signal.strsignal(-done.returncode)
+            raise RefusalError(f"{doing} ends the process on this gateway: {cause}")
         if done.returncode:
-            raise RefusalError(f"{doing} fails on this gateway: {said.removeprefix('tuyere: ')}")
+            cause = _last_line(done.stderr).removeprefix("tuyere: ")
+            raise RefusalError(f"{doing} fails on this gateway: {cause}")
     sync()  # half a file of bytecode stops Python
     (release / PROVEN).touch()
+
+
+def _last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def begin(folder: Folder, systemd: Systemd) -> None:
@@ -56,42 +57,41 @@ def begin(folder: Folder, systemd: Systemd) -> None:
     release = folder.releases / pointer.name
     try:
         if pointer.starts >= MAX_STARTS:
-            why = systemd.last_words() or "see `journalctl -u tuyere`"
+            why = systemd.last_error() or "see `journalctl -u tuyere`"
             raise RefusalError(f"it stopped {MAX_STARTS} times as it started; {why}")
         if not (release / PROVEN).exists():  # it was flashed onto a card
             for bytecode in list(release.glob("**/__pycache__")):  # of a try that a power cut ended
                 shutil.rmtree(bytecode)
-            prove(release, systemd.identity(release))
+            run_selftest(release, systemd.identity(release))
     except RefusalError as error:
-        _give_up(folder, systemd, str(error))
+        _roll_back(folder, systemd, str(error))
 
 
 def judge(folder: Folder, systemd: Systemd) -> None:
     """It must keep running, and whatever worked under the old release must work under it."""
-    pointer, deadline = folder.pointer, time.monotonic() + HEALTH_SECONDS
+    pointer = folder.pointer
+    deadline = time.monotonic() + HEALTH_SECONDS
     while pointer.on_trial and pointer.starts and folder.pointer == pointer:
         health = systemd.health()
-        faults = [
-            f"{part}: {why}" for part, why in health["problems"].items() if why and part in pointer.working
-        ]
+        problems = health["problems"].items()
+        faults = [f"{part}: {why}" for part, why in problems if why and part in pointer.working]
         if health["release"] == pointer.name and health["ticks"] >= STEADY_TICKS and not faults:
             with suppress(OSError):  # a full disk is no reason for systemd to stop a healthy agent
                 folder.point(Pointer(pointer.name, pointer.previous, service=True))
             return
         if time.monotonic() > deadline:
             why = "; ".join(faults) or "it does not keep running"
-            _give_up(folder, systemd, why)
+            _roll_back(folder, systemd, why)
             if pointer.previous:
                 raise RefusalError(why)  # so systemd stops this agent, and starts the old one
         time.sleep(0.2)
 
 
-def _give_up(folder: Folder, systemd: Systemd, why: str) -> None:
+def _roll_back(folder: Folder, systemd: Systemd, why: str) -> None:
     pointer = folder.pointer
     failure = f"release {pointer.name} failed its health test ({why})"
     log.warning("%s", failure)
-    name, earlier = pointer.previous or pointer.name, folder.earlier
-    folder.point(
-        Pointer(name, "" if earlier in (name, pointer.name) else earlier, service=True, failure=failure)
-    )
-    systemd.enable(folder.releases / folder.pointer.name)
+    name = pointer.previous or pointer.name
+    previous = "" if folder.earlier in (name, pointer.name) else folder.earlier
+    folder.point(Pointer(name, previous, service=True, failure=failure))
+    systemd.enable(folder.releases / name)

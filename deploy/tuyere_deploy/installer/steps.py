@@ -4,6 +4,8 @@ import logging
 import os
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -11,45 +13,45 @@ from tuyere.files import write_atomic
 
 from . import RefusalError
 from .checks import check_ports, check_room, check_system
-from .releases import SETTINGS, Archive, Folder, Pointer, damage_in, in_use, sync
-from .remarks import remarks
+from .health_check import MAX_STARTS, run_selftest
+from .releases import ABOUT, SETTINGS, Archive, Folder, Pointer, first_damaged, in_use, read_json, sync
 from .survey import survey, survey_folder
 from .systemd import Systemd
-from .trial import MAX_STARTS, prove
 
 log = logging.getLogger(__name__)
 
 VERDICT_SECONDS = MAX_STARTS * 300 + 60  # the unit gives each start 300
+STOCK_NAMES = ("raspberrypi", "localhost", "debian", "ubuntu")
 
 
 def install(archive: Archive, folder: Folder, systemd: Systemd | None, here: bool) -> None:
     """`here` is whether this machine is the gateway, or can stand in for it."""
     _check(archive, folder, systemd, here)
-    with folder.held():
-        folder.tidy()
+    with folder.locked():
+        folder.prune()
         try:
             _install(archive, folder, systemd, here)
         finally:
-            folder.tidy()
+            folder.prune()
 
 
 def _install(archive: Archive, folder: Folder, systemd: Systemd | None, here: bool) -> None:
     old = folder.pointer
     name = old.name if old.name and archive.is_in(folder.releases / old.name) else ""
-    (folder.path / "bin").mkdir(exist_ok=True)
+    folder.launcher.parent.mkdir(exist_ok=True)
     if name:
         try:
-            _try(folder.releases / name, systemd, here)
+            _test(folder.releases / name, systemd, here)
             log.info("Release %s is already there, and whole", name)
         except RefusalError:  # no digest covers its bytecode
             name = ""
     if not name:
-        name = _lay(archive, folder, here)
-        _try(folder.releases / name, systemd, here)
+        name = _unpack(archive, folder, here)
+        _test(folder.releases / name, systemd, here)
     previous = old.previous if name == old.name or (old.on_trial and old.previous) else old.name
     launcher = files(__package__).joinpath("launcher.sh").read_text("utf-8")
-    write_atomic(folder.path / "bin/tuyere", launcher.encode(), 0o755)
-    notes = list(remarks(archive, folder, systemd))
+    write_atomic(folder.launcher, launcher.encode(), 0o755)
+    notes = list(_warnings(archive, folder, systemd))
     _switch(folder, systemd, name, previous)
     for note in notes:
         log.warning("%s", note)
@@ -58,7 +60,7 @@ def _install(archive: Archive, folder: Folder, systemd: Systemd | None, here: bo
 def enable(folder: Folder, systemd: Systemd) -> None:
     """Make a service of a folder that was carried here."""
     systemd.check()
-    with folder.held():
+    with folder.locked():
         pointer = folder.pointer
         if not (folder.releases / pointer.name / SETTINGS).exists():
             raise RefusalError("it has no settings to run with; flash it with --config")
@@ -69,9 +71,9 @@ def go_back(folder: Folder, systemd: Systemd | None) -> None:
     if not folder.pointer.previous:
         raise RefusalError(f"there is no earlier release in {folder.path}")
     _check_service(folder.pointer, systemd)
-    with folder.held():
+    with folder.locked():
         pointer = folder.pointer
-        if damaged := damage_in(folder.releases / pointer.previous):
+        if damaged := first_damaged(folder.releases / pointer.previous):
             raise RefusalError(f"{damaged} of the earlier release is damaged; flash that release again")
         _switch(folder, systemd, pointer.previous, pointer.name)
 
@@ -84,7 +86,8 @@ def _check_service(pointer: Pointer, systemd: Systemd | None) -> None:
 
 
 def _check(archive: Archive, folder: Folder, systemd: Systemd | None, here: bool) -> None:
-    facts, pointer = survey(str(folder.path), archive.about["ports"]), folder.pointer
+    facts = survey(str(folder.path), archive.about["ports"])
+    pointer = folder.pointer
     if here:
         check_system(facts, archive.about)
         check_ports(facts, bool(systemd))
@@ -95,32 +98,33 @@ def _check(archive: Archive, folder: Folder, systemd: Systemd | None, here: bool
         )
 
 
-def _lay(archive: Archive, folder: Folder, here: bool) -> str:
+def _unpack(archive: Archive, folder: Folder, here: bool) -> str:
     check_room(survey_folder(folder.path), archive.size)
     release = folder.releases / folder.new_name(archive.about["flashed"])
     log.info("Copying release %s", release.name)
     archive.unpack(release)
-    interpreters = [os.path.realpath(sys.executable)] * here + [f"python{archive.about['python']}"]
-    (release / "interpreters").write_bytes("".join(f"{each}\n" for each in interpreters).encode())
+    own_python = f"{os.path.realpath(sys.executable)}\n" if here else ""
+    (release / "interpreters").write_bytes(f"{own_python}python{archive.about['python']}\n".encode())
     sync()
     log.info("Verifying its files")
-    if damaged := damage_in(release):
+    if damaged := first_damaged(release):
         raise RefusalError(f"{damaged} is not as it was packed; copy the archive again, or change the card")
     return release.name
 
 
-def _try(release: Path, systemd: Systemd | None, here: bool) -> None:
+def _test(release: Path, systemd: Systemd | None, here: bool) -> None:
     if systemd:
         systemd.make_user()
         systemd.unit_text(release)  # refuses what a unit cannot say
-        systemd.give_rights(release)
+        systemd.set_permissions(release)
     if here:
         log.info("Trying its libraries and known answers")
-        prove(release, systemd.identity(release) if systemd else {})
+        run_selftest(release, systemd.identity(release) if systemd else {})
 
 
 def _switch(folder: Folder, systemd: Systemd | None, name: str, previous: str) -> None:
-    old, release = folder.pointer, folder.releases / name
+    old = folder.pointer
+    release = folder.releases / name
     if not systemd:
         if name != old.name:
             log.info("Switching to %s", name)
@@ -132,11 +136,10 @@ def _switch(folder: Folder, systemd: Systemd | None, name: str, previous: str) -
     if previous and not (folder.releases / previous / SETTINGS).exists():
         previous = ""  # it cannot run as a service
     for each in filter(None, (name, previous)):
-        systemd.give_rights(folder.releases / each)
+        systemd.set_permissions(folder.releases / each)
     health = systemd.health()
-    changed = (
-        name != old.name or not old.service or old.on_trial or (systemd.running and health["release"] != name)
-    )
+    another_runs = systemd.running and health["release"] != name
+    changed = name != old.name or not old.service or old.on_trial or another_runs
     if changed:
         log.info("Switching to %s", name)
         working = [part for part, problem in health["problems"].items() if not problem]
@@ -163,3 +166,22 @@ def _await_verdict(folder: Folder, name: str) -> None:
     if pointer.failure:
         outcome = "there is none to go back to" if pointer.name == name else f"{pointer.name} runs again"
         raise RefusalError(f"{pointer.failure}; {outcome}")
+
+
+def _warnings(archive: Archive, folder: Folder, systemd: Systemd | None) -> Iterator[str]:
+    """What is no reason to refuse a flash, but would surprise its user later. Ask before the switch."""
+    settings = archive.zip.read(SETTINGS).decode() if archive.has_settings else ""
+    with suppress(OSError, ValueError):
+        for key in read_json(folder.releases / folder.pointer.name / ABOUT)["trusted_keys"]:
+            if key not in archive.about["trusted_keys"] and key not in settings:
+                yield f"It no longer takes pushes signed by {key}; to keep that key, see updates.trusted_keys"
+    with suppress(OSError, ValueError):
+        for name, entry in read_json(folder.state / "updates/ledger.json")["models"].items():
+            flashed, *pushed = entry["history"]
+            if flashed in archive.contents.values() and pushed[-1:] not in ([], [flashed]):
+                yield f"{name}: the pushed model {pushed[-1][:12]} stays in its place; see `tuyere rollback`"
+    if archive.about["named_by_host"]:
+        with suppress(OSError, ValueError):
+            host = (systemd.root / "etc/hostname").read_text().strip() if systemd else ""
+            if host in STOCK_NAMES or not systemd:
+                yield f"It is named {host or 'like its host'}; give each gateway on a broker its own --name"
