@@ -9,11 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tuyere.block import code_of
 from tuyere.errors import TuyereError
 from tuyere.options import option
-from tuyere_sim.simulation import SimOptions, Simulated, Simulation
-from tuyere_trainer.tables import Recording
+from tuyere_sim.simulation import SimOptions, Simulated, to_recording
 
 TROUBLES = {  # the jobs that suit each, on the rounds and as repairs
     "damp": (
@@ -75,24 +73,8 @@ def simulate_maintenance(options: MaintenanceOptions) -> Simulated:
     treats = np.where(random.random(count) < APT, trouble[mote], random.integers(len(TROUBLES), size=count))
     rating = np.where(treats == trouble[mote], random.integers(2, 5, count), random.integers(0, 2, count))
     names = np.array([f"mote-{number + 1:02}" for number in range(options.motes)])
-    texts = {
-        "user": names[mote].tolist(),
-        "item": jobs[treats, random.choice(3, count, p=(0.5, 0.3, 0.2))].tolist(),
-        "text": np.array(NOTES)[rating].tolist(),
-    }
-    codes = {word: code_of(word) for words in texts.values() for word in set(words)}
-    user, item, text = ([codes[word] for word in words] for words in texts.values())
-    recording = Recording(
-        names=["user", "item", "rating", "text"],
-        values=np.column_stack([user, item, rating, text]),
-        time=options.first_time + np.sort(random.uniform(0, YEAR, count).round()),
-        device=np.zeros(count, np.int32),
-        devices=[""],
-        file_row=np.arange(count),
-        clock="utc",
-        words={name: {codes[word]: word for word in words} for name, words in texts.items()},
-    )
-    return Simulated(recording, pl.DataFrame({"user": names, "trouble": np.array(list(TROUBLES))[trouble]}))
-
-
-SIMULATION = Simulation(MaintenanceOptions, simulate_maintenance)
+    item = jobs[treats, random.choice(3, count, p=(0.5, 0.3, 0.2))]
+    time = options.first_time + np.sort(random.uniform(0, YEAR, count).round())
+    log = pl.DataFrame({"user": names[mote], "item": item, "rating": rating, "text": np.array(NOTES)[rating]})
+    truth = pl.DataFrame({"user": names, "trouble": np.array(list(TROUBLES))[trouble]})
+    return Simulated(to_recording(log.with_columns(time=time, device=pl.lit(""))), truth)

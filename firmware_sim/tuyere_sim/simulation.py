@@ -1,7 +1,7 @@
-"""What a simulation is: options in, a recording and its ground truth out. Outlets do the rest."""
+"""A simulation is a function from its `options` to a recording and its ground truth. Outlets do the rest."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tuyere.block import Floats
+from tuyere.block import Floats, code_of
 from tuyere.errors import TuyereError
 from tuyere.options import option
 from tuyere_trainer.tables import Recording
@@ -67,8 +67,20 @@ class Simulated:
     header: Sequence[str] = ()  # the lines with which that log begins
 
 
-class Simulation(NamedTuple):
-    """`simulate` takes an `Options`, which is a dataclass of flags. Its docstring is the command's help."""
-
-    Options: type
-    simulate: Callable[..., Simulated]
+def to_recording(table: pl.DataFrame) -> Recording:
+    """Of a table with `time` in Unix seconds, `device`, and signals. Text becomes codes."""
+    signals = table.drop("time", "device")
+    text = [column for column in signals if column.dtype == pl.String]
+    codes = {column.name: {word: code_of(word) for word in column.unique()} for column in text}
+    coded = signals.with_columns(column.replace_strict(codes[column.name]) for column in text)
+    devices = table["device"].unique(maintain_order=True)
+    return Recording(
+        names=signals.columns,
+        values=coded.cast(pl.Float64).to_numpy(order="c", writable=True),
+        time=table["time"].to_numpy(),
+        device=table["device"].cast(pl.Enum(devices)).to_physical().to_numpy().astype(np.int32),
+        devices=devices.to_list(),
+        file_row=np.arange(table.height),
+        clock="utc",
+        words={name: {code: word for word, code in known.items()} for name, known in codes.items()},
+    )

@@ -14,7 +14,7 @@ from support.broker import Client, Mosquitto
 from support.modbus import polling
 from tuyere_sim.motes import Event, MoteOptions, simulate_motes
 from tuyere_sim.outlets import OutletOptions, open_outlet, play, plc
-from tuyere_sim.recordings import PlayOptions, read_recording
+from tuyere_sim.playback import PlayOptions, read_recording
 
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals")
 TABLE = """time,device,temp,state

@@ -26,6 +26,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> None:
     with terminate_as_interrupt(), suppress(KeyboardInterrupt):
-        from tuyere_sim.demo.show import run_demo  # slow, and --help has no need of it
+        from tuyere_sim.demo import run_demo  # slow, and --help has no need of it
 
         run_demo(arguments.seconds)

@@ -9,6 +9,7 @@ examples:
 import inspect
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import get_type_hints
 
 from tuyere.options import add_options, read_options
 from tuyere.registry import look_up
@@ -23,12 +24,13 @@ KINDS = {
     "maintenance": "a year of maintenance logs, for a recommender",
     "play": "your own tables, as if their devices were sending them",
 }
+# A function's docstring is its help, and the class of its `options` declares its flags.
 SIMULATIONS = {
-    "motes": "tuyere_sim.motes:SIMULATION",
-    "furnace": "tuyere_sim.furnace.simulation:SIMULATION",
-    "flows": "tuyere_sim.flows:SIMULATION",
-    "maintenance": "tuyere_sim.maintenance:SIMULATION",
-    "play": "tuyere_sim.recordings:SIMULATION",
+    "motes": "tuyere_sim.motes:simulate_motes",
+    "furnace": "tuyere_sim.furnace:simulate_furnace",
+    "flows": "tuyere_sim.flows:simulate_flows",
+    "maintenance": "tuyere_sim.maintenance:simulate_maintenance",
+    "play": "tuyere_sim.playback:read_recording",
 }
 
 
@@ -39,21 +41,22 @@ def configure(parser: ArgumentParser) -> None:
 def _configure_kind(parser: ArgumentParser, kind: str) -> None:
     from tuyere_sim.outlets import OutletOptions
 
-    declared, simulate = look_up(SIMULATIONS, kind)
+    simulate = look_up(SIMULATIONS, kind)
     parser.description = inspect.getdoc(simulate)
     if kind == "play":
         parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
-    add_options(parser, declared)
+    add_options(parser, get_type_hints(simulate)["options"])
     add_options(parser.add_argument_group("where it goes"), OutletOptions)
 
 
 def main(arguments: Namespace) -> None:
     from tuyere_sim.outlets import OutletOptions, send
     from tuyere_sim.simulation import parse_start
-    from tuyere_trainer.tables.files import paths_of
+    from tuyere_trainer.tables import paths_of
 
     outlet = read_options(arguments, OutletOptions)
-    declared, simulate = look_up(SIMULATIONS, arguments.kind)
+    simulate = look_up(SIMULATIONS, arguments.kind)
+    declared = get_type_hints(simulate)["options"]
     if arguments.kind == "play":
         for path in outlet.files:
             check_apart(path, [*paths_of(arguments.files), *filter(None, [arguments.model])])

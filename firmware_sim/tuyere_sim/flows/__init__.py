@@ -5,18 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tuyere.block import code_of
 from tuyere.errors import TuyereError
-from tuyere.formats.flows import FEATURES, TEXT
+from tuyere.formats.flows import FEATURES
 from tuyere.options import option
 from tuyere.times import parse_duration
 from tuyere_sim.flows import traffic
 from tuyere_sim.flows.logs import SHAPES
-from tuyere_sim.simulation import MAX_ROWS, SimOptions, Simulated, Simulation
-from tuyere_trainer.tables import Recording
-from tuyere_trainer.tables.writing import time_column
-
-__all__ = ["SIMULATION", "FlowOptions", "flow_table", "simulate_flows"]
+from tuyere_sim.simulation import MAX_ROWS, SimOptions, Simulated, to_recording
+from tuyere_trainer.tables import time_column
 
 ATTACKS = "scan", "flood", "beacon"
 FLOWS_A_SECOND = 3.5  # of normal traffic, at most
@@ -36,11 +32,8 @@ class FlowOptions(SimOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (
-            self.duration < 60
-            or not 0 <= self.attacks <= 10_000
-            or (self.flows is not None and self.flows < 1)
-        ):
+        no_flows = self.flows is not None and self.flows < 1
+        if self.duration < 60 or not 0 <= self.attacks <= 10_000 or no_flows:
             raise TuyereError(
                 "--duration must be a minute or more, --attacks 0 to 10000, and --flows 1 or more"
             )
@@ -65,9 +58,8 @@ def flow_table(options: FlowOptions) -> pl.DataFrame:
         elif kind == "scan":
             part = traffic.scan(net, at, source, flows)
         else:
-            forged = [
-                f"198.{18 + (n >> 16)}.{n >> 8 & 255}.{n & 255}" for n in random.integers(2**17, size=flows)
-            ]
+            hosts = random.integers(2**17, size=flows)
+            forged = [f"198.{18 + (n >> 16)}.{n >> 8 & 255}.{n & 255}" for n in hosts]
             part = traffic.flood(net, at, forged if options.forged else source, flows)
         parts.append(part.with_columns(label=pl.lit(kind), attack=number))
     table = pl.concat(parts, how="diagonal").sort("time", maintain_order=True)
@@ -85,39 +77,13 @@ def simulate_flows(options: FlowOptions) -> Simulated:
       tuyere sim flows --seed 1 --attacks 1 --only scan --flows 10000 --shape zeek --csv conn.log
     """
     table = flow_table(options)
-    text = [*TEXT, "label"]
-    codes = {name: {word: code_of(word) for word in table[name].unique()} for name in text}
-    coded = table.select(*FEATURES, "label").with_columns(pl.col(n).replace_strict(codes[n]) for n in text)
-    devices = table["device"].unique(maintain_order=True).to_list()
-    recording = Recording(
-        coded.columns,
-        coded.cast(pl.Float64).to_numpy(order="c"),
-        table["time"].to_numpy(),
-        table["device"].cast(pl.Enum(devices)).to_physical().to_numpy().astype(np.int32),
-        devices,
-        np.arange(len(table)),
-        "utc",
-        {name: {code: word for word, code in known.items()} for name, known in codes.items()},
+    recording = to_recording(table.drop("attack"))
+    attacks = table.with_columns(time_column(table["time"].to_numpy(), "utc")).drop_nulls("attack")
+    truth = attacks.group_by("attack", maintain_order=True).agg(
+        pl.first("device"), kind=pl.first("label"), start=pl.min("time"), end=pl.max("time"), flows=pl.len()
     )
-    truth = (
-        table.drop_nulls("attack")
-        .group_by("attack", maintain_order=True)
-        .agg(
-            pl.col("device").first(),
-            kind=pl.col("label").first(),
-            start=pl.min("time"),
-            end=pl.max("time"),
-            flows=pl.len(),
-        )
-        .drop("attack")
-    )
-    truth = truth.with_columns(
-        time_column(truth[end].to_numpy(), "utc").alias(end) for end in ("start", "end")
-    )
+    truth = truth.drop("attack")
     if not options.shape:
         return Simulated(recording, truth, ("label",))
     header, lines = SHAPES[options.shape](table if options.labelled else table.drop("label"))
     return Simulated(recording, truth, ("label",), header=header, lines=lines)
-
-
-SIMULATION = Simulation(FlowOptions, simulate_flows)

@@ -8,8 +8,16 @@ from tuyere_sim.flows.traffic import HEADERS
 
 Lines = tuple[list[str], list[str]]  # the header, and a line for each flow
 col = pl.col
-START, ANSWERED, TCP = col("time") - col("duration"), col("packets_back") > 0, col("protocol") == "tcp"
+START = col("time") - col("duration")
 LABEL = col("^label$")  # if there is one
+# The columns that a log has unchanged, and each log's names for them.
+COPIED = "device source_port destination destination_port packets_out bytes_out packets_back bytes_back"
+ZEEK_COPIES = "id.orig_h id.orig_p id.resp_h id.resp_p orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
+NFDUMP_COPIES = "sa sp da dp ipkt ibyt opkt obyt"
+
+
+def _renamed(flows: pl.DataFrame, names: str) -> pl.DataFrame:
+    return flows.rename(dict(zip(COPIED.split(), names.split(), strict=True)))
 
 
 def _dated(seconds: pl.Expr, form: str) -> pl.Expr:
@@ -30,19 +38,22 @@ def _json(table: pl.DataFrame) -> Lines:
 
 
 def _conn(flows: pl.DataFrame) -> pl.DataFrame:
-    lasted, header = pl.when(col("duration") > 0), col("protocol").replace_strict(HEADERS)
-    payloads = [col(f"bytes_{way}") - header * col(f"packets_{way}") for way in ("out", "back")]
+    lasted = pl.when(col("duration") > 0)
+    header = col("protocol").replace_strict(HEADERS)
     state = _by_state(not_tcp="SF", attempt="S0", open="S1", closed="SF", reset="RSTO")
-    fields = [
-        START.round(6), pl.format("C{}", pl.int_range(pl.len()) + 10**16), col("device"), col("source_port"),
-        col("destination"), col("destination_port"), col("protocol"), pl.lit(None, pl.String),
-        lasted.then("duration"), *(lasted.then(payload.clip(0)) for payload in payloads),
-        pl.when((state == "RSTO") & (col("packets_out") == 1)).then(pl.lit("REJ")).otherwise(state),
-        pl.lit(None, pl.String), pl.lit(None, pl.String), pl.lit(0),
-        _by_state(not_tcp="Dd", attempt="S", open="ShADad", closed="ShADadFf", reset="Sr"),
-        col("packets_out"), col("bytes_out"), col("packets_back"), col("bytes_back"), pl.lit(None, pl.String),
-    ]  # fmt: skip
-    return flows.select(*(f.alias(name) for name, f in zip(ZEEK_FIELDS.split(), fields, strict=True)), LABEL)
+    log = flows.with_columns(
+        ts=START.round(6),
+        uid=pl.format("C{}", pl.int_range(pl.len()) + 10**16),
+        proto="protocol",
+        duration=lasted.then("duration"),
+        orig_bytes=lasted.then((col("bytes_out") - header * col("packets_out")).clip(0)),
+        resp_bytes=lasted.then((col("bytes_back") - header * col("packets_back")).clip(0)),
+        conn_state=pl.when(state == "RSTO", col("packets_out") == 1).then(pl.lit("REJ")).otherwise(state),
+        missed_bytes=0,
+        history=_by_state(not_tcp="Dd", attempt="S", open="ShADad", closed="ShADadFf", reset="Sr"),
+        **dict.fromkeys(["service", "local_orig", "local_resp", "tunnel_parents"], pl.lit(None, pl.String)),
+    )
+    return _renamed(log, ZEEK_COPIES).select(*ZEEK_FIELDS.split(), LABEL)
 
 
 def zeek(flows: pl.DataFrame) -> Lines:
@@ -55,7 +66,12 @@ def zeek_json(flows: pl.DataFrame) -> Lines:
 
 
 def suricata(flows: pl.DataFrame) -> Lines:
-    form, ported = "%Y-%m-%dT%H:%M:%S%.6f+0000", pl.when(col("protocol") != "icmp")
+    form = "%Y-%m-%dT%H:%M:%S%.6f+0000"
+    ported = pl.when(col("protocol") != "icmp")
+    tcp = pl.when(col("protocol") == "tcp")
+    answered = col("packets_back") > 0
+    ending = col("tcp_state")
+    state = _by_state("established", attempt="new", open="established", closed="closed", reset="closed")
     event = pl.struct(
         timestamp=_dated(col("time"), form),
         flow_id=pl.int_range(pl.len()) + 10**15,
@@ -73,17 +89,11 @@ def suricata(flows: pl.DataFrame) -> Lines:
             start=_dated(START, form),
             end=_dated(col("time"), form),
             age=col("duration").cast(pl.Int64),
-            state=_by_state(
-                not_tcp="established", attempt="new", open="established", closed="closed", reset="closed"
-            ),
+            state=state,
             reason=pl.lit("timeout"),
             alerted=False,
         ),
-        tcp=pl.when(TCP).then(
-            pl.struct(
-                syn=True, fin=col("tcp_state") == "closed", rst=col("tcp_state") == "reset", ack=ANSWERED
-            )
-        ),
+        tcp=tcp.then(pl.struct(syn=True, fin=ending == "closed", rst=ending == "reset", ack=answered)),
     )
     return _json(flows.select(event.alias("event"), LABEL).unnest("event"))
 
@@ -91,14 +101,16 @@ def suricata(flows: pl.DataFrame) -> Lines:
 def nfdump(flows: pl.DataFrame) -> Lines:
     """The first columns of `nfdump -B -o csv`, on a collector whose clock is in UTC."""
     form = "%Y-%m-%d %H:%M:%S"
-    fields = [
-        _dated(START, form), _dated(col("time"), form), col("duration"), col("device"), col("destination"),
-        col("source_port"), col("destination_port"), col("protocol").str.to_uppercase(),
-        _by_state("........", attempt="......S.", open="...AP.S.", closed="...AP.SF", reset="...A.RS."),
-        pl.lit(0), pl.lit(0), col("packets_out"), col("bytes_out"), col("packets_back"), col("bytes_back"),
-    ]  # fmt: skip
-    named = (field.alias(name) for name, field in zip(NFDUMP_FIELDS.split(), fields, strict=True))
-    names, *lines = _delimited(flows.select(*named, LABEL), ",", 3)
+    log = flows.with_columns(
+        ts=_dated(START, form),
+        te=_dated(col("time"), form),
+        td="duration",
+        pr=col("protocol").str.to_uppercase(),
+        flg=_by_state("........", attempt="......S.", open="...AP.S.", closed="...AP.SF", reset="...A.RS."),
+        fwd=0,
+        stos=0,
+    )
+    names, *lines = _delimited(_renamed(log, NFDUMP_COPIES).select(*NFDUMP_FIELDS.split(), LABEL), ",", 3)
     return [names], lines
 
 

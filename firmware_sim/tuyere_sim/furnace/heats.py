@@ -30,7 +30,8 @@ FAULTS = {
 }
 PERIODS = 1.0, 60.0  # seconds between rows, within which the bath's steps are sound
 CHARGING = 600.0  # seconds in which the cold charge goes in
-HEATING_FEED, FUMING_FEED = 29.0, 42.0  # hertz
+HEATING_FEED = 29.0  # hertz
+FUMING_FEED = 42.0
 HOT_ENOUGH = 1170.0  # the operator gives up fuming for heating below this
 TAP_AT = 2.0  # per cent of zinc, as the operator judges it by the flame
 LONGEST = 4 * 3600.0
@@ -62,9 +63,8 @@ def heats(seed: int = 0, period: float = 10.0, faults: Mapping[int, str] | None 
     if unknown := set(faults.values()) - set(FAULTS):
         raise TuyereError(f'the furnace has no fault "{unknown.pop()}"; choose from {", ".join(FAULTS)}')
     if not PERIODS[0] <= period <= PERIODS[1]:
-        raise TuyereError(
-            "the furnace gives a row every {:g} to {:g} s; choose such a period".format(*PERIODS)
-        )
+        least, most = PERIODS
+        raise TuyereError(f"the furnace gives a row every {least:g} to {most:g} s; choose such a period")
     return _heats(seed, period, faults)
 
 
@@ -86,18 +86,20 @@ def campaign(
 def _heats(seed: int, period: float, faults: Mapping[int, str]) -> Iterator[Log]:
     start = 0.0
     for number in count(1):
-        # Each heat has its own dice, so that a fault in one leaves the others as they were.
+        # Each heat has its own generator, so that a fault in one leaves the others as they were.
         log = _heat(number, start, period, faults.get(number, ""), np.random.default_rng([seed, number]))
         yield log
         start = log.time[-1] + period
 
 
 def _heat(number: int, start: float, period: float, fault: str, random: np.random.Generator) -> Log:
-    onset, pause = random.uniform(1800, 3600), math.ceil(random.uniform(900, 1500) / period)
+    onset = random.uniform(1800, 3600)
+    pause = math.ceil(random.uniform(900, 1500) / period)
     charge, feed, outlet, flame, zinc = _blow(period, fault, onset, random)
     blown = len(zinc)
     elapsed = period * np.arange(blown + pause)
-    running, cooling = np.arange(blown + pause) < blown, np.exp(-period * np.arange(1, pause + 1) / 400)
+    running = np.arange(blown + pause) < blown
+    cooling = np.exp(-period * np.arange(1, pause + 1) / 400)
     faulty = running & (elapsed >= onset) & bool(fault)
 
     def noisy(values: Floats, size: float) -> Floats:
@@ -109,7 +111,8 @@ def _heat(number: int, start: float, period: float, fault: str, random: np.rando
         flame[faulty] *= 0.5 + 0.5 * np.exp(-(elapsed[faulty] - onset) / 300)
     if fault == "stuck-thermocouple":
         outlet[faulty] = outlet[faulty.argmax()]
-    idle, unknown = np.zeros(pause), np.full(pause, np.nan)
+    idle = np.zeros(pause)
+    unknown = np.full(pause, np.nan)
     signals = {
         "heat": np.full(blown + pause, float(number)),
         "running": running.astype(float),
@@ -119,7 +122,8 @@ def _heat(number: int, start: float, period: float, fault: str, random: np.rando
         "outlet_temperature": outlet.round(1),
         "flame_brightness": flame.clip(0, 100).round(1),
     }
-    time, between = start + elapsed, round(ASSAY_EVERY / period)
+    time = start + elapsed
+    between = round(ASSAY_EVERY / period)
     assays = [
         Assay(
             number,
@@ -135,21 +139,27 @@ def _heat(number: int, start: float, period: float, fault: str, random: np.rando
 
 def _blow(period: float, fault: str, onset: float, random: np.random.Generator) -> Floats:
     """The true cold charge, coal feed, outlet temperature, flame and zinc, from first blast to tapping."""
-    cold, cold_zinc = random.uniform(3, 7), random.normal(17, 1.5)
-    slag, slag_zinc = random.normal(34, 1.5), random.normal(13, 1.0)
+    cold = random.uniform(3, 7)
+    cold_zinc = random.normal(17, 1.5)
+    slag = random.normal(34, 1.5)
+    slag_zinc = random.normal(13, 1.0)
     bath = Bath(slag, 0.0, slag * slag_zinc / 100, random.normal(1190, 20), random.lognormal(0, 0.1))
-    fuming_feed, tap_at = random.normal(FUMING_FEED, 1.5), random.normal(TAP_AT, 0.07)
-    window, thermocouple = random.normal(1, 0.03), random.normal(0, 6)  # how each sensor errs this time
-    feed, outlet, charged, delivery, chill, rows = HEATING_FEED, 750.0, 0.0, 1.0, 0.0, []
+    fuming_feed = random.normal(FUMING_FEED, 1.5)
+    tap_at = random.normal(TAP_AT, 0.07)
+    window = random.normal(1, 0.03)  # how this and the next sensor err in this heat
+    thermocouple = random.normal(0, 6)
+    feed = HEATING_FEED
+    outlet = 750.0
+    charged = chill = 0.0
+    rows = []
     for elapsed in np.arange(0, LONGEST, period).tolist():
-        if elapsed >= onset and fault == "blocked-feeder":
-            delivery = 0.8
+        delivery = 0.8 if elapsed >= onset and fault == "blocked-feeder" else 1.0
         if elapsed >= onset and fault == "jacket-leak":
-            bath.wall_loss, chill = 1.6 * WALL_LOSS, 70.0
+            bath.wall_loss = 1.6 * WALL_LOSS
+            chill = 70.0
         # The operator feeds more coal as the bath gets hotter, and the feeder follows within a few minutes.
-        wanted = HEATING_FEED + (fuming_feed - HEATING_FEED) / (
-            1 + math.exp((HOT_ENOUGH - bath.temperature) / 12)
-        )
+        reluctance = 1 + math.exp((HOT_ENOUGH - bath.temperature) / 12)
+        wanted = HEATING_FEED + (fuming_feed - HEATING_FEED) / reluctance
         feed += (wanted - feed) * -math.expm1(-period / 120)
         added = cold * min(elapsed / CHARGING, 1.0) - charged
         bath.charge(added, cold_zinc)

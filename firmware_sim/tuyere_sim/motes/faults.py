@@ -11,7 +11,8 @@ from tuyere_sim.motes.sensors import DAY, HOUR, SENSORS, Trace
 
 AMBIENT = ("temperature", "humidity", "light")
 LINKS_CROSSED = 3  # by one walker: those of neighbouring motes, one after another
-DEAD_VOLTS, BROWNOUT_VOLTS = 2.1, 2.3
+DEAD_VOLTS = 2.1
+BROWNOUT_VOLTS = 2.3
 
 
 class Event(NamedTuple):
@@ -22,21 +23,21 @@ class Event(NamedTuple):
     rows: int
 
 
-def spike(trace: Trace, signal: str, rows: slice, chance: Generator) -> None:
-    sign = 1 if signal == "light" else chance.choice([-1, 1])
-    trace.readings[signal][rows] += sign * chance.uniform(3, 6) * SENSORS[signal].swing
+def spike(trace: Trace, signal: str, rows: slice, random: Generator) -> None:
+    sign = 1 if signal == "light" else random.choice([-1, 1])
+    trace.readings[signal][rows] += sign * random.uniform(3, 6) * SENSORS[signal].swing
 
 
-def drift(trace: Trace, signal: str, rows: slice, chance: Generator) -> None:
-    sign = 1 if signal == "light" else chance.choice([-1, 1])
-    trace.readings[signal][rows] += sign * chance.uniform(2, 4) * SENSORS[signal].swing * _ramp(rows)
+def drift(trace: Trace, signal: str, rows: slice, random: Generator) -> None:
+    sign = 1 if signal == "light" else random.choice([-1, 1])
+    trace.readings[signal][rows] += sign * random.uniform(2, 4) * SENSORS[signal].swing * _ramp(rows)
 
 
-def stuck(trace: Trace, signal: str, rows: slice, chance: Generator) -> None:
+def stuck(trace: Trace, signal: str, rows: slice, random: Generator) -> None:
     trace.readings[signal][rows] = trace.readings[signal][rows.start]
 
 
-def dying_battery(trace: Trace, signal: str, rows: slice, chance: Generator) -> None:
+def dying_battery(trace: Trace, signal: str, rows: slice, random: Generator) -> None:
     """The voltage sags ever faster and temperatures go wild. Then the mote is silent until a new cell."""
     volts = trace.readings["battery"][rows]
     volts -= (volts[0] - DEAD_VOLTS) * (_ramp(rows) / 0.8) ** 3
@@ -44,21 +45,21 @@ def dying_battery(trace: Trace, signal: str, rows: slice, chance: Generator) -> 
     trace.heard[rows] &= volts > DEAD_VOLTS
 
 
-def walker(trace: Trace, signal: str, rows: slice, chance: Generator) -> None:
+def walker(trace: Trace, signal: str, rows: slice, random: Generator) -> None:
     """A body shadows the link and stirs its echoes."""
     rssi = trace.readings["rssi"][rows]
-    rssi += chance.normal(-chance.uniform(6, 12), 3.5, len(rssi))
+    rssi += random.normal(-random.uniform(6, 12), 3.5, len(rssi))
 
 
-def outage(trace: Trace, signal: str, rows: slice, chance: Generator) -> None:
+def outage(trace: Trace, signal: str, rows: slice, random: Generator) -> None:
     trace.heard[rows] = False
 
 
-def wrong_clock(trace: Trace, signal: str, rows: slice, chance: Generator) -> None:
-    trace.clock_error[rows] = chance.choice([-HOUR, HOUR, -365 * DAY])
+def wrong_clock(trace: Trace, signal: str, rows: slice, random: Generator) -> None:
+    trace.clock_error[rows] = random.choice([-HOUR, HOUR, -365 * DAY])
 
 
-def reboot(trace: Trace, signal: str, rows: slice, chance: Generator) -> None:
+def reboot(trace: Trace, signal: str, rows: slice, random: Generator) -> None:
     """A digital thermometer's first answer after power-up is its reset value."""
     trace.readings["temperature"][rows] = 85.0
     trace.rebooted[rows] = True
@@ -86,15 +87,17 @@ FAULTS = {
 }
 
 
-def draw_events(count: int, kinds: Sequence[str], motes: int, rows: range, chance: Generator) -> list[Event]:
+def draw_events(count: int, kinds: Sequence[str], motes: int, rows: range, random: Generator) -> list[Event]:
     """Up to `count` faults within `rows`. One that would overlap another of the same mote is left out."""
-    events, busy = [], np.zeros((motes, rows.stop), bool)
+    events = []
+    busy = np.zeros((motes, rows.stop), bool)
     for _ in range(count if rows else 0):
-        kind = kinds[int(chance.integers(len(kinds)))]
-        fault, first = FAULTS[kind], int(chance.integers(motes))
-        signal = fault.signals[int(chance.integers(len(fault.signals)))]
-        length = min(int(chance.integers(*fault.rows, endpoint=True)), len(rows))
-        row = int(chance.integers(rows.start, rows.stop - length, endpoint=True))
+        kind = kinds[int(random.integers(len(kinds)))]
+        fault = FAULTS[kind]
+        first = int(random.integers(motes))
+        signal = fault.signals[int(random.integers(len(fault.signals)))]
+        length = min(int(random.integers(*fault.rows, endpoint=True)), len(rows))
+        row = int(random.integers(rows.start, rows.stop - length, endpoint=True))
         for mote in range(first, min(first + (LINKS_CROSSED if kind == "walker" else 1), motes)):
             if row + length <= rows.stop and not busy[mote, row : row + length].any():
                 busy[mote, row : row + length] = True

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from tuyere.block import Floats
 
-HOUR, DAY = 3600.0, 86_400.0
+HOUR = 3600.0
+DAY = 86_400.0
 
 
 class Sensor(NamedTuple):
@@ -39,33 +40,35 @@ class Trace:
     rebooted: NDArray[np.bool_]
 
 
-def wander(random: np.random.Generator, time: Floats, memory: float) -> Floats:
-    """Smooth noise of about unit size, which forgets its past in `memory` seconds."""
-    knots = np.arange(time[0] - memory * random.random(), time[-1] + memory, memory)
+def smooth_noise(random: np.random.Generator, time: Floats, time_scale: float) -> Floats:
+    """Smooth noise of about unit size, which forgets its past in `time_scale` seconds."""
+    knots = np.arange(time[0] - time_scale * random.random(), time[-1] + time_scale, time_scale)
     return np.interp(time, knots, random.normal(0, 1.2, len(knots)))
 
 
 def healthy_trace(
-    time: Floats, weather: Floats, place: np.random.Generator, chance: np.random.Generator
+    time: Floats, weather: Floats, place: np.random.Generator, random: np.random.Generator
 ) -> Trace:
-    """`place` draws what stays the same from run to run: where the mote hangs. `chance` draws the rest."""
+    """`place` draws what stays the same from run to run: where the mote hangs. `random` draws the rest."""
 
     def noise(size: float) -> Floats:
-        return chance.normal(0, size, len(time))
+        return random.normal(0, size, len(time))
 
     def daily(peak_hour: float) -> Floats:
         return np.cos(2 * np.pi * (time - peak_hour * HOUR) / DAY)
 
     warmth = place.uniform(1, 3) * daily(place.uniform(14, 16.5))
-    warmth += 0.3 * weather + 0.1 * wander(chance, time, HOUR)
-    damp = place.uniform(38, 52) - 2 * warmth + 0.6 * wander(chance, time, 2 * HOUR)
-    sun = place.uniform(200, 900) * np.maximum(daily(12), 0) * (1 + 0.04 * wander(chance, time, HOUR / 2))
+    warmth += 0.3 * weather + 0.1 * smooth_noise(random, time, HOUR)
+    damp = place.uniform(38, 52) - 2 * warmth + 0.6 * smooth_noise(random, time, 2 * HOUR)
+    sun = (
+        place.uniform(200, 900) * np.maximum(daily(12), 0) * (1 + 0.04 * smooth_noise(random, time, HOUR / 2))
+    )
     readings = {
         "temperature": place.normal(21, 1.2) + warmth + noise(0.05),
         "humidity": damp + noise(0.2),
         "light": place.uniform(15, 40) + sun + noise(2),
         "battery": place.uniform(2.85, 3.05) + 0.003 * warmth + noise(0.003),
-        "rssi": place.uniform(-78, -50) + 0.4 * wander(chance, time, HOUR / 6) + noise(0.8),
+        "rssi": place.uniform(-78, -50) + 0.4 * smooth_noise(random, time, HOUR / 6) + noise(0.8),
     }
     return Trace(time, readings, np.zeros(len(time)), np.ones(len(time), bool), np.zeros(len(time), bool))
 

@@ -17,7 +17,9 @@ class LogOutlet(Outlet):
         super().__init__(recording)
         if options.serial or options.modbus:
             raise TuyereError("a log goes to a file or a broker; use --csv or --broker")
-        self._header, self._lines, self._topic = header, lines, options.topic.replace("+", "log")
+        self._header = header
+        self._lines = lines
+        self._topic = options.topic.replace("+", "log")
         self._publisher = Publisher(options.broker) if options.broker else None
         if self._publisher:
             self.callback(self._publisher.close)

@@ -18,7 +18,7 @@ from tuyere_trainer.tables import Recording
 log = logging.getLogger(__name__)
 
 WINDOW = 200  # messages not yet acknowledged
-PATIENCE = 30.0  # seconds
+TIMEOUT = 30.0  # seconds
 
 
 class Publisher:
@@ -44,7 +44,7 @@ class Publisher:
             raise TuyereError(f"cannot reach the broker at {self.broker}: {why}; is it running?") from None
         client.loop_start()
         try:
-            verdict = verdicts.get(timeout=PATIENCE)
+            verdict = verdicts.get(timeout=TIMEOUT)
             refusal = f"says: {verdict}; check the login" if verdict.is_failure else None
         except Empty:
             refusal = "does not answer in MQTT; check the URL"
@@ -66,8 +66,8 @@ class Publisher:
         self._client.loop_stop()
 
     def _take_room(self) -> None:
-        if not self._room.acquire(timeout=PATIENCE):
-            raise TuyereError(f"the broker at {self.broker} has not answered for {PATIENCE:.0f} s")
+        if not self._room.acquire(timeout=TIMEOUT):
+            raise TuyereError(f"the broker at {self.broker} has not answered for {TIMEOUT:.0f} s")
 
 
 class MqttOutlet(Outlet):
@@ -80,7 +80,8 @@ class MqttOutlet(Outlet):
         log.info("Publishing to %s on %s.", topic, self._publisher.broker)
 
     def send(self, row: int) -> None:
-        device, message = self.recording.device[row], self.message(row)
+        device = self.recording.device[row]
+        message = self.message(row)
         if self._named[device]:  # where the topic cannot say it
             message["device"] = self.devices[device]
         self._publisher.publish(self._topics[device], msgspec.json.encode(message))

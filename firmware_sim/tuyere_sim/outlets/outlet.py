@@ -6,11 +6,18 @@ from abc import abstractmethod
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 
+import numpy as np
+
+from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere_trainer.tables import Recording
 
 WALL_CLOCK_EPOCH = datetime(1970, 1, 1)
 UNNAMED = "recording"  # the device of a table that names none
+
+
+def usual_gap(gaps: Floats) -> float:
+    return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
 
 
 class Outlet(ExitStack):
@@ -55,6 +62,6 @@ class Outlet(ExitStack):
                 fields[name] = spelling[value]
             elif math.isfinite(value):
                 fields[name] = int(value) if value.is_integer() and abs(value) < 2**52 else value
-            elif value == value:
+            elif math.isinf(value):
                 fields[name] = None
         return fields

@@ -6,6 +6,7 @@ import math
 import re
 import struct
 import threading
+from collections.abc import Callable
 from datetime import timedelta
 
 import numpy as np
@@ -15,7 +16,7 @@ from tuyere.errors import TuyereError
 from tuyere.modbus.server import TcpServer, serve
 from tuyere.modbus.values import LAYOUTS, Type, registers_in
 from tuyere_sim.outlets.options import OutletOptions
-from tuyere_sim.outlets.outlet import WALL_CLOCK_EPOCH, Outlet
+from tuyere_sim.outlets.outlet import WALL_CLOCK_EPOCH, Outlet, usual_gap
 from tuyere_sim.outlets.ports import open_port
 from tuyere_trainer.tables import Recording
 
@@ -43,8 +44,7 @@ class PlcOutlet(Outlet):
         self._turn = threading.Condition()
         self._in_step = options.pace == math.inf
         gaps = np.diff(recording.time[recording.device == 0])
-        usual_gap = float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
-        self._every = min(max(usual_gap / options.pace / 3, 0.002), 1.0)
+        self._every = min(max(usual_gap(gaps) / options.pace / 3, 0.002), 1.0)
         self._route = self._open(options)
 
     def _open(self, options: OutletOptions) -> str:
@@ -59,9 +59,8 @@ class PlcOutlet(Outlet):
             return f"url = {_quoted(self.where)}"
         port = open_port(options.modbus or "", options.baud, options.link)
         self.callback(port.close)
-        thread = threading.Thread(
-            target=serve, args=[port, self._registers, self.stopping, True], daemon=True
-        )
+        arguments = port, self._registers, self.stopping, True
+        thread = threading.Thread(target=serve, args=arguments, daemon=True)
         thread.start()
         self.callback(thread.join)
         self.callback(self.stopping.set)
@@ -92,13 +91,17 @@ class PlcOutlet(Outlet):
             return self._shown[device]
 
     def begin(self) -> None:
+        self._wait_until(lambda: self._polled)
+
+    def _wait_until(self, condition: Callable[[], bool]) -> None:
         with self._turn:
-            while not self._polled and not self.stopping.is_set():
+            while not condition() and not self.stopping.is_set():
                 self._turn.wait(0.1)
 
     def _packed(self, row: int) -> bytes:
         recording = self.recording
-        held, values = self._held[recording.device[row]], recording.values[row]
+        held = self._held[recording.device[row]]
+        values = recording.values[row]
         held[0] = recording.time[row]
         if recording.clock == "local":  # a register has no way to say that it has no zone
             held[0] = (WALL_CLOCK_EPOCH + timedelta(seconds=held[0])).timestamp()
@@ -106,16 +109,14 @@ class PlcOutlet(Outlet):
         return self._layout.pack(*held)
 
     def send(self, row: int) -> None:
-        device, registers = int(self.recording.device[row]), self._packed(row)
+        device = int(self.recording.device[row])
+        registers = self._packed(row)
         with self._turn:
-            while self._in_step and device in self._next and not self.stopping.is_set():
-                self._turn.wait(0.1)
+            self._wait_until(lambda: not self._in_step or device not in self._next)
             self._next[device] = registers
 
     def finish(self) -> None:
-        with self._turn:
-            while self._in_step and self._next and not self.stopping.is_set():
-                self._turn.wait(0.1)
+        self._wait_until(lambda: not self._in_step or not self._next)
         self.stopping.wait(LAST_WAIT)
 
 

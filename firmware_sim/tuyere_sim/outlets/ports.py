@@ -36,7 +36,8 @@ class PseudoPort:
             raise TuyereError("Windows has no pseudo-terminals; give one port of a null-modem pair")
         self._end, far_end = os.openpty()
         tty.setraw(far_end)
-        self._path, self._link = os.ttyname(far_end), link
+        self._path = os.ttyname(far_end)
+        self._link = link
         os.close(far_end)
         if link:
             if link.is_symlink() and str(link.readlink()).startswith(self._path.rstrip("0123456789")):
@@ -65,11 +66,11 @@ class PseudoPort:
             quiet = 0 if select.select([far_end], [], [], 0)[0] else quiet + 1
             os.close(far_end)
 
-    def read(self, patience: float) -> bytes:
+    def read(self, timeout: float) -> bytes:
         try:
-            return os.read(self._end, 1024) if select.select([self._end], [], [], patience)[0] else b""
+            return os.read(self._end, 1024) if select.select([self._end], [], [], timeout)[0] else b""
         except OSError:  # nobody has the far end open
-            time.sleep(min(patience, 0.02))
+            time.sleep(min(timeout, 0.02))
             return b""
 
     def write(self, data: bytes) -> None:

@@ -25,7 +25,8 @@ UNSAYABLE = {"csv": (r"[\t\r\n;]", r"[\t\r\n;]"), "name:value": (r"[\t\r\n,:;=]"
 class SerialOutlet(Outlet):
     def __init__(self, recording: Recording, options: OutletOptions) -> None:
         super().__init__(recording)
-        self._style, self._named = options.lines, any(recording.devices)
+        self._style = options.lines
+        self._named = any(recording.devices)
         self._header: list[str] = []
         words = [word for spelling in recording.words.values() for word in spelling.values()]
         kinds = recording.names, [*recording.devices, *words]

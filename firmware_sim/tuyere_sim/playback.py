@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from tuyere.options import option
-from tuyere_sim.outlets.playing import elapsed
-from tuyere_sim.simulation import Simulated, Simulation
+from tuyere_sim.outlets import elapsed
+from tuyere_sim.simulation import Simulated
 from tuyere_trainer.tables import Roles, TableOptions, describe, read_tables
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,8 @@ def read_recording(files: list[Path], options: PlayOptions) -> Simulated:
       tuyere sim play last-week.csv --broker mqtt://localhost --speed 60
       tuyere sim play last-week.csv --serial pty --link /tmp/mote --speed max
     """
-    given = {field.name: value for field in fields(TableOptions) if (value := getattr(options, field.name))}
+    flags = {field.name: getattr(options, field.name) for field in fields(TableOptions)}
+    given = {name: value for name, value in flags.items() if value}
     if options.model:
         from tuyere.engine import load_model
         from tuyere_trainer.training import read_for
@@ -40,6 +41,3 @@ def read_recording(files: list[Path], options: PlayOptions) -> Simulated:
     if options.now:
         recording = replace(recording, time=int(time.time()) + elapsed(recording.time), clock="utc")
     return Simulated(recording)
-
-
-SIMULATION = Simulation(PlayOptions, read_recording)
