@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tuyere.agent.updates.ledger import Entry
-from tuyere.agent.updates.lifecycle import KEPT_PUSHES, NEXT, Event, Phase, after, event_of, phase_of
+from tuyere.agent.updates.lifecycle import KEPT_PUSHES, NEXT, Phase, Trigger, after, phase_of, trigger_of
 from tuyere.agent.updates.orders import Order
 
 START = Entry(history=("own",))
@@ -18,15 +18,15 @@ ORDERS = st.tuples(
 
 def ordered(entry, action, digest, probation=60):
     order = Order(gateway="gw", model="m", sequence=1, action=action, digest=digest)
-    return after(entry, event_of(order, entry, probation), digest, probation)
+    return after(entry, trigger_of(order, entry, probation), digest, probation)
 
 
-@given(st.lists(ORDERS | st.sampled_from([Event.PASS, Event.FAIL, Event.ABANDON]), max_size=30))
+@given(st.lists(ORDERS | st.sampled_from([Trigger.PASS, Trigger.FAIL, Trigger.ABANDON]), max_size=30))
 def test_whatever_happens_there_is_a_proven_model_to_fall_back_on(happenings):
     entry = START
     proven = {"own"}
     for each in happenings:
-        if isinstance(each, Event):
+        if isinstance(each, Trigger):
             if (phase_of(entry), each) in NEXT:
                 entry = after(entry, each)
         elif (each[0] != "rollback" or each[1] in entry.history) and not (
@@ -52,6 +52,6 @@ def test_pushing_the_proven_model_again_is_a_rollback():
 
 def test_passing_a_probation_does_not_hide_that_a_later_order_was_refused():
     on_probation = ordered(START, "install", "a")
-    assert after(on_probation, Event.PASS).state == "running"
-    passed = after(replace(on_probation, state="refused", reason="too large"), Event.PASS)
+    assert after(on_probation, Trigger.PASS).state == "running"
+    passed = after(replace(on_probation, state="refused", reason="too large"), Trigger.PASS)
     assert (passed.state, passed.reason, passed.probation) == ("refused", "too large", 0)

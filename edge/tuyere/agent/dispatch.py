@@ -23,7 +23,8 @@ from tuyere.store.outbox import Outbox
 
 class Dispatch:
     def __init__(self, settings: Settings, database: Database, intake: Intake, drops: Counter[str]) -> None:
-        self._database = database
+        self.database = database
+        self.settings = settings
         self.outbox = Outbox(database, int(settings.outbox_mb * 1e6), drops)
         self.journal = Journal(database)
         self.book = AlarmBook(settings.name, self._keep_alarm, self._announce_alarm, self.journal)
@@ -39,9 +40,9 @@ class Dispatch:
     def _keep_alarm(self, alarm: Alarm) -> None:
         key = topics.join(*alarm.key)
         if alarm.state == State.NORMAL:
-            self._database.delete("standing", key, urgent=True)
+            self.database.delete("standing", key, urgent=True)
         else:
-            self._database.put("standing", key, msgspec.msgpack.encode(alarm), urgent=True)
+            self.database.put("standing", key, msgspec.msgpack.encode(alarm), urgent=True)
 
     def _announce_alarm(self, alarm: Alarm) -> None:
         self.journal.add(alarm)

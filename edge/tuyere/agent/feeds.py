@@ -8,14 +8,14 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from tuyere.agent.plans import Plan
-from tuyere.agent.running.runner import Shared
 from tuyere.agent.settings import Settings
-from tuyere.block import Block
+from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery
 from tuyere.engine.clocks import Clocks
 from tuyere.formats import Context, Decoder
 from tuyere.model import Input
 from tuyere.sources.intake import Intake
+from tuyere.store.database import Database
 
 MAX_CELLS = 250_000  # of a block, in which a message with one reading takes a whole row
 
@@ -39,14 +39,17 @@ class Feed:
 
 
 class Feeds:
-    def __init__(self, settings: Settings, intake: Intake, shared: Shared, drops: Counter[str]) -> None:
+    def __init__(
+        self, settings: Settings, intake: Intake, database: Database, devices: Devices, drops: Counter[str]
+    ) -> None:
         self._settings = settings
         self._intake = intake
-        self._database = shared.database
+        self._database = database
+        self.heard: set[str] = set()  # the sources that have given readings, until this is cleared
         self._bookmarks: dict[str, bytes] = {}  # not yet kept
         publish = intake.link.publish_once if intake.link else None
         self.feeds = {
-            name: Feed(number, Context(name, source.filters, shared.devices, drops, shared.zone, publish))
+            name: Feed(number, Context(name, source.filters, devices, drops, settings.tzinfo, publish))
             for number, (name, source) in enumerate(settings.sources.items())
         }
         for name, inlet in intake.inlets.items():
@@ -73,38 +76,31 @@ class Feeds:
             if feed.decoder:
                 feed.decoder.want(feed.inputs)
 
-    def take(self, source: str, delivery: Delivery, clocks: Clocks) -> bool:
-        """True if it held any reading."""
+    def take(self, source: str, delivery: Delivery, clocks: Clocks) -> None:
         feed = self.feeds[source]
         feed.messages += len(delivery.payloads) + len(delivery.records)
         if delivery.bookmark is not None:
             self._bookmarks[source] = delivery.bookmark
         if not feed.decoder:
-            return False
-        heard = False
+            return
         for part in delivery.parts(1 + MAX_CELLS // len(feed.inputs)):
             block = feed.decoder.decode(part, clocks.wall)
             held_up = block.undated and part.payloads  # a poll never is; a message may be
-            heard |= self._run(feed, block, clocks._replace(undated=True) if held_up else clocks)
-        return heard
+            self._run(source, block, clocks._replace(undated=True) if held_up else clocks)
 
-    def tick(self, clocks: Clocks) -> list[str]:
-        """Gives the sources that repeated readings which still hold."""
-        return [
-            name
-            for name, feed in self.feeds.items()
-            if feed.decoder
-            and not self._intake.problem(name)
-            and self._run(feed, feed.decoder.tick(clocks.wall), clocks)
-        ]
+    def tick(self, clocks: Clocks) -> None:
+        """Lets decoders repeat the readings that still hold."""
+        for source, feed in self.feeds.items():
+            if feed.decoder and not self._intake.problem(source):
+                self._run(source, feed.decoder.tick(clocks.wall), clocks)
 
     def keep_bookmarks(self) -> None:
         while self._bookmarks:
             self._database.put("places", *self._bookmarks.popitem())
 
-    def _run(self, feed: Feed, block: Block | None, clocks: Clocks) -> bool:
-        if not block:
-            return False
-        for consumer in feed.consumers:
-            consumer.run(block, clocks, feed.number)
-        return True
+    def _run(self, source: str, block: Block | None, clocks: Clocks) -> None:
+        if block:
+            self.heard.add(source)
+            feed = self.feeds[source]
+            for consumer in feed.consumers:
+                consumer.run(block, clocks, feed.number)

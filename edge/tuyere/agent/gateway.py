@@ -18,28 +18,29 @@ from tuyere.agent.outages import Outages, crowds
 from tuyere.agent.plans.plan import LimitPlan, Plan, RecommenderPlan, StatePlan
 from tuyere.agent.running.alarms import AlarmRunner
 from tuyere.agent.running.models import ModelRunner, RecommenderRunner
-from tuyere.agent.running.runner import Runner, Shared
+from tuyere.agent.running.runner import Runner
 from tuyere.agent.running.states import StateRunner
 from tuyere.agent.settings import GATEWAY, Settings
 from tuyere.alarms import Event, Key
 from tuyere.block import Devices
 from tuyere.delivery import Delivery
 from tuyere.engine.clocks import Clocks
+from tuyere.engine.monitor import Monitor
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
 from tuyere.sources.intake import Intake
 from tuyere.store.database import Database
-from tuyere.times import find_zone
 
 Answer = TypeVar("Answer")
 Kind = TypeVar("Kind", bound=Runner)
 
-RUNNERS: dict[type[Plan], Callable[[Any, Shared], Runner]] = {
+RUNNERS: dict[type[Plan], Callable[[Any, Monitor, Dispatch], Runner]] = {
     Plan: ModelRunner,
     RecommenderPlan: RecommenderRunner,
     LimitPlan: AlarmRunner,
     StatePlan: StateRunner,
 }
+NOT_KEPT = "alarms go on, but would not survive a restart"
 SLOW_TICKS = 5
 BOOKMARK_TICKS = 60
 LONGEST_TICK = 5.0  # seconds; if we were held up for longer, devices are not to blame for the silence
@@ -85,7 +86,6 @@ class Gateway(ExitStack):
         super().__init__()
         self.settings = settings
         self.name = settings.name
-        self.zone = find_zone(settings.zone) if settings.zone else None
         self.drops: Counter[str] = Counter()
         broker = settings.broker
         client_id = (broker.client_id or f"tuyere-{topics.escape(self.name)}") if broker else None
@@ -103,12 +103,8 @@ class Gateway(ExitStack):
         self.book = self._dispatch.book
         self.book.suppressor = self._suppressor
         self.devices = Devices(settings.max_devices)
-        sources = list(settings.sources)
-        self.shared = Shared(
-            self.devices, self.zone, sources, self.database, self.journal, self.book, self._dispatch.publish
-        )
-        self.feeds = Feeds(settings, self.intake, self.shared, self.drops)
-        self.outages = Outages(self.intake)
+        self.feeds = Feeds(settings, self.intake, self.database, self.devices, self.drops)
+        self.outages = Outages(self.intake, self.feeds.heard)
         self.services: list[Service] = []
         self.runners: dict[str, Runner] = {}
         self.ticks = 0
@@ -138,7 +134,7 @@ class Gateway(ExitStack):
             if old:
                 old.save_all()
                 self.database.commit()
-            runner = RUNNERS[type(plan)](plan, self.shared)
+            runner = RUNNERS[type(plan)](plan, self.new_monitor(plan), self._dispatch)
             if old:
                 runner.monitor.steps = old.monitor.steps
                 runner.monitor.history.tally[:] = old.monitor.history.tally
@@ -160,6 +156,9 @@ class Gateway(ExitStack):
                 orphan = key not in resumed and (starting or key.model in replaced)
             if alarm.on and orphan:  # nothing is left that could clear it
                 self.book.act(key, Event.REMOVE, time.time(), "its rule is gone")
+
+    def new_monitor(self, plan: Plan) -> Monitor:
+        return Monitor(plan.model, plan.live_names, self.devices, plan.devices, self.settings.tzinfo)
 
     def runners_of(self, kind: type[Kind]) -> dict[str, Kind]:
         return {key: runner for key, runner in self.runners.items() if isinstance(runner, kind)}
@@ -184,8 +183,7 @@ class Gateway(ExitStack):
 
     def turn(self) -> None:
         for source, delivery in self.intake.take():
-            if self.feeds.take(source, delivery, Clocks(time.time(), time.monotonic())):
-                self.outages.heard(source)
+            self.feeds.take(source, delivery, Clocks(time.time(), time.monotonic()))
         answers = [self._answer(*self._requests.popleft()) for _ in range(len(self._requests))]
         if time.monotonic() >= self.ticked_at + 1:
             self.tick(Clocks(time.time(), time.monotonic()))
@@ -217,14 +215,11 @@ class Gateway(ExitStack):
         self.intake.tick()
         if self.ticks % BOOKMARK_TICKS == 0:
             self.feeds.keep_bookmarks()
-        for source in self.feeds.tick(clocks):
-            self.outages.heard(source)
+        self.feeds.tick(clocks)
         troubles = {(sink.name, "sink-down"): sink.problem for sink in self.sinks[1:]}  # not the terminal's
         problem = self.database.problem
-        troubles[self.name, "storage"] = (
-            problem and f"alarms go on, but would not survive a restart: {problem}"
-        )
-        patience = crowds(self.runners.values(), self.shared.sources)
+        troubles[self.name, "storage"] = problem and f"{NOT_KEPT}: {problem}"
+        patience = crowds(self.runners.values(), list(self.settings.sources))
         for change in self.outages.tick(elapsed, now, patience, troubles):
             self.book.report(GATEWAY, change)
         for runner in self.runners.values():

@@ -22,22 +22,18 @@ def crowds(runners: Iterable[Runner], sources: Sequence[str]) -> dict[str, float
         expected = monitor.silence.expected
         for number in np.flatnonzero(np.bincount(monitor.source[expected]) >= CROWD).tolist():
             first = int(np.argmax(expected & (monitor.source == number)))
-            found[sources[number]] = min(
-                found.get(sources[number], math.inf), monitor.silence.patience(first)
-            )
+            patience = monitor.silence.patience(first)
+            found[sources[number]] = min(found.get(sources[number], math.inf), patience)
     return found
 
 
 class Outages:
-    def __init__(self, intake: Intake) -> None:
+    def __init__(self, intake: Intake, heard: set[str]) -> None:
         self._intake = intake
         self._lasted: dict[tuple[str, str], float] = {}
         self._quiet_for = dict.fromkeys(intake.inlets, 0.0)
-        self._heard: set[str] = set()  # since the last tick
+        self._heard = heard  # the sources that have given readings since the last tick
         self.out: list[int] = []  # the sources, by number, that their devices cannot be heard through
-
-    def heard(self, source: str) -> None:
-        self._heard.add(source)
 
     def tick(
         self,
@@ -50,24 +46,22 @@ class Outages:
         intake = self._intake
         link = intake.link
         found = dict(troubles)
-        broker_down = link and not link.online
+        offline = link and not link.online
         if link:
-            found["broker", "source-down"] = (
-                f"{link.settings}: {link.problem or 'connecting'}" if broker_down else None
-            )
+            why = link.problem or "connecting"
+            found["broker", "source-down"] = f"{link.settings}: {why}" if offline else None
         self.out = []
         for number, name in enumerate(intake.inlets):
             problem = intake.problem(name)
             patience = crowds.get(name, math.inf)
             heard = name in self._heard
             self._quiet_for[name] = 0.0 if problem or heard else self._quiet_for[name] + elapsed
-            found[name, "source-down"] = None if broker_down and name in intake.on_broker else problem
+            found[name, "source-down"] = None if offline and name in intake.on_broker else problem
             if heard or name not in crowds:
                 found[name, "source-silent"] = None
             elif self._quiet_for[name] > patience:
-                found[name, "source-silent"] = (
-                    f"all its devices are silent, for over {format_duration(patience)}"
-                )
+                waited = format_duration(patience)
+                found[name, "source-silent"] = f"all its devices are silent, for over {waited}"
             if problem or self._quiet_for[name] > patience / 2:
                 self.out.append(number)
         self._heard.clear()

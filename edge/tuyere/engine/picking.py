@@ -4,7 +4,10 @@ import math
 
 from tuyere.kernels import F64, I32, Array, kernel
 
-UNSEEN, UNWANTED, NEW = -1, -2, -3  # in place of a device's own index
+# In place of a device's own index:
+UNSEEN = -1
+UNWANTED = -2
+NEW = -3
 
 
 @kernel

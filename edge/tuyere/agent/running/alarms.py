@@ -1,39 +1,39 @@
 """The runner whose conditions are alarms. Limits need no more than this, and models build on it."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable
 
+from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans import Plan
 from tuyere.agent.running.captures import Captures
-from tuyere.agent.running.runner import Runner, Shared
+from tuyere.agent.running.runner import Runner
 from tuyere.alarms import Event, Key
-from tuyere.engine import Result
+from tuyere.engine import Change, Result
+from tuyere.engine.monitor import Monitor
 
 
 class AlarmRunner(Runner):
-    def __init__(self, plan: Plan, shared: Shared) -> None:
-        super().__init__(plan, shared)
-        self.captures = Captures(self.monitor, shared.journal)
+    def __init__(self, plan: Plan, monitor: Monitor, dispatch: Dispatch) -> None:
+        super().__init__(plan, monitor, dispatch)
+        self.captures = Captures(monitor, dispatch.journal)
         self.raised: deque[tuple[float, str]] = deque(maxlen=1000)  # time and device of its latest alarms
 
     def resume(self) -> set[Key]:
-        own = set()
-        for key, alarm in self._book.standing.items():
-            if alarm.on and key.model == self.plan.name:
-                device = self.monitor.admit(key.device)
-                if device is not None and self.monitor.switch(
-                    device, key.name, key.signal, True, alarm.score
-                ):
-                    own.add(key)
-        return own
+        return {
+            key
+            for key, alarm in self._book.standing.items()
+            if alarm.on and self._switch(key, True, alarm.score)
+        }
 
-    def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
-        for change in self.monitor.tick(elapsed, now, sources_out, slow, self._book.reports_silent):
-            self._book.report(self.plan.name, change)
+    def _switch(self, key: Key, on: bool, level: float | None = None) -> bool:
+        """False if the alarm's condition is not one of its own."""
+        device = self.monitor.admit(key.device) if key.model == self.plan.name else None
+        return device is not None and self.monitor.switch(device, key.name, key.signal, on, level)
 
-    def _report(self, result: Result) -> None:
-        for change in result.changes:
-            if alarm := self._book.report(self.plan.name, change):
+    def _report(self, changes: Iterable[Change], result: Result | None) -> None:
+        for change in changes:
+            alarm = self._book.report(self.plan.name, change)
+            if alarm and result:
                 self.captures.begin(alarm.occurrence, result, change.step)
                 self.raised.append((change.time, change.device))
 
@@ -50,8 +50,6 @@ class AlarmRunner(Runner):
 
     def forget(self, name: str, now: float) -> None:
         for key in self._book.of_device(name):
-            if key.model == self.plan.name and self.monitor.switch(
-                self.monitor.index[name], key.name, key.signal, False
-            ):
+            if self._switch(key, False):
                 self._book.act(key, Event.REMOVE, now)
         super().forget(name, now)

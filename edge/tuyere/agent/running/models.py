@@ -2,11 +2,12 @@
 
 from functools import cached_property
 
+from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans.plan import Plan, stage_classes
 from tuyere.agent.running.alarms import AlarmRunner
-from tuyere.agent.running.notices import Finding
-from tuyere.agent.running.runner import Shared
+from tuyere.agent.running.notices import Notice
 from tuyere.engine import Change, drift
+from tuyere.engine.monitor import Monitor
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere.times import SECONDS
 
@@ -15,24 +16,20 @@ TOO_OFTEN = "alarms far more often than training promised; take a new baseline, 
 
 
 class ModelRunner(AlarmRunner):
-    def __init__(self, plan: Plan, shared: Shared) -> None:
-        super().__init__(plan, shared)
+    def __init__(self, plan: Plan, monitor: Monitor, dispatch: Dispatch) -> None:
+        super().__init__(plan, monitor, dispatch)
         stages = stage_classes(plan.model)
+        unlike_a_detector = any(stage.classifies or stage.advises for stage in stages)
+        self.has_baseline = "score" in plan.model.outputs and not unlike_a_detector
         self.takes_lab_results = any(stage.takes_lab_results for stage in stages)
-        self.has_baseline = "score" in plan.model.outputs and not any(
-            it.classifies or it.advises for it in stages
-        )
         self.notices.examine = self._examine
 
     def rebaseline(self, name: str, now: float) -> None:
         """Learn anew what is normal for one of its devices, and clear the alarms of its rules."""
-        pipeline = self.monitor.pipeline
         device = self.monitor.index[name]
-        pipeline.rebaseline(device)
+        self.monitor.pipeline.rebaseline(device)
         for key in self._book.of_device(name):
-            if key.model == self.plan.name and pipeline.conditions.switch(
-                device, key.name, key.signal, False
-            ):
+            if not key.is_silence and self._switch(key, False):
                 self._book.report(key.model, Change(name, key.name, key.signal, False, now))
         self.checkpoints.keep(device, urgent=True)
         self.checkpoints.hurry(device)
@@ -45,7 +42,7 @@ class ModelRunner(AlarmRunner):
             self.checkpoints.keep(device, urgent=True)
         return used
 
-    def _examine(self, device: int) -> list[Finding]:
+    def _examine(self, device: int) -> list[Notice]:
         found = list(drift.findings(self.monitor, device))
         if self.has_baseline and len(self.raised) >= MANY_ALARMS_A_DAY:
             name = self.monitor.pipeline.devices[device]

@@ -22,7 +22,7 @@ MAX_LINES = 50
 REST = 60.0  # seconds between rounds of all the devices
 PATIENCE = 10.0  # seconds before we say that a model has had nothing at all
 
-Finding = tuple[str, str]  # its subject, and what is the matter with that
+Notice = tuple[str, str]  # its subject, and what is the matter with that
 
 
 class Notices(PerDevice):
@@ -31,13 +31,13 @@ class Notices(PerDevice):
     ARRAYS = ("_checked_at",)
 
     def __init__(self, plan: Plan, monitor: Monitor) -> None:
-        self.examine: Callable[[int], list[Finding]] | None = None
-        self.found: dict[int, list[Finding]] = {}  # by device
+        self.examine: Callable[[int], list[Notice]] | None = None
+        self.found: dict[int, list[Notice]] = {}  # by device
         self.current: list[str] = []
         self._plan = plan
         self._monitor = monitor
         self._checked_at = np.zeros(0, np.int64)  # each device's count of steps
-        self._said: set[Finding] = set()
+        self._said: set[Notice] = set()
         self._round: list[int] = []  # the devices still to be examined, last first
         self._age = 0.0
         self._next_round = REST
@@ -51,8 +51,8 @@ class Notices(PerDevice):
             self._unfed = unfed
             self._sum_up()
 
-    def _examine_some(self, examine: Callable[[int], list[Finding]], deadline: float) -> bool:
-        """True if any device's findings changed."""
+    def _examine_some(self, examine: Callable[[int], list[Notice]], deadline: float) -> bool:
+        """True if any device's notices changed."""
         written = self._monitor.history.written
         self.grow_to(len(written))
         due = np.flatnonzero((self._checked_at < LEAST_STEPS) & (written >= LEAST_STEPS))[
@@ -78,10 +78,10 @@ class Notices(PerDevice):
 
     def _sum_up(self) -> None:
         plan = self._plan
-        devices: dict[Finding, list[str]] = defaultdict(list)
+        devices: dict[Notice, list[str]] = defaultdict(list)
         for device, found in self.found.items():
-            for finding in found:
-                devices[finding].append(self._monitor.pipeline.devices[device])
+            for notice in found:
+                devices[notice].append(self._monitor.pipeline.devices[device])
         lines = {
             (subject, matter): f"{plan.key} on {listed(names, most=1)}: {subject} {matter}"
             for (subject, matter), names in islice(devices.items(), MAX_LINES)
@@ -90,7 +90,7 @@ class Notices(PerDevice):
             wanted = listed(plan.live_names, most=8)
             advice = "check their names and the topic, which `tuyere listen` shows"
             lines["", ""] = f"{plan.key}: none of its inputs has arrived ({wanted}); {advice}"
-        for finding in lines.keys() - self._said:
-            log.warning("%s", lines[finding])
+        for notice in lines.keys() - self._said:
+            log.warning("%s", lines[notice])
         self._said = set(lines)
         self.current = list(lines.values())

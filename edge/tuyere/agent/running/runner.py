@@ -1,71 +1,52 @@
 """What every runner does: it feeds a plan's monitor, publishes its predictions and keeps its state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import tzinfo
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 
 from tuyere import quality
+from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans import Plan
 from tuyere.agent.running.checkpoints import Checkpoints
 from tuyere.agent.running.notices import Notices
-from tuyere.alarms import AlarmBook, Key
-from tuyere.block import Block, Devices
-from tuyere.engine import Result
+from tuyere.alarms import Key
+from tuyere.block import Block
+from tuyere.engine import Change, Result
 from tuyere.engine.changes import finite
 from tuyere.engine.clocks import Clocks
 from tuyere.engine.monitor import Monitor
 from tuyere.sinks.sink import Value
-from tuyere.store.database import Database
-from tuyere.store.journal import Journal
-
-
-@dataclass(frozen=True)
-class Shared:
-    """What all runners share."""
-
-    devices: Devices
-    zone: tzinfo | None
-    sources: list[str]
-    database: Database
-    journal: Journal
-    book: AlarmBook
-    publish: Callable[[list[Value]], None]
-
-    def new_monitor(self, plan: Plan) -> Monitor:
-        return Monitor(plan.model, plan.live_names, self.devices, plan.devices, self.zone)
 
 
 class Runner(ABC):
     """A subclass says what its plan's conditions mean: alarms, or a state of the plant."""
 
-    def __init__(self, plan: Plan, shared: Shared) -> None:
+    def __init__(self, plan: Plan, monitor: Monitor, dispatch: Dispatch) -> None:
         self.plan = plan
-        self.monitor = shared.new_monitor(plan)
-        self.checkpoints = Checkpoints(shared.database, plan, self.monitor, shared.sources)
-        self.notices = Notices(plan, self.monitor)
+        self.monitor = monitor
+        self.checkpoints = Checkpoints(dispatch.database, plan, monitor, list(dispatch.settings.sources))
+        self.notices = Notices(plan, monitor)
         self.latest: dict[str, Value] = {}  # each device's last prediction
         self._predicts = "value" in plan.model.outputs
-        self._shared = shared
-        self._book = shared.book
+        self._dispatch = dispatch
+        self._book = dispatch.book
 
     @abstractmethod
     def resume(self) -> set[Key]:
         """Switch on the conditions that the book shows were on. Gives the alarms that it answers for."""
 
     @abstractmethod
+    def _report(self, changes: Iterable[Change], result: Result | None) -> None:
+        """Act on changes of its conditions. They come from a result, or else from the passing of time."""
+
     def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
         """`slow` is set every few seconds, for what need not be prompt."""
-
-    @abstractmethod
-    def _report(self, result: Result) -> None:
-        """Act on the changes of its conditions."""
+        self._report(self.monitor.tick(elapsed, now, sources_out, slow, self._book.reports_silent), None)
 
     def run(self, block: Block, clocks: Clocks, source: int) -> None:
         for result in self.monitor.run(block, clocks, source):
             if result.changes:
-                self._report(result)
+                self._report(result.changes, result)
                 self.checkpoints.keep_changed(result)
             if self._predicts and len(result.steps):
                 self._publish(result)
@@ -82,7 +63,7 @@ class Runner(ABC):
         names = repeat(self.plan.name), repeat(model.target or "value")
         values = list(map(Value, devices, *names, result.steps.time.tolist(), *numbers, qualities))
         self.latest.update((value.device, value) for value in values)
-        self._shared.publish(values)
+        self._dispatch.publish(values)
 
     def save_due(self, elapsed: float, deadline: float) -> None:
         """Write what is due, until the steady clock's `deadline`."""

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 
+from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans.plan import StatePlan
-from tuyere.agent.running.runner import Runner, Shared
+from tuyere.agent.running.runner import Runner
 from tuyere.agent.settings import GATEWAY
 from tuyere.alarms import Key, State
 from tuyere.engine import Change, Result
-from tuyere.engine.monitor import matches
+from tuyere.engine.monitor import Monitor, matches
 
 
 class StateRunner(Runner):
-    def __init__(self, plan: StatePlan, shared: Shared) -> None:
-        super().__init__(plan, shared)
+    def __init__(self, plan: StatePlan, monitor: Monitor, dispatch: Dispatch) -> None:
+        super().__init__(plan, monitor, dispatch)
         self.name = plan.model.alarms[0].name
         self._settings = plan.suppression
         self._holds_for: set[str] = set()  # the devices that are in it
@@ -38,12 +39,9 @@ class StateRunner(Runner):
 
     def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
         """A source that is out is no excuse: a state that cannot be heard is unknown."""
-        self._follow(self.monitor.tick(elapsed, now, (), slow))
+        super().tick(elapsed, now, (), slow)
 
-    def _report(self, result: Result) -> None:
-        self._follow(result.changes)
-
-    def _follow(self, changes: Iterable[Change]) -> None:
+    def _report(self, changes: Iterable[Change], result: Result | None) -> None:
         for change in changes:
             if change.on:
                 self._holds_for.add(change.device)

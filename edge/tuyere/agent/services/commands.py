@@ -11,6 +11,7 @@ from tuyere.alarms import Event, State
 from tuyere.alarms.book import MAX_SHELVE
 from tuyere.errors import PayloadError, TuyereError
 from tuyere.formats.clock import read_time
+from tuyere.text import counted
 from tuyere.times import format_duration, parse_duration
 
 MAX_BYTES = 16_384
@@ -46,7 +47,7 @@ class Acknowledge(OnAlarm):
             return self.act(gateway, Event.ACKNOWLEDGE, now)
         book = gateway.book
         done = sum(book.act(key, Event.ACKNOWLEDGE, now, self.by) for key in list(book.standing))
-        return f"acknowledged {done} {'alarm' if done == 1 else 'alarms'} of gateway {gateway.name}"
+        return f"acknowledged {counted(done, 'alarm')} of gateway {gateway.name}"
 
 
 class Shelve(OnAlarm, kw_only=True):
@@ -106,7 +107,7 @@ class Lab(OnDevice, kw_only=True, forbid_unknown_fields=False):
         if len({runner.plan.model.target for runner in sensors}) != 1:
             raise TuyereError(f"{self.device!r} has no such soft sensor, or has several; name its output")
         try:
-            sampled = read_time(self.time, gateway.zone, now)
+            sampled = read_time(self.time, gateway.settings.tzinfo, now)
         except PayloadError:
             raise TuyereError("write the time sampled in Unix seconds or ISO 8601") from None
         used = [runner.take_lab_result(self.device, sampled, self.value) for runner in sensors]

@@ -180,7 +180,7 @@ def _details(name: str, runner: Runner) -> dict[str, Any]:
         "task": runner.plan.model.task,
         "units": {signal.name: signal.unit for signal in runner.plan.model.inputs if signal.unit},
         "limit": _score_limit(runner),
-        "notices": [" ".join(finding) for finding in runner.notices.found.get(device, ())],
+        "notices": [" ".join(notice) for notice in runner.notices.found.get(device, ())],
         "readings": history.readings(*history.recent(device)),
     }
 

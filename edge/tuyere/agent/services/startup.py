@@ -15,10 +15,12 @@ from tuyere.agent.updates.service import Updates
 
 
 def start_services(gateway: Gateway) -> None:
-    status, release = Status(gateway), Release.find()
+    status = Status(gateway)
+    release = Release.find()
     gateway.services += [Remote(gateway), Updates(gateway, status, release), status, Watchdog(gateway)]
     gateway.services += [Recommendations(gateway), Eviction(gateway)]
-    if release.name and (folder := os.environ.get("RUNTIME_DIRECTORY")):
+    folder = os.environ.get("RUNTIME_DIRECTORY")
+    if release.name and folder:
         gateway.services.append(Health(gateway, release, Path(folder)))
     if gateway.settings.http.listen != "off":
         gateway.services.append(Page(gateway, status))

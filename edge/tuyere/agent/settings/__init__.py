@@ -2,6 +2,7 @@
 
 import math
 import socket
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from msgspec import Meta, Struct, field
 from tuyere.block import MAX_DEVICES
 from tuyere.model.schema import Priority
 from tuyere.mqtt.settings import BrokerSettings
-from tuyere.times import Duration
+from tuyere.times import Duration, find_zone
 from tuyere.web.settings import HttpSettings
 
 GATEWAY = "gateway"  # the model that our own alarms are said to come from
@@ -107,3 +108,7 @@ class Settings(Section, kw_only=True):
     models: dict[Name, ModelSettings] = {}
     alarms: dict[Name, LimitSettings] = {}
     suppress: dict[Name, SuppressionSettings] = {}
+
+    @property
+    def tzinfo(self) -> tzinfo | None:
+        return find_zone(self.zone) if self.zone else None

@@ -85,7 +85,7 @@ class LiveSide(Side):
         return fresh[::-1]
 
 
-class Tally:
+class Scorecard:
     """The alarms of one side in one comparison."""
 
     def __init__(self) -> None:
@@ -106,7 +106,7 @@ class Comparison:
         self.rows = 0
         self._steps = old.monitor.steps
         self._tolerance = max(SAME_EVENT_SECONDS, SAME_EVENT_PERIODS * (old.plan.model.timing.period or 0))
-        self._tallies = Tally(), Tally()
+        self._cards = Scorecard(), Scorecard()
         self._both = 0
 
     def tick(self, elapsed: float, sources_out: Sequence[int]) -> None:
@@ -117,7 +117,7 @@ class Comparison:
         self.new.count_usable()
         if self.old.usable or self.new.usable:
             self.seconds += elapsed
-        old, new = self._tallies
+        old, new = self._cards
         for side, own, other in ((self.old, old, new), (self.new, new, old)):
             raised = side.tick(elapsed, sources_out)
             for alarm in raised:
@@ -130,7 +130,7 @@ class Comparison:
             in_alarm = side.monitor.pipeline.conditions.count_devices_in_alarm()
             own.rows_in_alarm += fresh * in_alarm // max(1, len(side.monitor.index))
 
-    def _match(self, alarm: Raised, own: Tally, other: Tally) -> None:
+    def _match(self, alarm: Raised, own: Scorecard, other: Scorecard) -> None:
         for when, device in other.unmatched:
             if device == alarm[1] and abs(when - alarm[0]) <= self._tolerance:
                 other.unmatched.remove((when, device))
@@ -139,7 +139,7 @@ class Comparison:
         own.unmatched.append(alarm)
 
     def difference(self) -> Difference:
-        only_old, only_new = (tally.total - self._both for tally in self._tallies)
+        only_old, only_new = (card.total - self._both for card in self._cards)
         return Difference(
             seconds=round(self.seconds), rows=self.rows, both=self._both, only_old=only_old, only_new=only_new
         )
@@ -148,7 +148,7 @@ class Comparison:
         """Why the new model must go, if it must."""
         if self.new.failure:
             return self.new.failure
-        old, new = (sum(count for _, count in tally.recent) for tally in self._tallies)
+        old, new = (sum(count for _, count in card.recent) for card in self._cards)
         if new > max(FLOOD, TIMES_THE_OLD * old):
             span = format_duration(min(self.seconds, FLOOD_SECONDS))
             return f"it flooded: {new} alarms in {span}, where the old model gave {old}"
@@ -161,7 +161,7 @@ class Comparison:
         ):
             return f"it could use none of {usable} rows that the old model did; check its inputs' names"
         if self.rows >= LEAST_ROWS and (ending or self.seconds > LEAST_SECONDS):
-            old_share, new_share = (tally.rows_in_alarm / self.rows for tally in self._tallies)
+            old_share, new_share = (card.rows_in_alarm / self.rows for card in self._cards)
             if new_share > 0.5 and old_share < 0.1:
                 return f"it was in alarm for {new_share:.0%} of rows, and the old model for {old_share:.0%}"
         return None

@@ -1,10 +1,9 @@
 """Every transition of a slot, and what it does to the slot's entry in the ledger. No I/O.
 
 A slot is steady, or it compares two models on the same readings. In a shadow the old one is heard, and
-in a probation the new one. A refused order is no event: it changes only what is reported.
+in a probation the new one. A refused order is no trigger: it changes only what is reported.
 """
 
-from collections.abc import Callable
 from enum import Enum, auto
 
 from msgspec.structs import replace
@@ -14,8 +13,6 @@ from tuyere.agent.updates.orders import Order, Outcome
 
 KEPT_PUSHES = 4
 
-Digests = tuple[str, ...]
-
 
 class Phase(Enum):
     STEADY = auto()
@@ -23,7 +20,7 @@ class Phase(Enum):
     PROBATION = auto()
 
 
-class Event(Enum):
+class Trigger(Enum):
     INSTALL = auto()  # a push without probation
     TRY = auto()  # a push with one
     SHADOW = auto()
@@ -35,46 +32,24 @@ class Event(Enum):
     LOSE = auto()  # at a start, the newest model no longer loads
 
 
-def unchanged(history: Digests, digest: str) -> Digests:
-    return history
-
-
-def add(history: Digests, digest: str) -> Digests:
-    own, *pushed = *history, digest
-    return own, *pushed[-KEPT_PUSHES:]
-
-
-def drop_last(history: Digests, digest: str) -> Digests:
-    return history[:-1]
-
-
-def replace_last(history: Digests, digest: str) -> Digests:
-    """A model that is still on probation is no model to fall back on."""
-    return add(history[:-1], digest)
-
-
-def back_to(history: Digests, digest: str) -> Digests:
-    return history[: len(history) - history[::-1].index(digest)]
-
-
-# (phase, event): the next phase, what is reported, and what becomes of the history
-NEXT: dict[tuple[Phase, Event], tuple[Phase, Outcome, Callable[[Digests, str], Digests]]] = {
-    (Phase.STEADY, Event.INSTALL): (Phase.STEADY, "running", add),
-    (Phase.STEADY, Event.TRY): (Phase.PROBATION, "probation", add),
-    (Phase.STEADY, Event.SHADOW): (Phase.SHADOW, "shadow", unchanged),
-    (Phase.SHADOW, Event.INSTALL): (Phase.STEADY, "running", add),
-    (Phase.SHADOW, Event.TRY): (Phase.PROBATION, "probation", add),
-    (Phase.SHADOW, Event.SHADOW): (Phase.SHADOW, "shadow", unchanged),
-    (Phase.SHADOW, Event.FAIL): (Phase.STEADY, "rolled-back", unchanged),
-    (Phase.SHADOW, Event.ABANDON): (Phase.STEADY, "running", unchanged),
-    (Phase.PROBATION, Event.INSTALL): (Phase.STEADY, "running", replace_last),
-    (Phase.PROBATION, Event.TRY): (Phase.PROBATION, "probation", replace_last),
-    (Phase.PROBATION, Event.CONFIRM): (Phase.PROBATION, "probation", unchanged),
-    (Phase.PROBATION, Event.PASS): (Phase.STEADY, "running", unchanged),
-    (Phase.PROBATION, Event.FAIL): (Phase.STEADY, "rolled-back", drop_last),
-    (Phase.PROBATION, Event.ABANDON): (Phase.STEADY, "running", unchanged),
-    **{(phase, Event.ROLL_BACK): (Phase.STEADY, "running", back_to) for phase in Phase},
-    **{(phase, Event.LOSE): (Phase.STEADY, "rolled-back", back_to) for phase in Phase},
+# (phase, trigger): the next phase, and what is reported
+NEXT: dict[tuple[Phase, Trigger], tuple[Phase, Outcome]] = {
+    (Phase.STEADY, Trigger.INSTALL): (Phase.STEADY, "running"),
+    (Phase.STEADY, Trigger.TRY): (Phase.PROBATION, "probation"),
+    (Phase.STEADY, Trigger.SHADOW): (Phase.SHADOW, "shadow"),
+    (Phase.SHADOW, Trigger.INSTALL): (Phase.STEADY, "running"),
+    (Phase.SHADOW, Trigger.TRY): (Phase.PROBATION, "probation"),
+    (Phase.SHADOW, Trigger.SHADOW): (Phase.SHADOW, "shadow"),
+    (Phase.SHADOW, Trigger.FAIL): (Phase.STEADY, "rolled-back"),
+    (Phase.SHADOW, Trigger.ABANDON): (Phase.STEADY, "running"),
+    (Phase.PROBATION, Trigger.INSTALL): (Phase.STEADY, "running"),
+    (Phase.PROBATION, Trigger.TRY): (Phase.PROBATION, "probation"),
+    (Phase.PROBATION, Trigger.CONFIRM): (Phase.PROBATION, "probation"),
+    (Phase.PROBATION, Trigger.PASS): (Phase.STEADY, "running"),
+    (Phase.PROBATION, Trigger.FAIL): (Phase.STEADY, "rolled-back"),
+    (Phase.PROBATION, Trigger.ABANDON): (Phase.STEADY, "running"),
+    **{(phase, Trigger.ROLL_BACK): (Phase.STEADY, "running") for phase in Phase},
+    **{(phase, Trigger.LOSE): (Phase.STEADY, "rolled-back") for phase in Phase},
 }
 
 
@@ -84,27 +59,43 @@ def phase_of(entry: Entry) -> Phase:
     return Phase.PROBATION if entry.probation else Phase.STEADY
 
 
-def event_of(order: Order, entry: Entry, probation: float) -> Event:
+def trigger_of(order: Order, entry: Entry, probation: float) -> Trigger:
     proven = entry.history[-2 if entry.probation else -1]
     if order.action == "shadow":
-        return Event.SHADOW
+        return Trigger.SHADOW
     if order.action == "rollback" and entry.probation and order.digest == entry.history[-1]:
-        return Event.CONFIRM
+        return Trigger.CONFIRM
     if order.action == "rollback" or order.digest == proven:
-        return Event.ROLL_BACK
-    return Event.TRY if probation else Event.INSTALL
+        return Trigger.ROLL_BACK
+    return Trigger.TRY if probation else Trigger.INSTALL
 
 
-def after(entry: Entry, event: Event, digest: str = "", probation: float = 0.0, reason: str = "") -> Entry:
-    phase, outcome, change = NEXT[phase_of(entry), event]
-    if event != Event.PASS or entry.state != "refused":  # whoever was refused may still be waiting to hear it
+def after(
+    entry: Entry, trigger: Trigger, digest: str = "", probation: float = 0.0, reason: str = ""
+) -> Entry:
+    phase, outcome = NEXT[phase_of(entry), trigger]
+    if (
+        trigger != Trigger.PASS or entry.state != "refused"
+    ):  # whoever was refused may still be waiting to hear it
         entry = replace(entry, state=outcome, reason=reason)
-    if event == Event.CONFIRM:
+    if trigger == Trigger.CONFIRM:
         return entry
     return replace(
         entry,
-        history=change(entry.history, digest),
+        history=_history_after(entry, trigger, digest),
         shadow=digest if phase == Phase.SHADOW else None,
         probation=probation if phase == Phase.PROBATION else 0.0,
         starts=0 if phase == Phase.STEADY else 1,
     )
+
+
+def _history_after(entry: Entry, trigger: Trigger, digest: str) -> tuple[str, ...]:
+    history = entry.history
+    if trigger in (Trigger.ROLL_BACK, Trigger.LOSE):
+        return history[: len(history) - history[::-1].index(digest)]
+    if entry.probation and trigger in (Trigger.INSTALL, Trigger.TRY, Trigger.FAIL):
+        history = history[:-1]  # one that has not passed is no model to fall back on
+    if trigger in (Trigger.INSTALL, Trigger.TRY):
+        own, *pushed = *history, digest
+        return own, *pushed[-KEPT_PUSHES:]
+    return history

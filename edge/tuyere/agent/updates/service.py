@@ -68,16 +68,18 @@ class Updates(Service):
         # One that was flashed to take no pushes reports too, or what it said before would stand.
         if not ((self._downloader or self._release.name) and link and link.online):
             return
-        models = {name: slot.report() for name, slot in self.slots.items()}
+        slots = self.slots.values()
         refusals = list(self._downloader.refusals) if self._downloader else []
-        report = Report(models=models, refusals=refusals, keys=self._keys)
-        differences = filter(None, (model.difference for model in models.values()))
+        differences = [slot.comparison.difference() for slot in slots if slot.comparison]
         counts = [(each.both, each.only_old, each.only_new, each.rows > 0) for each in differences]
-        gist = link.connections, refusals, counts, [(s.entry, s.receiving) for s in self.slots.values()]
-        watching = any(slot.comparison for slot in self.slots.values())
+        gist = link.connections, refusals, counts, [(slot.entry, slot.receiving) for slot in slots]
         now = time.monotonic()
-        due = gist != self._gist or (watching and now - self._said_at >= EVERY)
-        if due and link.publish(report_topic(self.gateway.name), encode(report), retain=True):
+        if gist == self._gist and not (differences and now - self._said_at >= EVERY):
+            return
+        report = Report(
+            models={slot.name: slot.report() for slot in slots}, refusals=refusals, keys=self._keys
+        )
+        if link.publish(report_topic(self.gateway.name), encode(report), retain=True):
             self._gist = gist
             self._said_at = now
             self._status.publish()

@@ -9,7 +9,7 @@ from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import Plan, kept_plan
 from tuyere.agent.updates.comparison import Comparison, LiveSide, Side
 from tuyere.agent.updates.ledger import Entry, Ledger
-from tuyere.agent.updates.lifecycle import NEXT, Event, Phase, after, event_of, phase_of
+from tuyere.agent.updates.lifecycle import NEXT, Phase, Trigger, after, phase_of, trigger_of
 from tuyere.agent.updates.orders import Difference, ModelReport, Order
 from tuyere.errors import TuyereError
 
@@ -51,15 +51,15 @@ class Slot:
         entry = self.entry
         running = self.plan.digest or entry.history[0]
         if running != entry.history[-1]:
-            self._keep(after(entry, Event.LOSE, running, reason="its file no longer loads"))
+            self._keep(after(entry, Trigger.LOSE, running, reason="its file no longer loads"))
         elif phase_of(entry) != Phase.STEADY:
             digest = entry.shadow or entry.history[-2]
             try:
                 other = kept_plan(self._gateway.settings, self._ledger, self.name, digest)
             except TuyereError as error:
-                self._keep(after(entry, Event.ABANDON, reason=f"the comparison ended: {error}"))
+                self._keep(after(entry, Trigger.ABANDON, reason=f"the comparison ended: {error}"))
                 return
-            self._compare(Side(other, self._gateway.shared.new_monitor(other)))
+            self._compare(Side(other, self._gateway.new_monitor(other)))
             if entry.starts >= MAX_STARTS:
                 self._withdraw(f"the agent stopped unexpectedly {entry.starts} times with it")
             else:
@@ -80,7 +80,7 @@ class Slot:
             raise TuyereError("the model to go back to is no longer kept; push its file")
         if order.action == "shadow" and not self.plan.sources:
             raise TuyereError("a recommender takes no readings to be compared on; push it without --shadow")
-        if order.action == "shadow" and (phase_of(self.entry), Event.SHADOW) not in NEXT:
+        if order.action == "shadow" and (phase_of(self.entry), Trigger.SHADOW) not in NEXT:
             raise TuyereError("the last model is still on probation; wait, or roll it back")
 
     def begin_loading(self, order: Order) -> None:
@@ -104,23 +104,23 @@ class Slot:
         files = {digest: file for digest, file in self.entry.files.items() if digest in self.entry.history}
         if order.file:
             files[order.digest] = order.file
-        event = event_of(order, self.entry, probation)
+        trigger = trigger_of(order, self.entry, probation)
         entry = replace(
-            after(self.entry, event, order.digest, probation), files=files, sequence=order.sequence
+            after(self.entry, trigger, order.digest, probation), files=files, sequence=order.sequence
         )
         # A model that replaces one on probation is compared with the proven one, which is muted already.
         proven = self.comparison.old if self.comparison and self.entry.probation else None
-        if event in (Event.ROLL_BACK, Event.CONFIRM):
+        if trigger in (Trigger.ROLL_BACK, Trigger.CONFIRM):
             self._keep(entry)
         else:
             self._ledger.save({self.name: entry})  # a push that cannot be kept is refused
-        if event == Event.SHADOW:
-            self._compare(Side(plan, self._gateway.shared.new_monitor(plan)))
-        elif event == Event.TRY:
+        if trigger == Trigger.SHADOW:
+            self._compare(Side(plan, self._gateway.new_monitor(plan)))
+        elif trigger == Trigger.TRY:
             proven = proven or Side(self.plan, self._gateway.models[self.name].monitor)
             self._swap(plan)
             self._compare(proven)
-        elif event != Event.CONFIRM:
+        elif trigger != Trigger.CONFIRM:
             self._swap(plan)
         self.receiving = self._last_difference = None
         self._rewire()
@@ -140,7 +140,7 @@ class Slot:
             log.info("%s: model %s has passed its probation", self.name, self.entry.history[-1][:12])
             self._last_difference = comparison.difference()
             self.comparison = None
-            self._keep(after(self.entry, Event.PASS))
+            self._keep(after(self.entry, Trigger.PASS))
             self._rewire()
 
     def stop(self) -> None:
@@ -172,7 +172,7 @@ class Slot:
         assert self.comparison
         log.warning("%s: the pushed model is withdrawn, because %s", self.name, fault)
         self._last_difference = self.comparison.difference()
-        self._keep(after(self.entry, Event.FAIL, reason=fault))
+        self._keep(after(self.entry, Trigger.FAIL, reason=fault))
         self._swap(self.comparison.old.plan)
         self._rewire()
 
