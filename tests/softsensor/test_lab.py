@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tuyere.engine import Pipeline
-from tuyere.model import Input, Model, StageSpec, Timing
-from tuyere.stages.softsensor.lab import LabSettings
-from tuyere_trainer.recipes.softsensor.lab_correction import lab_stage
+from tuyere.model import Input, Model, Timing
+from tuyere.stages.predictors.linear import linear_spec
+from tuyere.stages.softsensor.lab import LabSettings, lab_spec
+from tuyere_trainer.modelling.builder import ModelBuilder
 
 HOUR = 3600
 
@@ -16,13 +17,13 @@ class Sensor:
     def __init__(self, sloped=False, **settings):
         usual = {"period": 1, "hold": 5, "reach": 24 * HOUR, "pace": HOUR, "limit": 2, "wildest": 500}
         given = LabSettings(**usual | settings)
-        arrays = {"weights": np.ones((3, 1)), "bias": np.array([0.0, -1, 1])}
-        estimate = StageSpec(kind="linear", reads=["inputs[0]"], writes="estimate", arrays=arrays)
-        reads = ["estimate", *["inputs[0]"] * sloped, *["inputs[1]"] * (given.delay is not None)]
         inputs = [Input(name="x"), Input(name="y", optional=True)]
-        self.pipeline = Pipeline(
-            Model(task="test", inputs=inputs, timing=Timing(), stages=[estimate, lab_stage(given, reads)])
-        )
+        builder = ModelBuilder(Model(task="test", inputs=inputs, timing=Timing()))
+        x, y = builder.input("x"), builder.input("y")
+        estimate = builder.add(linear_spec(np.ones((3, 1)), [0, -1, 1]), x)
+        reads = [estimate, *[x] * sloped, *[y] * (given.delay is not None)]
+        builder.add(lab_spec(given), *reads, writes="corrected")
+        self.pipeline = Pipeline(builder.model)
         self.pipeline.admit("")
 
     def run(self, time, x, y=np.nan):

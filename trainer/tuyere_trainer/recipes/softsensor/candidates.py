@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from tuyere.stages import Columns
 from tuyere_trainer.recipes.regression import (
     SHRINKAGE,
-    Candidate,
     Ensemble,
     Problem,
+    Regressor,
     boosted,
-    cross_validate,
     forest,
     linear,
     network,
+    select_ensemble,
     select_weights,
 )
 
@@ -37,7 +38,7 @@ def best_rbf(problem: Problem, refined: bool, centres: int | None) -> Ensemble:
     misses = 0
     for count in [centres] if centres else [count for count in counts if count <= most]:
         candidate = _rbf(count, refined)
-        ensemble = cross_validate(problem, [candidate], ensemble)
+        ensemble = select_ensemble(problem, [candidate], ensemble)
         error = problem.error(ensemble.predictions[candidate.name])
         misses += 1
         if error < least_error * (1 - WORTH_MORE_CENTRES):
@@ -50,17 +51,17 @@ def best_rbf(problem: Problem, refined: bool, centres: int | None) -> Ensemble:
     return replace(ensemble, weights={best: 1.0})
 
 
-def _rbf(centres: int, refined: bool, **how: Any) -> Candidate:
+def _rbf(centres: int, refined: bool, **how: Any) -> Regressor:
     from tuyere_trainer.published.rbf import RbfNetwork
     from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork
 
     estimator = RefinedRbfNetwork(centres, **how) if refined else RbfNetwork(centres)
-    return Candidate(f"RBF, {centres} centres", estimator, family="RBF", most_rows=30_000)
+    return Regressor(f"RBF, {centres} centres", estimator, family="RBF", most_rows=30_000)
 
 
 def auto_candidates(
-    problem: Problem, screened: Sequence[str], lagged: Sequence[str], centres: int | None
-) -> list[Candidate]:
+    problem: Problem, screened: Sequence[Columns], lagged: Sequence[Columns], centres: int | None
+) -> list[Regressor]:
     """The linear models read all the problem's features, and the others only those `screened`."""
     rows = len(problem.target)
     every = list(problem.features)

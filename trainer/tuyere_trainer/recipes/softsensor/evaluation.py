@@ -1,7 +1,6 @@
 """The report of a soft sensor."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from tuyere.quality import OUTSIDE_TRAINING_RANGE
 from tuyere.times import format_duration, parse_duration
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.summary import Summary
-from tuyere_trainer.recipes.regression import held_out_parts, measured_parts
+from tuyere_trainer.recipes.regression import HeldOut, held_out_parts, measured_parts
 from tuyere_trainer.recipes.softsensor.samples import hold_of, last_known, repeats, truth_at_steps
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
@@ -25,7 +24,7 @@ OFTEN = 0.05
 
 
 class SoftSensorSummary(Summary, omit_defaults=False):
-    held_out: dict[str, Any]
+    held_out: HeldOut
     mean: float
     lags: list[tuple[str, float, float]]  # signal, and between which ages in seconds
     columns: dict[str, list[str]] = {}  # names, by matrix; the signals' come first
@@ -45,7 +44,7 @@ def evaluate(model: Model, recording: Recording, replay: Replay, training: bool)
         parts = [Verdict(text)]
     else:
         naive = {MEAN: np.full(len(truth), summary.mean)}
-        if LAST_KNOWN in summary.held_out["naive"]:
+        if LAST_KNOWN in summary.held_out.naive:
             delay = parse_duration(model.options["lab_delay"] or 0)
             naive[LAST_KNOWN] = last_known(recording.device, recording.time, truth, delay, summary.mean)
         parts = measured_parts(truth, replay.outputs, naive, unit=model.unit)

@@ -1,21 +1,28 @@
 """Sets up the `lab` stage's Kalman filter, and tunes it by a backtest on held-back predictions."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import msgspec
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 
 from tuyere.block import Floats
 from tuyere.model import StageSpec
-from tuyere.stages.softsensor.lab import MAX_FEATURES, Lab, LabSettings
-from tuyere.stages.steps import Steps
+from tuyere.stages import Steps
+from tuyere.stages.predictors.linear import linear_spec
+from tuyere.stages.softsensor.lab import MAX_FEATURES, Lab, LabSettings, lab_spec
 from tuyere_trainer.modelling.search import Trial, best
-from tuyere_trainer.recipes.predictors import apply, standardise
-from tuyere_trainer.recipes.regression import Interval
+from tuyere_trainer.recipes.predictors import apply, standardiser
+from tuyere_trainer.recipes.regression import (
+    Ensemble,
+    HeldOut,
+    Interval,
+    Problem,
+    calibrate,
+    summarise_held_out,
+)
+from tuyere_trainer.recipes.softsensor.candidates import robust_weights
 from tuyere_trainer.recipes.softsensor.features import Features
-from tuyere_trainer.recipes.softsensor.samples import hold_of, usual_gap
+from tuyere_trainer.recipes.softsensor.samples import hold_of, period_of, usual_gap
 
 LEAST_REACH = 24 * 3600.0
 USUAL_PACE = 3600.0  # between lab results, where training does not show it
@@ -31,13 +38,13 @@ def usual_settings(
 ) -> LabSettings:
     """A bias that moves about a third of the way to each result."""
     problem = features.problem
-    period = features.model.timing.period or 1.0
+    period = period_of(features.builder.model)
     pace = usual_gap(features.device, features.time)
     least = 1e-9 * max(float(np.abs(problem.target).max()), 1.0)
     return LabSettings(
         delay=delay,
         period=period,
-        hold=hold_of(features.model),
+        hold=hold_of(features.builder.model),
         reach=max(LEAST_REACH, 100 * period, 2 * (delay or 0)),
         pace=max(pace, USUAL_PACE) if delay is None else pace,
         limit=max(SUSPECT_ERRORS * problem.error(predicted), least),
@@ -46,21 +53,16 @@ def usual_settings(
     )
 
 
-def lab_stage(settings: LabSettings, reads: list[str]) -> StageSpec:
-    return StageSpec(kind="lab", reads=reads, writes="corrected", settings=msgspec.structs.asdict(settings))
-
-
-def regressor_stages(features: Mapping[str, Floats]) -> tuple[list[StageSpec], Floats]:
+def regressor_specs(problem: Problem) -> tuple[dict[str, StageSpec], Floats]:
     """What the filter may have slopes on: the features, or the principal components of many."""
-    values = np.column_stack([*features.values()])
-    stages = [standardise(values, list(features), "slopes", FEATURE_BOUND)]
-    values = np.nan_to_num(apply(stages[0], values))
+    values = np.column_stack([*problem.features.values()])
+    specs = {"slopes": standardiser(values, FEATURE_BOUND)}
+    values = np.nan_to_num(apply(specs["slopes"], values))
     if values.shape[1] > MAX_FEATURES:
-        axes = np.linalg.eigh(values.T @ values)[1][:, -MAX_FEATURES:]
-        arrays = {"weights": axes.T.copy(), "bias": np.zeros(MAX_FEATURES)}
-        stages.append(StageSpec(kind="linear", reads=["slopes"], writes="components", arrays=arrays))
-        values = apply(stages[1], values)
-    return stages, values
+        axes = np.linalg.eigh(values.T @ values).eigenvectors[:, -MAX_FEATURES:]
+        specs["components"] = linear_spec(axes.T)
+        values = apply(specs["components"], values)
+    return specs, values
 
 
 @dataclass(frozen=True)
@@ -79,15 +81,12 @@ class Backtest:
             high = predicted + np.interp(predicted, interval.knots, interval.above)
         regressors = [self.regressors] if settings.slope_drift else []
         values = np.column_stack([predicted, low, high, *regressors, problem.target])
-        stage = Lab(lab_stage(replace(settings, reach=settings.period), []), values.shape[1])
+        stage = Lab(lab_spec(structs.replace(settings, reach=settings.period)), values.shape[1])
         corrected = np.full((len(values), 3), np.nan)
         for _, test in problem.folds:
             devices, slot = np.unique(self.features.device[test], return_inverse=True)
-            rows = len(test)
-            steps = Steps(
-                slot.astype(np.int32), self.features.time[test], np.zeros(rows), np.zeros(rows, np.int8), None
-            )
-            out = np.empty((rows, 3))
+            steps = Steps.of(self.features.time[test], slot=slot)
+            out = np.empty((len(test), 3))
             stage.run(steps, values[test], np.tile(stage.initial_state(None), (len(devices), 1)), out)
             corrected[test] = out
         return corrected
@@ -107,9 +106,26 @@ class Backtest:
         def trial(tried: LabSettings) -> Trial[LabSettings]:
             return Trial(tried, self.features.problem.error(self.run(tried, predicted)[:, 0]))
 
-        current = trial(replace(settings, persistence=settings.delay or 0.0))
+        current = trial(structs.replace(settings, persistence=settings.delay or 0.0))
         for changes in groups * ROUNDS:
-            winner = best(trial(replace(current.candidate, **change)) for change in changes)
+            winner = best(trial(structs.replace(current.candidate, **change)) for change in changes)
             if winner.loss < current.loss * (1 - LEAST_GAIN):
                 current = winner
         return current.candidate
+
+    def judge(
+        self, settings: LabSettings, ensemble: Ensemble, reweight: bool, naive: dict[str, Floats], how: str
+    ) -> tuple[Ensemble, HeldOut]:
+        """Judges the candidates, and weights them again if asked, as they are once corrected."""
+        problem = self.features.problem
+        predictions = {name: self.run(settings, own)[:, 0] for name, own in ensemble.predictions.items()}
+        if reweight:
+            weights = robust_weights(problem, replace(ensemble, predictions=predictions))
+            ensemble = replace(ensemble, weights=weights)
+        value, low, high = self.run(settings, ensemble.predicted, calibrate(problem, ensemble.predicted)).T
+        corrected = replace(ensemble, predictions=predictions)
+        how += " All were corrected by late lab values."
+        held_out = summarise_held_out(problem, corrected, naive, how, value)
+        held_out.coverage = float(((low <= problem.target) & (problem.target <= high))[problem.tested].mean())
+        held_out.candidates["this model, with no lab values"] = problem.error(ensemble.predicted)
+        return ensemble, held_out

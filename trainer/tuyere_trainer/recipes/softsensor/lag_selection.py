@@ -10,15 +10,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from msgspec.structs import replace
 
 from tuyere.block import Floats, Indices
-from tuyere.model import StageSpec
-from tuyere.stages.softsensor.lags import Window
+from tuyere.stages.softsensor.lags import Window, lags_spec
 from tuyere_trainer.modelling.groups import Groups, RowNumbers
 from tuyere_trainer.recipes.preparing import Prepared
 from tuyere_trainer.recipes.regression import Problem, correlations, standardised
-from tuyere_trainer.recipes.softsensor.samples import hold_of
+from tuyere_trainer.recipes.softsensor.samples import hold_of, period_of
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import Recording
 
@@ -31,12 +29,6 @@ BLOCKS = 5
 RIDGE = 0.01
 LEAST_GAIN = 0.005  # the share of the error that one more window must remove
 ROOM = 2**24  # numbers in memory at once
-
-
-def lag_stage(prepared: Prepared, windows: Sequence[Window]) -> StageSpec:
-    settings = {"period": prepared.model.timing.period or 1.0, "hold": hold_of(prepared.model)}
-    arrays = {"windows": np.array(windows, np.int32)}
-    return StageSpec(kind="lags", reads=[prepared.reads], writes="lags", settings=settings, arrays=arrays)
 
 
 @dataclass(frozen=True)
@@ -93,7 +85,8 @@ def pool_windows(
     """
     untested = problem.folds[0].train
     target = problem.target[untested]
-    span = 1 + np.ptp(recording.time) / (prepared.model.timing.period or 1.0)
+    period = period_of(prepared.builder.model)
+    span = 1 + np.ptp(recording.time) / period
     longest = max(LONGEST_SHARE * min(span, np.bincount(recording.device).max()), 8)
     spans = [(0, 0, 0)] + [
         (cell, begins, ends)
@@ -110,8 +103,10 @@ def pool_windows(
     for first in range(0, count, at_once):
         some = range(first, min(first + at_once, count))
         windows = [[sharp[j], *(Window(cell, j, begins, ends) for cell, begins, ends in spans)] for j in some]
-        stages = [*prepared.model.stages, lag_stage(prepared, [window for own in windows for window in own])]
-        kept = replay(replace(prepared.model, stages=stages), recording, ["lags"], only=only).kept["lags"]
+        builder = prepared.builder.branch()
+        spec = lags_spec([window for own in windows for window in own], period, hold_of(builder.model))
+        lags = builder.add(spec, prepared.signals)
+        kept = replay(builder.model, recording, [lags], only=only).kept[lags]
         for own, values in zip(windows, np.hsplit(kept, len(some)), strict=True):
             best.append((float(correlations(values[untested], target).max()), own, values.copy()))
         best = sorted(best, key=lambda entry: -entry[0])[: max(MOST_SIGNALS, at_once)]

@@ -1,23 +1,23 @@
 """Builds a soft sensor: features, the predictor, its interval, and the correction by lab results."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from tuyere.block import Floats
 from tuyere.model import Input, Model
-from tuyere.stages.softsensor.lab import LabSettings
+from tuyere.stages.softsensor.lab import lab_spec
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import ReadingsLeftOut, Status, emit
 from tuyere_trainer.recipes.recipe import Recipe
 from tuyere_trainer.recipes.regression import (
     Ensemble,
+    Problem,
+    add_ensemble,
+    add_interval,
     calibrate,
-    cross_validate,
-    fit_stages,
-    interval_stage,
     screen_features,
-    summarise,
+    select_ensemble,
+    summarise_held_out,
     without_outliers,
 )
 from tuyere_trainer.recipes.softsensor.candidates import auto_candidates, best_rbf, robust_weights
@@ -25,8 +25,7 @@ from tuyere_trainer.recipes.softsensor.evaluation import LAST_KNOWN, MEAN, SoftS
 from tuyere_trainer.recipes.softsensor.features import find_features
 from tuyere_trainer.recipes.softsensor.lab_correction import (
     Backtest,
-    lab_stage,
-    regressor_stages,
+    regressor_specs,
     usual_settings,
 )
 from tuyere_trainer.recipes.softsensor.lab_file import with_lab
@@ -62,17 +61,8 @@ class SoftSensor(Recipe):
         if wordy := np.isinf(target).sum():
             emit(ReadingsLeftOut(options.target, wordy, "they are no numbers. --lab reads limits like <0.05"))
         features = find_features(without_outliers(recording, recording.names), options)
-        model = features.model
-        problem = features.problem
-        emit(Status(f'Learning "{options.target}" from {len(problem.target):,} rows.'))
-        if options.method == "auto":
-            problem, screened = screen_features(problem)
-            candidates = auto_candidates(features.problem, screened, features.lagged, options.centres)
-            ensemble = cross_validate(problem, candidates)
-            ensemble = replace(ensemble, weights=robust_weights(problem, ensemble))
-        else:
-            ensemble = best_rbf(problem, options.method == "rbf", options.centres)
-
+        emit(Status(f'Learning "{options.target}" from {len(features.time):,} rows.'))
+        problem, ensemble = _select(features, options)
         naive = {MEAN: problem.baseline()}
         if options.delay is not None or features.held or np.isfinite(target).mean() < SPARSE:
             delay = options.delay or 0.0
@@ -82,62 +72,55 @@ class SoftSensor(Recipe):
         floor = 0.0 if 0 <= problem.target.min() < 0.1 * problem.target.mean() else None
         settings = usual_settings(features, ensemble.predicted, options.delay, floor)
         if options.delay is None:
-            held_out = summarise(problem, ensemble, naive, how)
-            correction = [lab_stage(settings, ["estimate"])]
+            held_out = summarise_held_out(problem, ensemble, naive, how)
         else:
-            stages, regressors = regressor_stages(features.problem.features)
+            slope_specs, regressors = regressor_specs(features.problem)
             backtest = Backtest(features, regressors)
             settings = backtest.tune(settings, ensemble.predicted)
-            ensemble, held_out = _judge_corrected(backtest, settings, ensemble, options, naive, how)
-            stages = stages if settings.slope_drift else []
-            reads = ["estimate", *(stage.writes for stage in stages[-1:]), f"inputs[{len(model.inputs)}]"]
-            correction = [*stages, lab_stage(settings, reads)]
+            ensemble, held_out = backtest.judge(settings, ensemble, options.method == "auto", naive, how)
+        emit(held_out.finding())
 
-        interval = interval_stage(
-            calibrate(problem, ensemble.predicted), "predicted", features.watched, floor=floor
-        )
-        model.stages += [*fit_stages(problem, ensemble), interval, *correction]
-        model.outputs = {name: f"corrected[{j}]" for j, name in enumerate(("value", "low", "high"))}
+        builder = features.builder
+        model = builder.model
         model.method = options.method
         model.target = options.target
         model.unit = recording.units.get(options.target, "")
-        mean = float(problem.target.mean())
-        SoftSensorSummary(held_out, mean, features.lags, features.columns, features.held).store(model)
+        predicted = add_ensemble(builder, problem, ensemble)
+        interval = calibrate(problem, ensemble.predicted)
+        reads = [add_interval(builder, interval, predicted, features.watched, floor=floor)]
+        if settings.slope_drift:
+            columns = list(features.problem.features)
+            for name, spec in slope_specs.items():
+                columns = [builder.add(spec, *columns, writes=name)]
+            reads += columns
         if options.delay is not None:
-            _add_input(model, Input(name=model.target, unit=model.unit, optional=True))
+            builder = _with_input(builder, Input(name=model.target, unit=model.unit, optional=True))
+            reads.append(builder.input(model.target))
+        estimate = builder.add(lab_spec(settings), *reads, writes="corrected")
+        builder.set_outputs(value=estimate["value"], low=estimate["low"], high=estimate["high"])
+        mean = float(problem.target.mean())
+        SoftSensorSummary(held_out, mean, features.lags, features.names, features.held).store(model)
         return model
 
 
-def _judge_corrected(
-    backtest: Backtest,
-    settings: LabSettings,
-    ensemble: Ensemble,
-    options: SoftSensorOptions,
-    naive: dict[str, Floats],
-    how: str,
-) -> tuple[Ensemble, dict[str, Any]]:
-    """Weights and judges the candidates as they are once late values have corrected them."""
-    problem = backtest.features.problem
-    corrected = {name: backtest.run(settings, own)[:, 0] for name, own in ensemble.predictions.items()}
-    if options.method == "auto":
-        ensemble = replace(
-            ensemble, weights=robust_weights(problem, replace(ensemble, predictions=corrected))
-        )
-    value, low, high = backtest.run(settings, ensemble.predicted, calibrate(problem, ensemble.predicted)).T
-    how += " All were corrected by late lab values."
-    held_out = summarise(problem, replace(ensemble, predictions=corrected), naive, how, value)
-    held_out["coverage"] = float(((low <= problem.target) & (problem.target <= high))[problem.tested].mean())
-    held_out["candidates"]["this model, with no lab values"] = problem.error(ensemble.predicted)
-    return ensemble, held_out
+def _select(features: Features, options: SoftSensorOptions) -> tuple[Problem, Ensemble]:
+    """The problem that it gives has all the features that the candidates read."""
+    if options.method != "auto":
+        return features.problem, best_rbf(features.problem, options.method == "rbf", options.centres)
+    problem, screened = screen_features(features.problem)
+    candidates = auto_candidates(features.problem, screened, features.lagged, options.centres)
+    ensemble = select_ensemble(problem, candidates)
+    return problem, replace(ensemble, weights=robust_weights(problem, ensemble))
 
 
-def _add_input(model: Model, signal: Input) -> None:
+def _with_input(builder: ModelBuilder, signal: Input) -> ModelBuilder:
     """The stages so far go on reading only the inputs so far."""
-    for stage in model.stages:
-        stage.reads = [
-            f"{name}[0:{len(model.inputs)}]" if name in ("inputs", "ages") else name for name in stage.reads
-        ]
-    model.inputs.append(signal)
+    builder.model.inputs.append(signal)
+    wider = ModelBuilder(builder.model)
+    narrowed = {str(every): str(every[:-1]) for every in (wider.inputs, wider.ages)}
+    for spec in wider.model.stages:
+        spec.reads = [narrowed.get(reference, reference) for reference in spec.reads]
+    return wider
 
 
 RECIPE = SoftSensor()

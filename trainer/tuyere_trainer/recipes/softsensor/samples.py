@@ -11,6 +11,10 @@ HELD_ROWS = 5  # a target whose usual value stands for so many rows is a result 
 LEAST_ROWS = 12
 
 
+def period_of(model: Model) -> float:
+    return model.timing.period or 1.0
+
+
 def hold_of(model: Model) -> float:
     """How long a step stands for the process: as long as all its readings do."""
     return min(signal.hold for signal in model.inputs if not signal.optional)
