@@ -13,6 +13,7 @@ from tuyere.stages.predictors.network import NetworkSettings
 from tuyere.stages.predictors.standardise import Standardise
 from tuyere.stages.predictors.trees import Trees
 from tuyere_trainer.export.graph import Graph
+from tuyere_trainer.modelling.groups import Groups
 
 COLUMNS = np.array([1], np.int64)  # the axis
 
@@ -82,12 +83,12 @@ def tree_sum(g: Graph, stage: Trees, x: str) -> str:
     tree = np.arange(count)  # the roots come first
     for node in np.flatnonzero(splits):  # children come after their parents
         tree[left[node] : left[node] + 2] = tree[node]
-    order = np.argsort(tree, kind="stable")
+    nodes = Groups(tree)
+    order = nodes.order
     number = np.empty(count, int)  # within its tree
-    number[order] = np.arange(count) - np.searchsorted(tree[order], tree[order])
-    leaf, column = np.indices(arrays["leaves"].shape).reshape(2, -1)
-    leaf = np.flatnonzero(~splits)[leaf]
-    by_tree = np.argsort(tree[leaf], kind="stable")
+    number[order] = nodes.rank
+    leaf = np.flatnonzero(~splits).repeat(arrays["leaves"].shape[1])  # for each of the leaves' values
+    by_tree = Groups(tree[leaf]).order
     leaf = leaf[by_tree]
     y = g(
         "TreeEnsembleRegressor",
@@ -104,7 +105,7 @@ def tree_sum(g: Graph, stage: Trees, x: str) -> str:
         nodes_missing_value_tracks_true=each_node(1 - (arrays["missing_right"] != 0))[order].tolist(),
         target_treeids=tree[leaf].tolist(),
         target_nodeids=number[leaf].tolist(),
-        target_ids=(arrays["columns"][tree[leaf]] + column[by_tree]).tolist(),
+        target_ids=(arrays["columns"][tree[leaf]] + by_tree % arrays["leaves"].shape[1]).tolist(),
         target_weights_as_tensor=numpy_helper.from_array(arrays["leaves"].ravel()[by_tree].astype(float)),
     )
     y = g("Add", g("Cast", y, to=TensorProto.DOUBLE), arrays["base"])  # the operator gives single precision

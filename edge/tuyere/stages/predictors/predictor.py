@@ -4,14 +4,14 @@ Weighted sums give NaN for a row with a missing feature, so `standardise` comes 
 """
 
 import math
-from typing import Literal
+from typing import Literal, get_args
 
 from tuyere.block import Floats
 from tuyere.kernels import F64, inline
 from tuyere.stages.stage import Settings, Stage
 
 Link = Literal["identity", "softmax", "square"]
-LINKS = "identity", "softmax", "square"
+LINKS = get_args(Link)
 IDENTITY, SOFTMAX, SQUARE = range(3)
 
 
@@ -41,10 +41,4 @@ class Predictor(Stage):
     """Its kernel needs neither state nor steps."""
 
     def apply(self, values: Floats, out: Floats) -> None:
-        if hasattr(self, "predict"):  # TEMPORARY, as is `run`
-            self.predict(values, out)
-            return
         self._kernel.call(values, out)
-
-    def run(self, steps: F64, values: Floats, state: Floats, out: Floats) -> None:
-        self.apply(values, out)

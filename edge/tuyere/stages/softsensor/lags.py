@@ -35,23 +35,9 @@ class LagSettings(Settings):
     hold: float
 
 
-class Grid(Record):
-    """All of a signal's windows that have cells of one length share it."""
-
-    cell: I32
-    signal: I32
-
-
-class Lag(Record):
-    """A window on its grid."""
-
-    grid: I32
-    signal: I32
-    begins: I32
-    ends: I32
-
-
 class Past(Record):
+    """One signal on one grid."""
+
     phase: float  # how much of the open cell has passed
     total: float  # over the open cell
     valid: float  # how much of it had a reading
@@ -94,24 +80,25 @@ def mean_between(past: Past, begins: int, ends: int) -> float:
 
 @kernel
 def lagged_means(
-    grids: Array[Grid, "grids"],
-    lags: Array[Lag, "lags"],
+    windows: Array[I32, "windows", len(Window._fields)],
+    grids: Array[I32, "grids", 2],  # the windows' distinct cells and signals
+    grid_of: Array[I32, "windows"],
     period: float,
     hold: float,
     state: Array[Past, "slots grids"],
     steps: Array[Step, "rows"],
     values: Array[F64, "rows signals"],
-    out: Array[F64, "rows lags"],
+    out: Array[F64, "rows windows"],
 ) -> None:
     for row, step in enumerate(steps):
-        for j, grid in enumerate(grids):
+        for j, (cell, signal) in enumerate(grids):
             past = state[step.slot, j]
-            x = values[row, grid.signal] if step.gap <= hold else math.nan
-            advance(past, min(step.gap / (period * grid.cell), len(past.ring) + 1.0), x)
-        for j, lag in enumerate(lags):
-            out[row, j] = values[row, lag.signal]
-            if lag.ends:
-                mean = mean_between(state[step.slot, lag.grid], lag.begins, lag.ends)
+            x = values[row, signal] if step.gap <= hold else math.nan
+            advance(past, min(step.gap / (period * cell), len(past.ring) + 1.0), x)
+        for j, (_, signal, begins, ends) in enumerate(windows):
+            out[row, j] = values[row, signal]
+            if ends:
+                mean = mean_between(state[step.slot, grid_of[j]], begins, ends)
                 if math.isnan(mean):
                     step.quality = max(step.quality, PARTIAL)
                 else:
@@ -122,18 +109,15 @@ class Lags(Stage):
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
         settings = self.settings(LagSettings)
-        windows = self.indices("windows", None, 4, below=2**31 - 1)
-        cell, signal, begins, ends = windows.T
+        cell, signal, begins, ends = self.indices("windows", None, 4, below=2**31 - 1).T
         past = ends > 0
         sound = (cell > 0) & (begins > 0) & (begins < ends) & (ends <= MAX_CELLS)
-        self.require(
-            sound[past].all() and (signal < in_width).all(), "a window is empty, too long, or of no column"
-        )
+        self.require(sound[past].all() and all(signal < in_width), "a window is empty, too long, or of no column")
         grids, grid = np.unique(np.column_stack([cell, signal])[past], axis=0, return_inverse=True)
-        lags = Lag.view(windows.copy())
-        lags.grid[past] = grid.ravel()
+        grid_of = np.zeros_like(cell)
+        grid_of[past] = grid.ravel()
         sizes = {"cells": int(ends.max(initial=0))}
-        self.bind(lagged_means, sizes, grids=grids, lags=lags, period=settings.period, hold=settings.hold)
+        self.bind(lagged_means, sizes, grids=grids, grid_of=grid_of, period=settings.period, hold=settings.hold)
 
     def initial_state(self, device: str | None) -> Floats:
         state = np.zeros(self.state_width)

@@ -22,7 +22,7 @@ from tuyere_trainer.recipes.regression import (
 )
 from tuyere_trainer.recipes.softsensor.candidates import auto_candidates, best_rbf, robust_weights
 from tuyere_trainer.recipes.softsensor.evaluation import LAST_KNOWN, MEAN, SoftSensorSummary, evaluate
-from tuyere_trainer.recipes.softsensor.features import find_features
+from tuyere_trainer.recipes.softsensor.features import Features, find_features
 from tuyere_trainer.recipes.softsensor.lab_correction import (
     Backtest,
     regressor_specs,
