@@ -1,25 +1,32 @@
-"""`--method grey-bp`, after Song and Wu, TELKOMNIKA 14(3), 2016; and each of its halves alone."""
+"""A grey model and a back-propagation network for the end of a batch: Song and Wu, TELKOMNIKA 14(3), 2016.
+
+1. GM(1,1) forecasts each signal's next point (the `grey` stage).
+2. The forecasts, scaled to [-1, 1], feed one hidden layer of 50 sigmoid units.
+3. The grey model answers by itself too, with the time until one signal's curve meets its usual end value or,
+   for a target, with where that curve will be at the usual end. A straight line corrects that answer.
+4. The two answers are blended, with weights inverse to their error variances on held-back batches.
+
+The window, the spacing of points and step 3 are our choices. `--method grey` is step 3 alone, and `bp` is
+the network alone, on the readings.
+"""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tuyere.kernels import grey
-from tuyere.model import Model, StageSpec
-from tuyere_trainer.recipes.endpoint.batches import CLOCK, ELAPSED
-from tuyere_trainer.recipes.endpoint.examples import Examples
-from tuyere_trainer.recipes.endpoint.signals import Signals
+from tuyere.stages import Columns
+from tuyere.stages.batch.grey import GreySettings, grey_spec
+from tuyere.stages.predictors.standardise import standardise_spec
+from tuyere_trainer.modelling.builder import ModelBuilder
+from tuyere_trainer.modelling.search import Trial, best
 from tuyere_trainer.recipes.predictors import apply
-from tuyere_trainer.recipes.regression import (
-    Candidate,
-    Ensemble,
-    Problem,
-    cross_validate,
-    fit_stages,
-    linear,
-    network,
-)
+from tuyere_trainer.recipes.regression import Ensemble, Problem, Regressor, linear, network, select_ensemble
 from tuyere_trainer.recipes.regression.screening import MOST_SIGNALS, correlations
+
+if TYPE_CHECKING:
+    from tuyere_trainer.recipes.endpoint.boundaries import Signals
+    from tuyere_trainer.recipes.endpoint.examples import BatchExamples
 
 HIDDEN_UNITS = 50
 WINDOW = 8  # points in each grey fit
@@ -27,82 +34,65 @@ POINTS_A_BATCH = 30
 SAME_AS_TIME = 0.999  # a signal that correlates so with the time elapsed is the paper's smelting time
 
 
-def fit_network_alone(
-    model: Model, signals: Signals, examples: Examples, course: bool
-) -> tuple[Problem, Ensemble]:
-    clock = _missing_clock(model, signals, examples) if course else []
-    problem = examples.problem(model, [*signals.reads, *clock])
-    problem, candidate = _with_network(model, problem, list(problem.features), "network")
-    found = cross_validate(problem, [candidate])
-    model.stages += fit_stages(problem, found)
-    return problem, found
-
-
-def fit_grey(model: Model, signals: Signals, examples: Examples, blend: bool) -> tuple[Problem, Ensemble]:
-    model.stages.append(_grey_stage(model, signals, examples))
-    width, own = len(signals.names), grey.AT_END if examples.options.target else grey.TIME_LEFT
-    estimates = [f"grey[{own * width + j}]" for j in range(width)]
-    forecasts = [f"grey[{grey.FORECAST * width}:{(grey.FORECAST + 1) * width}]"]
-    forecasts += _missing_clock(model, signals, examples)
-    problem = examples.problem(model, [*estimates, *forecasts])
-    # The grey model's own answer comes from the one signal whose curve best foretells the end.
-    alike = correlations(np.column_stack([problem.features[each] for each in estimates]), problem.target)
-    likely = [estimates[j] for j in np.sort(np.argsort(-alike)[:MOST_SIGNALS])]
-    tried = cross_validate(problem, [linear(each, [each], alpha=1.0) for each in likely]).predictions
-    best = min(tried, key=lambda each: problem.error(tried[each]))
-    candidates = [linear(f"grey model of {signals.names[estimates.index(best)]}", [best], alpha=1.0)]
+def fit_grey(examples: "BatchExamples", signals: "Signals", blend: bool) -> tuple[Problem, Ensemble]:
+    grey = _add_grey_model(examples, signals)
+    answers = grey["at_end" if examples.options.target else "time_left"]
+    by_signal = {name: answers[j] for j, name in enumerate(signals.names)}
+    forecasts = [grey["forecast"], *_smelting_time(examples, signals)]
+    problem = examples.problem([*by_signal.values(), *forecasts])
+    candidates = [_best_curve(problem, by_signal)]
     if blend:
-        problem, candidate = _with_network(model, problem, forecasts, "network on grey forecasts")
-        candidates.append(candidate)
-    found = cross_validate(problem, candidates)
-    precision = {
-        name: 1 / (np.var(each - problem.target) + 1e-300) for name, each in found.predictions.items()
+        problem, bp = _with_network(examples.builder, problem, forecasts, "network on grey forecasts")
+        candidates.append(bp)
+    ensemble = select_ensemble(problem, candidates)
+    precisions = {
+        name: 1 / (np.var(each - problem.target) + 1e-300) for name, each in ensemble.predictions.items()
     }
-    found = replace(
-        found, weights={name: float(each / sum(precision.values())) for name, each in precision.items()}
-    )
-    model.stages += fit_stages(problem, found)
-    return problem, found
+    weights = {name: float(each / sum(precisions.values())) for name, each in precisions.items()}
+    return problem, replace(ensemble, weights=weights)
 
 
-def _grey_stage(model: Model, signals: Signals, examples: Examples) -> StageSpec:
-    lengths, goals = examples.lengths, np.median(examples.last_readings(model, signals), axis=0)
-    usual = float(np.median(lengths))
-    settings = {
-        "window": WINDOW,
-        "stride": max(usual / POINTS_A_BATCH, model.timing.period or 1.0),
-        "ahead": 1.0,
-        "lengths": (float(lengths.min()), usual, float(lengths.max())),
-    }
-    return StageSpec(
-        kind="grey", reads=[CLOCK, *signals.reads], writes="grey", settings=settings, arrays={"goals": goals}
-    )
+def fit_network_alone(examples: "BatchExamples", signals: "Signals", course: bool) -> tuple[Problem, Ensemble]:
+    reads = [*signals.reads, *_smelting_time(examples, signals)] if course else signals.reads
+    problem, bp = _with_network(examples.builder, examples.problem(reads), reads, "network")
+    return problem, select_ensemble(problem, [bp])
 
 
-def _missing_clock(model: Model, signals: Signals, examples: Examples) -> list[str]:
+def _add_grey_model(examples: "BatchExamples", signals: "Signals") -> Columns:
+    shortest, usual, longest = (float(pick(examples.lengths)) for pick in (np.min, np.median, np.max))
+    stride = max(usual / POINTS_A_BATCH, examples.builder.model.timing.period or 1.0)
+    settings = GreySettings(WINDOW, stride, ahead=1.0, lengths=(shortest, usual, longest))
+    goals = np.median(examples.last_readings(signals), axis=0)
+    return examples.builder.add(grey_spec(settings, goals), examples.clock, *signals.reads)
+
+
+def _smelting_time(examples: "BatchExamples", signals: "Signals") -> list[Columns]:
+    """The time so far is one of the paper's inputs. It is added if no signal is a timer."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        alike = np.corrcoef(examples.elapsed, examples.readings(model, signals).T)[0, 1:]
-    return [] if (alike > SAME_AS_TIME).any() else [ELAPSED]
+        alike = np.corrcoef(examples.elapsed, examples.readings(signals).T)[0, 1:]
+    return [] if (alike > SAME_AS_TIME).any() else [examples.clock["elapsed"]]
 
 
-def _with_network(model: Model, problem: Problem, reads: list[str], name: str) -> tuple[Problem, Candidate]:
-    """One hidden layer of sigmoid units, on inputs scaled to [-1, 1]."""
-    inputs = np.column_stack([problem.features[reference] for reference in reads])
-    least, most = np.nan_to_num(
-        np.nanquantile(inputs, [0.001, 0.999], axis=0)
-    )  # a wild forecast sets no scale
+def _best_curve(problem: Problem, answers: dict[str, Columns]) -> Regressor:
+    """A line through the answer of the one signal that best foretells the end."""
+    lines = [linear(f"grey model of {name}", [answer], alpha=1.0) for name, answer in answers.items()]
+    alike = correlations(problem.matrix([*answers.values()]), problem.target)
+    lines = [lines[j] for j in np.sort(np.argsort(-alike)[:MOST_SIGNALS])]
+    predictions = select_ensemble(problem, lines).predictions
+    return best(Trial(line, problem.error(predictions[line.name])) for line in lines).candidate
+
+
+def _with_network(
+    builder: ModelBuilder, problem: Problem, reads: list[Columns], name: str
+) -> tuple[Problem, Regressor]:
+    """Gives the problem with the network's scaled inputs among its features."""
+    inputs = problem.matrix(reads)
+    # Quantiles, so that a wild forecast sets no scale.
+    least, most = np.nan_to_num(np.nanquantile(inputs, [0.001, 0.999], axis=0))
     factor = np.divide(2, most - least, out=np.zeros_like(most), where=most > least)
-    scaler = StageSpec(
-        kind="standardise",
-        reads=reads,
-        writes="scaled",
-        settings={"bound": 1.0},
-        arrays={"centre": (least + most) / 2, "factor": factor},
-    )
-    model.stages.append(scaler)
-    problem = replace(problem, features={**problem.features, "scaled": np.nan_to_num(apply(scaler, inputs))})
-    candidate = network(
-        name, ["scaled"], most_rows=4000, hidden_layer_sizes=(HIDDEN_UNITS,), activation="logistic",
-        solver="lbfgs", alpha=0.1, max_iter=300,
-    )  # fmt: skip
-    return problem, replace(candidate, standardise=False)
+    scaler = standardise_spec((least + most) / 2, factor, bound=1.0)
+    scaled = builder.add(scaler, *reads, writes="scaled")
+    problem = replace(problem, features={**problem.features, scaled: np.nan_to_num(apply(scaler, inputs))})
+    layers = {"hidden_layer_sizes": (HIDDEN_UNITS,), "activation": "logistic"}
+    bp = network(name, [scaled], 1, most_rows=4000, solver="lbfgs", alpha=0.1, max_iter=300, **layers)
+    return problem, replace(bp, standardise=False)

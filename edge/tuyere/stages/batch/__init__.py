@@ -1,10 +1,10 @@
 """The course of a batch so far. `batch` comes first: the others read the clock that it writes."""
 
 STAGES = {  # kind: "module:Class"
-    "batch": "following:Batch",
-    "earlier-batches": "following:EarlierBatches",
-    "either": "following:Either",
-    "widening": "following:Widening",
-    "history": "course:History",
-    "grey": "course:Grey",
+    "batch": "clock:BatchClock",
+    "earlier-batches": "previous_batches:PreviousBatches",
+    "either": "either:Either",
+    "widening": "widening:Widening",
+    "history": "history:History",
+    "grey": "grey:Grey",
 }

@@ -19,16 +19,23 @@ class RandomBoosting(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self, trees: int = 200, rate: float = 0.12, leaves: int = 16, rows: int = 3000, random_state: int = 0
     ) -> None:
-        self.trees, self.rate, self.leaves, self.rows = trees, rate, leaves, rows
+        self.trees = trees
+        self.rate = rate
+        self.leaves = leaves
+        self.rows = rows
         self.random_state = random_state
 
     def fit(self, features: Floats, target: Floats, sample_weight: Floats) -> "RandomBoosting":
-        random, single = np.random.default_rng(self.random_state), np.asfortranarray(features, np.float32)
+        random = np.random.default_rng(self.random_state)
+        single = np.asfortranarray(features, np.float32)
         count, width = single.shape
-        rows, start = min(self.rows, (count + 1) // 2), np.median(target)
-        errors, self.estimators_ = target - start, []
+        rows = min(self.rows, (count + 1) // 2)
+        start = np.median(target)
+        errors = target - start
+        self.estimators_ = []
         for seed in random.integers(2**31, size=self.trees).tolist():
-            sizes, drawn = np.abs(errors), np.sort(random.choice(count, rows, False))
+            drawn = np.sort(random.choice(count, rows, False))
+            sizes = np.abs(errors)
             small = max(np.quantile(sizes, SMALL_ERRORS), 0.1 * sizes.mean(), 1e-9)
             weights = sample_weight[drawn] / np.maximum(sizes[drawn] / small, 1)
             tree = ExtraTreeRegressor(

@@ -1,100 +1,91 @@
-"""Lets a model see how a device's earlier batches ended: to foretell the next, and to check itself."""
-
-import logging
+"""Lets a model see how a device's previous batches ended: to foretell the next, and to check itself."""
 
 import numpy as np
 
-from tuyere.block import Floats
-from tuyere.model import Model, StageSpec
-from tuyere_trainer.recipes.endpoint.batches import CLOCK, ELAPSED
-from tuyere_trainer.recipes.endpoint.examples import Examples
-from tuyere_trainer.recipes.endpoint.signals import Signals
+from tuyere.block import Floats, Indices
+from tuyere.stages import Columns
+from tuyere.stages.batch.previous_batches import previous_batches_spec
+from tuyere.stages.batch.widening import WideningSettings, widening_spec
+from tuyere_trainer.modelling.findings import Choice, emit
+from tuyere_trainer.modelling.groups import Groups
+from tuyere_trainer.recipes.endpoint.boundaries import Signals
+from tuyere_trainer.recipes.endpoint.examples import BatchExamples
 
-log = logging.getLogger(__name__)
-
-KIND = "earlier-batches"
-PACES = np.array([1.0, 0.3, 0.05])  # the weight of the newest batch in each average
 CONVINCING = 3.0  # standard errors of a rank correlation
 MOST_OVERLAPS = 0.1
 CHECKS = 12  # of the interval, in a usual batch
-MOST_OTHERS, BATCHES_FOR_EACH = 3, 200  # signals besides the outcome: each tells of a batch, not of a row
+MOST_OTHERS = 3  # signals besides the outcome
+BATCHES_FOR_EACH = 200  # of those, as each tells of a batch and not of a row
 
 
-def add_earlier_batches(model: Model, signals: Signals, examples: Examples) -> list[str]:
-    """Gives the references to their features, if there are any."""
-    batches, target = examples.batches, examples.options.target
+def add_previous_batches(examples: BatchExamples, signals: Signals) -> list[Columns]:
+    """Gives their features, for the columns that tend to end as they did before."""
     if not _take_turns(examples):
         return []
-    ends = {ELAPSED: examples.lengths}
-    ends |= zip(map(signals.reference, signals.names), examples.last_readings(model, signals).T, strict=True)
-    evidence = {
-        column: _persistence(values, batches.device[examples.whole]) for column, values in ends.items()
-    }
-    outcome = [signals.reference(target)] if target in signals.names else [] if target else [ELAPSED]
-    others = sorted(
-        (column for column in ends if column not in outcome), key=lambda column: -evidence[column]
+    ends = {examples.clock["elapsed"]: examples.lengths}
+    ends |= zip(map(signals.column, signals.names), examples.last_readings(signals).T, strict=True)
+    device = examples.batches.device[examples.whole]
+    evidence = {column: _persistence(values, device) for column, values in ends.items()}
+    outcome = _outcome(examples, signals)
+    others = sorted((column for column in ends if column != outcome), key=lambda column: -evidence[column])
+    others = others[: min(MOST_OTHERS, len(device) // BATCHES_FOR_EACH)]
+    features = []
+    for k, column in enumerate([outcome, *others] if outcome else others):
+        if evidence[column] > CONVINCING:
+            spec = previous_batches_spec(ends[column], float(examples.lengths.min()))
+            features.append(examples.builder.add(spec, examples.clock, column, writes=f"earlier{k}"))
+    if features:
+        text = "Each batch tends to end like those before it, so the model looks at them too."
+        emit(Choice(text, "previous batches", True))
+    return features
+
+
+def start_where_training_ended(examples: BatchExamples) -> None:
+    """The next batch that a new model meets follows the last ones of its training, not the first."""
+    last = np.arange(len(examples.rows)) == examples.batches.first[-1]
+    for stage in examples.builder.model.stages:
+        if stage.kind == "earlier-batches":
+            averages = examples.builder.written(stage.writes)["averages"]
+            stage.arrays["initial"] = examples.kept([averages], last)[averages][0]
+
+
+def add_widening(examples: BatchExamples, signals: Signals, estimate: Columns, floor: float | None) -> Columns:
+    """Where a gateway sees how each batch ends, it can keep the interval honest."""
+    outcome = _outcome(examples, signals)
+    if not outcome or not _take_turns(examples):
+        return estimate
+    settings = WideningSettings(
+        time_left=not examples.options.target,
+        stride=float(np.median(examples.lengths)) / CHECKS,
+        shortest=float(examples.lengths.min()) / 2,
+        floor=floor,
+        ceiling=examples.options.horizon,
     )
-    others = others[: min(MOST_OTHERS, len(examples.lengths) // BATCHES_FOR_EACH)]
-    stages = [
-        _stage(column, ends[column], f"earlier{k}", float(examples.lengths.min()))
-        for k, column in enumerate([*outcome, *others])
-        if evidence[column] > CONVINCING
-    ]
-    if stages:
-        log.info("Each batch tends to end like those before it, so the model looks at them too.")
-    model.stages += stages
-    return [stage.writes for stage in stages]
+    return examples.builder.add(widening_spec(settings), examples.clock, estimate, outcome, writes="widened")
 
 
-def add_widening(model: Model, signals: Signals, examples: Examples, floor: float | None) -> None:
-    """Where a gateway sees how each batch ends, it can keep the last stage's interval honest."""
-    options, lengths = examples.options, examples.lengths
-    if _take_turns(examples) and (not options.target or options.target in signals.names):
-        reads = [
-            CLOCK,
-            model.stages[-1].writes,
-            signals.reference(options.target) if options.target else ELAPSED,
-        ]
-        settings = {
-            "time_left": not options.target, "stride": float(np.median(lengths)) / CHECKS,
-            "shortest": float(lengths.min()) / 2, "floor": floor, "ceiling": options.horizon,
-        }  # fmt: skip
-        model.stages.append(StageSpec(kind="widening", reads=reads, writes="widened", settings=settings))
+def _outcome(examples: BatchExamples, signals: Signals) -> Columns | None:
+    """The column whose last value in a batch is what the model predicts, if it has one."""
+    target = examples.options.target
+    if not target:
+        return examples.clock["elapsed"]
+    return signals.column(target) if target in signals.names else None
 
 
-def _take_turns(examples: Examples) -> bool:
-    earlier, following = examples.batches.neighbours.T
+def _take_turns(examples: BatchExamples) -> bool:
+    earlier, following = Groups(examples.batches.device).pairs()
     overlaps = examples.batches.first[following] < examples.batches.last[earlier]
     return not examples.options.independent_batches and overlaps.sum() < MOST_OVERLAPS * len(overlaps)
 
 
-def start_where_training_ended(model: Model, examples: Examples) -> None:
-    """The next batch that a new model meets follows the last ones of its training, not the first."""
-    if stages := [stage for stage in model.stages if stage.kind == KIND]:
-        last = np.arange(len(examples.rows)) == examples.batches.first[-1]
-        kept = examples.kept(model, [stage.writes for stage in stages], last)
-        for stage in stages:
-            stage.arrays["initial"] = kept[stage.writes][0, : len(PACES)]
-
-
-def _persistence(values: Floats, device: np.ndarray) -> float:
+def _persistence(values: Floats, device: Indices) -> float:
     """How far each batch resembles the two before it on its device, in standard errors."""
     from scipy.stats import rankdata
 
-    order = np.argsort(device, kind="stable")
-    ranks, same = rankdata(values)[order], device[order][2:] == device[order][:-2]
-    pairs = np.array([ranks[2:], ranks[1:-1] + ranks[:-2]])[:, same]
-    if not same.any() or np.ptp(pairs, axis=1).min() == 0:
+    devices = Groups(device)
+    ranks = rankdata(values)[devices.order]
+    later = np.flatnonzero(devices.rank >= 2)
+    pairs = np.array([ranks[later], ranks[later - 1] + ranks[later - 2]])
+    if not len(later) or np.ptp(pairs, axis=1).min() == 0:
         return 0.0
-    return float(np.corrcoef(pairs)[0, 1] * np.sqrt(same.sum()))
-
-
-def _stage(column: str, ends: Floats, writes: str, shortest: float) -> StageSpec:
-    low, high = np.quantile(ends, [0.02, 0.98]).tolist()
-    return StageSpec(
-        kind=KIND,
-        reads=[CLOCK, column],
-        writes=writes,
-        settings={"shortest": shortest, "least": low - (high - low) / 2, "most": high + (high - low) / 2},
-        arrays={"paces": PACES, "initial": np.full(len(PACES), np.median(ends))},
-    )
+    return float(np.corrcoef(pairs)[0, 1] * np.sqrt(len(later)))

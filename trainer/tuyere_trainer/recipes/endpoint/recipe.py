@@ -1,39 +1,29 @@
 """`tuyere train endpoint`."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.engine import Pipeline
 from tuyere.errors import TuyereError
-from tuyere.kernels import history
-from tuyere.model import AlarmRule, Model, StageSpec
+from tuyere.model import AlarmRule, Model
+from tuyere.stages import Columns
+from tuyere.stages.batch.either import either_spec
 from tuyere.times import format_duration
+from tuyere_trainer.modelling.findings import Choice, ColumnLeftOut, Note, emit
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.published import grey_bp
-from tuyere_trainer.recipes.endpoint import auto, evaluation
-from tuyere_trainer.recipes.endpoint.batches import CLOCK_NAMES, ELAPSED, JOINED_LATE, batch_stage
-from tuyere_trainer.recipes.endpoint.boundaries import mark_batches
-from tuyere_trainer.recipes.endpoint.examples import Examples, choose_examples
+from tuyere_trainer.recipes.endpoint import auto, evaluation, previous_batches
+from tuyere_trainer.recipes.endpoint.boundaries import Signals, learn_starts, mark_batches
+from tuyere_trainer.recipes.endpoint.examples import BatchExamples, choose_examples
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
-from tuyere_trainer.recipes.endpoint.previous_batches import add_widening, start_where_training_ended
-from tuyere_trainer.recipes.endpoint.signals import STATES, Signals
-from tuyere_trainer.recipes.endpoint.starts import learn_starts
 from tuyere_trainer.recipes.recipe import Recipe
-from tuyere_trainer.recipes.regression import (
-    Ensemble,
-    Problem,
-    calibrate,
-    cross_validate,
-    fit_stages,
-    interval_stage,
-)
+from tuyere_trainer.recipes.regression import Ensemble, Problem, add_ensemble, add_interval, calibrate, select_ensemble
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part
 from tuyere_trainer.tables import Recording, Roles
 
-log = logging.getLogger(__name__)
+CLOCK_NAMES = "rows so far", "time so far", "time since the row before", "joined late"
 
 
 class EndpointRecipe(Recipe):
@@ -47,7 +37,8 @@ class EndpointRecipe(Recipe):
     Options = EndpointOptions
 
     def roles(self, options: EndpointOptions) -> Roles:
-        batch, target = ((each,) if each else () for each in (options.batch, options.target))
+        batch = (options.batch,) if options.batch else ()
+        target = (options.target,) if options.target else ()
         return Roles(
             required=batch + target,
             text=batch,
@@ -58,104 +49,107 @@ class EndpointRecipe(Recipe):
 
     def fit(self, recording: Recording, options: EndpointOptions) -> Model:
         marked = mark_batches(recording, options)
-        model, signals, examples = marked.model, marked.signals, choose_examples(marked, recording, options)
-        followed = batch_stage(model) is not None
-        course = followed and not options.no_history
-        model.method, model.target = options.method, options.target or "remaining"
+        examples = choose_examples(marked, recording, options)
+        builder = marked.builder
+        model = builder.model
+        model.method = options.method
+        model.target = options.target or "remaining"
         seconds = "rows" if recording.clock == "rows" else "s"
         model.unit = recording.units.get(options.target, "") if options.target else seconds
-        _tell_of_batches(examples, followed)
-        notices_late = followed and learn_starts(
-            model, signals, examples.recording, examples.batches, examples.whole
-        )
-        every, signals = signals, _of_use(model, signals, examples)
-        _no_longer_need(model, set(every.names) - {*signals.names, *marked.marks}, options)
+        followed = marked.batches.clock is not None
+        course = followed and not options.no_history
+        emit(Note(_describe_batches(examples)))
+        every = marked.signals
+        notices_late = followed and learn_starts(model, every, examples.recording, marked.batches, examples.whole)
+        signals = _of_use(examples, every)
+        unused = set(every.names) - {*signals.names, *marked.marks}
+        for signal in model.inputs:
+            derived_from = any(signal.name in text for text in options.derive)
+            signal.optional = signal.name in unused and not derived_from
 
-        problem, found = _fit_method(model, signals, examples, course)
-        floor, ceiling = (None, None) if options.target else (0.0, options.horizon)
-        predicted = found.predicted if options.target else np.clip(found.predicted, floor, ceiling)
+        problem, ensemble, prediction = _fit_method(examples, signals, course)
+        floor = None if options.target else 0.0
+        predicted = ensemble.predicted if options.target else np.clip(ensemble.predicted, 0, options.horizon)
         # An end value grows surer as its batch goes on, and the time left as it runs out.
-        by = examples.elapsed if options.target and course else None
+        along = examples.clock["elapsed"] if options.target and course else None
+        by = examples.elapsed if along else None
         interval = calibrate(problem, predicted, by=by)
-        watched, along = _watched(model, signals, examples, course), None if by is None else ELAPSED
-        model.stages.append(interval_stage(interval, "predicted", watched, "estimate", floor, ceiling, along))
-        if notices_late and course:
-            model.stages += _for_joining_late(examples.problem(model, signals.reads), floor, ceiling)
-        start_where_training_ended(model, examples)
+        watched = _watched(examples, signals, marked.states, course)
+        estimate = add_interval(builder, interval, prediction, watched, "estimate", floor, options.horizon, along)
         if course:
-            add_widening(model, every, examples, floor)
-        last = model.stages[-1].writes
-        model.outputs = {name: f"{last}[{j}]" for j, name in enumerate(("value", "low", "high"))}
+            if notices_late:
+                estimate = _add_late_stand_in(examples, signals, estimate, floor)
+            previous_batches.start_where_training_ended(examples)
+            estimate = previous_batches.add_widening(examples, every, estimate, floor)
+        builder.set_outputs(value=estimate[0], low=estimate[1], high=estimate[2])
         if options.warn:
-            model.alarms = [_ending(model, options.warn)]
-        model.summary = evaluation.summary_of(model, examples, problem, found, predicted, by)
-        model.summary["columns"] = {every.matrix: [*CLOCK_NAMES[: every.columns[0]], *every.names]}
+            model.alarms = [_ending_alarm(model, options.warn)]
+        summary = evaluation.summarise(examples, problem, ensemble, predicted, by)
+        summary.columns = {every.among.matrix: [*CLOCK_NAMES, *every.names] if followed else every.names}
+        summary.store(model)
         return model
 
     def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
         return evaluation.report_parts(model, recording, replay, self.Options(**model.options), training)
 
 
-def _of_use(model: Model, signals: Signals, examples: Examples) -> Signals:
+def _of_use(examples: BatchExamples, signals: Signals) -> Signals:
     """Without a running flag and its like, and without a number that counts the batches."""
-    readings, number = examples.readings(model, signals), examples.batches.number[examples.rows]
-    order = np.argsort(number, kind="stable")
-    steps, between = np.diff(readings[order], axis=0), np.diff(number[order]) > 0
-    counts = (steps[~between] == 0).all(axis=0) & (steps[between] > 0).all(axis=0)
+    readings = examples.readings(signals)
+    batches = Groups(examples.batches.number[examples.rows])
+    counts = (batches.differences(readings) == 0).all(axis=0)
+    counts &= (np.diff(readings[batches.order[batches.first]], axis=0) > 0).all(axis=0)
     counts &= (readings == np.round(readings)).all(axis=0)
     for j in np.flatnonzero(counts):
-        log.info('Left out "%s": it counts the batches.', signals.names[j])
+        emit(ColumnLeftOut(signals.names[j], "it counts the batches"))
     useful = np.flatnonzero(~counts & (np.fmax.reduce(readings) > np.fmin.reduce(readings))).tolist()
     return signals.chosen(useful) if useful else signals
 
 
-def _no_longer_need(model: Model, unused: set[str], options: EndpointOptions) -> None:
-    for signal in model.inputs:
-        signal.optional = signal.name in unused and not any(signal.name in text for text in options.derive)
+def _fit_method(examples: BatchExamples, signals: Signals, course: bool) -> tuple[Problem, Ensemble, Columns]:
+    """Adds the stages up to the prediction, and gives its column last."""
+    method = examples.options.method
+    if method == "auto" and course:
+        return auto.fit_history(examples, signals)
+    if method == "auto":
+        problem, ensemble = auto.fit_rows_alone(examples, signals)
+    elif course and method != "bp":
+        problem, ensemble = grey_bp.fit_grey(examples, signals, blend=method == "grey-bp")
+    elif method == "grey":
+        raise TuyereError("the grey model follows a batch's course, and these rows stand alone; use auto or bp")
+    else:
+        if method == "grey-bp":
+            text = "These rows stand alone, with no course for the grey model to follow: fitting the network."
+            emit(Choice(text, "method", "bp"))
+        problem, ensemble = grey_bp.fit_network_alone(examples, signals, course)
+    return problem, ensemble, add_ensemble(examples.builder, problem, ensemble)
 
 
-def _watched(model: Model, signals: Signals, examples: Examples, course: bool) -> dict[str, Floats]:
+def _watched(
+    examples: BatchExamples, signals: Signals, states: list[Columns], course: bool
+) -> dict[Columns, Floats]:
     """The columns whose training range a row should keep to, and their training rows."""
-    stages = {stage.writes: stage for stage in model.stages}
-    references = [*signals.reads, *([ELAPSED] if course else [])]
-    if STATES in stages:
-        is_state = np.diff(stages[STATES].arrays["first"]) > 0
-        references += [f"{STATES}[{j}]" for j in np.flatnonzero(is_state)]
-    watched = dict(examples.problem(model, references).features)
-    if "history" in stages:  # a stray reading stays in the history for the rest of its batch
-        width = Pipeline(model).widths["history"] // history.FEATURES
-        extremes = [f"history[{k * width}:{(k + 1) * width}]" for k in (history.HIGHEST, history.LOWEST)]
-        watched |= dict.fromkeys(extremes, np.vstack([*examples.problem(model, extremes).features.values()]))
+    elapsed = [examples.clock["elapsed"]] if course else []
+    watched = examples.kept([*signals.reads, *elapsed, *states])
+    if course and examples.options.method == "auto":  # a stray reading stays in the history of its batch
+        history = examples.builder.written("history")
+        extremes = examples.kept([history["highest"], history["lowest"]])
+        watched |= dict.fromkeys(extremes, np.vstack([*extremes.values()]))
     return watched
 
 
-def _fit_method(model: Model, signals: Signals, examples: Examples, course: bool) -> tuple[Problem, Ensemble]:
-    """Adds the stages up to `predicted`."""
-    method = examples.options.method
-    if method == "auto":
-        return (auto.fit_history if course else auto.fit_rows_alone)(model, signals, examples)
-    if method != "bp" and course:
-        return grey_bp.fit_grey(model, signals, examples, blend=method == "grey-bp")
-    if method == "grey":
-        raise TuyereError(
-            "the grey model follows a batch's course, and these rows stand alone; use auto or bp"
-        )
-    if method == "grey-bp":
-        log.info("These rows stand alone, with no course for the grey model to follow: fitting the network.")
-    return grey_bp.fit_network_alone(model, signals, examples, course)
-
-
-def _for_joining_late(problem: Problem, floor: float | None, ceiling: float | None) -> list[StageSpec]:
+def _add_late_stand_in(examples: BatchExamples, signals: Signals, estimate: Columns, floor: float | None) -> Columns:
     """With its start unseen, a batch's history would mislead. A small model of the readings stands in."""
-    found = cross_validate(problem, [auto.boosted("readings alone", [], trees=64, rate=0.25, rows=1500)])
-    return [
-        *fit_stages(problem, found, "late.predicted"),
-        interval_stage(calibrate(problem, found.predicted), "late.predicted", {}, "late", floor, ceiling),
-        StageSpec(kind="either", reads=[JOINED_LATE, "estimate", "late"], writes="chosen"),
-    ]
+    builder = examples.builder
+    problem = examples.problem(signals.reads)
+    ensemble = select_ensemble(problem, [auto.random_boosting("readings alone", trees=64, rate=0.25, rows=1500)])
+    prediction = add_ensemble(builder, problem, ensemble, "late.predicted")
+    interval = calibrate(problem, ensemble.predicted)
+    late = add_interval(builder, interval, prediction, {}, "late", floor, examples.options.horizon)
+    return builder.add(either_spec(), examples.clock["joined_late"], estimate, late, writes="chosen")
 
 
-def _ending(model: Model, warn: float) -> AlarmRule:
+def _ending_alarm(model: Model, warn: float) -> AlarmRule:
     within = format_duration(warn) if model.unit == "s" else f"{warn:g} rows"
     return AlarmRule(
         name="ending",
@@ -169,14 +163,13 @@ def _ending(model: Model, warn: float) -> AlarmRule:
     )
 
 
-def _tell_of_batches(examples: Examples, followed: bool) -> None:
-    count = f"{examples.whole.sum():,}"
-    if not followed:
-        log.info("Learning from %s batches, with one row each.", count)
-    elif examples.recording.clock == "rows":
-        log.info("Learning from %s batches. There is no time column, so time is counted in rows.", count)
-    else:
-        lengths = np.quantile(examples.lengths, [0, 1, 0.5])
-        unit, per = evaluation.time_unit(lengths[-1])
-        told = [f"{length / per:,.{int(length < 100 * per)}f} {unit}" for length in lengths]
-        log.info("Learning from %s batches that lasted from %s to %s, usually %s.", count, *told)
+def _describe_batches(examples: BatchExamples) -> str:
+    learning = f"Learning from {examples.whole.sum():,} batches"
+    if not examples.batches.clock:
+        return f"{learning}, with one row each."
+    if examples.recording.clock == "rows":
+        return f"{learning}. There is no time column, so time is counted in rows."
+    lengths = np.quantile(examples.lengths, [0, 1, 0.5])
+    unit, per = evaluation.time_unit(lengths[-1])
+    least, most, usual = (f"{each / per:,.{1 if each < 100 * per else 0}f} {unit}" for each in lengths)
+    return f"{learning} that lasted from {least} to {most}, usually {usual}."

@@ -5,9 +5,10 @@ times over the candidate that most improves the average so far, and a candidate'
 added. Those with a weight are fitted again, to all rows.
 """
 
+import itertools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import InitVar, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,10 +16,15 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere.model import StageSpec
+from tuyere.stages import Columns
+from tuyere.stages.predictors.linear import linear_spec
 from tuyere_trainer.jobs import run_jobs
-from tuyere_trainer.recipes.predictors import apply, average, convert, standardise
-from tuyere_trainer.recipes.regression.candidates import SHRINKAGE, Candidate
-from tuyere_trainer.recipes.regression.problem import Problem, Rows
+from tuyere_trainer.modelling.builder import ModelBuilder
+from tuyere_trainer.modelling.groups import RowNumbers
+from tuyere_trainer.modelling.search import Trial, best, cross_validate
+from tuyere_trainer.recipes.predictors import apply, estimator_spec, standardiser
+from tuyere_trainer.recipes.regression.candidates import SHRINKAGE, Regressor
+from tuyere_trainer.recipes.regression.problem import Problem
 
 BOUND = 8.0  # deviations; an outlier can push a linear model or a network no further
 ROUNDS = 10
@@ -30,13 +36,9 @@ WORTH_WORKERS = 200_000  # cells times fits; less is done before other processes
 class Ensemble:
     """Predictions have an entry for each row, which is NaN where no fold tests it."""
 
-    candidates: Sequence[Candidate]
+    candidates: Sequence[Regressor]
     predictions: Mapping[str, Floats]  # by candidate
     weights: Mapping[str, float]  # of the candidates in the average
-    shares: InitVar[Any] = None  # TEMPORARY
-
-    def __post_init__(self, shares: Any) -> None:  # TEMPORARY
-        object.__setattr__(self, "weights", shares or self.weights)  # TEMPORARY
 
     @property
     def predicted(self) -> Floats:
@@ -66,15 +68,27 @@ class TargetScale(NamedTuple):
         return np.maximum(values, 0) ** 2 + self.origin if self.sqrt else values
 
 
-def cross_validate(
-    problem: Problem, candidates: Sequence[Candidate], previous: Ensemble | None = None
+class Fit(NamedTuple):
+    """The arguments of `_fit`."""
+
+    candidate: Regressor
+    seed: int
+    features: Floats
+    target: Floats
+    weights: Floats | None
+    train: RowNumbers
+    test: RowNumbers | None
+
+
+def select_ensemble(
+    problem: Problem, candidates: Sequence[Regressor], previous: Ensemble | None = None
 ) -> Ensemble:
     """The candidates of a `previous` ensemble of the same rows compete too, and are not fitted again."""
-    predictions = {candidate.name: np.full(len(problem.target), np.nan) for candidate in candidates}
-    for predicted in predictions.values():
-        predicted[problem.tested] = 0
-    for candidate, test, predicted in _fit_all(problem, candidates, held_back=True):
-        predictions[candidate.name][test] += predicted / _copies(candidate, held_back=True)
+    plan, heavy = _plan(problem, candidates, range(len(problem.folds)))
+    held_back = cross_validate(
+        _fit, list(plan), problem.folds, lambda name, k: plan[name][k], rows=len(problem.target), heavy=heavy
+    )
+    predictions = dict(zip(plan, held_back, strict=True))
     if previous:
         candidates = [*previous.candidates, *candidates]
         predictions = {**previous.predictions, **predictions}
@@ -85,115 +99,103 @@ def select_weights(problem: Problem, predictions: Mapping[str, Floats]) -> dict[
     chosen: list[str] = []
     total = np.zeros(len(problem.target))
     for count in range(1, ROUNDS + 1):
-        errors = {
-            name: problem.error((total + predicted) / count) * (1 if name in chosen else 1 + WORTH_A_MEMBER)
-            for name, predicted in predictions.items()
-        }
-        chosen.append(min(errors, key=lambda name: np.nan_to_num(errors[name], nan=np.inf)))
+        trials = []
+        for name, predicted in predictions.items():
+            handicap = 1 if name in chosen else 1 + WORTH_A_MEMBER
+            trials.append(Trial(name, handicap * problem.error((total + predicted) / count)))
+        chosen.append(best(trials).candidate)
         total += predictions[chosen[-1]]
     return {name: chosen.count(name) / ROUNDS for name in dict.fromkeys(chosen)}
 
 
-def fit_stages(problem: Problem, ensemble: Ensemble, writes: str = "predicted") -> list[StageSpec]:
-    """Fit the average to all rows. The last of the stages writes the prediction, as one column."""
+def add_ensemble(
+    builder: ModelBuilder, problem: Problem, ensemble: Ensemble, writes: str = "predicted"
+) -> Columns:
+    """Fits its members to all rows, and gives the column of their average."""
     chosen = [candidate for candidate in ensemble.candidates if candidate.name in ensemble.weights]
-    scalers: dict[tuple[str, ...], StageSpec] = {}
-    stages: list[StageSpec] = []
-    plain: list[tuple[float, list[str]]] = []  # for each member: its weight, and the stages whose sum it is
-    rooted = plain.copy()
-    for candidate, _, estimators in _fit_all(problem, chosen, held_back=False):
+    plan, heavy = _plan(problem, chosen, [None])
+    fits = [fit for (copies,) in plan.values() for fit in copies]
+    fitted = list(run_jobs(_fit, fits, "final models", heavy=heavy and len(fits) > 1))
+
+    standardised = dict.fromkeys(_reads(problem, each) for each in chosen if each.standardise)
+    scaled = {
+        reads: builder.add(_scaler(problem.matrix(reads)), *reads, writes=f"{writes}.scaled{j}")
+        for j, reads in enumerate(standardised)
+    }
+    plain: list[tuple[float, list[Columns]]] = []  # each member's weight, and the columns whose sum it is
+    roots = plain.copy()
+    numbers = itertools.count()
+    for (candidate, *_), estimators in zip(fits, fitted, strict=True):
         reads = _reads(problem, candidate)
         if candidate.standardise:
-            if reads not in scalers:
-                scalers[reads] = _scaler(problem.matrix(reads), reads, f"{writes}.scaled{len(scalers)}")
-            reads = (scalers[reads].writes,)
+            reads = (scaled[reads],)
         parts = [
-            convert(each, reads, f"{writes}.member{j}") for j, each in enumerate(estimators, len(stages))
+            builder.add(estimator_spec(each), *reads, writes=f"{writes}.member{next(numbers)}")
+            for each in estimators
         ]
-        stages += parts
-        weight = ensemble.weights[candidate.name] / candidate.copies
-        members = rooted if candidate.sqrt_target else plain
-        members.append((weight, [part.writes for part in parts]))
+        members = roots if candidate.sqrt_target else plain
+        members.append((ensemble.weights[candidate.name] / candidate.copies, parts))
+
     scale = TargetScale.of(problem.target, sqrt=False)
     root = TargetScale.of(problem.target, sqrt=True)
-    names = [name for _, own in plain for name in own]
-    weights = [weight * scale.spread for weight, own in plain for _ in own]
-    if rooted:
-        stages.append(_squaring([own for _, own in rooted], root, f"{writes}.squared"))
-        names.append(stages[-1].writes)
-        weights += [weight for weight, _ in rooted]
-    last = average(names, weights, writes)
-    rooted_weight = sum(weight for weight, _ in rooted)
-    last.arrays["bias"] += root.origin * rooted_weight + scale.centre * (1 - rooted_weight)
-    return [*scalers.values(), *stages, last]
+    columns = [part for _, parts in plain for part in parts]
+    weights = [weight * scale.spread for weight, parts in plain for _ in parts]
+    if roots:
+        sums = np.repeat(np.eye(len(roots)), [len(parts) for _, parts in roots], axis=1)
+        squares = linear_spec(root.spread * sums, root.centre, "square")
+        summed = [part for _, parts in roots for part in parts]
+        columns.append(builder.add(squares, *summed, writes=f"{writes}.squared"))
+        weights += [weight for weight, _ in roots]
+    of_roots = sum(weight for weight, _ in roots)
+    bias = root.origin * of_roots + scale.centre * (1 - of_roots)
+    return builder.add(linear_spec([weights], bias), *columns, writes=writes)
 
 
-def _squaring(members: Sequence[Sequence[str]], root: TargetScale, writes: str) -> StageSpec:
-    sums = np.repeat(np.eye(len(members)), [len(own) for own in members], axis=1)
-    arrays = {"weights": root.spread * sums, "bias": np.full(len(members), root.centre)}
-    reads = [name for own in members for name in own]
-    return StageSpec(kind="linear", reads=reads, writes=writes, settings={"link": "square"}, arrays=arrays)
-
-
-def _copies(candidate: Candidate, held_back: bool) -> int:
-    return 1 if held_back and candidate.validate_one_copy else candidate.copies
-
-
-def _reads(problem: Problem, candidate: Candidate) -> tuple[str, ...]:
+def _reads(problem: Problem, candidate: Regressor) -> tuple[Columns, ...]:
     return tuple(candidate.reads or problem.features)
 
 
-def _scaler(features: Floats, reads: Sequence[str], writes: str) -> StageSpec:
-    spec = standardise(features, reads, writes)
-    reach = np.nanmax(np.abs(apply(spec, features)), initial=0)
-    spec.settings["bound"] = max(BOUND, min(float(reach), 4 * BOUND))
-    return spec
+def _scaler(features: Floats) -> StageSpec:
+    reach = np.nanmax(np.abs(apply(standardiser(features), features)), initial=0)
+    return standardiser(features, max(BOUND, min(float(reach), 4 * BOUND)))
 
 
-def _fit_all(
-    problem: Problem, candidates: Sequence[Candidate], held_back: bool
-) -> Iterator[tuple[Candidate, Rows | None, Any]]:
-    """For each copy of each candidate: its predictions for each fold, or else its estimators of all rows."""
+def _plan(
+    problem: Problem, candidates: Sequence[Regressor], folds: Sequence[int | None]
+) -> tuple[dict[str, list[list[Fit]]], bool]:
+    """The fits by candidate, fold and copy, and whether they are worth workers. The fold None is all rows."""
 
     @cache
-    def matrix(reads: tuple[str, ...], standardised: bool, fold: int | None) -> Floats:
+    def matrix(reads: tuple[Columns, ...], standardise: bool, fold: int | None) -> Floats:
         raw = problem.matrix(reads, fold)
-        return np.nan_to_num(apply(_scaler(raw, reads, "scaled"), raw)) if standardised else raw
+        return np.nan_to_num(apply(_scaler(raw), raw)) if standardise else raw
 
-    everything = [(np.arange(len(problem.target)), None)]
-    labels = []
-    jobs = []
-    cells = 0
-    for candidate in candidates:
-        for fold, (train, test) in enumerate(problem.folds if held_back else everything):
-            own = fold if held_back and problem.fold_features else None
-            features = matrix(_reads(problem, candidate), candidate.standardise, own)
-            for seed in range(problem.seed, problem.seed + _copies(candidate, held_back)):
-                rows = train
-                if candidate.most_rows and len(train) > candidate.most_rows:
-                    rows = np.sort(np.random.default_rng(seed).choice(train, candidate.most_rows, False))
-                weights = None if problem.weights is None else problem.weights_of(rows)
-                labels.append((candidate, test))
-                jobs.append((candidate, seed, features, problem.target, weights, rows, test))
-                cells += len(rows) * features.shape[1]
-    what = "models on held-back rows" if held_back else "final models"
-    results = run_jobs(_fit, jobs, what, heavy=cells > WORTH_WORKERS and len(jobs) > 1)
-    return ((*label, result) for label, result in zip(labels, results, strict=True))
+    def fits(candidate: Regressor, fold: int | None) -> list[Fit]:
+        train, test = (np.arange(len(problem.target)), None) if fold is None else problem.folds[fold]
+        own = fold if problem.fold_features else None
+        features = matrix(_reads(problem, candidate), candidate.standardise, own)
+        copies = 1 if fold is not None and candidate.validate_one_copy else candidate.copies
+        made = []
+        for seed in range(problem.seed, problem.seed + copies):
+            rows = train
+            if candidate.most_rows and len(train) > candidate.most_rows:
+                rows = np.sort(np.random.default_rng(seed).choice(train, candidate.most_rows, False))
+            weights = None if problem.weights is None else problem.weights_of(rows)
+            made.append(Fit(candidate, seed, features, problem.target, weights, rows, test))
+        return made
+
+    plan = {candidate.name: [fits(candidate, fold) for fold in folds] for candidate in candidates}
+    every = [fit for by_fold in plan.values() for copies in by_fold for fit in copies]
+    return plan, sum(len(fit.train) * fit.features.shape[1] for fit in every) > WORTH_WORKERS
 
 
-def _fit(
-    candidate: Candidate,
-    seed: int,
-    features: Floats,
-    target: Floats,
-    weights: Floats | None,
-    train: Rows,
-    test: Rows | None,
-) -> Any:
+def _fit(*arguments: Any) -> Any:
+    """The predictions for the test rows or, with none, the estimators whose sum is the model."""
     from sklearn import clone, config_context
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import Ridge
 
+    candidate, seed, features, target, weights, train, test = Fit(*arguments)
     estimator = clone(candidate.estimator)
     if "random_state" in estimator.get_params():
         estimator.set_params(random_state=seed)

@@ -1,11 +1,14 @@
 """Sets a model beside its naive rule: on the rows held back in training, and on new ones."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from tuyere.block import Floats
+from tuyere_trainer.modelling.findings import HeldBack
 from tuyere_trainer.recipes.regression.ensemble import Ensemble
 from tuyere_trainer.recipes.regression.interval import COVERAGE, held_out_coverage
 from tuyere_trainer.recipes.regression.problem import Loss, Problem, error_of
@@ -19,33 +22,49 @@ COVERAGE_SLACK = 0.05
 DOTS = 400
 
 
-def summarise(
+class HeldOut(msgspec.Struct):
+    """How a model did on the rows that were held back. It is kept in the model's summary."""
+
+    how: str  # they were held back
+    loss: Loss
+    rows: int
+    error: float
+    coverage: float | None
+    steady: bool  # its gain over the best naive rule is more than chance
+    naive: dict[str, float]  # the error of each
+    candidates: dict[str, float | None]
+    shares: dict[str, float]  # the ensemble's weights
+    dots: list[list[float]]  # some true values, and their predictions
+
+    def finding(self) -> HeldBack:
+        rule = min(self.naive, key=self.naive.__getitem__)
+        return HeldBack(MEASURES[self.loss], self.error, rule, self.naive[rule])
+
+
+def summarise_held_out(
     problem: Problem,
     ensemble: Ensemble,
     naive: Mapping[str, Floats],
     how: str,
     predicted: Floats | None = None,
     by: Floats | None = None,
-) -> dict[str, Any]:
-    """For `model.summary["held_out"]`. `naive` has the held-back predictions of each naive rule, by name.
-
-    `how` says how rows were held back. `predicted` replaces the ensemble's own, if later stages change them.
-    """
+) -> HeldOut:
+    """`naive` has each naive rule's predictions. `predicted` is the ensemble's, if later stages change it."""
     predicted = ensemble.predicted if predicted is None else predicted
-    rule = min(naive, key=lambda name: problem.error(naive[name]))
-    dots = problem.tested[:: -(-len(problem.tested) // DOTS)]
-    return {
-        "how": how,
-        "loss": problem.loss,
-        "rows": len(problem.tested),
-        "error": problem.error(predicted),
-        "coverage": held_out_coverage(problem, predicted, by),
-        "steady": _surely_better(problem, predicted, naive[rule]),
-        "naive": {name: problem.error(values) for name, values in naive.items()},
-        "candidates": {name: problem.error(values) for name, values in ensemble.predictions.items()},
-        "shares": dict(ensemble.weights),
-        "dots": [[float(f"{x:.6g}") for x in values[dots]] for values in (problem.target, predicted)],
-    }
+    rule = min(naive.values(), key=problem.error)
+    dots = problem.tested[:: math.ceil(len(problem.tested) / DOTS)]
+    return HeldOut(
+        how=how,
+        loss=problem.loss,
+        rows=len(problem.tested),
+        error=problem.error(predicted),
+        coverage=held_out_coverage(problem, predicted, by),
+        steady=_surely_better(problem, predicted, rule),
+        naive={name: problem.error(values) for name, values in naive.items()},
+        candidates={name: problem.error(values) for name, values in ensemble.predictions.items()},
+        shares=dict(ensemble.weights),
+        dots=[[float(f"{x:.6g}") for x in values[dots]] for values in (problem.target, predicted)],
+    )
 
 
 def _surely_better(problem: Problem, predicted: Floats, rule: Floats) -> bool:
@@ -62,54 +81,59 @@ def _surely_better(problem: Problem, predicted: Floats, rule: Floats) -> bool:
     return bool(gains.mean() > SURE * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
-def held_out_parts(summary: Mapping[str, Any], unit: str = "", per: float = 1.0) -> list[Part]:
-    """What `summarise` found. `unit` is `per` times the target's own."""
-    error, naive = summary["error"] / per, {name: each / per for name, each in summary["naive"].items()}
-    truth, predicted = np.divide(summary["dots"], per)
-    measure, shares = MEASURES[summary["loss"]], summary["shares"]
-    rows = [
-        ["this model", error, None],
-        *([f"naive rule: {name}", each, None] for name, each in naive.items()),
-        *([name, each / per, shares.get(name)] for name, each in summary["candidates"].items()),
-    ]
-    note = (
-        f"{summary['how']} These {summary['rows']:,} held-back rows also chose the model, which flatters it."
-    )
+def held_out_parts(held_out: HeldOut, unit: str = "", per: float = 1.0) -> list[Part]:
+    """`unit` is `per` times the target's own."""
+    error = held_out.error / per
+    naive = {name: each / per for name, each in held_out.naive.items()}
+    measure = MEASURES[held_out.loss]
+    rows: list[list[Any]] = [[name, each, None] for name, each in beside_rules(error, naive).items()]
+    for name, each in held_out.candidates.items():
+        rows.append([name, each and each / per, held_out.shares.get(name)])
+    columns = ["model", with_unit(measure, unit), "share in this model"]
+    note = f"{held_out.how} These {held_out.rows:,} held-back rows also chose the model, which flatters it."
+    truth, predicted = np.divide(held_out.dots, per)
     return [
-        _verdict("held-back", measure, unit, error, naive, summary["steady"]),
-        *_coverage("held-back", summary["coverage"]),
-        Table(
-            "Error on held-back rows", ["model", _titled(measure, unit), "share in this model"], rows, note
-        ),
+        _verdict("held-back", measure, unit, error, naive, held_out.steady),
+        *_coverage("held-back", held_out.coverage),
+        Table("Error on held-back rows", columns, rows, note),
         _scatter("Held-back predictions", truth, predicted, unit),
     ]
 
 
 def measured_parts(
-    truth: Floats, outputs: Mapping[str, Floats], naive: Mapping[str, Floats], loss: Loss = "squared",
-    unit: str = "", weights: Floats | None = None,
-) -> list[Part]:  # fmt: skip
+    truth: Floats,
+    outputs: Mapping[str, Floats],
+    naive: Mapping[str, Floats],
+    loss: Loss = "squared",
+    unit: str = "",
+    weights: Floats | None = None,
+) -> list[Part]:
     """For rows that training never saw. `outputs` has `value`, `low` and `high`; `truth` may have gaps."""
     known = np.isfinite(truth)
     rows = known & np.isfinite([outputs["value"], *naive.values()]).all(axis=0)
     if not rows.any():
         return [Verdict("No row has both a prediction and a true value, so no error can be measured.", True)]
-    truth, weights = truth[rows], None if weights is None else weights[rows]
-    models = {"this model": outputs["value"], **{f"naive rule: {name}": v for name, v in naive.items()}}
-    table = [
-        [name, *(error_of(values[rows] - truth, kind, weights) for kind in ("squared", "absolute"))]
-        for name, values in models.items()
-    ]
-    error = error_of(outputs["value"][rows] - truth, loss, weights)
-    rules = {name: error_of(values[rows] - truth, loss, weights) for name, values in naive.items()}
+    truth = truth[rows]
+    weights = None if weights is None else weights[rows]
+
+    def error(predicted: Floats, kind: Loss = loss) -> float:
+        return error_of(predicted[rows] - truth, kind, weights)
+
+    models = beside_rules(outputs["value"], naive)
+    table = [(name, error(each, "squared"), error(each, "absolute")) for name, each in models.items()]
+    rules = {name: error(each) for name, each in naive.items()}
     held = (outputs["low"][rows] <= truth) & (truth <= outputs["high"][rows])
     note = f"On {rows.sum():,} of the {known.sum():,} rows that have a true value."
     return [
-        _verdict("these", MEASURES[loss], unit, error, rules),
+        _verdict("these", MEASURES[loss], unit, error(outputs["value"]), rules),
         *_coverage("these", float(np.average(held, weights=weights))),
-        Table("Error", ["model", _titled("RMSE", unit), _titled("MAE", unit)], table, note),  # type: ignore[arg-type]
+        Table("Error", ["model", with_unit("RMSE", unit), with_unit("MAE", unit)], table, note),
         _scatter("Predictions", truth, outputs["value"][rows], unit),
     ]
+
+
+def beside_rules(ours: Any, naive: Mapping[str, Any]) -> dict[str, Any]:
+    return {"this model": ours, **{f"naive rule: {name}": each for name, each in naive.items()}}
 
 
 def _verdict(
@@ -136,10 +160,10 @@ def _coverage(which: str, coverage: float | None) -> list[Verdict]:
     return [Verdict(f"{text}, so it is too narrow for them." if narrow else f"{text}.", narrow)]
 
 
-def _titled(title: str, unit: str) -> str:
+def with_unit(title: str, unit: str) -> str:
     return f"{title} ({unit})" if unit else title
 
 
-def _scatter(title: str, truth: Any, predicted: Any, unit: str) -> Plot:
+def _scatter(title: str, truth: Floats, predicted: Floats, unit: str) -> Plot:
     series = {"rows": (truth, predicted)}
-    return Plot(title, _titled("true", unit), _titled("predicted", unit), series, "dots", diagonal=True)
+    return Plot(title, with_unit("true", unit), with_unit("predicted", unit), series, "dots", diagonal=True)

@@ -1,4 +1,8 @@
-"""A 90% interval from errors on held-back rows. Its width follows the prediction, or another column."""
+"""A 90% interval, by conformal prediction from the errors on held-back rows.
+
+Rows are sorted by their prediction, or by another column, and cut into parts. Each part's error quantiles set
+how far the interval reaches at a knot there. Then all of it is stretched until it holds enough of the rows.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,11 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.model import StageSpec
-from tuyere_trainer.recipes.regression.problem import Problem, Rows
+from tuyere.stages import Columns
+from tuyere.stages.predictors.interval import interval_spec
+from tuyere_trainer.modelling.builder import ModelBuilder
+from tuyere_trainer.modelling.groups import RowNumbers
+from tuyere_trainer.recipes.regression.problem import Problem
 
 COVERAGE = 0.9
-MOST_KNOTS, MOST_BATCH_KNOTS = 6, 16  # errors change far more along a batch
+MOST_KNOTS = 6
+MOST_BATCH_KNOTS = 16  # errors change far more along a batch
 ROWS_A_KNOT = 200
 RANGE_MARGIN = 0.05  # of the training range: new data often passes the old extremes by a little
 
@@ -24,26 +32,29 @@ class Interval(NamedTuple):
 
     def stretch_needed(self, predicted: Floats, truth: Floats, by: Floats) -> Floats:
         """At most 1 where the interval holds the truth."""
-        below, above = (np.interp(by, self.knots, reach) for reach in (self.below, self.above))
+        below = np.interp(by, self.knots, self.below)
+        above = np.interp(by, self.knots, self.above)
         return np.abs(truth - predicted) / np.where(truth < predicted, below, above)
 
 
 def calibrate(
-    problem: Problem, predicted: Floats, rows: Rows | None = None, by: Floats | None = None
+    problem: Problem, predicted: Floats, rows: RowNumbers | None = None, by: Floats | None = None
 ) -> Interval:
     """From held-back predictions, of the rows given or else all that the folds test.
 
     `by` is finite, and has for each row what the width is to follow in place of the prediction.
     """
     rows = problem.tested if rows is None else rows
-    guess, truth, weights = predicted[rows], problem.target[rows], problem.weights_of(rows)
-
+    guess = predicted[rows]
+    truth = problem.target[rows]
+    weights = problem.weights_of(rows)
     along = guess if by is None else by[rows]
 
-    def quantile(values: Floats, level: float, part: Rows | slice = slice(None)) -> float:
+    def quantile(values: Floats, level: float, part: RowNumbers | slice = slice(None)) -> float:
         return float(np.quantile(values[part], level, weights=weights[part], method="inverted_cdf"))
 
-    errors, tail = truth - guess, (1 - COVERAGE) / 2
+    errors = truth - guess
+    tail = (1 - COVERAGE) / 2
     most = MOST_KNOTS if problem.groups is None else MOST_BATCH_KNOTS
     parts = np.array_split(np.argsort(along), np.clip(len(rows) // ROWS_A_KNOT, 1, most))
     knots, first = np.unique([np.median(along[part]) for part in parts], return_index=True)
@@ -56,8 +67,9 @@ def calibrate(
     evidence = len(rows if problem.groups is None else np.unique(problem.groups[rows]))
     stretch = max(quantile(needed, min(1, COVERAGE * (1 + 1 / evidence))), 1e-3)
     if problem.drifts:
-        periods = [own for _, test in problem.folds if len(own := np.flatnonzero(np.isin(rows, test)))]
-        stretch = max(stretch, float(np.quantile([quantile(needed, COVERAGE, own) for own in periods], 0.75)))
+        periods = [np.flatnonzero(np.isin(rows, fold.test)) for fold in problem.folds]
+        stretches = [quantile(needed, COVERAGE, period) for period in periods if len(period)]
+        stretch = max(stretch, float(np.quantile(stretches, 0.75)))
     return Interval(knots, stretch * reach[:, 0], stretch * reach[:, 1])
 
 
@@ -65,30 +77,27 @@ def held_out_coverage(problem: Problem, predicted: Floats, by: Floats | None = N
     """The share of each fold's rows that lie in an interval calibrated on the other folds."""
     if len(problem.folds) < 2:
         return None
-    held, by = [], predicted if by is None else by
+    by = predicted if by is None else by
+    held = []
     for _, test in problem.folds:
         interval = calibrate(problem, predicted, np.setdiff1d(problem.tested, test), by)
         held.append(interval.stretch_needed(predicted[test], problem.target[test], by[test]) <= 1)
     return float(np.average(np.concatenate(held), weights=problem.weights_of(problem.tested)))
 
 
-def interval_stage(
-    interval: Interval, reads: str, watched: Mapping[str, Floats], writes: str = "estimate",
-    floor: float | None = None, ceiling: float | None = None, by: str | None = None,
-) -> StageSpec:  # fmt: skip
-    """Writes value, low and high, each kept between `floor` and `ceiling`.
-
-    `watched` has the training rows of some references. A row beyond their range is marked so.
-    """
-    least, most = (
-        np.concatenate([[], *(extreme.reduce(seen, initial=start) for seen in watched.values())])
-        for extreme, start in ((np.fmin, np.inf), (np.fmax, -np.inf))
-    )
+def add_interval(
+    builder: ModelBuilder,
+    interval: Interval,
+    predicted: Columns,
+    watched: Mapping[Columns, Floats],
+    writes: str = "estimate",
+    floor: float | None = None,
+    ceiling: float | None = None,
+    by: Columns | None = None,
+) -> Columns:
+    """`watched` has the training rows of some columns. A row beyond their range is marked so."""
+    least = np.concatenate([[], *(np.fmin.reduce(seen, initial=np.inf) for seen in watched.values())])
+    most = np.concatenate([[], *(np.fmax.reduce(seen, initial=-np.inf) for seen in watched.values())])
     margin = RANGE_MARGIN * np.maximum(most - least, 0)
-    return StageSpec(
-        kind="interval",
-        reads=[reads, *([by] if by else []), *watched],
-        writes=writes,
-        settings={"floor": floor, "ceiling": ceiling, "by": by is not None},
-        arrays={**interval._asdict(), "least": least - margin, "most": most + margin},
-    )
+    spec = interval_spec(*interval, least - margin, most + margin, floor, ceiling, by is not None)
+    return builder.add(spec, predicted, *([by] if by else []), *watched, writes=writes)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tuyere.model import StageSpec
+from tuyere.stages import Columns, stage_spec
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.tables import Recording
 
 
-def one_hot_stage(
-    recording: Recording, signals: Sequence[str], reads: str, writes: str
-) -> tuple[StageSpec, list[str]]:
+def add_one_hot(
+    builder: ModelBuilder, recording: Recording, signals: Sequence[str], reads: Columns, writes: str
+) -> tuple[Columns, list[str]]:
     """A text signal becomes a column for each of its states, which is 1 in that state and else 0.
 
     Gives those columns' names, among which numeric signals keep their place. After them comes one more column
@@ -27,13 +28,14 @@ def one_hot_stage(
     names, columns, codes = zip(*known, *unknown, strict=True)
     sizes = [len(own) for own in codes]
     unseen = np.repeat([0.0, 1.0], [len(known), len(unknown)])
-    arrays = {
-        "columns": np.array(columns, np.int32),
-        "codes": np.concatenate(codes),
-        "first": np.cumsum([0, *sizes]).astype(np.int32),
-        "numbers": np.repeat(1 - unseen, sizes),
-        "unseen": unseen,
-        "fill": np.full(len(names), np.nan),
-        "needed": np.zeros(len(signals), np.int8),
-    }
-    return StageSpec(kind="encode", reads=[reads], writes=writes, arrays=arrays), list(names[: len(known)])
+    spec = stage_spec(
+        "encode",
+        columns=np.array(columns, np.int32),
+        codes=np.concatenate(codes),
+        first=np.cumsum([0, *sizes]).astype(np.int32),
+        numbers=np.repeat(1 - unseen, sizes),
+        unseen=unseen,
+        fill=np.full(len(names), np.nan),
+        needed=np.zeros(len(signals), np.int8),
+    )
+    return builder.add(spec, reads, writes=writes), list(names[: len(known)])

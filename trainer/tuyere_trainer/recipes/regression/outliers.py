@@ -1,16 +1,14 @@
 """Keeps typing errors and codes such as -9999 out of training, where one could outweigh all other rows."""
 
-import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from tuyere.block import BAD, Floats
-from tuyere_trainer.recipes.regression.problem import Mask
+from tuyere_trainer.modelling.findings import ReadingsLeftOut, emit
+from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.tables import Recording
-
-log = logging.getLogger(__name__)
 
 GAP = 3.0  # ranges of the other readings, with nothing in it
 
@@ -26,8 +24,8 @@ def without_outliers(
             continue
         outliers = is_outlier(values[:, j])
         if outliers.any() and not belongs(outliers):
-            text = 'Left out %d of "%s", such as %g: far from all its other readings.'
-            log.info(text, outliers.sum(), name, values[outliers, j][0])
+            example = values[outliers, j][0]
+            emit(ReadingsLeftOut(name, outliers.sum(), "far from all its other readings", example))
             values = values.copy() if values is recording.values else values
             values[outliers, j] = BAD
     return replace(recording, values=values)

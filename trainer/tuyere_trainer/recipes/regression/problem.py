@@ -2,21 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tuyere.block import Floats
+from tuyere.stages import Columns
+from tuyere_trainer.modelling.groups import RowNumbers
+from tuyere_trainer.modelling.splits import Fold
 
 Loss = Literal["squared", "absolute"]
-Rows = NDArray[np.intp]
-Mask = NDArray[np.bool_]
-
-
-class Fold(NamedTuple):
-    train: Rows
-    test: Rows
 
 
 def error_of(errors: Floats, loss: Loss, weights: Floats | None = None) -> float:
@@ -28,30 +23,30 @@ def error_of(errors: Floats, loss: Loss, weights: Floats | None = None) -> float
 
 @dataclass(frozen=True)
 class Problem:
-    features: Mapping[str, Floats]  # by reference, as `replay` keeps them; NaN where missing
+    features: Mapping[Columns, Floats]  # as `replay` keeps them; NaN where missing
     target: Floats  # finite
     folds: Sequence[Fold]  # no row is tested twice
     weights: Floats | None = None
     loss: Loss = "squared"
     seed: int = 0
-    groups: Rows | None = None  # rows that err together, such as a batch's, are one piece of evidence
+    groups: RowNumbers | None = None  # rows that err together, such as a batch's, are one piece of evidence
     drifts: bool = False  # the folds are periods, and the next one may be worse than their average
     # Where features were themselves chosen by the target: those that each fold's training rows chose.
-    fold_features: Sequence[Mapping[str, Floats]] | None = None
+    fold_features: Sequence[Mapping[Columns, Floats]] | None = None
 
     @property
-    def tested(self) -> Rows:
+    def tested(self) -> RowNumbers:
         return np.concatenate([fold.test for fold in self.folds])
 
-    def matrix(self, reads: Sequence[str], fold: int | None = None) -> Floats:
+    def matrix(self, reads: Sequence[Columns], fold: int | None = None) -> Floats:
         """These features side by side or, with a `fold`, what stands for them there."""
         features = self.features if fold is None or not self.fold_features else self.fold_features[fold]
         return np.column_stack([features[each] for each in reads])
 
-    def weights_of(self, rows: Rows) -> Floats:
+    def weights_of(self, rows: RowNumbers) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows] / self.weights[rows].mean()
 
-    def error(self, predicted: Floats, rows: Rows | None = None) -> float:
+    def error(self, predicted: Floats, rows: RowNumbers | None = None) -> float:
         """Of predictions for every row, over those given or else all that the folds test."""
         rows = self.tested if rows is None else rows
         return error_of(predicted[rows] - self.target[rows], self.loss, self.weights_of(rows))
@@ -68,19 +63,5 @@ class Problem:
                 predicted[test] = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
         return predicted
 
-    typical = baseline  # TEMPORARY
 
 
-def folds_by_group(group: NDArray[Any], count: int = 5) -> list[Fold]:
-    """Whole groups, such as batches, are held back, in runs of neighbours by first appearance."""
-    _, first, which = np.unique(group, return_index=True, return_inverse=True)
-    count = min(count, len(first))
-    fold = (np.argsort(np.argsort(first)) * count // len(first))[which]
-    return [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
-
-
-def folds_in_time(time: Floats, count: int = 4, first: float = 0.4) -> list[Fold]:
-    """Each stretch after the `first` share of the rows is predicted from the rows before it."""
-    order = np.argsort(time, kind="stable")
-    edges = np.unique(np.round(np.linspace(first, 1, count + 1) * len(order)).astype(int))
-    return [Fold(order[: edges[k]], order[edges[k] : edges[k + 1]]) for k in range(len(edges) - 1)]

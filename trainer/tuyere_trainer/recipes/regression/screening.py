@@ -1,20 +1,23 @@
 """Of hundreds of signals, the few that trees and networks have time for."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere_trainer.recipes.predictors import apply, standardise
+from tuyere.stages import Columns
+from tuyere_trainer.modelling.groups import RowNumbers
+from tuyere_trainer.recipes.predictors import apply, standardiser
 from tuyere_trainer.recipes.regression.ensemble import BOUND
-from tuyere_trainer.recipes.regression.problem import Problem, Rows
+from tuyere_trainer.recipes.regression.problem import Problem
 
 MOST_SIGNALS = 32
 MOST_ROWS = 4000
 
 
 def standardised(values: Floats) -> Floats:
-    return np.nan_to_num(apply(standardise(values, [], "scaled", BOUND), values))
+    return np.nan_to_num(apply(standardiser(values, BOUND), values))
 
 
 def correlations(values: Floats, target: Floats) -> Floats:
@@ -32,29 +35,27 @@ def importance(features: Floats, target: Floats, seed: int) -> Floats:
     return np.asarray(trees.fit(np.clip(features[rows], -1e30, 1e30), target[rows]).feature_importances_)
 
 
-def screen_features(problem: Problem) -> tuple[Problem, list[str]]:
-    """Gives references that stand for all the features, but for only the most important of a wide first one.
+def screen_features(problem: Problem) -> tuple[Problem, list[Columns]]:
+    """Gives columns that stand for all the features, but for only the most important of a wide first one.
 
-    That is a matrix's first columns. Each fold picks for itself, under the names of the final choice.
+    Each fold picks for itself, and keeps its picks under the columns of the final choice.
     """
     wide, *others = problem.features
-    if problem.features[wide].shape[1] <= 2 * MOST_SIGNALS:
+    if wide.count <= 2 * MOST_SIGNALS:
         return problem, [wide, *others]
 
-    def best(columns: Floats, rows: Rows) -> Rows:
-        return np.argsort(-importance(columns[rows], problem.target[rows], problem.seed))[:MOST_SIGNALS]
+    def most_important(values: Floats, rows: RowNumbers) -> list[int]:
+        use = importance(values[rows], problem.target[rows], problem.seed)
+        return list(np.argsort(-use)[:MOST_SIGNALS].tolist())
 
-    final = best(problem.features[wide], np.arange(len(problem.target)))
-    names = [f"{wide.partition('[')[0]}[{j}]" for j in final]
-    every = [*(problem.fold_features or [problem.features] * len(problem.folds)), problem.features]
-    picks = [best(own[wide], fold.train) for own, fold in zip(every, problem.folds, strict=False)]
-    *folds, features = (
-        {**own, **{name: own[wide][:, [j]] for name, j in zip(names, picked, strict=True)}}
-        for own, picked in zip(every, [*picks, final], strict=True)
-    )
-    return replace(problem, features=features, fold_features=folds), [*names, *others]
+    def with_picks(features: Mapping[Columns, Floats], picks: list[int]) -> dict[Columns, Floats]:
+        return {**features, **{wide[j]: features[wide][:, [k]] for j, k in zip(final, picks, strict=True)}}
 
-
-with_most_telling = screen_features  # TEMPORARY
-likeness = correlations  # TEMPORARY
-scaled = standardised  # TEMPORARY
+    final = most_important(problem.features[wide], np.arange(len(problem.target)))
+    by_fold = problem.fold_features or [problem.features] * len(problem.folds)
+    fold_features = [
+        with_picks(own, most_important(own[wide], fold.train))
+        for own, fold in zip(by_fold, problem.folds, strict=True)
+    ]
+    screened = replace(problem, features=with_picks(problem.features, final), fold_features=fold_features)
+    return screened, [*(wide[j] for j in final), *others]

@@ -1,0 +1,116 @@
+"""Widens an end point's interval after batches whose ends it missed, by adaptive conformal inference.
+
+It keeps the outcomes that the interval foretold at a few steps of each batch. They are checked when the next
+batch begins, unless this one was cut short, joined late or overlapped.
+"""
+
+import math
+
+from tuyere.kernels import Array, Record, inline, kernel
+from tuyere.model import StageSpec
+from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages.adaptive_conformal import Estimate, adapt, stretched
+from tuyere.stages.batch.clock import Clock
+
+SAMPLES = 32
+RATE = 0.6
+SLACK = 0.4  # the stretch is exp(doubt - SLACK), from 1 to 10
+MOST_DOUBT = 2.7
+
+
+class ClockedEstimate(Record):
+    clock: Clock
+    estimate: Estimate
+    so_far: float  # its last value is the batch's outcome
+
+
+class Foretold(Record):
+    low: float
+    high: float
+
+
+class Coverage(Record):
+    doubt: float
+    next_row: float  # -1 once a row of this batch has gone unseen
+    outcome: float
+    seen_at: float
+    kept: float
+    counted: float  # of the samples kept: those before the latest step, which foretells nothing
+    samples: Array[Foretold, SAMPLES]
+
+
+@inline
+def check_batch(coverage: Coverage) -> None:
+    count = int(coverage.counted)
+    missed = 0
+    for k in range(count):
+        missed += not coverage.samples[k].low <= coverage.outcome <= coverage.samples[k].high
+    coverage.doubt = min(max(coverage.doubt + adapt(RATE, missed / count), 0.0), MOST_DOUBT)
+
+
+@kernel
+def widen(
+    time_left: int,
+    stride: float,
+    shortest: float,
+    floor: float,
+    ceiling: float,
+    state: Array[Coverage, "devices"],
+    steps: Array[Step, "rows"],
+    values: Array[ClockedEstimate, "rows"],
+    out: Array[Estimate, "rows"],
+) -> None:
+    for row, step in enumerate(steps):
+        coverage = state[step.device]
+        clock = values[row].clock
+        if clock.rows == 0:
+            if coverage.next_row > 0 and coverage.counted > 0 and step.time >= coverage.seen_at:
+                check_batch(coverage)
+            coverage.kept = 0
+            coverage.next_row = -clock.joined_late
+        out[row] = values[row].estimate
+        wide = out[row]
+        if coverage.doubt > SLACK:
+            stretch = math.exp(coverage.doubt - SLACK)
+            wide.low = stretched(wide.value, wide.low - wide.value, stretch, floor, ceiling)
+            wide.high = stretched(wide.value, wide.high - wide.value, stretch, floor, ceiling)
+        if math.isnan(clock.elapsed):
+            continue
+        coverage.next_row = clock.rows + 1 if coverage.next_row == clock.rows else -1
+        coverage.outcome = values[row].so_far
+        coverage.seen_at = step.time
+        kept = int(coverage.kept)
+        coverage.counted = kept if clock.elapsed >= shortest else 0
+        if kept < SAMPLES and clock.elapsed >= kept * stride and not math.isnan(wide.value):
+            offset = clock.elapsed if time_left else 0.0
+            coverage.samples[kept].low = offset + wide.low
+            coverage.samples[kept].high = offset + wide.high if wide.high < ceiling else math.inf
+            coverage.kept += 1
+
+
+class WideningSettings(Settings):
+    time_left: bool  # the value is what the outcome has still to gain
+    stride: float  # seconds between the steps that are checked
+    shortest: float  # a batch that lasted less was cut off, and does not count
+    floor: float | None = None
+    ceiling: float | None = None
+
+
+class Widening(Stage):
+    per_device = True
+
+    def __init__(self, spec: StageSpec, in_width: int) -> None:
+        super().__init__(spec, in_width)
+        settings = self.settings(WideningSettings)
+        self.bind(
+            widen,
+            time_left=settings.time_left,
+            stride=settings.stride,
+            shortest=settings.shortest,
+            floor=-math.inf if settings.floor is None else settings.floor,
+            ceiling=math.inf if settings.ceiling is None else settings.ceiling,
+        )
+
+
+def widening_spec(settings: WideningSettings) -> StageSpec:
+    return stage_spec("widening", settings)
