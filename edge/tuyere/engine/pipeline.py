@@ -56,6 +56,7 @@ class Pipeline:
         self.outputs = {name: Columns.parse(where, self.widths, 1) for name, where in model.outputs.items()}
         self.conditions = Conditions(model, self.widths, self.devices)
         self._links = [(link, StateTable(link.stage.state_width)) for link in chain.links]
+        self._interrupting = [(link.stage, state) for link, state in self._links if link.stage.interrupts]
         self._daily = any(link.stage.daily for link in chain.links)
         self._batches = BatchSlots(self._open_slot) if model.timing.batch else None
 
@@ -83,16 +84,40 @@ class Pipeline:
         count = len(steps.cells)
         if self._daily and count:
             steps.set_time_of_day(self._zone)
+        if self._interrupting and count:
+            matrices = self._run_in_parts(steps, matrices)
+        else:
+            self._run_stages(steps, matrices)
+        return Result(verdicts, steps, matrices, *self.conditions.run(steps, matrices))
+
+    def _run_stages(self, steps: Steps, matrices: Matrices) -> None:
+        count = len(steps.cells)
         for link, state in self._links:
             stage = link.stage
             out = matrices[stage.spec.writes] = np.empty((count, stage.width))
             if count and stage.per_device and not stage._layouts:  # TRANSITION
-                stage.run(
-                    Steps.of(steps.time, steps.gap, steps.device), link.values(matrices), state.rows, out
-                )
+                own = Steps.of(steps.time, steps.gap, steps.device)
+                stage.run(own, link.values(matrices), state.rows, out)
             elif count:
                 stage.run(steps, link.values(matrices), state.rows, out)
-        return Result(verdicts, steps, matrices, *self.conditions.run(steps, matrices))
+
+    def _run_in_parts(self, steps: Steps, aligned: Matrices) -> Matrices:
+        """Between the parts, all the stages are told what the interrupting ones have found."""
+        parts = []
+        start = 0
+        while start < len(steps):
+            count = min(stage.uninterrupted(steps[start:], state.rows) for stage, state in self._interrupting)
+            rows = slice(start, start + count)
+            part = {name: matrix[rows] for name, matrix in aligned.items()}
+            self._run_stages(steps[rows], part)
+            for stage, _ in self._interrupting:
+                for device, fact in stage.facts(steps[rows], part[stage.spec.writes]):
+                    self.tell(device, fact)
+            parts.append(part)
+            start += count
+        if len(parts) == 1:
+            return parts[0]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def output(self, result: Result, name: str) -> Floats:
         columns = self.outputs[name]

@@ -146,7 +146,7 @@ def view_of(layout: Layout, argument: Any, sizes: Sizes) -> Any:
 def _fitted(name: str, layout: Layout, value: Any, sizes: dict[str, int]) -> Any:
     if layout.is_number:
         return float(value) if layout.cell.kind == "f" else int(value)
-    cells = cells_of(value) if value.dtype.names else value
+    cells = cells_of(value)
     try:
         layout.fit(cells, sizes)
     except ShapeError as error:

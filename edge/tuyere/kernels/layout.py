@@ -89,7 +89,9 @@ class OneRecord(np.void):  # type: ignore[misc]
 
 
 def cells_of(records: np.ndarray) -> np.ndarray:
-    """The plain array beneath a record array, as a model or a state holds it."""
+    """The plain array beneath a record array, as a model or a state holds it. Others stay as they are."""
+    if not records.dtype.names:
+        return records
     cell = records.dtype
     while cell.names:
         cell = cell[0].base

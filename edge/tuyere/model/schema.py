@@ -88,6 +88,7 @@ class AlarmRule(Part, kw_only=True):
     priority: Priority = "medium"
     # May use $device, $signal, $level, $limit, $causes, $duration, and the keys of `details`.
     message: str = "$signal $level, limit $limit"
+    if_lasted: str | UnsetType = UNSET  # is added to the message, unless `$duration` is no time at all
     # One column, or one for each of the rule's. `duration`, in seconds, replaces the delay waited.
     details: dict[str, Reference] = {}
     words: dict[str, list[str]] = {}  # for a detail that is an index: what each number stands for
@@ -118,6 +119,7 @@ class Model(Part, kw_only=True):
     options: dict[str, Any] = {}  # how it was trained
     summary: dict[str, Any] = {}  # what training found, for people and reports
     known: KnownAnswers | None = None
+    former_fingerprint: str | UnsetType = UNSET  # before a migration changed it; older checkpoints have this
 
     def __repr__(self) -> str:
         names = listed((signal.name for signal in self.inputs), most=8)

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
@@ -47,9 +48,15 @@ class Chain:
         self.widths = {"inputs": inputs, "ages": inputs}
         self.written = {name: Columns.of_matrix(name, inputs) for name in self.widths}
         for spec in specs:
-            self.add(spec)
+            self.join(spec)
 
-    def add(self, spec: StageSpec) -> Columns:
+    def add(self, spec: StageSpec, *reads: Columns, writes: str = "") -> Columns:
+        """The stage reads these columns side by side. Its matrix is named after its kind, by default."""
+        references = [str(columns) for columns in reads if columns.count]
+        return self.join(replace(spec, reads=references, writes=writes or spec.kind))
+
+    def join(self, spec: StageSpec) -> Columns:
+        """For a stage that already says what it reads and writes."""
         reads = [Columns.parse(reference, self.widths) for reference in spec.reads]
         if not reads or not spec.writes or spec.writes in self.widths:
             raise ModelError(f'stage "{spec.writes}" reads nothing, or its name is taken')

@@ -1,5 +1,6 @@
 """What every stage is: a function from one matrix to another, with a fixed row of state for each slot."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -24,7 +25,7 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
 
 def stage_spec(kind: str, settings: Settings | None = None, /, **arrays: np.ndarray) -> StageSpec:
     """A stage that is not yet part of a model. Its arrays may be record arrays."""
-    plain = {name: cells_of(array) if array.dtype.names else array for name, array in arrays.items()}
+    plain = {name: cells_of(array) for name, array in arrays.items()}
     return StageSpec(kind=kind, settings=msgspec.to_builtins(settings or {}), arrays=plain)
 
 
@@ -39,6 +40,7 @@ class Stage:
     state_width = 0
     per_device = False  # its state outlasts a batch, and is found by `step.device`
     daily = False  # it reads `step.time_of_day`
+    interrupts = False  # what it finds in one step may change the earlier stages before the next
     # What the agent can do with a model that has it:
     advises = False  # it is asked for recommendations, and takes no live readings
     takes_lab_results = False  # through `tell`
@@ -89,6 +91,14 @@ class Stage:
     def expects(self, device: str, signal: int) -> bool:
         """False if the stage knows that the device lacks this input of the model."""
         return True
+
+    def uninterrupted(self, steps: Steps, state: Floats) -> int:
+        """If it `interrupts`: how many steps, at least one, may run before its `facts` must be passed on."""
+        return len(steps)
+
+    def facts(self, steps: Steps, out: Floats) -> Iterable[tuple[int, str]]:
+        """If it `interrupts`: each device of which it has something to `tell` the other stages, and what."""
+        return ()
 
     def written(self) -> Columns:
         return Columns.of_matrix(self.spec.writes, self._layouts.get("out", self.width), self.sizes)

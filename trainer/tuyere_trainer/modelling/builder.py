@@ -26,14 +26,15 @@ class ModelBuilder:
 
     def add(self, spec: StageSpec, *reads: Columns, writes: str = "") -> Columns:
         """The stage reads these columns side by side. Its matrix is named after its kind, by default."""
-        wired = replace(spec, reads=[str(each) for each in reads if each.count], writes=writes or spec.kind)
-        self.model.stages.append(wired)
-        return self.written(wired.writes)
+        self.written("inputs")  # takes in any stages that the model came with
+        written = self._chain.add(spec, *reads, writes=writes)
+        self.model.stages.append(self._chain.links[-1].stage.spec)
+        return written
 
     def written(self, matrix: str) -> Columns:
         """By any of the model's stages, also of a finished model."""
         for spec in self.model.stages[len(self._chain.links) :]:
-            self._chain.add(spec)
+            self._chain.join(spec)
         return self._chain.written[matrix]
 
     def set_outputs(self, **outputs: Columns) -> None:

@@ -3,9 +3,25 @@
 import numpy as np
 
 from tuyere.block import Floats
+from tuyere.kernels import F64, Array, kernel
 from tuyere.model import StageSpec
-from tuyere.stages.stage import Stage
-from tuyere.stages.steps import Steps
+from tuyere.stages import Settings, Stage, Step, stage_spec
+
+
+@kernel
+def mask_ages(
+    state: Array[F64, "slots signals"],
+    steps: Array[Step, "rows"],
+    values: Array[F64, "rows signals"],
+    out: Array[F64, "rows signals"],
+) -> None:
+    for row, step in enumerate(steps):
+        for j, has in enumerate(state[step.slot]):
+            out[row, j] = values[row, j] * has
+
+
+class EquippedSettings(Settings):
+    devices: list[str]
 
 
 class Equipped(Stage):
@@ -13,17 +29,20 @@ class Equipped(Stage):
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        self.width = self.state_width = in_width
-        devices = self.settings(dict[str, list[str]]).get("devices", [])
+        devices = self.settings(EquippedSettings).devices
         has = self.array("has", len(devices), in_width)
-        self.require(bool(((has == 0) | (has == 1)).all()), '"has" is not all 0 or 1')
-        self._has, self._all_have = dict(zip(devices, has, strict=True)), has.min(axis=0, initial=1)
+        self.require(np.isin(has, [0, 1]).all(), '"has" is not all 0 or 1')
+        self._has: dict[str | None, Floats] = dict(zip(devices, has, strict=True))
+        self._all_have: Floats = has.min(axis=0, initial=1)
+        self.bind(mask_ages)
 
     def initial_state(self, device: str | None) -> Floats:
-        return np.array(self._all_have if device is None else self._has.get(device, self._all_have))
+        return self._has.get(device, self._all_have)
 
     def expects(self, device: str, signal: int) -> bool:
-        return bool(self.initial_state(device)[signal])
+        return signal >= self.in_width or bool(self.initial_state(device)[signal])
 
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        np.multiply(values, state[steps.slot], out=out)
+
+def equipped_spec(devices: list[str], has: np.ndarray) -> StageSpec:
+    """`has` has a row for each device, and a column for each of the model's inputs."""
+    return stage_spec("equipped", EquippedSettings(devices), has=has.astype(float))

@@ -1,28 +1,54 @@
-"""Turns text signals, such as a machine's state, into switches that the detectors can judge."""
+"""Turns text signals, such as a machine's state, into switches that the detector can judge."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.kernels import F64, I32, Array, Record, kernel
 from tuyere.model import StageSpec
-from tuyere.stages.stage import Stage
-from tuyere.stages.steps import Steps
+from tuyere.stages import Stage, stage_spec
+
+
+class Switches(Record):
+    numbers: Array[F64, "numbers"]  # the numeric signals, passed on
+    known: Array[F64, "states"]
+    unknown: Array[F64, "texts"]  # the text is in a state that training never saw
+
+
+@kernel
+def switch_states(
+    numeric: Array[I32, "numbers"],
+    source: Array[I32, "states"],
+    codes: Array[F64, "states"],
+    texts: Array[I32, "texts"],
+    values: Array[F64, "rows signals"],
+    out: Array[Switches, "rows"],
+) -> None:
+    for row, switches in enumerate(out):
+        for j, column in enumerate(numeric):
+            switches.numbers[j] = values[row, column]
+        for j, column in enumerate(texts):
+            value = values[row, column]
+            switches.unknown[j] = math.nan if math.isnan(value) else 1.0
+            for k, code in enumerate(codes):
+                if source[k] == column:
+                    switches.known[k] = math.nan if math.isnan(value) else float(value == code)
+                    switches.unknown[j] -= switches.known[k]
 
 
 class States(Stage):
-    """Writes the numeric columns, a switch for each known state, and for each text a switch for any other."""
-
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        self._numeric = self.indices("numeric", None, below=in_width)
-        self._codes = self.array("codes", None)
-        self._source = self.indices("source", len(self._codes), below=in_width)
-        self._texts = np.unique(self._source)
-        self._belongs = (self._source[:, None] == self._texts).astype(float)
-        self._sources = np.concatenate([self._numeric, self._source, self._texts])
-        self.width = len(self._sources)
+        self.indices("numeric", None, below=in_width)
+        self.bind(switch_states, texts=np.unique(self.indices("source", None, below=in_width)))
 
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        read, first = values[:, self._sources], len(self._numeric)
-        known = values[:, self._source] == self._codes
-        out[:] = np.hstack([read[:, :first], known, 1 - known @ self._belongs])
-        out[np.isnan(read)] = np.nan
+
+def states_spec(numeric: Sequence[int], states: Sequence[tuple[int, float]]) -> StageSpec:
+    """`numeric` are columns. Each state is the column of a text signal, and a code that it may have."""
+    return stage_spec(
+        "states",
+        numeric=np.array(numeric, np.int32),
+        source=np.array([column for column, _ in states], np.int32),
+        codes=np.array([code for _, code in states], float),
+    )

@@ -1,39 +1,67 @@
-"""The last stage of a detector that was trained with labels."""
+"""The last stage of a detector that was trained with labels: from a fault's strength to a score and a class."""
+
+import math
 
 import numpy as np
-from msgspec import Struct
 
 from tuyere.block import Floats
+from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages.stage import Stage
-from tuyere.stages.steps import Steps
+from tuyere.stages import Settings, Stage, stage_spec
 
-SCORE, LABEL, KIND = range(3)
+SCORE, LABEL, KIND = range(3)  # TRANSITION
 
 
-class Scale(Struct, forbid_unknown_fields=True):
+class Evidence(Record):
+    pooled: float  # the detector's own score, without which there is no verdict
+    strength: float
+    kinds: Array[F64, "kinds"]  # the probability of each kind of fault, if there are several
+
+
+class Judgement(Record):
+    score: float
+    label: float  # 0 is normal
+    kind: float  # the likeliest kind of fault, from 1
+
+
+@inline
+def scaled(strength: F64, usual: float, threshold: float) -> F64:
+    return np.maximum((strength - usual) / (threshold - usual), 0.0)
+
+
+@kernel
+def give_verdict(
+    usual: float, threshold: float, values: Array[Evidence, "rows"], out: Array[Judgement, "rows"]
+) -> None:
+    for row, evidence in enumerate(values):
+        judgement = out[row]
+        if math.isnan(evidence.pooled + evidence.strength):
+            judgement.score = judgement.label = judgement.kind = math.nan
+            continue
+        likeliest = 0
+        for kind, probability in enumerate(evidence.kinds):
+            if probability > evidence.kinds[likeliest]:
+                likeliest = kind
+        judgement.score = scaled(evidence.strength, usual, threshold)
+        judgement.kind = 1 + likeliest
+        judgement.label = judgement.kind if judgement.score > 1 else 0.0
+
+
+class Scale(Settings):
     usual: float  # the strength that scores 0
     threshold: float  # and 1
 
     def score(self, strength: Floats) -> Floats:
-        return np.maximum((strength - self.usual) / (self.threshold - self.usual), 0)
+        return np.asarray(scaled(strength, self.usual, self.threshold))
 
 
 class Verdict(Stage):
-    """Reads the bank's score, the strength of a fault, and then each kind's probability if there are several.
-
-    Writes the score, the class (0 is normal) and the likeliest kind of fault (from 1).
-    """
-
-    width = 3
-
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        self._scale = self.settings(Scale)
-        self.require(in_width >= 2 and self._scale.threshold > self._scale.usual, "it has nothing to weigh")
+        scale = self.settings(Scale)
+        self.require(scale.threshold > scale.usual, "its threshold is not above the usual")
+        self.bind(give_verdict, usual=scale.usual, threshold=scale.threshold)
 
-    def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
-        out[:, SCORE] = self._scale.score(values[:, 1])
-        out[:, KIND] = 1 + values[:, 2:].argmax(axis=1) if self.in_width > 2 else 1
-        out[:, LABEL] = out[:, KIND] * (out[:, SCORE] > 1)
-        out[np.isnan(values[:, 0] + values[:, 1])] = np.nan
+
+def verdict_spec(scale: Scale) -> StageSpec:
+    return stage_spec("verdict", scale)

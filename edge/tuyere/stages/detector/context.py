@@ -1,0 +1,39 @@
+"""What the sensor checks find out about a whole row, and pass down the detector's chain."""
+
+from tuyere.block import Floats
+from tuyere.kernels import Kernel, Record, inline
+from tuyere.stages import Stage
+
+PAUSE = 5  # usual gaps, or rows without a reading, after which a change is no jump
+NEWCOMER = "newcomer"  # the fact that a device is unlike its profile, and must warm up
+
+
+class Context(Record):
+    profile: float  # which of the model's profiles says what is normal for this device
+    warm_rows: float  # from which it learns baselines of its own; 0 if it was trained on
+    warming: float  # some signal's baseline is still being learnt
+    independent: float  # rows are unrelated, so no chart may remember the last
+    afresh: float  # this row is: it is independent, or follows a pause
+    seconds: float  # since the last row, but no longer than a pause
+
+
+@inline
+def profile_of(context: Context, profiles: int) -> int:
+    """Kept in range, since a model may join its stages in any way."""
+    return int(context.profile) if 0 <= context.profile < profiles else 0
+
+
+@inline
+def clip(value: float, size: float) -> float:
+    return min(max(value, -size), size)
+
+
+class DetectorStage(Stage):
+    def bind_profiles(self, kernel: Kernel, sizes: dict[str, int] | None = None, /, **given: object) -> None:
+        self.bind(kernel, sizes, **given)
+        self.require(self.sizes["profiles"] > 0 and self.sizes["signals"] > 0, "it has no profile")
+
+    def tell(self, state: Floats, fact: str, *numbers: float) -> bool:
+        if fact == NEWCOMER:
+            state[:] = self.initial_state(None)
+        return fact == NEWCOMER
