@@ -21,7 +21,7 @@ from fuzz.checked import checked_kernels
 from fuzz.other_stages import other_stages
 from fuzz.trees import leaves, put
 from tuyere.engine import Pipeline
-from tuyere.engine.opening import prove
+from tuyere.engine.opening import prove, read_model
 from tuyere.errors import TuyereError
 from tuyere.model import Model, file
 
@@ -158,7 +158,7 @@ def check(data: bytes) -> bool:
         return False
     with checked_kernels():
         try:
-            model = file.decode(edited(parsed[0], parsed[1:]))
+            model = read_model(edited(parsed[0], parsed[1:]))
             try:
                 prove(model)
             except TuyereError as error:

@@ -13,6 +13,7 @@ from support import wait_for
 from support.agent import Agent
 from support.stored import FOLDER, answer, pipeline_for, stored_cases
 from tuyere.engine import Pipeline, load_model
+from tuyere.migration import checkpoint_migration
 from tuyere.model.file import fingerprint
 
 STORED = Path(__file__).parent / "stored/format-1"
@@ -23,6 +24,10 @@ FINGERPRINTS = {
 MODELS = pytest.mark.parametrize("path", sorted(STORED.glob("*.tuyere")), ids=lambda path: path.stem)
 CASES = pytest.mark.parametrize("case", stored_cases(), ids=lambda case: case.name)
 TOLERANCE = 1e-6  # the stored outputs have single precision
+
+
+def first_fingerprint(model):
+    return model.former_fingerprint or fingerprint(model)
 
 
 def outputs(model, parts):
@@ -49,7 +54,7 @@ def test_a_model_gives_its_known_answers_whole_or_restarted_again_and_again(path
 
 @MODELS
 def test_a_model_keeps_the_fingerprint_that_its_checkpoints_are_under(path):
-    assert fingerprint(load_model(path)) == FINGERPRINTS[path.stem]
+    assert first_fingerprint(load_model(path)) == FINGERPRINTS[path.stem]
 
 
 @MODELS
@@ -90,11 +95,12 @@ def test_a_model_says_what_it_said_in_0_2_0(case):
 @CASES
 def test_a_model_carries_on_from_each_checkpoint_of_0_2_0(case):
     model = load_model(case.model)
+    migrate = checkpoint_migration(model)
     assert case.restarts
     for restart in case.restarts:
         pipeline = pipeline_for(model, case.rows)
         for device, checkpoint in enumerate(restart.checkpoints):
-            pipeline.restore(device, checkpoint)
+            pipeline.restore(device, migrate(checkpoint))
         found = answer(pipeline, case.rows, case.facts, start=restart.row)
         rest = slice(restart.row, None)
         where = f"after a restart at row {restart.row}"
@@ -105,7 +111,7 @@ def test_a_model_carries_on_from_each_checkpoint_of_0_2_0(case):
 
 @CASES
 def test_a_model_of_0_2_0_keeps_the_fingerprint_that_its_checkpoints_are_under(case):
-    assert fingerprint(load_model(case.model)) == case.fingerprint
+    assert first_fingerprint(load_model(case.model)) == case.fingerprint
 
 
 def alarm_changes(events, old_occurrences):

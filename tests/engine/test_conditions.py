@@ -28,7 +28,13 @@ def test_delay_deadband_and_missing_readings(rule, levels, expected):
 def test_an_alarm_names_the_signals_that_share_the_blame():
     why = Explanation(signals=["a", "b", "c"], blame="inputs", actual="inputs", expected="ages")
     rule = AlarmRule(
-        name="odd", reads="inputs[0]", limit=5, on_delay=2, message="$causes, for $duration", explanation=why
+        name="odd",
+        reads="inputs[0]",
+        limit=5,
+        on_delay=2,
+        message="$causes",
+        if_lasted=", for $duration",
+        explanation=why,
     )
     (change,) = replay(echo_model("abc", [rule]), recording([[6, 1, 9]] * 3)).changes
     assert change.message == "c 9, expected 0; a 6, expected 0, for 2 s"

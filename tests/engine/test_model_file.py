@@ -42,7 +42,7 @@ def test_a_model_is_read_back_as_it_was_written():
 @pytest.mark.parametrize(
     ("change", "why"),
     [
-        (lambda manifest, _: manifest.update(format=2), "format 2.*upgrade"),
+        (lambda manifest, _: manifest.update(format=3), "format 3.*upgrade"),
         (lambda manifest, _: manifest["model"].update(novelty=1), "later tuyere.*upgrade"),
         (lambda manifest, _: manifest["model"].update(outputs={"value": "inputs[7]"}), "does not fit"),
         (lambda manifest, _: manifest["model"].update(outputs={"value": "ages[0]"}), "known answers"),

@@ -8,7 +8,6 @@ import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble, linear_model, neural_network
-from tuyere_trainer.modelling.splits import Split
 
 from tuyere.engine import load_model, save_model
 from tuyere.engine.opening import answers
@@ -17,6 +16,7 @@ from tuyere.stages.predictors.neighbours import METRICS, neighbour_stage
 from tuyere.stages.predictors.onnx import open_session
 from tuyere_trainer.export import operators
 from tuyere_trainer.export.onnx_file import export_onnx
+from tuyere_trainer.modelling.splits import Split
 from tuyere_trainer.recipes import regression
 from tuyere_trainer.recipes.predictors import apply, convert, standardise
 from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork

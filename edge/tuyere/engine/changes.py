@@ -107,8 +107,8 @@ class Condition:
 
     def _message(self, device: str, level: float, words: dict[str, str]) -> str:
         message = self.rule.message
-        if words.get("duration") == format_duration(0):
-            message = message.replace(", for $duration", "")
+        if self.rule.if_lasted and words.get("duration") != format_duration(0):
+            message += self.rule.if_lasted
         return Template(message).safe_substitute(
             words,
             device=device,

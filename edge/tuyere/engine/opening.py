@@ -45,8 +45,18 @@ def _well_formed(known: KnownAnswers, width: int) -> bool:
     )
 
 
+def read_model(content: bytes) -> Model:
+    """In today's format, but not yet proven."""
+    model, format = file.decode(content)
+    if format == 1:
+        from tuyere.migration import from_format_1
+
+        return from_format_1(model)
+    return model
+
+
 def open_model(content: bytes) -> Model:
-    model = file.decode(content)
+    model = read_model(content)
     prove(model)
     return model
 

@@ -18,7 +18,7 @@ from tuyere.errors import ModelError
 from tuyere.model.schema import Model
 from tuyere.text import printable
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 256 * 2**20  # unpacked
 MAX_MEMBERS = 10_000
 DAMAGE = (
@@ -33,15 +33,17 @@ class Manifest(msgspec.Struct):
     model: msgspec.Raw
 
 
-def encode(model: Model, compress: bool = True, written_by: str = __version__) -> bytes:
+def encode(model: Model) -> bytes:
     """The same model always gives the same bytes."""
+    return _archive(model, FORMAT, __version__, zipfile.ZIP_DEFLATED)
+
+
+def _archive(model: Model, format: int, written_by: str, compression: int) -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
 
         def add(name: str, data: bytes) -> str:
-            archive.writestr(
-                zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
-            )
+            archive.writestr(zipfile.ZipInfo(name), data, compression)
             return name
 
         def add_array(value: Any) -> Any:
@@ -52,13 +54,13 @@ def encode(model: Model, compress: bool = True, written_by: str = __version__) -
             return add(f"arrays/{len(archive.filelist)}.npy", data.getvalue())
 
         body = msgspec.Raw(msgspec.json.encode(model, enc_hook=add_array))
-        add("manifest.json", msgspec.json.format(msgspec.json.encode(Manifest(FORMAT, written_by, body))))
+        add("manifest.json", msgspec.json.format(msgspec.json.encode(Manifest(format, written_by, body))))
     return content.getvalue()
 
 
 def fingerprint(model: Model) -> str:
     """Checkpoints are kept under it, so it must not change from one release to the next."""
-    return sha256(encode(model, compress=False, written_by="0.1.0")).hexdigest()[:16]
+    return sha256(_archive(model, 1, "0.1.0", zipfile.ZIP_STORED)).hexdigest()[:16]
 
 
 def is_model(path: Path) -> bool:
@@ -68,8 +70,8 @@ def is_model(path: Path) -> bool:
     return False
 
 
-def decode(content: bytes) -> Model:
-    """Checks the file's form only; `engine.open_model` also proves what it computes."""
+def decode(content: bytes) -> tuple[Model, int]:
+    """The model as it was stored, and its format. `engine.open_model` also migrates and proves it."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = archive.infolist()
@@ -85,12 +87,13 @@ def decode(content: bytes) -> Model:
                     return stream.read(member.file_size)  # as it would this, if not given the size
 
             manifest = msgspec.json.decode(read("manifest.json"), type=Manifest)
-            if manifest.format != FORMAT:
+            if not 1 <= manifest.format <= FORMAT:
                 raise ModelError(
                     f"the model has format {manifest.format}, from tuyere {printable(manifest.written_by)}, "
-                    f"and this is tuyere {__version__}, which reads format {FORMAT}; upgrade tuyere"
+                    f"and this is tuyere {__version__}, which reads up to format {FORMAT}; upgrade tuyere"
                 )
-            return msgspec.json.decode(manifest.model, type=Model, dec_hook=lambda _, it: _array(read(it)))
+            model = msgspec.json.decode(manifest.model, type=Model, dec_hook=lambda _, it: _array(read(it)))
+            return model, manifest.format
     except DAMAGE as error:
         cause = printable(str(error)[:200])
         if "unknown field" in cause:

@@ -86,9 +86,7 @@ def _show_model(model: Model, digest: str) -> None:
         kind += ", optional" if signal.optional else ""
         limits = ("" if signal.text or x is None else f"{x:.6g}" for x in (signal.low, signal.high))
         hold = format_duration(signal.hold) if signal.hold < FOR_EVER and not timing.events else ""
-        rows.append(
-            [signal.name, signal.unit, kind, *limits, hold]
-        )
+        rows.append([signal.name, signal.unit, kind, *limits, hold])
     _print_filled(("input", "unit", "kind", "min", "max", "holds for"), rows)
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from tuyere.kernels import grey, history
 from tuyere.kernels.batch import CLOCK, PACES
+
+from tuyere.kernels import grey, history
 from tuyere.model import Model
 
 Column = tuple[str, int]  # of a matrix

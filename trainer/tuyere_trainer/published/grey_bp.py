@@ -52,7 +52,9 @@ def fit_grey(examples: "BatchExamples", signals: "Signals", blend: bool) -> tupl
     return problem, replace(ensemble, weights=weights)
 
 
-def fit_network_alone(examples: "BatchExamples", signals: "Signals", course: bool) -> tuple[Problem, Ensemble]:
+def fit_network_alone(
+    examples: "BatchExamples", signals: "Signals", course: bool
+) -> tuple[Problem, Ensemble]:
     reads = [*signals.reads, *_smelting_time(examples, signals)] if course else signals.reads
     problem, bp = _with_network(examples.builder, examples.problem(reads), reads, "network")
     return problem, select_ensemble(problem, [bp])

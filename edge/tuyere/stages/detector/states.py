@@ -33,7 +33,7 @@ def switch_states(
             switches.unknown[j] = math.nan if math.isnan(value) else 1.0
             for k, code in enumerate(codes):
                 if source[k] == column:
-                    switches.known[k] = math.nan if math.isnan(value) else float(value == code)
+                    switches.known[k] = math.nan if math.isnan(value) else value == code
                     switches.unknown[j] -= switches.known[k]
 
 

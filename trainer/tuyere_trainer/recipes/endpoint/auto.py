@@ -34,7 +34,9 @@ FEW_ROWS = 20  # in a batch: its rows are then events, such as probes, whose num
 def random_boosting(name: str, reads: Sequence[Columns] = (), copies: int = 1, **how: Any) -> Regressor:
     from tuyere_trainer.recipes.endpoint.boosting import RandomBoosting
 
-    return Regressor(name, RandomBoosting(**how), reads, copies=copies, validate_one_copy=True, most_rows=30_000)
+    return Regressor(
+        name, RandomBoosting(**how), reads, copies=copies, validate_one_copy=True, most_rows=30_000
+    )
 
 
 def fit_rows_alone(examples: BatchExamples, signals: Signals) -> tuple[Problem, Ensemble]:
@@ -98,7 +100,9 @@ def _network(problem: Problem, reads: list[Columns]) -> Regressor:
     rows = min(len(problem.target), 8000)
     batch = min(128, rows // 4)
     epochs = min(max(1600 * batch // rows, 30), 300)
-    return network(reads=reads, copies=3, most_rows=rows, alpha=batch / 128, batch_size=batch, max_iter=epochs)
+    return network(
+        reads=reads, copies=3, most_rows=rows, alpha=batch / 128, batch_size=batch, max_iter=epochs
+    )
 
 
 def _probe(problem: Problem, reads: list[Columns]) -> float:

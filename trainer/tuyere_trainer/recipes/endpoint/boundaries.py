@@ -87,7 +87,9 @@ def mark_batches(recording: Recording, options: EndpointOptions) -> Marked:
     if target in [signal.name for signal in marked.builder.model.inputs]:
         raise TuyereError(f'no expression can use "{target}", which is known only after its batch')
     if marked.batches.trails(recording.column(target)):
-        emit(Note("It changes between batches, so each new value is taken as the result of the batch before."))
+        emit(
+            Note("It changes between batches, so each new value is taken as the result of the batch before.")
+        )
     return marked
 
 
@@ -102,7 +104,11 @@ def _as_numbers(prepared: Prepared, recording: Recording) -> tuple[Signals, list
 
 
 def _follow_batches(
-    recording: Recording, options: EndpointOptions, names: list[str], name: RowNumbers | None, marks: list[str]
+    recording: Recording,
+    options: EndpointOptions,
+    names: list[str],
+    name: RowNumbers | None,
+    marks: list[str],
 ) -> Marked:
     batch = options.batch
     conditions = [parse(text) for text in (options.start, options.end) if text]

@@ -96,7 +96,9 @@ def summarise(
     held_out = summarise_held_out(problem, ensemble, rules, HOW, predicted, by)
     emit(held_out.finding())
     weights = problem.weights_of(np.arange(len(number)))
-    quarters = errors_by_quarter(batches, examples.rows, problem.target, beside_rules(predicted, rules), weights)
+    quarters = errors_by_quarter(
+        batches, examples.rows, problem.target, beside_rules(predicted, rules), weights
+    )
     outcomes = examples.outcomes[examples.whole]
     return EndpointSummary(len(outcomes), float(np.median(outcomes)), examples.shortest, held_out, quarters)
 
@@ -137,7 +139,9 @@ def report_parts(
     return [*parts, _timeline(with_unit(model.target, unit), outputs, batches, wanted, note)]
 
 
-def _timeline(what: str, outputs: Mapping[str, Floats], batches: Batches, wanted: Floats, note: str) -> Timeline:
+def _timeline(
+    what: str, outputs: Mapping[str, Floats], batches: Batches, wanted: Floats, note: str
+) -> Timeline:
     """The last batches laid end to end, because their own clocks may overlap or start from 0."""
     shown = np.arange(len(batches))[-SHOWN_BATCHES:]
     lengths = batches.lengths[shown]

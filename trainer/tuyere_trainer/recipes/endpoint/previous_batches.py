@@ -49,7 +49,9 @@ def start_where_training_ended(examples: BatchExamples) -> None:
             stage.arrays["initial"] = examples.kept([averages], last)[averages][0]
 
 
-def add_widening(examples: BatchExamples, signals: Signals, estimate: Columns, floor: float | None) -> Columns:
+def add_widening(
+    examples: BatchExamples, signals: Signals, estimate: Columns, floor: float | None
+) -> Columns:
     """Where a gateway sees how each batch ends, it can keep the interval honest."""
     outcome = _outcome(examples, signals)
     if not outcome or not _take_turns(examples):

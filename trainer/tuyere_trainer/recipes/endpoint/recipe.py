@@ -18,7 +18,14 @@ from tuyere_trainer.recipes.endpoint.boundaries import Signals, learn_starts, ma
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples, choose_examples
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
 from tuyere_trainer.recipes.recipe import Recipe
-from tuyere_trainer.recipes.regression import Ensemble, Problem, add_ensemble, add_interval, calibrate, select_ensemble
+from tuyere_trainer.recipes.regression import (
+    Ensemble,
+    Problem,
+    add_ensemble,
+    add_interval,
+    calibrate,
+    select_ensemble,
+)
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part
 from tuyere_trainer.tables import Recording, Roles
@@ -60,7 +67,9 @@ class EndpointRecipe(Recipe):
         course = followed and not options.no_history
         emit(Note(_describe_batches(examples)))
         every = marked.signals
-        notices_late = followed and learn_starts(model, every, examples.recording, marked.batches, examples.whole)
+        notices_late = followed and learn_starts(
+            model, every, examples.recording, marked.batches, examples.whole
+        )
         signals = _of_use(examples, every)
         unused = set(every.names) - {*signals.names, *marked.marks}
         for signal in model.inputs:
@@ -75,7 +84,9 @@ class EndpointRecipe(Recipe):
         by = examples.elapsed if along else None
         interval = calibrate(problem, predicted, by=by)
         watched = _watched(examples, signals, marked.states, course)
-        estimate = add_interval(builder, interval, prediction, watched, "estimate", floor, options.horizon, along)
+        estimate = add_interval(
+            builder, interval, prediction, watched, "estimate", floor, options.horizon, along
+        )
         if course:
             if notices_late:
                 estimate = _add_late_stand_in(examples, signals, estimate, floor)
@@ -116,7 +127,9 @@ def _fit_method(examples: BatchExamples, signals: Signals, course: bool) -> tupl
     elif course and method != "bp":
         problem, ensemble = grey_bp.fit_grey(examples, signals, blend=method == "grey-bp")
     elif method == "grey":
-        raise TuyereError("the grey model follows a batch's course, and these rows stand alone; use auto or bp")
+        raise TuyereError(
+            "the grey model follows a batch's course, and these rows stand alone; use auto or bp"
+        )
     else:
         if method == "grey-bp":
             text = "These rows stand alone, with no course for the grey model to follow: fitting the network."
@@ -138,11 +151,15 @@ def _watched(
     return watched
 
 
-def _add_late_stand_in(examples: BatchExamples, signals: Signals, estimate: Columns, floor: float | None) -> Columns:
+def _add_late_stand_in(
+    examples: BatchExamples, signals: Signals, estimate: Columns, floor: float | None
+) -> Columns:
     """With its start unseen, a batch's history would mislead. A small model of the readings stands in."""
     builder = examples.builder
     problem = examples.problem(signals.reads)
-    ensemble = select_ensemble(problem, [auto.random_boosting("readings alone", trees=64, rate=0.25, rows=1500)])
+    ensemble = select_ensemble(
+        problem, [auto.random_boosting("readings alone", trees=64, rate=0.25, rows=1500)]
+    )
     prediction = add_ensemble(builder, problem, ensemble, "late.predicted")
     interval = calibrate(problem, ensemble.predicted)
     late = add_interval(builder, interval, prediction, {}, "late", floor, examples.options.horizon)

@@ -62,6 +62,3 @@ class Problem:
             else:
                 predicted[test] = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
         return predicted
-
-
-

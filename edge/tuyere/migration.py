@@ -1,0 +1,190 @@
+"""Brings a model of format 1, and the checkpoints made under it, to today's format.
+
+Format 1 had the whole detector in one stage, `bank`, and cut ", for $duration" out of an alarm's message when
+no time had passed. The numbers below are the places of that format's cells, and so never change.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tuyere.block import Floats
+from tuyere.errors import ModelError
+from tuyere.model import AlarmRule, Model, StageSpec
+from tuyere.model.file import fingerprint
+from tuyere.stages import Chain, Columns, Stage
+from tuyere.stages.detector.baseline import Baseline
+from tuyere.stages.detector.context import PAUSE, DetectorStage
+from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, SERIES, Chart, ChartLimits
+from tuyere.stages.detector.pooling import JointLimits
+from tuyere.stages.detector.profile import Detector, Profiles, add_detector
+from tuyere.stages.detector.sensor_checks import LEAST_WARM_ROWS, Sensor, SensorSettings
+from tuyere.stages.detector.trial import TRIAL_ROWS, PoolingOnTrial
+
+IF_LASTED = ", for $duration"
+
+
+class BankSettings(Struct, forbid_unknown_fields=True):
+    devices: list[str]
+    template: int
+    period: float
+    history: bool = True
+    daily: bool = False
+    warm_rows: int = LEAST_WARM_ROWS
+    stale_after: float = 0.0
+    traced: bool = False
+
+
+def from_format_1(old: Model) -> Model:
+    model = replace(old, alarms=[_with_clause_apart(rule) for rule in old.alarms])
+    if any(spec.kind == "bank" for spec in old.stages):
+        model = _with_detector_chain(model)
+    if model.stages is not old.stages or model.alarms != old.alarms:
+        model.former_fingerprint = fingerprint(old)
+    return model
+
+
+def _with_clause_apart(rule: AlarmRule) -> AlarmRule:
+    if not rule.message.endswith(IF_LASTED):
+        return rule
+    return replace(rule, message=rule.message.removesuffix(IF_LASTED), if_lasted=IF_LASTED)
+
+
+def _with_detector_chain(model: Model) -> Model:
+    place = [spec.kind for spec in model.stages].index("bank")
+    chain = Chain(len(model.inputs), model.stages[:place])
+    spec = model.stages[place]
+    signals = Columns.parse(" ".join(spec.reads), chain.widths)
+    bank = Stage(spec, signals.count)
+    old = bank.settings(BankSettings)
+    settings = SensorSettings(old.devices, old.template, old.period, not old.history, old.warm_rows)
+    detector = add_detector(chain, signals, _profiles(bank), settings, old.daily, old.stale_after)
+    moved = _moved_columns(detector, spec.writes)
+
+    rules = [
+        replace(
+            rule,
+            reads=moved(rule.reads),
+            details={name: moved(where) for name, where in rule.details.items()},
+        )
+        for rule in model.alarms
+    ]
+    for rule in rules:
+        if why := rule.explanation:
+            expected = why.expected and moved(why.expected)
+            rule.explanation = replace(why, blame=moved(why.blame), expected=expected)
+    later = [replace(each, reads=list(map(moved, each.reads))) for each in model.stages[place + 1 :]]
+    stages: list[StageSpec] = [link.stage.spec for link in chain.links] + later
+    outputs = {name: moved(where) for name, where in model.outputs.items()}
+    return replace(model, stages=stages, outputs=outputs, alarms=rules)
+
+
+def _profiles(bank: Stage) -> Profiles:
+    signals = bank.in_width
+    old = bank.array("signals", None, signals, 9)
+    count = len(old)
+    series = bank.array("series", count, 2 * signals, 9)
+    falls = bank.array("falls", count, 2 * signals, 3) if "falls" in bank.spec.arrays else series
+    # Each of the first three gains is followed by that of its other side.
+    gains = np.stack([series[..., :3], falls[..., :3]], axis=-1).reshape(count, 2 * signals, 6)
+    charts = np.concatenate([gains, series.take([3, 4, 5, 7, 6], axis=-1)], axis=-1)
+    joint = np.concatenate([bank.array("joint", count, 4), series[..., 8]], axis=-1)
+    return Profiles(
+        sensors=Sensor.view(np.delete(old, 2, axis=-1).copy()),
+        bias=old[..., 2].copy(),
+        terms=bank.array("terms", count, signals, 6, dtype=np.int32),
+        weights=bank.array("weights", count, signals, 6),
+        modes=bank.array("modes", count, 8, signals),
+        charts=ChartLimits.view(charts.copy()).reshape(count, SERIES, signals),
+        joint=JointLimits.view(joint.copy(), signals=signals),
+    )
+
+
+def _moved_columns(detector: Detector, matrix: str) -> Callable[[str], str]:
+    """From a reference into the bank's matrix to one into the chain's. Others stay as they are."""
+    checked, charted, pooled, outside = detector
+    signals = outside.count
+    parts: list[Columns | int] = [
+        pooled["score"],
+        pooled["duration"],
+        charted["contribution"],
+        charted["expected"],
+        checked["stuck"],
+        outside,
+        2 * signals + 6,  # features, which only training read
+        charted["level"],
+        8 * signals,  # statistics, likewise
+        pooled["joint"],
+    ]
+    counts = [part if isinstance(part, int) else part.count for part in parts]
+
+    def moved(reference: str) -> str:
+        if reference.partition("[")[0] != matrix:
+            return reference
+        old = Columns.parse(reference, {matrix: sum(counts)})
+        start = old.start
+        for part, count in zip(parts, counts, strict=True):
+            if isinstance(part, Columns) and 0 <= start <= count - old.count:
+                return str(part[start : start + old.count] if count > 1 else part)
+            start -= count
+        raise ModelError(f'it refers to "{reference}", which is not a part of its detector')
+
+    return moved
+
+
+def checkpoint_migration(model: Model) -> Callable[[Floats], Floats]:
+    """For the checkpoints that were kept under the model's `former_fingerprint`."""
+    stages = [link.stage for link in Chain(len(model.inputs), model.stages).links]
+    detector = [stage for stage in stages if isinstance(stage, DetectorStage)]
+    if not detector:
+        return lambda checkpoint: checkpoint
+    after = sum(stage.state_width for stage in stages[stages.index(detector[-1]) + 1 :])
+    width = 8 + 23 * detector[0].in_width
+
+    def migrate(checkpoint: Floats) -> Floats:
+        start = len(checkpoint) - after - width
+        if start < 0:
+            raise ModelError("the checkpoint belongs to another model")
+        before, bank, rest = np.split(checkpoint, [start, start + width])
+        return np.concatenate([before, *_detector_states(detector, bank), rest])
+
+    return migrate
+
+
+def _detector_states(stages: list[DetectorStage], bank: Floats) -> list[Floats]:
+    mean_jump, sum_of_squares, profile, last_gap, joint_since, last_score, lull, patience = bank[:8]
+    signals = bank[8:].reshape(-1, 23)
+    tracks = signals[:, 7:].reshape(-1, SERIES, 8)
+    trained = bool((tracks[..., :2] == [0, 1]).all())
+    states = [stage.initial_state(None) for stage in stages]
+    sensors, residuals, charts, pool = (
+        stage.view("state", state) for stage, state in zip(stages, states, strict=True)
+    )
+
+    sensors.profile = max(profile, 0)
+    sensors.last_gap = last_gap
+    sensors.repeats.value, sensors.repeats.rows, sensors.repeats.seconds = signals[:, :3].T
+    if trained:
+        sensors.warm_rows = 0
+    else:
+        sensors.baselines = _baselines(tracks[:, LEVEL])
+        charts.baselines = residuals[:] = _baselines(tracks[:, RESIDUAL])
+
+    charts.signals.missing_for, charts.signals.contribution, charts.signals.evidence = signals[:, 3:6].T
+    # While a baseline was being learnt, its sums lay in the chart's cells.
+    cells = np.where(tracks[..., 1:2] != 0, tracks[..., 2:], [PAUSE, 0, 0, 0, 0, 0])
+    charts.signals.charts = Chart.view(cells)
+
+    if isinstance(stages[-1], PoolingOnTrial):
+        pool.rows_left = max(-profile, 0)
+        pool.present = profile != -TRIAL_ROWS
+        pool = pool.pool
+    pool[()] = (mean_jump, sum_of_squares), joint_since, last_score, lull, patience, signals[:, 6]
+    return states
+
+
+def _baselines(tracks: Floats) -> Any:
+    return Baseline.view(tracks.take([0, 1, 6, 2, 5, 7, 3], axis=-1))
