@@ -5,7 +5,7 @@ import numpy as np
 from fuzz.checked import checked_kernels
 from tuyere.engine import Pipeline
 from tuyere.errors import TuyereError
-from tuyere.expressions import expression_stage, parse
+from tuyere.expressions import expression_spec, parse
 from tuyere.model import Input, Model, Timing
 
 COLUMNS = "a", "b", "c d"
@@ -22,7 +22,7 @@ def seeds() -> list[bytes]:
 def check(data: bytes) -> None:
     try:
         expression = parse(data.decode(errors="surrogateescape"))
-        stage = expression_stage([expression], COLUMNS, "out")
+        stage = expression_spec([expression], COLUMNS, "out")
     except TuyereError as error:
         assert "\n" not in str(error), "a message is one line"
         return

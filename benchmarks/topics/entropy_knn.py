@@ -12,10 +12,11 @@ from sklearn.svm import SVC
 
 from benchmarks.common import data, table
 from tuyere.stages.predictors.neighbours import METRICS
+from tuyere_trainer.published.entropy_knn import LENGTH, MAJORITY, VOTE, Scores, Segments, fit_classifier
 from tuyere_trainer.recipes import recipe_for
-from tuyere_trainer.recipes.anomaly.entropy_knn import FIGURES, VOTE, consult, figures, references
+from tuyere_trainer.recipes.anomaly.entropy_knn import SCORE_TITLES
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
-from tuyere_trainer.recipes.anomaly.segments import LENGTH, Segments
+from tuyere_trainer.recipes.predictors import apply
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import TableOptions
 
@@ -37,7 +38,8 @@ def verdicts(segments, train):
     """What each classifier says of the segments that it did not learn from."""
     asked, truth = segments.entropy, segments.level > 0
     for metric in METRICS:
-        yield f"KNN, {metric}", consult(references(segments, train, metric), asked)[:, VOTE] > 0.5
+        classifier = fit_classifier(segments, np.flatnonzero(train), metric)
+        yield f"KNN, {metric}", apply(classifier, asked)[:, VOTE] > MAJORITY
     for name, (rival, _) in RIVALS.items():
         yield name, rival.fit(asked[train], truth[train]).predict(asked)
     yield "Never alarm", np.zeros(len(truth), bool)
@@ -54,23 +56,21 @@ def measure(folder: Path) -> str:
     recording = recording.rows(slice(START_UP, None))
     half, motion = len(recording) // 2, recording.column(LABEL) == 1
     model = recipe.fit(recording.rows(slice(half)), labelled)
-    chosen, features = (
-        model.summary["metric"],
-        next(s for s in model.stages if s.kind == "neighbours").reads[0],
-    )
+    chosen = model.summary["metric"]
+    features = next(stage for stage in model.stages if stage.kind == "neighbours").reads[0]
     replayed = replay(model, recording, [features])
 
     row = np.arange(LENGTH - 1, len(recording))
     level = np.convolve(motion, np.ones(LENGTH, int), "valid")
-    segments = Segments(LENGTH, row, recording.device[row], replayed.kept[features][row], level)
+    segments = Segments(LENGTH, recording.device[row], replayed.kept[features][row], level)
     truth, earlier, later = level > 0, row < half, row >= half + LENGTH - 1
     drawn = np.isin(row, train_test_split(row, test_size=0.5, random_state=0)[0])
-    shuffled = {name: figures(truth[~drawn], alarm[~drawn]) for name, alarm in verdicts(segments, drawn)}
+    shuffled = {name: Scores.of(truth[~drawn], alarm[~drawn]) for name, alarm in verdicts(segments, drawn)}
     paper = {name: claim for name, (_, claim) in RIVALS.items()} | {f"KNN, {chosen}": "77.74; 89.85"}
     by_segment = [
         [
-            name + " (chosen)" * (name == f"KNN, {chosen}"),
-            *rounded(figures(truth[later], alarm[later])),
+            f"{name} (chosen)" if name == f"KNN, {chosen}" else name,
+            *rounded(Scores.of(truth[later], alarm[later])),
             *rounded(shuffled[name])[:2],
             paper.get(name),
         ]
@@ -83,8 +83,8 @@ def measure(folder: Path) -> str:
         "`--method auto --label`": replay(auto, recording).alarm,
         "Never alarm": np.zeros(len(recording), bool),
     }
-    by_row = [[name, *rounded(figures(motion[half:], alarm[half:]))] for name, alarm in alarms.items()]
-    columns = ["Classifier", *FIGURES, "Shuffled: F1", "Shuffled: accuracy %", "Paper: accuracy %"]
+    by_row = [[name, *rounded(Scores.of(motion[half:], alarm[half:]))] for name, alarm in alarms.items()]
+    columns = ["Classifier", *SCORE_TITLES, "Shuffled: F1", "Shuffled: accuracy %", "Paper: accuracy %"]
     return f"""
 Signal strength on 182 links between 14 motes, while people walk in and out. The data and its camera labels
 are by Neal Patwari and Alfred Hero, University of Michigan (CRAWDAD umich/rss, DOI 10.15783/C7R30H).
@@ -104,5 +104,5 @@ A user judges an alarm row by row. A segment stays anomalous for {LENGTH} rows a
 those rows count as false alarms here.
 These are the shipped models, through the alarm logic, on the test half:
 
-{table(["Model", *FIGURES], by_row)}
+{table(["Model", *SCORE_TITLES], by_row)}
 """

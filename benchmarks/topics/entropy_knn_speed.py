@@ -8,11 +8,11 @@ from scipy.spatial.distance import cdist
 from scipy.stats import entropy, rankdata
 
 from benchmarks.common import cpu_seconds, table
-from tuyere.expressions import expression_stage, parse
+from tuyere.expressions import expression_spec, parse
 from tuyere.stages import build_stage
-from tuyere.stages.predictors.neighbours import METRICS, neighbour_stage
+from tuyere.stages.predictors.neighbours import METRICS, neighbours_spec
 from tuyere.stages.steps import Steps
-from tuyere_trainer.recipes.anomaly.segments import LENGTH, entropy_stage
+from tuyere_trainer.published.entropy_knn import LENGTH, fit_entropy
 
 TITLE = "Cost of neighbours, entropy and expressions"
 REFERENCES, WIDTH, NEIGHBOURS, BLOCK, BLOCKS = 1000, 8, 5, 50, 40
@@ -26,7 +26,7 @@ def microseconds(work, blocks):
 
 def stage_cost(spec, blocks):
     stage = build_stage(spec, WIDTH)
-    steps = Steps(np.zeros(BLOCK, np.int32), np.zeros(BLOCK), np.ones(BLOCK), np.zeros(BLOCK, np.int8), None)
+    steps = Steps.of(np.zeros(BLOCK), gap=1.0)
     state, out = stage.initial_state("")[None], np.empty((BLOCK, stage.width))
     return microseconds(lambda block: stage.run(steps, block, state, out), blocks)
 
@@ -54,14 +54,14 @@ def measure(folder: Path) -> str:
     points, blocks = random.normal(size=(REFERENCES, WIDTH)), random.normal(size=(BLOCKS, BLOCK, WIDTH))
     cases = {
         f"Neighbours, {metric}": (
-            neighbour_stage(points, ["inputs"], "out", NEIGHBOURS, metric),
+            neighbours_spec(points, NEIGHBOURS, metric),
             partial(scipy_neighbours, rankdata(points, axis=1) if metric == "spearman" else points, metric),
         )
         for metric in METRICS
     }
-    cases[f"Entropy of {LENGTH} readings"] = entropy_stage(points, "inputs", LENGTH), scipy_entropy
+    cases[f"Entropy of {LENGTH} readings"] = fit_entropy(points, LENGTH), scipy_entropy
     cases[f"`{EXPRESSION}`"] = (
-        expression_stage([parse(EXPRESSION)], list("abcdefgh"), "out"),
+        expression_spec([parse(EXPRESSION)], list("abcdefgh")),
         numpy_expression,
     )
     rows = [

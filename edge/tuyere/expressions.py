@@ -1,6 +1,6 @@
 """Expressions like `outlet - inlet` and `speed > 100`. They are parsed into data, and never run as Python.
 
-`parse` gives an expression's operations in postfix order, and `expression_stage` finds their columns.
+`parse` gives an expression's operations in postfix order, and `expression_spec` finds their columns.
 """
 
 import math
@@ -214,19 +214,18 @@ def require_columns(expression: Expression, columns: Sequence[str]) -> None:
             raise TuyereError(f"in '{expression.text}': there is no column \"{name}\"; {remedy}")
 
 
-def expression_stage(
+def expression_spec(
     expressions: Sequence[Expression],
     columns: Sequence[str],
-    writes: str,
-    reads: str = "inputs",
-    ages: str = "ages",
+    writes: str = "",
     *,
     keep: int = 0,
     names: Sequence[str] = (),
 ) -> StageSpec:
     """A stage that copies the first `keep` of `columns`, and then writes a column for each expression.
 
-    `columns` names those of `reads` and of `ages`. Later expressions may use earlier ones by their `names`.
+    Later expressions may use earlier ones by their `names`. It reads the model's inputs, which `columns`
+    names, and for a rate their ages too.
     """
     position = {name: j for j, name in enumerate(columns)}
     program: list[tuple[int, int]] = []
@@ -248,4 +247,4 @@ def expression_stage(
         program.append((op.WRITE, 0))
     timed = any(code in RATES.values() for code, _ in program)
     spec = op.expressions_spec(program, numbers, keep)
-    return replace(spec, reads=[reads, ages] if timed else [reads], writes=writes)
+    return replace(spec, reads=["inputs", "ages"] if timed else ["inputs"], writes=writes)

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from tuyere.engine import save_model
-from tuyere.expressions import expression_stage, parse
+from tuyere.expressions import expression_spec, parse
 from tuyere_trainer.recipes.inputs import blank_model
 from tuyere_trainer.tables import Roles, TableOptions, read_tables
 from tuyere_trainer.training import add_known_answers
@@ -59,7 +59,7 @@ def test_a_model_without_a_recipe_gets_a_chart_of_its_outputs(tuyere, tmp_path, 
     pump(0)[0].write_csv("normal.csv")
     recording = read_tables(pump(0)[0], TableOptions(), Roles())
     model = blank_model("own", recording, ["flow"])
-    model.stages, model.outputs = [expression_stage([parse("2 * flow")], ["flow"], "out")], {"value": "out"}
+    model.stages, model.outputs = [expression_spec([parse("2 * flow")], ["flow"], "out")], {"value": "out"}
     add_known_answers(model, recording)
     save_model(model, "own.tuyere")
     assert "cannot judge" in tuyere("evaluate", "own.tuyere", "normal.csv").out

@@ -6,7 +6,7 @@ import pytest
 
 from tuyere.engine import load_model
 from tuyere.stages.predictors.neighbours import METRICS
-from tuyere_trainer.recipes.anomaly.segments import Segments
+from tuyere_trainer.published.entropy_knn import Segments
 
 
 def links(seed, rows=1500, bursts=(), noise=1.0, device=None):
@@ -92,12 +92,13 @@ def test_the_others_are_scored_while_one_signal_is_out(train, replay):
 
 
 def test_no_fold_is_judged_by_a_segment_that_shares_a_reading_with_it():
-    row, device = np.arange(700), np.repeat(np.arange(2, dtype=np.int32), [400, 300])
-    folds = list(Segments(50, row, device, np.zeros((700, 1)), np.zeros(700, int)).folds())
-    assert (sum(block for _, block in folds) == 1).all()
-    for others, block in folds:
+    device = np.repeat(np.arange(2, dtype=np.int32), [400, 300])
+    folds = Segments(50, device, np.zeros((700, 1)), np.zeros(700, int)).folds()
+    assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(700))
+    for fold in folds:
         for own in device == 0, device == 1:
-            assert np.abs(row[others & own, None] - row[block & own]).min() == 50
+            train, test = fold.among(own)
+            assert np.abs(train[:, None] - test).min() == 50
 
 
 @pytest.mark.parametrize(

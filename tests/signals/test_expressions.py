@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from tuyere.block import code_of
 from tuyere.engine import Pipeline
 from tuyere.errors import ModelError, TuyereError
-from tuyere.expressions import expression_stage, parse
+from tuyere.expressions import expression_spec, parse
 from tuyere.model import Input, Model, Timing
 from tuyere.stages import build_stage
 
 
 def calculate(text, time=None, **columns):
     values = np.column_stack([np.atleast_1d(np.array(each, float)) for each in columns.values()])
-    stage = expression_stage([parse(text)], list(columns), "out")
+    stage = expression_spec([parse(text)], list(columns), "out")
     inputs = [Input(name=name) for name in columns]
     pipeline = Pipeline(Model(task="test", inputs=inputs, timing=Timing(), stages=[stage]))
     time = np.array(time or range(len(values)), float)
@@ -66,7 +66,7 @@ def test_any_text_is_refused_or_gives_a_sound_program(text):
     with contextlib.suppress(TuyereError):
         expression = parse(text)
         columns = [*expression.names, "other"]
-        spec = expression_stage([expression], columns, "out")
+        spec = expression_spec([expression], columns, "out")
         try:
             assert build_stage(spec, len(spec.reads) * len(columns)).width == 1
         except ModelError as error:
@@ -118,7 +118,7 @@ def test_errors_name_the_cause(text, why):
 
 @given(st.integers(0, 17), st.integers(-2, 30))
 def test_a_damaged_program_is_refused_or_stays_within_its_arrays(place, number):
-    spec = expression_stage([parse("rate(a) + 1 > -b"), parse("c")], ["a", "b"], "out", names=["c"])
+    spec = expression_spec([parse("rate(a) + 1 > -b"), parse("c")], ["a", "b"], "out", names=["c"])
     spec.arrays["program"].flat[place] = number
     model = Model(task="test", inputs=[Input(name="a"), Input(name="b")], timing=Timing(), stages=[spec])
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(ModelError):

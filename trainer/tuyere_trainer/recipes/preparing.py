@@ -10,7 +10,7 @@ import numpy as np
 from tuyere import quality
 from tuyere.block import code_of
 from tuyere.errors import TuyereError
-from tuyere.expressions import Expression, expression_stage, parse, require_columns
+from tuyere.expressions import Expression, expression_spec, parse, require_columns
 from tuyere.model import Model
 from tuyere.options import option
 from tuyere.registry import either
@@ -83,7 +83,7 @@ def prepare(
     written = builder.inputs[: len(signals)]
     if expressions:
         model.stages.append(
-            expression_stage(expressions, columns, "computed", keep=len(signals), names=list(derived))
+            expression_spec(expressions, columns, "computed", keep=len(signals), names=list(derived))
         )
         computed = builder.written("computed")
         written = builder.add(gate_spec(), computed, writes="running") if options.when else computed

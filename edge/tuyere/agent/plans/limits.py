@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tuyere.agent.plans.plan import LimitPlan, Plan, StatePlan
 from tuyere.agent.settings import LIMITS, LimitSettings, Settings, Tuning
 from tuyere.errors import TuyereError
-from tuyere.expressions import expression_stage, parse
+from tuyere.expressions import expression_spec, parse
 from tuyere.model import AlarmRule, Input, Model, Timing
 from tuyere.model.file import fingerprint
 
@@ -105,7 +105,7 @@ def _condition_model(where: str, text: str, rule: AlarmRule, hold: float) -> Mod
         names = list(expression.names)
         if not names:
             raise TuyereError("it names no signal")
-        stage = expression_stage([expression], names, "truth")
+        stage = expression_spec([expression], names, "truth")
     except TuyereError as error:
         raise TuyereError(f"{where}.when: {error}") from None
     inputs = [Input(name=name, text=name in expression.text_names, hold=hold) for name in names]

@@ -1,150 +1,175 @@
-"""Entropy segments and nearest neighbours, after Yadav and Ahamad, IJEECS 20(3), 2020.
+"""`--method entropy-knn`: the paper's method as a model for many devices, with or without labels.
 
 Without labels the score is the distance to normal segments. With them, the nearest segments vote.
 """
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Mapping
 
+import numpy as np
+
+from tuyere import quality
 from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
-from tuyere.expressions import expression_stage, parse
+from tuyere.expressions import expression_spec, parse
 from tuyere.model import AlarmRule, Explanation, Model, StageSpec
-from tuyere.stages.predictors.neighbours import METRICS, Neighbours, neighbour_stage
+from tuyere.stages.predictors.neighbours import METRICS
 from tuyere.stages.signals.entropy import MAX_LENGTH
-from tuyere_trainer.jobs import run_jobs
-from tuyere_trainer.recipes.anomaly.control_limits import control_limits
+from tuyere.stages.signals.entropy_baseline import entropy_baseline_spec
+from tuyere_trainer.modelling.builder import ModelBuilder
+from tuyere_trainer.modelling.groups import Groups, Mask
+from tuyere_trainer.published import entropy_knn as paper
+from tuyere_trainer.recipes.anomaly.control_limits import control_limits, valid_or_nan
+from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
-from tuyere_trainer.recipes.anomaly.performance import Mask, f1
-from tuyere_trainer.recipes.anomaly.segments import FOLDS, LEAST_SPREAD, Segments, add_segments
 from tuyere_trainer.recipes.preparing import Prepared
-from tuyere_trainer.report.parts import Part, Table, Verdict
+from tuyere_trainer.replaying import busiest_device, replay
+from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
 from tuyere_trainer.tables import Recording
 
-NEIGHBOURS = 5
-MAX_REFERENCES = 1000
-MAX_VALIDATED = 20_000  # segments on which each metric is tried
-DISTANCE, VOTE = 0, 1  # columns of the neighbour stage
+LEAST_SEGMENTS = 4  # side by side, to learn from; a new device takes as many to learn its baseline
+LEAST_SPREAD = 0.1  # bits
+CHARTED_SIGNALS = 4
 # These compare only counts, ranks or angles, so they cannot say how far a segment is from normal.
 VOTING_ONLY = "cosine", "spearman", "hamming", "jaccard"
-FIGURES = "F1", "Accuracy %", "False alarms %", "Missed %"
+SCORE_TITLES = "F1", "Accuracy %", "False alarms %", "Missed %"
 
 
 def fit(
-    prepared: Prepared, recording: Recording, classes: Indices, options: AnomalyOptions, horizon: float
+    prepared: Prepared, recording: Recording, classes: Indices, options: AnomalyOptions, run_length: float
 ) -> Model:
-    """`horizon` is the number of rows to a false alarm, which sets the threshold if labels do not."""
+    """`run_length` is the number of rows to a false alarm, which sets the threshold if labels do not."""
     if not 2 <= options.segment <= MAX_LENGTH:
         raise TuyereError(f"--segment must be between 2 and {MAX_LENGTH:,}")
-    model, segments = prepared.model, add_segments(prepared, recording, classes, options.segment)
-    everything = np.ones(len(segments.row), bool)
-    if segments.level.any():
+    builder = prepared.builder
+    model = builder.model
+    segments = _add_segments(prepared, recording, classes, options.segment)
+    everything = np.arange(len(segments.level))
+    labelled = segments.level.any()
+    if labelled:
         if options.false_alarms:
             raise TuyereError("with labels, entropy-knn alarms on a majority vote; drop --false-alarms")
-        metric, model.summary["metrics"] = choose_metric(segments, options.metric)
-        column, limit, deadband = VOTE, 0.5, 0.2
+        metric, scores = paper.choose_metric(segments, [options.metric] if options.metric else list(METRICS))
+        model.summary["metrics"] = {name: list(each) for name, each in scores.items()}
+        limit = paper.MAJORITY
     else:
         if options.metric in VOTING_ONLY:
             raise TuyereError(f"--metric {options.metric} needs labelled faults; choose another, or none")
         metric = options.metric or "euclidean"
-        column, limit, deadband = DISTANCE, _distance_limit(segments, metric, horizon), 0.1
-    model.stages += [
-        references(segments, everything, metric),
-        expression_stage([parse(f"x / {limit!r}")], ["x"], "score", f"neighbours[{column}]"),
-    ]
-    model.method, model.outputs, width = "entropy-knn", {"score": "score"}, len(prepared.names)
-    model.summary |= {"metric": metric, "segments": len(segments.row), "segment": segments.length}
+        distances = paper.classify_held_out(segments, metric, everything)[:, [paper.DISTANCE]]
+        usual = float(np.median(distances))
+        margin = float(control_limits(distances - usual, run_length, one_sided=True)[0, 0])
+        limit = usual + (margin or LEAST_SPREAD)  # the margin is 0 if the signals were flat throughout
+
+    departures = builder.written("departures")
+    found = builder.add(paper.fit_classifier(segments, everything, metric), departures["moved"])
+    level = found["targets" if labelled else "distance"]
+    score = builder.add(expression_spec([parse(f"x / {limit!r}")], ["x"]), level, writes="score")
+    builder.set_outputs(score=score)
     why = Explanation(
         signals=prepared.names,
-        blame=f"departures[{width}:{2 * width}]",
-        actual="entropy",
-        expected=f"departures[{2 * width}:{3 * width}]",
+        blame=str(departures["contribution"]),
+        actual=str(builder.written("entropy")),
+        expected=str(departures["expected"]),
     )
-    message = "unusual entropy, in bits: $causes"
-    model.alarms.append(
-        AlarmRule(
-            name="anomaly", reads="score", limit=1.0, deadband=deadband, message=message, explanation=why
-        )
+    rule = AlarmRule(
+        name="anomaly",
+        reads=str(score),
+        limit=1.0,
+        deadband=0.2 if labelled else 0.1,
+        message="unusual entropy, in bits: $causes",
+        explanation=why,
     )
+    model.alarms.append(rule)
+    model.method = "entropy-knn"
+    model.summary |= {"metric": metric, "segments": len(everything), "segment": options.segment}
     return model
 
 
-def _evenly(mask: Mask, most: int) -> NDArray[np.intp]:
-    chosen = np.flatnonzero(mask)
-    return chosen if len(chosen) <= most else chosen[np.arange(most) * len(chosen) // most]
+def _add_segments(prepared: Prepared, recording: Recording, classes: Indices, length: int) -> paper.Segments:
+    """Adds the stages that write `entropy` and `departures`, and gives the segments to learn."""
+    builder = prepared.builder
+    replayed = replay(builder.model, recording, [prepared.signals])
+    rows = Groups(recording.device, replayed.stepped & (replayed.quality < quality.NOT_RUNNING)).order
+    usable = prepared.rows[rows] & (classes[rows] != UNKNOWN)
+    normal = rows[usable & (classes[rows] == NORMAL)]
+    spec = paper.fit_entropy(valid_or_nan(replayed.kept.pop(prepared.signals)[normal]), length)
+    entropies = builder.add(spec, prepared.signals)
+
+    entropy = replay(builder.model, recording, [entropies]).kept[entropies]
+    whole = (paper.segment_sums(~usable, length) == 0) & np.isfinite(entropy[rows]).any(axis=1)
+    level = paper.segment_sums(classes[rows] > NORMAL, length)[whole]
+    rows = rows[whole]
+    normal = rows[level == 0]
+    if np.bincount(recording.device[normal], minlength=1).max() < LEAST_SEGMENTS * length:
+        raise TuyereError(
+            f"entropy-knn needs about {(LEAST_SEGMENTS + 1) * length} rows of a device running normally; "
+            "give it more, shorten --segment, or use --method auto"
+        )
+    spec = _fit_device_means(entropy[normal], recording.device[normal], recording.devices, length)
+    del entropy
+    moved = builder.add(spec, entropies, writes="departures")["moved"]
+
+    features = replay(builder.model, recording, [moved]).kept[moved][rows]
+    ready = np.isfinite(features).all(axis=1)
+    return paper.Segments(length, recording.device[rows[ready]], features[ready], level[ready])
 
 
-def references(segments: Segments, among: Mask, metric: str) -> StageSpec:
-    """Neighbouring segments are much alike, so thinning loses little. Faults get up to half the room."""
-    faulty = _evenly(among & (segments.level > 0), MAX_REFERENCES // 2)
-    kept = np.sort(np.append(_evenly(among & (segments.level == 0), MAX_REFERENCES - len(faulty)), faulty))
-    reads, votes = f"departures[0:{segments.entropy.shape[1]}]", segments.level[kept] > 0
-    return neighbour_stage(segments.entropy[kept], [reads], "neighbours", NEIGHBOURS, metric, votes)
-
-
-def consult(spec: StageSpec, entropy: Floats) -> Floats:
-    stage = Neighbours(spec, entropy.shape[1])
-    out = np.empty((len(entropy), stage.width))
-    stage.apply(entropy, out)
-    return out
-
-
-def _held_out(segments: Segments, metric: str, asked: NDArray[np.intp]) -> Floats:
-    """What the other blocks of time say of each asked segment."""
-    out = np.empty((len(asked), 2))
-    for others, block in segments.folds():
-        here = block[asked]
-        out[here] = consult(references(segments, others, metric), segments.entropy[asked[here]])
-    return out
-
-
-def _distance_limit(segments: Segments, metric: str, horizon: float) -> float:
-    distances = _held_out(segments, metric, np.arange(len(segments.row)))[:, [DISTANCE]]
-    usual = float(np.median(distances))
-    margin = float(control_limits(distances - usual, horizon, one_sided=True)[0, 0])
-    # Signals that were flat throughout training would otherwise have a limit of 0.
-    return usual + (margin or LEAST_SPREAD)
-
-
-def figures(truth: Mask, alarm: Mask) -> list[float]:
-    """In the order of FIGURES."""
-    hits, false, missed = (int(np.sum(each)) for each in (truth & alarm, ~truth & alarm, truth & ~alarm))
-    return [
-        f1(truth, alarm),
-        100 * (1 - (false + missed) / len(truth)),
-        100 * false / max(len(truth) - hits - missed, 1),
-        100 * missed / max(hits + missed, 1),
-    ]
-
-
-def choose_metric(segments: Segments, only: str | None = None) -> tuple[str, dict[str, list[float]]]:
-    """The metric with the best F1 on blocks of time left out, and every metric's figures."""
-    asked = _evenly(np.ones(len(segments.row), bool), MAX_VALIDATED)
-    truth = segments.level[asked] > 0
-    metrics = [only] if only else list(METRICS)
-    votes = run_jobs(_held_out, [(segments, metric, asked) for metric in metrics], "metrics")
-    found = {metric: figures(truth, each[:, VOTE] > 0.5) for metric, each in zip(metrics, votes, strict=True)}
-    best = max(found, key=lambda metric: found[metric][0])
-    found["never alarm"] = figures(truth, np.zeros(len(truth), bool))
-    found["always alarm"] = figures(truth, np.ones(len(truth), bool))
-    return best, found
+def _fit_device_means(entropy: Floats, device: Indices, devices: list[str], length: int) -> StageSpec:
+    means = np.full((len(devices), entropy.shape[1]), np.nan)
+    usual = np.zeros(entropy.shape[1])
+    spread = np.full(entropy.shape[1], LEAST_SPREAD)
+    for j, column in enumerate(entropy.T):
+        valid = np.isfinite(column)
+        counts = np.bincount(device[valid], minlength=len(devices))
+        known = counts >= length
+        if known.any():
+            means[known, j] = np.bincount(device[valid], column[valid], len(devices))[known] / counts[known]
+            usual[j] = means[known, j].mean()
+            spread[j] = max(np.nanstd(column - means[device, j]), LEAST_SPREAD)
+    return entropy_baseline_spec(devices, LEAST_SEGMENTS * length, means, usual, spread)
 
 
 def parts(model: Model) -> list[Part]:
     summary = model.summary
-    metric, segments = summary["metric"], f"{summary['segments']:,} segments of {summary['segment']} readings"
+    metric = summary["metric"]
+    segments = f"{summary['segments']:,} segments of {summary['segment']} readings"
     if "metrics" not in summary:
         return [Verdict(f"The score is the {metric} distance to normal running, learned from {segments}.")]
-    found = summary["metrics"]
-    rows = [[name + (" (chosen)" if name == metric else ""), *each] for name, each in found.items()]
+    scores = {name: paper.Scores(*each) for name, each in summary["metrics"].items()}
+    rows = [[f"{name} (chosen)" if name == metric else name, *each] for name, each in scores.items()]
     note = (
-        f"From {segments}, in {FOLDS} blocks of time, each judged by segments that share no reading with it. "
-        "A segment is anomalous if any of its rows is labelled so. Choosing the best flatters its figures."
+        f"From {segments}, in {paper.FOLDS} blocks of time, each judged by segments that share no reading "
+        "with it. A segment is anomalous if any of its rows is labelled so. Choosing the best flatters its "
+        "figures."
     )
-    shown: list[Part] = [Table("Metrics in cross-validation", ["Metric", *FIGURES], rows, note)]
-    if found[metric][0] <= found["always alarm"][0]:
-        advice = (
-            "On training blocks left out, the vote was no better than always alarming; try --method auto."
-        )
-        shown.append(Verdict(advice, warning=True))
+    shown: list[Part] = [Table("Metrics in cross-validation", ["Metric", *SCORE_TITLES], rows, note)]
+    if scores[metric].f1 <= scores["always alarm"].f1:
+        text = "On training blocks left out, the vote was no better than always alarming; try --method auto."
+        shown.append(Verdict(text, warning=True))
     return shown
+
+
+def entropy_timeline(model: Model, recording: Recording, spans: Mapping[str, Mask]) -> list[Part]:
+    """For any model's report: the entropy of its inputs, on the device that has the most rows."""
+    device, rows = busiest_device(recording)
+    own = recording if len(rows) == len(recording) else recording.rows(rows)
+    inputs = [signal for signal in model.inputs if signal.name in recording.names]
+    names = [signal.name for signal in inputs]
+    length = model.options.get("segment", paper.LENGTH)
+    if len(own) < 2 * length or not names or model.options.get("no_history"):
+        return []
+    builder = ModelBuilder(Model(task=model.task, inputs=inputs, timing=model.timing))
+    entropies = builder.add(paper.fit_entropy(valid_or_nan(own.columns(names)), length), builder.inputs)
+    replayed = replay(builder.model, own, [entropies])
+    entropy = replayed.kept[entropies][replayed.stepped]
+    ranges = np.fmax.reduce(entropy, initial=0) - np.fmin.reduce(entropy, initial=np.inf)
+    lines = {names[j]: entropy[:, j] for j in sorted(np.argsort(-ranges)[:CHARTED_SIGNALS])}
+    note = f"In bits, over each {length} readings: high while a signal is restless, and 0 while it is flat."
+    if len(names) > CHARTED_SIGNALS:
+        counts = np.isfinite(entropy).sum(axis=1)
+        lines[f"mean of all {len(names)}"] = np.nansum(entropy, axis=1) / np.where(counts, counts, np.nan)
+        note += f" Shown are the {CHARTED_SIGNALS} signals whose entropy ranged most."
+    title = f"Entropy of segments, {device}" if len(recording.devices) > 1 else "Entropy of segments"
+    spans = {name: mask[rows][replayed.stepped] for name, mask in spans.items()}
+    dated = recording.clock in ("utc", "local")
+    return [Timeline(title, own.time[replayed.stepped], lines, spans=spans, dated=dated, note=note)]

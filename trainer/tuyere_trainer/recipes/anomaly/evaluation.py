@@ -15,7 +15,6 @@ from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms
 from tuyere_trainer.recipes.anomaly.fleet import bank_of
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN, label_classes
 from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Mask, Performance, in_alarm
-from tuyere_trainer.recipes.anomaly.segments import entropy_timeline
 from tuyere_trainer.replaying import Replay, replay
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
 from tuyere_trainer.tables import Recording
@@ -162,4 +161,4 @@ def _charts(model: Model, recording: Recording, replayed: Replay, spans: dict[st
     for j, (actual, expected) in wanted.items():
         lines = {names[j]: kept[actual][stepped, 0], "expected": kept[expected][stepped, 0]}
         yield Timeline(names[j] + whose, time, lines, **shared)
-    yield from entropy_timeline(model, own, spans)
+    yield from entropy_knn.entropy_timeline(model, own, spans)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
-from tuyere.expressions import expression_stage, parse
+from tuyere.expressions import expression_spec, parse
 from tuyere.model import Model
 from tuyere.stages import Columns
 from tuyere.stages.batch.clock import BatchSettings, clock_spec
@@ -133,7 +133,7 @@ def _follow_batches(
         if not options.independent_batches:
             _let_readings_last(model, recording, name, marks)
     if conditions:
-        model.stages.append(expression_stage(conditions, inputs, "marks"))
+        model.stages.append(expression_spec(conditions, inputs, "marks"))
         reads.append(builder.written("marks"))
     written = builder.add(clock_spec(settings, len(signals.names)), *reads, writes=MATRIX)
     held = signals._replace(among=written["signals"])
