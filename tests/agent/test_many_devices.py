@@ -125,5 +125,5 @@ def test_a_model_takes_its_own_columns_of_the_rows_of_its_own_devices(seed, name
     assert [time for result in results for time in result.steps.time] == rows
     for result in results:
         np.testing.assert_array_equal(result.matrices["inputs"], own[rows])
-        named = [monitor.pipeline.devices[each] for each in result.device]
+        named = [monitor.pipeline.devices[each] for each in result.steps.device]
         assert named == [devices.names[each] for each in device[rows]]

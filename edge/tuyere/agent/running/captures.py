@@ -42,9 +42,9 @@ class Captures:
             self.settle(oldest)
             del self._open[oldest]
         history = self._monitor.history
-        device = int(result.device[step])
+        device = int(result.steps.device[step])
         times, rows, wanted = history.around(result, step)
-        seen = int(history.written[device] + np.count_nonzero(result.device == device))
+        seen = int(history.written[device] + np.count_nonzero(result.steps.device == device))
         self._open[occurrence] = Capture(device, times, rows, seen, wanted)
         self._begun += 1
         if self._begun <= PROMPT:

@@ -3,12 +3,15 @@
 import math
 import time
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 from msgspec import DecodeError, Struct, msgpack
 
 from tuyere.agent.plans import Plan
+from tuyere.block import Floats
 from tuyere.engine import Result
 from tuyere.engine.monitor import Monitor
 from tuyere.engine.state import PerDevice
@@ -51,8 +54,16 @@ class Checkpoints(PerDevice):
                 device = monitor.admit(str(key), source)
                 if device is not None:
                     monitor.silence.expected[device] = True
-                    if kept.fingerprint == self._plan.fingerprint:
-                        monitor.pipeline.restore(device, np.frombuffer(zlib.decompress(kept.state)))
+                    if kept.fingerprint in (self._plan.fingerprint, monitor.model.former_fingerprint):
+                        state = np.frombuffer(zlib.decompress(kept.state))
+                        current = kept.fingerprint == self._plan.fingerprint
+                        monitor.pipeline.restore(device, state if current else self._migrate(state))
+
+    @cached_property
+    def _migrate(self) -> Callable[[Floats], Floats]:
+        from tuyere.migration import checkpoint_migration
+
+        return checkpoint_migration(self._plan.model)
 
     def keep(self, device: int, urgent: bool = False) -> int:
         """Gives the bytes written."""
@@ -65,7 +76,7 @@ class Checkpoints(PerDevice):
     def keep_changed(self, result: Result) -> None:
         """So that after a crash, readings that changed a condition are known for repeats."""
         if not self._plan.model.timing.events:
-            for device in {int(result.device[change.step]) for change in result.changes}:
+            for device in {int(result.steps.device[change.step]) for change in result.changes}:
                 self.keep(device)
 
     def forget(self, name: str) -> None:

@@ -58,7 +58,7 @@ class Runner(ABC):
             map(finite, pipeline.output(result, name).tolist()) if name in model.outputs else repeat(None)
             for name in ("value", "low", "high")
         ]
-        devices = map(pipeline.devices.__getitem__, result.device.tolist())
+        devices = map(pipeline.devices.__getitem__, result.steps.device.tolist())
         qualities = map(quality.NAMES.__getitem__, result.steps.quality.tolist())
         names = repeat(self.plan.name), repeat(model.target or "value")
         values = list(map(Value, devices, *names, result.steps.time.tolist(), *numbers, qualities))

@@ -79,7 +79,7 @@ class Status(Service):
                     "name": key,
                     "task": runner.plan.model.task,
                     "method": runner.plan.model.method,
-                    "fingerprint": runner.plan.fingerprint,
+                    "fingerprint": runner.plan.model.former_fingerprint or runner.plan.fingerprint,
                     "devices": len(runner.monitor.index),
                     "rows": counts[key],
                 }
