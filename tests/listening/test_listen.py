@@ -16,7 +16,7 @@ import pytest
 from support import COMMAND, HOST, free_port, process, wait_for
 from support.agent import Agent
 from support.decoding import SAMPLES
-from tuyere.agent.settings.reading import read_settings
+from tuyere.agent.settings.loader import read_settings
 from tuyere.delivery import Delivery
 from tuyere.listening.drafting import draft, write_beside
 from tuyere.listening.filters import Filters

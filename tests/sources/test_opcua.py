@@ -17,7 +17,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from support import HOST, free_port, wait_for
 from support.agent import Agent
 from support.decoding import Decoding
-from tuyere.agent.settings.reading import check_settings
+from tuyere.agent.settings.loader import check_settings
 from tuyere.block import BAD, code_of
 from tuyere.errors import TuyereError
 from tuyere.sources.intake import Intake

@@ -15,6 +15,7 @@ from tuyere.times import format_duration
 
 MAX_CAUSES = 3
 SHARE_OF_BLAME = 0.5  # of the worst signal's, to be named beside it
+IF_LASTED = "${if_lasted}"  # where a message takes its rule's clause of that name, if not at its end
 
 
 class Cause(Struct, frozen=True):
@@ -106,10 +107,10 @@ class Condition:
         )
 
     def _message(self, device: str, level: float, words: dict[str, str]) -> str:
-        message = self.rule.message
-        if self.rule.if_lasted and words.get("duration") != format_duration(0):
-            message += self.rule.if_lasted
-        return Template(message).safe_substitute(
+        lasted = words.get("duration") != format_duration(0)
+        clause = self.rule.if_lasted if lasted and self.rule.if_lasted else ""
+        before, _, after = self.rule.message.partition(IF_LASTED)
+        return Template(before + clause + after).safe_substitute(
             words,
             device=device,
             signal=self.signal or self.rule.name,

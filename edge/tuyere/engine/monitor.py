@@ -12,7 +12,7 @@ from tuyere.engine.changes import Change
 from tuyere.engine.clocks import Clocks
 from tuyere.engine.history import History
 from tuyere.engine.pipeline import MAX_ROWS, Pipeline, Result
-from tuyere.engine.silence import CONDITION, STEPS_TO_EXPECT_MORE, Silence  # noqa: F401 TRANSITION
+from tuyere.engine.silence import CONDITION, Silence
 from tuyere.engine.state import PerDevice
 from tuyere.errors import PayloadError
 from tuyere.model import Model
@@ -150,10 +150,3 @@ class Monitor(PerDevice):
     def forget(self, device: int) -> None:
         self.history.written[device] = 0
         self.silence.forget(device)
-
-    @property
-    def expected(self) -> np.ndarray:  # TRANSITION
-        return self.silence.expected
-
-    def patience(self, device: int) -> float:  # TRANSITION
-        return self.silence.patience(device)

@@ -10,7 +10,7 @@ from msgspec.json import encode
 from tuyere import __version__
 from tuyere.alarms import Alarm, State
 from tuyere.delivery import Delivery
-from tuyere.engine.monitor import STEPS_TO_EXPECT_MORE, Monitor
+from tuyere.engine.monitor import Monitor
 from tuyere.mqtt import topics
 from tuyere.sinks.sink import Sink, SinkSettings, Wiring
 
@@ -35,10 +35,7 @@ def _identifier(*names: str) -> str:
 
 def _senders(monitor: Monitor) -> bytes:
     """A flag for each device. Stray messages and the hosts of a flow log are not worth an entity each."""
-    flags = monitor.expected.copy()
-    if not monitor.model.timing.events:
-        flags |= monitor.history.written[: len(flags)] >= STEPS_TO_EXPECT_MORE
-    return flags.tobytes()
+    return monitor.silence.regular.tobytes()
 
 
 class HomeAssistantSink(Sink):

@@ -5,15 +5,15 @@ from msgspec.json import encode
 from tuyere.alarms import Alarm, State
 from tuyere.mqtt import topics
 from tuyere.sinks.sink import Value
-from tuyere.store.outbox import Letter
+from tuyere.store.outbox import Message
 from tuyere.times import format_time
 
 
-def alarm_letter(alarm: Alarm) -> Letter:
-    return Letter(topics.join("alarm", *alarm.key), encode(alarm.public()), alarm.state != State.NORMAL)
+def alarm_letter(alarm: Alarm) -> Message:
+    return Message(topics.join("alarm", *alarm.key), encode(alarm.public()), alarm.state != State.NORMAL)
 
 
-def value_letter(value: Value) -> Letter:
+def value_letter(value: Value) -> Message:
     body = {
         "time": format_time(value.time),
         "device": value.device,
@@ -24,4 +24,4 @@ def value_letter(value: Value) -> Letter:
         "high": value.high,
         "quality": value.quality,
     }
-    return Letter(topics.join("value", value.device, value.output), encode(body))
+    return Message(topics.join("value", value.device, value.output), encode(body))

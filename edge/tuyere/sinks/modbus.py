@@ -154,7 +154,7 @@ class ModbusSink(Sink):
     def _patience(self, monitor: Monitor, device: int) -> float:
         if self.settings.stale_after is not None:
             return float(self.settings.stale_after)
-        return USUAL_PATIENCE if monitor.model.timing.silence is None else monitor.patience(device)
+        return USUAL_PATIENCE if monitor.model.timing.silence is None else monitor.silence.patience(device)
 
     def _numbers(self, point: Point, monitor: Monitor, device: int) -> list[Any]:
         if value := self._values[point.model, point.device]:

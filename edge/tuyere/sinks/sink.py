@@ -10,7 +10,7 @@ from msgspec import Struct
 from tuyere.alarms import Alarm, AlarmBook
 from tuyere.engine.monitor import Monitor
 from tuyere.mqtt.link import Link
-from tuyere.store.outbox import Letter, Outbox, Reader
+from tuyere.store.outbox import Message, Outbox, Reader
 
 
 class Value(Struct, frozen=True):
@@ -74,9 +74,9 @@ class Sink:
         """Called once a second."""
 
 
-def gather(reader: Reader, most: int) -> list[tuple[int, Letter]]:
+def gather(reader: Reader, most: int) -> list[tuple[int, Message]]:
     """The next letters, from however many bundles."""
-    found: list[tuple[int, Letter]] = []
+    found: list[tuple[int, Message]] = []
     while letters := reader.take(most - len(found)):
         found += letters
     return found

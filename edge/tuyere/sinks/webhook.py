@@ -16,7 +16,7 @@ from tuyere import __version__
 from tuyere.errors import TuyereError
 from tuyere.secrets import Secret
 from tuyere.sinks.sink import Sink, SinkSettings, Wiring, gather
-from tuyere.store.outbox import Letter
+from tuyere.store.outbox import Message
 
 FIRST_RETRY, LAST_RETRY, TIMEOUT = 1.0, 60.0, 10.0
 NEVER_TAKEN = (400, 413, 422)  # the fault is in this one letter, which must not hold up the rest
@@ -97,7 +97,7 @@ class WebhookSink(Sink):
             self._next_try = time.monotonic() + max(pause, min(failure.wait, LONGEST_ASKED_WAIT))
             self._failures += 1
 
-    def _post_all(self, letters: list[tuple[int, Letter]], outcome: "Future[Failure | None]") -> None:
+    def _post_all(self, letters: list[tuple[int, Message]], outcome: "Future[Failure | None]") -> None:
         connection = (
             http.client.HTTPSConnection(self._url.netloc, timeout=TIMEOUT, context=self._tls)
             if self._tls

@@ -21,9 +21,6 @@ class Message(NamedTuple):
     retain: bool = False
 
 
-Letter = Message
-
-
 class Chunk(NamedTuple):
     last: int  # the number of its last message, which is its key
     size: int

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from tuyere.agent.plans.plan import LimitPlan, Plan, StatePlan
 from tuyere.agent.settings import LIMITS, LimitSettings, Settings, Tuning
+from tuyere.engine.changes import IF_LASTED
 from tuyere.errors import TuyereError
 from tuyere.expressions import expression_spec, parse
 from tuyere.model import AlarmRule, Input, Model, Timing
 from tuyere.model.file import fingerprint
 
 USUAL_PATIENCE = 900.0  # seconds for which a limit's signal may be without a reading
+FOR_DURATION = ", for $duration"
 
 
 def tuned(rule: AlarmRule, tuning: Tuning) -> AlarmRule:
@@ -30,9 +32,18 @@ def limit_rule(name: str, limit: LimitSettings, reads: str, signal: str) -> Alar
         signals=[signal],
         limit=limit.below or limit.above or 0.0,
         below=below,
-        message=limit.message or f"$signal $level, {'below' if below else 'above'} $limit",
+        message=f"$signal $level, {'below' if below else 'above'} $limit",
         details={"value": reads},
     )
+    return _as_set(rule, limit)
+
+
+def _as_set(rule: AlarmRule, limit: LimitSettings) -> AlarmRule:
+    """An alarm that has no delay does not say that it lasted "for 0 s"."""
+    if limit.message:
+        rule = replace(rule, message=limit.message)
+    if FOR_DURATION in rule.message:
+        rule = replace(rule, message=rule.message.replace(FOR_DURATION, IF_LASTED, 1), if_lasted=FOR_DURATION)
     return tuned(rule, limit)
 
 
@@ -47,8 +58,8 @@ def limit_plans(settings: Settings) -> Iterator[Plan]:
         conditions = {}
         for name, limit in limits.items():
             if limit.when:
-                message = limit.message or limit.when.replace("$", "$$")
-                rule = tuned(AlarmRule(name=name, reads="truth", limit=0.5, message=message), limit)
+                message = limit.when.replace("$", "$$")
+                rule = _as_set(AlarmRule(name=name, reads="truth", limit=0.5, message=message), limit)
                 conditions[name] = _condition_model(f"alarms.{name}", limit.when, rule, _patience(limit))
                 yield _plan(LimitPlan, f"{LIMITS}/when/{name}", conditions[name], fed_by, devices)
         key = "/".join([LIMITS, ",".join(sources), ",".join(devices)]).rstrip("/")
