@@ -9,8 +9,9 @@ import numpy as np
 
 from fuzz import contents
 from tuyere.errors import TuyereError
+from tuyere_trainer.commands.inspect import profiles
 from tuyere_trainer.tables import TableOptions, describe, read_tables
-from tuyere_trainer.tables.profile import profiles, readings
+from tuyere_trainer.tables.frames import readings
 
 NEXT_FILE = b"\n====\n"
 ZERO = re.compile(rb"(?i)0|off|false|e-|[^\0-\x7f]|proto|conn_state|flg")  # flows have zeros of their own

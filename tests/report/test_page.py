@@ -7,11 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuyere_trainer.report.axes import date_axis, extent, number_axis
-from tuyere_trainer.report.charts import SIDE, timeline_chart
+from tuyere_trainer.report.charts import SIDE, date_axis, extent, number_axis, timeline_chart
 from tuyere_trainer.report.page import render_page
-from tuyere_trainer.report.parts import Bars, Plot, Table, Timeline, Verdict
-from tuyere_trainer.report.text import terminal_text
+from tuyere_trainer.report.parts import Bars, Plot, Table, Timeline, Verdict, terminal_text
 
 
 def every_part(name, values):

@@ -16,8 +16,8 @@ from numpy.testing import assert_array_equal
 
 from tuyere.block import BAD, code_of
 from tuyere.errors import TuyereError
-from tuyere_trainer.tables import Roles, column_names, describe, read_batches, read_tables
-from tuyere_trainer.tables.files import text, workbook
+from tuyere_trainer.tables import Roles, TableOptions, describe, read_batches, read_tables
+from tuyere_trainer.tables.files import column_names, text, workbook
 
 NAMES = "time,Kühlung °C,flow,state"
 ROWS = [
@@ -216,7 +216,7 @@ def test_batches_add_up_to_the_whole(save, monkeypatch):
     rows = "".join(f"host{n // 40},{n},{'tcp' if n < 90 else 'udp'}\n" for n in range(120))
     paths = [save("device,bytes,protocol\n" + rows, name) for name in ("a.csv", "b.csv")]
     whole, batches = read_tables(paths, roles=Roles(events=True)), list(read_batches(paths, rows=30))
-    assert len(batches) > 4 and column_names(paths) == ["device", "bytes", "protocol"]
+    assert len(batches) > 4 and column_names(paths, TableOptions()) == ["device", "bytes", "protocol"]
     for part in ("values", "time", "device", "file_row"):
         assert_array_equal(np.concatenate([getattr(batch, part) for batch in batches]), getattr(whole, part))
     assert (batches[-1].devices, batches[-1].words) == (whole.devices, whole.words)

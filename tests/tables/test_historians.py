@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tuyere.errors import TuyereError
-from tuyere_trainer.tables import TableOptions, read_tables, require_same_clock
+from tuyere_trainer.tables import TableOptions, read_tables
+from tuyere_trainer.tables.rows.clocks import common_clock
 
 FOLDER = Path(__file__).with_name("historians")
 WINCC = FOLDER / "wincc_tag_log.csv"
@@ -75,7 +76,7 @@ def test_local_times_join_with_utc_lab_results_only_once_their_zone_is_given(sav
     with pytest.raises(TuyereError, match="--zone"):
         read_tables([WINCC, lab])
     with pytest.raises(TuyereError, match="--zone"):
-        require_same_clock({"the log": read_tables([WINCC]), "the lab": read_tables([lab])})
+        common_clock({"the log": read_tables([WINCC]).clock, "the lab": read_tables([lab]).clock})
 
     joined = read_tables([WINCC, lab], TableOptions(zone="Europe/Berlin"))
     sampled = joined.rows(joined.column("carbon") > 0)

@@ -43,7 +43,8 @@ from tuyere_trainer.modelling.findings import (
 from tuyere_trainer.outputs import beside, check_writable
 from tuyere_trainer.recipes import recipe_for
 from tuyere_trainer.report.report import Report, report_on
-from tuyere_trainer.tables import Recording, TableOptions, Tables, describe, paths_of
+from tuyere_trainer.tables import Recording, TableOptions, Tables, describe
+from tuyere_trainer.tables.files import paths_of
 from tuyere_trainer.training import fit, labelled_by, read_for
 
 __all__ = [

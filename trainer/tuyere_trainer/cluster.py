@@ -25,8 +25,8 @@ import numpy as np
 from distributed import Client, Future, KilledWorker
 
 from tuyere.errors import TuyereError
+from tuyere.text import counted
 from tuyere_trainer.modelling.findings import Status, emit, stop_if_cancelled
-from tuyere_trainer.tables import counted
 
 PATIENCE = 30.0  # seconds, for the scheduler to answer and for a worker to be there
 POLL = 0.25  # seconds

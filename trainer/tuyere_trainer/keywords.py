@@ -11,7 +11,8 @@ import polars as pl
 
 from tuyere.errors import TuyereError
 from tuyere.registry import either
-from tuyere_trainer.tables import Tables, unique_names
+from tuyere_trainer.tables import Tables
+from tuyere_trainer.tables.sheet import unique_names
 
 
 class PandasFrame(Protocol):

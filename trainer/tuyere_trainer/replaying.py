@@ -15,11 +15,12 @@ from tuyere.engine import Change, Pipeline
 from tuyere.engine.pipeline import MAX_ROWS
 from tuyere.model import Model
 from tuyere.quality import MERGED, NAMES, REPEAT
-from tuyere.stages.steps import Columns
+from tuyere.stages import Columns
 from tuyere.times import find_zone
 from tuyere_trainer.modelling.findings import stop_if_cancelled
 from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
-from tuyere_trainer.tables import Recording, text_column, time_column
+from tuyere_trainer.tables import Recording
+from tuyere_trainer.tables.frames import text_column, time_column
 
 BLOCK_CELLS = 2**20  # of all the stages' matrices together
 
@@ -68,7 +69,7 @@ def replay(
         device = np.ascontiguousarray(recording.device[block])
         time = np.ascontiguousarray(recording.time[block])
         result = pipeline.run(device, time, recording.columns(names, block))
-        at = start + result.row
+        at = start + result.steps.row
         stepped[at] = True
         alarm[at] = result.alarm
         quality[block] = result.verdicts

@@ -52,7 +52,7 @@ def _configure_kind(parser: ArgumentParser, kind: str) -> None:
 def main(arguments: Namespace) -> None:
     from tuyere_sim.outlets import OutletOptions, send
     from tuyere_sim.simulation import parse_start
-    from tuyere_trainer.tables import paths_of
+    from tuyere_trainer.tables.files import paths_of
 
     outlet = read_options(arguments, OutletOptions)
     simulate = look_up(SIMULATIONS, arguments.kind)

@@ -12,7 +12,7 @@ from tuyere.times import parse_duration
 from tuyere_sim.flows import traffic
 from tuyere_sim.flows.logs import SHAPES
 from tuyere_sim.simulation import MAX_ROWS, SimOptions, Simulated, to_recording
-from tuyere_trainer.tables import time_column
+from tuyere_trainer.tables.frames import time_column
 
 ATTACKS = "scan", "flood", "beacon"
 FLOWS_A_SECOND = 3.5  # of normal traffic, at most

@@ -10,7 +10,7 @@ from tuyere.options import option
 from tuyere.times import parse_duration
 from tuyere_sim.furnace.heats import FAULTS, UNITS, campaign, heats
 from tuyere_sim.simulation import Assays, SimOptions, Simulated, to_recording
-from tuyere_trainer.tables import time_column
+from tuyere_trainer.tables.frames import time_column
 
 __all__ = ["FAULTS", "FurnaceOptions", "campaign", "heats", "simulate_furnace"]
 

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from tuyere_sim.simulation import Assays
-from tuyere_trainer.tables import Recording, print_csv, text_column, time_column
+from tuyere_trainer.tables import Recording
+from tuyere_trainer.tables.frames import print_csv, text_column, time_column
 
 
 def write_csv(frame: pl.DataFrame, path: Path | None) -> None:

@@ -11,27 +11,30 @@ examples:
 
 import logging
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tuyere.agent.updates.orders import digest_of
-from tuyere.block import Floats
+from tuyere.block import BAD, Floats
 from tuyere.engine import load_model
 from tuyere.model import Model
 from tuyere.model.file import is_model
 from tuyere.options import add_options, read_options
-from tuyere.text import listed, print_table, printable
+from tuyere.text import counted, listed, print_table, printable
 from tuyere.times import format_duration
-from tuyere_trainer.tables import Recording, Roles, TableOptions, counted, describe, print_csv, read_tables
-from tuyere_trainer.tables.profile import Profile, profiles, readings
+from tuyere_trainer.modelling.groups import Groups
+from tuyere_trainer.tables import Recording, Roles, TableOptions, describe, read_tables
+from tuyere_trainer.tables.frames import print_csv, readings
 from tuyere_trainer.tables.vocabulary import LABEL_NAMES, plain
 
 log = logging.getLogger(__name__)
 
 COLUMNS = ("signal", "unit", "readings", "bad", "min", "median", "max", "every", "gaps", "flat", "states")
 FOR_EVER = 1e9  # seconds
+GAP = 5  # times the usual interval
+FLAT_READINGS = 10  # fewer equal readings in a row are no stretch
 SHOWN = 5  # of a label's or a text signal's values
 
 
@@ -57,8 +60,7 @@ def main(arguments: Namespace) -> None:
         return
     for line in (*describe(recording), _devices(recording), _label(recording, arguments.label), ""):
         print(printable(line))
-    rows = [_cells(recording, each) for each in profiles(recording) if each.name not in label]
-    _print_filled(COLUMNS, rows)
+    _print_filled(COLUMNS, [row for row in profiles(recording) if row[0] not in label])
 
 
 def _print_filled(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -118,20 +120,38 @@ def _share(part: int, whole: int) -> str:
     return "<0.1%" if 0 < 1000 * part < whole else f"{part / max(whole, 1):.1%}".replace(".0%", "%")
 
 
-def _cells(recording: Recording, profile: Profile) -> list[str]:
-    def stretches(lengths: Floats) -> str:
-        return f"{len(lengths):,} (longest {format_duration(lengths.max())})" if len(lengths) else "0"
+def profiles(recording: Recording) -> Iterator[list[str]]:
+    """The `COLUMNS` of each signal. Intervals, gaps and stretches lie within one device."""
+    order = Groups(recording.device).order if len(recording.devices) > 1 else slice(None)
+    times = recording.time[order]
+    devices = recording.device[order]
+    for name, column in zip(recording.names, recording.values.T, strict=True):
+        column = np.ascontiguousarray(column[order])
+        present = ~np.isnan(column)
+        values = column[present]
+        time = times[present]
+        valid = values[values != BAD]
+        joined = np.diff(devices[present]) == 0
+        steps = np.diff(time)[joined]
+        interval = float(np.median(steps[steps > 0])) if (steps > 0).any() else np.inf
+        same = joined & (values[1:] == values[:-1]) & (values[1:] != BAD)
+        starts, ends = np.flatnonzero(np.diff(np.r_[False, same, False])).reshape(-1, 2).T
+        quantiles = ["", "", ""]
+        if len(valid) and name not in recording.words:
+            # Of halves, or the span between two huge readings would overflow.
+            quantiles = [f"{2 * half:.6g}" for half in np.quantile(valid / 2, [0, 0.5, 1])]
+        yield [
+            name,
+            recording.units.get(name, ""),
+            f"{len(values):,}",
+            _share(len(values) - len(valid), len(values)),
+            *quantiles,
+            format_duration(interval) if interval < np.inf else "",
+            _stretches(steps[steps > GAP * interval]),
+            _stretches((time[ends] - time[starts])[ends - starts + 1 >= FLAT_READINGS]),
+            _commonest(recording, name) if name in recording.words else "",
+        ]
 
-    text = profile.name in recording.words
-    quantiles = [] if text else [f"{x:.6g}" for x in profile.quantiles]
-    return [
-        profile.name,
-        recording.units.get(profile.name, ""),
-        f"{profile.readings:,}",
-        _share(profile.bad, profile.readings),
-        *(quantiles or ["", "", ""]),
-        format_duration(profile.interval) if profile.interval else "",
-        stretches(profile.gaps),
-        stretches(profile.flat_stretches),
-        _commonest(recording, profile.name) if text else "",
-    ]
+
+def _stretches(seconds: Floats) -> str:
+    return f"{len(seconds):,} (longest {format_duration(seconds.max())})" if len(seconds) else "0"

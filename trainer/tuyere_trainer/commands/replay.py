@@ -11,7 +11,8 @@ from pathlib import Path
 
 from tuyere.options import add_options
 from tuyere_trainer.commands.arguments import keywords
-from tuyere_trainer.tables import TableOptions, print_csv
+from tuyere_trainer.tables import TableOptions
+from tuyere_trainer.tables.frames import print_csv
 
 
 def configure(parser: ArgumentParser) -> None:

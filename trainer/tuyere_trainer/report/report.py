@@ -7,12 +7,12 @@ from html import escape
 import polars as pl
 
 from tuyere.model import Model
-from tuyere.text import printable
+from tuyere.text import counted, printable
 from tuyere_trainer.recipes import RECIPES, recipe_for
 from tuyere_trainer.replaying import Replay, busiest_device, replay
-from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
-from tuyere_trainer.report.text import terminal_text
-from tuyere_trainer.tables import Recording, counted, unique_names
+from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict, terminal_text
+from tuyere_trainer.tables import Recording
+from tuyere_trainer.tables.sheet import unique_names
 
 CLOCK_NAMES = {"utc": "UTC", "local": "local time"}
 
@@ -66,8 +66,7 @@ def report_on(model: Model, recording: Recording, name: str, training: bool) -> 
         parts = _outputs_alone(recording, replayed)
 
     def render() -> str:
-        from tuyere_trainer.report.facts import facts
-        from tuyere_trainer.report.page import render_page
+        from tuyere_trainer.report.page import facts, render_page
 
         rows = counted(len(recording), "row")
         rows += f" from {len(recording.devices):,} devices" if len(recording.devices) > 1 else ""

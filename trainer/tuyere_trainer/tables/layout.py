@@ -10,10 +10,11 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
+from tuyere.text import listed
 from tuyere_trainer.tables import vocabulary as known
 from tuyere_trainer.tables.cells.dates import DOTTED_CLOCK, UNIX_SIZE, is_date, is_time_of_day
 from tuyere_trainer.tables.cells.qualities import sample_code
-from tuyere_trainer.tables.options import Roles, TableOptions
+from tuyere_trainer.tables.recording import Clock, Roles, TableOptions
 from tuyere_trainer.tables.sheet import Sheet, as_text, suggestions
 from tuyere_trainer.tables.vocabulary import plain, time_rank
 
@@ -46,6 +47,29 @@ class Layout:
         taken = {*self.times, self.device, self.tag, self.value, self.unit, self.quality}
         taken |= self.qualities.keys() | self.left_out.keys()
         return [name for name in columns if name not in taken]
+
+    def notes(self, clock: Clock, options: TableOptions) -> list[str]:
+        """What was decided, for the user."""
+        how = {
+            "utc": f"in {options.zone} where it has no offset" if options.zone else "in UTC",
+            "local": "a local clock (--zone says whose)",
+            "seconds": "counting seconds",
+            "rows": "",
+        }[clock]
+        if options.day_first or options.month_first:
+            how += ", day first" if options.day_first else ", month first"
+        time = f"{listed(self.times)}, {how}" if self.times else "none, so rows are a second apart"
+        notes = [f"Time: {time}."]
+        if self.device:
+            notes.append(f'Device: "{self.device}".')
+        elif options.device:
+            notes.append(f'Device: there is no column "{options.device}", so all rows are from one.')
+        if self.tag:
+            quality = f', quality in "{self.quality}"' if self.quality else ""
+            notes.append(f'Tall: names in "{self.tag}", readings in "{self.value}"{quality}.')
+        if self.qualities:
+            notes.append(f"Quality: {listed(self.qualities, 6)}.")
+        return notes + self.sheet.notes
 
 
 def find_layouts(sheet: Sheet, options: TableOptions, roles: Roles) -> list[Layout]:

@@ -74,9 +74,6 @@ def unique_names(written: Iterable[str]) -> list[str]:
     return list(names)
 
 
-column_names = unique_names
-
-
 def all_names(tables: Iterable[Iterable[str]]) -> list[str]:
     """The names of several tables, each once, in their order of appearance."""
     return list(dict.fromkeys(chain.from_iterable(tables)))

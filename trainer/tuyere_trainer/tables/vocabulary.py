@@ -47,10 +47,6 @@ UNIT = re.compile(
 )
 
 
-def counted(count: int, thing: str) -> str:
-    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
-
-
 def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 

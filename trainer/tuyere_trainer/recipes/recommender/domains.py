@@ -9,10 +9,12 @@ import polars as pl
 from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere.stages.recommender.ranker import HISTORY, POPULAR, SOURCE
+from tuyere.text import counted
 from tuyere_trainer.modelling.findings import Choice, Note, RowsLeftOut, emit
 from tuyere_trainer.modelling.interactions import Interactions, Sparse
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
-from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, column_names, counted, read_tables
+from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, read_tables
+from tuyere_trainer.tables.files import column_names
 
 MAX_ROWS = 3_000_000  # these three of both domains together
 MAX_USERS = 200_000

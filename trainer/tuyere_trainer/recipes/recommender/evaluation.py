@@ -6,12 +6,13 @@ from msgspec.structs import replace
 from tuyere.block import Floats
 from tuyere.model import Model
 from tuyere.stages.recommender.ranker import BASES, POPULAR, Ranker
+from tuyere.text import counted
 from tuyere_trainer.modelling.summary import Summary
 from tuyere_trainer.recipes.recommender.blend import MIN_ROWS, POPULARITY
 from tuyere_trainer.recipes.recommender.domains import weights_of
 from tuyere_trainer.recipes.recommender.validation import RankingMetrics, ranking_metrics, ranks
 from tuyere_trainer.report.parts import Bars, Part, Table, Verdict
-from tuyere_trainer.tables import Recording, counted
+from tuyere_trainer.tables import Recording
 
 COLUMNS = ["HR@10 of 100", "NDCG@10 of 100", "HR@10 of all", "NDCG@10 of all"]
 HOW = (

@@ -10,7 +10,8 @@ from tuyere.errors import TuyereError
 from tuyere_trainer.modelling.findings import Note, Status, emit
 from tuyere_trainer.recipes.inputs import HOLD_GAPS
 from tuyere_trainer.recipes.softsensor.samples import latest_before, means_at, usual_gap
-from tuyere_trainer.tables import Recording, Roles, Tables, describe, read_tables, require_same_clock
+from tuyere_trainer.tables import Recording, Roles, Tables, describe, read_tables
+from tuyere_trainer.tables.rows.clocks import common_clock
 
 SAMPLED = re.compile(r"sampl|collect|taken|probe", re.I)
 CENSORED = re.compile(r"[<>≤≥]=?\s*(?![1-9]\d{0,2},\d{3}$)(-?\d*[.,]?\d+)")  # 1,000 could be 1 or a thousand
@@ -23,7 +24,7 @@ def with_lab(recording: Recording, tables: Tables, target: str) -> Recording:
         raise TuyereError(
             "--lab joins on the time sampled, so both tables need a time column; name it with --time"
         )
-    require_same_clock({"the process data": recording, "the lab results": lab})
+    common_clock({"the process data": recording.clock, "the lab results": lab.clock})
     known = {name: index for index, name in enumerate(recording.devices)}
     if len(known) == len(lab.devices) == 1 and "" in (*known, *lab.devices):
         known = {lab.devices[0]: 0}

@@ -19,8 +19,8 @@ from tuyere_trainer.tables.files.flow_logs import as_flows, open_flow_log
 from tuyere_trainer.tables.files.influx import INFLUX_HEADER, open_influx
 from tuyere_trainer.tables.files.json_lines import JSON_START, open_json
 from tuyere_trainer.tables.files.text import Text
-from tuyere_trainer.tables.options import TableOptions
-from tuyere_trainer.tables.sheet import HEAD_ROWS, Sheet, unique_names, unnested
+from tuyere_trainer.tables.recording import TableOptions
+from tuyere_trainer.tables.sheet import HEAD_ROWS, Sheet, all_names, unique_names, unnested
 
 Tables: TypeAlias = Sequence[Path | str] | Path | str | pl.DataFrame | pl.LazyFrame
 
@@ -69,6 +69,11 @@ def open_sheets(tables: Tables, options: TableOptions, named: Sequence[str] = ()
     if not sheets:
         raise TuyereError("there is no table to read; give paths or a data frame")
     return sheets
+
+
+def column_names(tables: Tables, options: TableOptions) -> list[str]:
+    """The columns as they are written. Only the first rows of each file are read."""
+    return all_names(sheet.head.columns for sheet in open_sheets(tables, options))
 
 
 def _open(path: Path, options: TableOptions, named: Sequence[str]) -> Sheet:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuyere.block import SWITCH_WORDS
+from tuyere.text import counted
 from tuyere_trainer.tables.cells.dates import is_date, is_time_of_day
 from tuyere_trainer.tables.sheet import unique_names
-from tuyere_trainer.tables.vocabulary import PLACEHOLDERS, UNIT, UNSURE_NAMES, counted, plain, time_rank
+from tuyere_trainer.tables.vocabulary import PLACEHOLDERS, UNIT, UNSURE_NAMES, plain, time_rank
 
 HEADER_ROWS = 300  # the names must be among this many first rows
 DETAIL_ROWS = 40

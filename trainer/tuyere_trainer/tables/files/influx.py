@@ -7,7 +7,7 @@ import polars as pl
 
 from tuyere_trainer.tables.files.delimited import parse
 from tuyere_trainer.tables.files.text import Text
-from tuyere_trainer.tables.options import TableOptions
+from tuyere_trainer.tables.recording import TableOptions
 from tuyere_trainer.tables.sheet import Sheet, unique_names
 from tuyere_trainer.tables.vocabulary import DEVICE_NAMES, plain
 

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from tuyere.block import Floats
 from tuyere_trainer.modelling.groups import Groups, RowNumbers
-from tuyere_trainer.tables.options import Roles
-from tuyere_trainer.tables.recording import Recording
+from tuyere_trainer.tables.recording import Recording, Roles
 
 Keys = NDArray[np.integer]  # for each row, the number of its group
 

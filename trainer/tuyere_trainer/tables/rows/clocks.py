@@ -1,6 +1,7 @@
-"""A table's time columns as seconds, and the kind of clock that those are on."""
+"""A table's time columns as seconds, the kind of clock that those are on, and its zone."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.times import LAST_TIME, unix_scale
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.tables.cells import dates
 from tuyere_trainer.tables.cells.numbers import Numbers
 from tuyere_trainer.tables.layout import Layout
-from tuyere_trainer.tables.options import TableOptions
-from tuyere_trainer.tables.recording import Clock, Recording
+from tuyere_trainer.tables.recording import Clock, TableOptions
+from tuyere_trainer.tables.rows.arrival_order import Keys, newest_first
+from tuyere_trainer.tables.rows.grid import slices
 from tuyere_trainer.tables.sheet import as_text, column_or_blanks
 from tuyere_trainer.tables.vocabulary import WINCC_SERIAL, plain
 
@@ -27,14 +30,11 @@ CLOCK_NAMES = {
     "seconds": "times that count seconds",
     "rows": "no time column",
 }
-
-
-def require_same_clock(recordings: Mapping[str, Recording]) -> None:
-    """Refuse to join tables, given by name, whose times cannot be compared."""
-    common_clock({name: recording.clock for name, recording in recordings.items()})
+QUARTER = 900  # clocks change on the quarter hour
 
 
 def common_clock(clocks: Mapping[str, Clock]) -> Clock:
+    """Refuses to join tables, given by name, whose times cannot be compared."""
     examples = {clock: name for name, clock in reversed(list(clocks.items()))}
     if examples.keys() == {"rows", "seconds"}:
         return "seconds"
@@ -176,3 +176,58 @@ class Times:
             clock[known] += DAY * (days + np.cumsum(np.diff(clock[known], prepend=before) < -DAY / 2))
             self._latest = float(clock[known][-1])
         return clock
+
+
+def localise(time: Floats, local: NDArray[np.bool_], series: Keys, zone: str) -> None:
+    """Wall-clock times, in the file's order, become UTC in place. One that was skipped becomes NaN."""
+    twice = []
+    shifts = []
+    for part in slices(len(time)):
+        rows = part.start + np.flatnonzero(local[part] & np.isfinite(time[part]))
+        quarters = (time[rows] // QUARTER).astype(np.int64)
+        runs = np.flatnonzero(np.diff(quarters, prepend=quarters[:1] - 1))
+        wall = pl.Series(quarters[runs] * QUARTER * 1000).cast(pl.Datetime("ms"))
+        lengths = np.diff(runs, append=len(rows))
+        early = np.repeat(_to_utc(wall, zone, "earliest"), lengths)
+        late = np.repeat(_to_utc(wall, zone, "latest"), lengths)
+        time[rows] += early
+        twice.append(rows[late > early])
+        shifts.append((late - early)[late > early])
+    if not sum(map(len, twice)):
+        return
+    rows = np.concatenate(twice)
+    shift = np.concatenate(shifts)
+    if newest_first(time, series):
+        rows = rows[::-1]
+        shift = shift[::-1]
+    nights = np.rint((time[rows] - time[rows[0]]) / (30 * 86_400))
+    for night in np.unique(nights):
+        own = rows[nights == night]
+        time[own] += shift[nights == night] * _second_pass(time[own], series[own])
+
+
+def _to_utc(wall: pl.Series, zone: str, ambiguous: Literal["earliest", "latest"]) -> Floats:
+    """The seconds to add to each wall-clock time."""
+    placed = wall.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null")
+    return (placed.dt.epoch("s") - wall.dt.epoch("s")).to_numpy()
+
+
+def _second_pass(time: Floats, series: Keys) -> NDArray[np.bool_]:
+    """Only the order of the rows tells the two passes apart: the second begins where a series steps back."""
+    second = np.zeros(len(time), bool)
+    members = Groups(series).members().values()
+    mixed = np.count_nonzero(np.diff(series)) >= len(members)
+    shared = _turn(time) if mixed else None  # for a series that has too few rows to show its own
+    for rows in members:
+        turn = _turn(time[rows])
+        if turn is not None:
+            second[rows[turn:]] = True
+        elif shared is not None:
+            second[rows[rows >= shared]] = True
+    return second
+
+
+def _turn(time: Floats) -> int | None:
+    steps = np.diff(time)
+    hourly = len(steps) == 1 and steps[0] == 0
+    return int(steps.argmin()) + 1 if hourly or steps.min(initial=0) < -60 else None

@@ -11,20 +11,20 @@ from numpy.typing import NDArray
 from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere.formats.flows import are_flow_features
+from tuyere.text import counted
 from tuyere.times import find_zone
-from tuyere_trainer.modelling.findings import Status, emit
+from tuyere_trainer.modelling.findings import Status, emit, stop_if_cancelled
 from tuyere_trainer.tables.cells.numbers import Numbers
 from tuyere_trainer.tables.cells.values import Cells, Lexicon
 from tuyere_trainer.tables.files import Tables, errors_about, open_sheets
 from tuyere_trainer.tables.layout import Layout, find_layouts
-from tuyere_trainer.tables.options import Roles, TableOptions
-from tuyere_trainer.tables.recording import Clock, Recording
+from tuyere_trainer.tables.recording import Clock, Recording, Roles, TableOptions
 from tuyere_trainer.tables.rows.arrival_order import Keys
-from tuyere_trainer.tables.rows.clocks import DateOrder, Times
-from tuyere_trainer.tables.rows.zones import localise
+from tuyere_trainer.tables.rows.clocks import DateOrder, Times, localise
 from tuyere_trainer.tables.sheet import NO_ROWS, column_or_blanks
 
 PROGRESS_SECONDS = 5
+MAX_NOTES = 12
 
 
 @dataclass
@@ -68,6 +68,7 @@ class Reader:
         numbers = Numbers(layout.sheet, self.options.decimal)
         times = Times(layout, numbers, self._order)
         for frame in layout.sheet.frames():
+            stop_if_cancelled()
             time, local = times.read(frame)
             unread = np.flatnonzero(np.isnan(time))
             if len(unread):  # a row with nothing in it is no row
@@ -121,5 +122,18 @@ class Reader:
             words=self.cells.spellings(recording.names),
             units={name: units[name] for name in recording.names if units.get(name)},
             left_out={name: why for name, why in left_out.items() if name not in recording.names},
+            notes=self._notes(recording, options),
             options=options,
         )
+
+    def _notes(self, recording: Recording, options: TableOptions) -> list[str]:
+        notes = [note for layout in self.layouts for note in layout.notes(recording.clock, options)]
+        notes = list(dict.fromkeys(notes + recording.notes))
+        if len(notes) > MAX_NOTES:
+            notes[MAX_NOTES:] = [
+                f"And {len(notes) - MAX_NOTES} more such notes; inspect each file to see them."
+            ]
+        if count := len(recording.undated):
+            rows = ", ".join(str(row + 1) for row in recording.undated[:3]) + (", ..." if count > 3 else "")
+            notes.append(f"The time cannot be read in {counted(count, 'row')} (data row {rows}).")
+        return notes
