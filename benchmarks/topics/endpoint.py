@@ -10,11 +10,12 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks.common import data, table
 from tuyere.engine import Pipeline
-from tuyere.kernels import grey, history
 from tuyere.model import Input, Model, StageSpec, Timing
+from tuyere.stages.batch.grey import Forecasts
 from tuyere_sim.furnace import campaign
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.recipes.endpoint import EndpointOptions
-from tuyere_trainer.recipes.endpoint.batches import ELAPSED, find_batches
+from tuyere_trainer.recipes.endpoint.batches import find_batches
 from tuyere_trainer.recipes.endpoint.evaluation import last_reading, naive_rules
 from tuyere_trainer.recipes.endpoint.examples import outcomes_of, truth
 from tuyere_trainer.replaying import replay
@@ -23,7 +24,7 @@ from tuyere_trainer.training import fit, read_for
 
 TITLE = "End points"
 PAPER = "grey", "bp", "grey-bp"
-PLAIN_FEATURES = history.NOW, history.CHANGE, history.MEAN, history.SLOPE1
+PLAIN_FEATURES = "now", "change", "mean", "slope_medium"
 
 
 @dataclass
@@ -80,8 +81,11 @@ def cases():
 
 def plain_boosting(model, training, testing, options):
     """scikit-learn's boosted trees as they come, on four of the features of each signal."""
-    width = Pipeline(model).widths["history"] // history.FEATURES
-    references = [ELAPSED, *(f"history[{k * width}:{(k + 1) * width}]" for k in PLAIN_FEATURES)]
+    written = ModelBuilder(model).written
+    references = [
+        written("batch")["clock"]["elapsed"],
+        *(written("history")[name] for name in PLAIN_FEATURES),
+    ]
     known, asked = (
         np.column_stack([*replay(model, r, references).kept.values()]) for r in (training, testing)
     )
@@ -154,10 +158,10 @@ def oracle(example):
         device = np.full(count, pipeline.admit(""), np.int32)
         return pipeline.run(device, np.arange(count, dtype=float), series[:, None]).matrices["grey"][-1]
 
-    found = np.array([last_row(k + 1 - count) for k in range(1, len(restored))])
-    a, u = found[0, [grey.DEVELOPMENT, grey.ACTION]]
+    found = Forecasts.view(np.array([last_row(k + 1 - count) for k in range(1, len(restored))]), signals=1)
+    a, u = found.a[0, 0], found.u[0, 0]
     worst = np.abs(
-        np.r_[a, u, found[:, grey.FORECAST]] / np.r_[example["a"], example["u"], restored[1:]] - 1
+        np.r_[a, u, found.forecast[:, 0]] / np.r_[example["a"], example["u"], restored[1:]] - 1
     ).max()
     verdict = "matches" if worst <= example["tolerance"] else "DIFFERS"
     return [example["name"], f"{a:.8f}", f"{u:.6f}", f"{worst:.0e}", f"{example['tolerance']:.0e}", verdict]

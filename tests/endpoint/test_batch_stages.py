@@ -9,8 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tuyere import quality
 from tuyere.engine import Pipeline
 from tuyere.errors import ModelError
-from tuyere.kernels import batch, grey, history
 from tuyere.model import Input, Model, StageSpec, Timing
+from tuyere.stages.batch.clock import BatchRow
+from tuyere.stages.batch.grey import Forecasts
+from tuyere.stages.batch.history import STEADYING, Features
 
 NAN = np.nan
 SCALES, EARLY = np.array([1.0, 4.0, 15.0]), 6.0
@@ -43,8 +45,16 @@ def run(built, *columns, time=None, device=0):
     return built.run(np.full(len(values), device, np.int32), np.array(time, float), values)
 
 
+def clock(result):
+    return BatchRow.view(result.matrices["batch"], signals=1).clock
+
+
 def elapsed(result):
-    return result.matrices["batch"][:, batch.ELAPSED]
+    return clock(result).elapsed
+
+
+def forecasts(stage, series, time=None):
+    return Forecasts.view(run(pipeline(1, stage), series, time=time).matrices["out"], signals=1)
 
 
 def grey_stage(window, ahead=1.0, goal=1.0, stride=1.0, lengths=(0.0, 50.0, 1000.0)):
@@ -97,11 +107,11 @@ class TestMarks:
 
     def test_a_reading_holds_within_its_batch_only(self):
         result = run(pipeline(2, named=True), [3, NAN, NAN, 4], range(4), [1, 1, 2, 2])
-        assert_array_equal(result.matrices["batch"][:, batch.CLOCK], [3, 3, 7, 4])
+        assert_array_equal(BatchRow.view(result.matrices["batch"], signals=2).signals[:, 0], [3, 3, 7, 4])
 
     def test_only_a_batch_whose_start_went_unseen_can_be_joined_late(self):
         result = run(pipeline(1, end=True, low=0, high=2), [50, 51, 0, 50], [0, 0, 1, 0])
-        assert_array_equal(result.matrices["batch"][:, batch.JOINED_LATE], [1, 1, NAN, 0])
+        assert_array_equal(clock(result).joined_late, [1, 1, NAN, 0])
         assert result.steps.quality.tolist() == [quality.PARTIAL] * 2 + [quality.NOT_RUNNING, quality.GOOD]
 
     def test_earlier_batches_are_averaged_for_each_device_unless_cut_short(self):
@@ -120,19 +130,23 @@ class TestMarks:
 
 
 def slow_history(time, x):
-    age, found = time - time[-1], {}
-    for k, scale in enumerate(SCALES):
+    age = time - time[-1]
+    found = {}
+    for name, scale in zip(("short", "medium", "long"), SCALES, strict=True):
         weights = np.exp(age / scale)
-        centre, mean = np.average(age, weights=weights), np.average(x, weights=weights)
-        spread = np.average((age - centre) ** 2, weights=weights) + (history.STEADYING * scale) ** 2
+        centre = np.average(age, weights=weights)
+        mean = np.average(x, weights=weights)
+        spread = np.average((age - centre) ** 2, weights=weights) + (STEADYING * scale) ** 2
         slope = np.average((age - centre) * (x - mean), weights=weights) / spread
-        found |= {f"SLOPE{k}": slope} | ({f"LEVEL{k}": mean - slope * centre, f"MEAN{k}": mean} if k else {})
-    early, area, changes = x[time <= EARLY].mean(), np.trapezoid(x - x[0], time), time[1:][np.diff(x) != 0]
+        found |= {f"slope_{name}": slope, f"level_{name}": mean - slope * centre, f"mean_{name}": mean}
+    early = x[time <= EARLY].mean()
+    area = np.trapezoid(x - x[0], time)
+    changes = time[1:][np.diff(x) != 0]
     return found | {
-        "EARLY": early, "MEAN": x[0] + (area / time[-1] if time[-1] else 0), "NOW": x[-1], "FIRST": x[0],
-        "CHANGE": x[-1] - x[0], "DRIFT": found["LEVEL1"] - early, "INTEGRAL": area, "HIGHEST": x.max(),
-        "LOWEST": x.min(), "FALL": x.max() - x[-1], "RISE": x[-1] - x.min(),
-        "STILL": time[-1] - changes.max(initial=0), "STEP": x[-1] - x[-2:][0],
+        "baseline": early, "mean": x[0] + (area / time[-1] if time[-1] else 0), "now": x[-1], "first": x[0],
+        "change": x[-1] - x[0], "drift": found["level_medium"] - early, "integral": area, "highest": x.max(),
+        "lowest": x.min(), "fall": x.max() - x[-1], "rise": x[-1] - x.min(),
+        "stillness": time[-1] - changes.max(initial=0), "step": x[-1] - x[-2:][0],
     }  # fmt: skip
 
 
@@ -148,9 +162,9 @@ def test_history_matches_its_slow_twin_in_each_batch(seed, rows, offset):
     for part in (slice(0, rows), slice(rows + 1, None)):
         for j in range(2):
             wanted = slow_history(time[part] - time[part][0], values[part, j].astype(float))
-            found = out[part][-1].reshape(history.FEATURES, 2)[[getattr(history, name) for name in wanted], j]
-            assert len(wanted) == history.FEATURES
-            assert_allclose(found, list(wanted.values()), rtol=0, atol=1e-6)
+            found = Features.view(out[part][-1], signals=2)
+            for name in Features.layout.fields:
+                assert_allclose(found[name][j], wanted[name], rtol=0, atol=1e-6, err_msg=name)
 
 
 def slow_grey(series, ahead):
@@ -166,9 +180,9 @@ def slow_grey(series, ahead):
 @given(seed=st.integers(0, 1000), window=st.integers(4, 12), ahead=st.integers(0, 5))
 def test_grey_model_matches_its_slow_twin_on_a_moving_window(seed, window, ahead):
     series = np.random.default_rng(seed).uniform(1, 3, 20).cumsum()
-    out = run(pipeline(1, grey_stage(window, ahead)), series).matrices["out"]
+    out = forecasts(grey_stage(window, ahead), series)
     for row in range(3, len(series)):
-        found = out[row, [grey.FORECAST, grey.DEVELOPMENT, grey.ACTION]]
+        found = np.r_[out.forecast[row], out.a[row], out.u[row]]
         assert_allclose(found, slow_grey(series[: row + 1][-window:], ahead), rtol=1e-8)
 
 
@@ -177,22 +191,22 @@ class TestGreyModel:
     @pytest.mark.parametrize("level", [0.0, -3.0, 5.0, 88e6])
     @pytest.mark.parametrize("slope", [0.0, 1e-13])
     def test_a_flat_series_is_forecast_flat(self, level, slope):
-        out = run(pipeline(1, grey_stage(8)), level + slope * np.arange(12)).matrices["out"]
-        assert_allclose(out[:, grey.FORECAST], level, atol=1e-6)
+        out = forecasts(grey_stage(8), level + slope * np.arange(12))
+        assert_allclose(out.forecast, level, atol=1e-6)
 
     def test_a_ramp_through_zero_is_followed(self):
-        out = run(pipeline(1, grey_stage(6)), np.arange(-8.0, 4)).matrices["out"]
-        assert_allclose(out[5:, grey.FORECAST], np.arange(-2, 5), atol=0.4)
+        out = forecasts(grey_stage(6), np.arange(-8.0, 4))
+        assert_allclose(out.forecast[5:, 0], np.arange(-2, 5), atol=0.4)
 
     def test_time_left_is_when_a_decay_meets_its_goal(self):
         time = np.arange(0, 60, 0.5)
         stage = grey_stage(8, goal=100 * np.exp(-2), stride=2.0)
-        out = run(pipeline(1, stage), 100 * np.exp(-time / 40), time=time).matrices["out"]
-        assert_allclose(out[40:, grey.TIME_LEFT], 80 - time[40:], atol=0.2)
+        out = forecasts(stage, 100 * np.exp(-time / 40), time=time)
+        assert_allclose(out.time_left[40:, 0], 80 - time[40:], atol=0.2)
 
     def test_a_curve_that_leads_away_from_its_goal_gives_the_usual_time_left(self):
-        out = run(pipeline(1, grey_stage(8, goal=1.0)), 10 * 1.1 ** np.arange(10)).matrices["out"]
-        assert_array_equal(out[:, grey.TIME_LEFT], 50 - np.arange(10))
+        out = forecasts(grey_stage(8, goal=1.0), 10 * 1.1 ** np.arange(10))
+        assert_array_equal(out.time_left[:, 0], 50 - np.arange(10))
 
 
 @pytest.mark.parametrize("stage", [HISTORY, grey_stage(5)], ids=lambda stage: stage.kind)

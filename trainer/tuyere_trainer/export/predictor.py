@@ -1,7 +1,6 @@
 """Cuts a model's predictor out of it: the stages with no memory that lead from features to its output."""
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import groupby
 from operator import itemgetter
 
@@ -13,8 +12,10 @@ from tuyere.errors import TuyereError
 from tuyere.model import Model, StageSpec
 from tuyere.stages import Chain, Columns, Steps
 from tuyere_trainer.export.graph import INPUT, Graph
-from tuyere_trainer.export.naming import Column, column_name
+from tuyere_trainer.export.naming import column_names
 from tuyere_trainer.export.operators import OPERATORS
+
+Column = tuple[str, int]  # of a matrix
 
 AFTER_A_PREDICTOR = "lab", "widening", "either", "decide"  # these only correct, pick or judge its output
 
@@ -24,6 +25,7 @@ class ModelPredictor:
         self.model = model
         chain = Chain(len(model.inputs), model.stages)
         self.widths = chain.widths
+        self._names = column_names(model, chain)
         self._specs = {spec.writes: spec for spec in model.stages}
         head = self._find_head(list(model.outputs.values()))
         if head is None:
@@ -70,8 +72,7 @@ class ModelPredictor:
         self.reads[spec.writes] = columns
 
     def feature_names(self) -> list[str]:
-        sources = cache(self._sources)
-        return [column_name(self.model, sources, *column) for column in self.features]
+        return [self._names[matrix][j] for matrix, j in self.features]
 
     def by_kernels(self, features: Floats) -> Floats:
         rows = len(features)

@@ -30,6 +30,9 @@ class Clock(Record):
     joined_late: float
 
 
+CLOCK_COLUMNS = Clock.layout.cells({})
+
+
 class BatchRow(Record):
     """NaN between batches."""
 

@@ -14,7 +14,7 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import Settings, Stage, Step, stage_spec
-from tuyere.stages.batch.clock import BatchRow
+from tuyere.stages.batch.clock import CLOCK_COLUMNS, BatchRow
 
 FEWEST_POINTS = 4
 MOST_POINTS = 100
@@ -161,6 +161,10 @@ class Grey(Stage):
         lengths = dict(zip(("shortest", "usual", "longest"), settings.lengths, strict=True))
         self.bind(grey, {"window": settings.window}, stride=settings.stride, ahead=settings.ahead, **lengths)
         self.require(self.sizes["signals"], "it reads no signal")
+
+    def column_names(self, read: list[str]) -> list[str]:
+        titles = "forecast", "forecast for the end", "time left", "a", "u"
+        return [f"{signal}, grey {title}" for title in titles for signal in read[CLOCK_COLUMNS:]]
 
 
 def grey_spec(settings: GreySettings, goals: Floats) -> StageSpec:

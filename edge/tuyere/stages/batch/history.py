@@ -8,15 +8,17 @@ import math
 from typing import Annotated
 
 import msgspec
+import numpy as np
 
-from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import Settings, Stage, Step, stage_spec
-from tuyere.stages.batch.clock import BatchRow
+from tuyere.stages.batch.clock import CLOCK_COLUMNS, BatchRow
 
 SCALES = 3
 SHORT, MEDIUM, LONG = range(SCALES)
+SHARES = {"short": 0.02, "medium": 0.08, "long": 0.25}  # each scale's, of the usual batch's length
+EARLY_SHARE = 0.15
 STEADYING = 0.25  # of a time scale: a slope over less time than this is shrunk towards 0
 
 
@@ -173,7 +175,14 @@ class History(Stage):
         positive = (spec.arrays["scales"] > 0).all()
         self.require(self.sizes["signals"] and positive, "it needs signals, and positive time scales")
 
+    def column_names(self, read: list[str]) -> list[str]:
+        titles = []
+        for field in Features.layout.fields:
+            title, _, scale = field.partition("_")
+            titles.append(f"{title} over {SHARES[scale]:.0%}" if scale else title)
+        return [f"{signal}, {title}" for title in titles for signal in read[CLOCK_COLUMNS:]]
 
-def history_spec(scales: Floats, early: float) -> StageSpec:
-    """Both are in seconds."""
-    return stage_spec("history", HistorySettings(early), scales=scales)
+
+def history_spec(usual_length: float) -> StageSpec:
+    scales = usual_length * np.array([*SHARES.values()])
+    return stage_spec("history", HistorySettings(EARLY_SHARE * usual_length), scales=scales)

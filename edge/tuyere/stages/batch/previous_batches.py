@@ -74,6 +74,12 @@ class PreviousBatches(Stage):
     def initial_state(self, device: str | None) -> Floats:
         return self._initial
 
+    def column_names(self, read: list[str]) -> list[str]:
+        names = [
+            f"{read[-1]} at earlier ends, averaged at pace {pace:g}" for pace in self.spec.arrays["paces"]
+        ]
+        return names + [f"{name}, less now" for name in names]
+
 
 def previous_batches_spec(ends: Floats, shortest: float) -> StageSpec:
     """`ends` are the column's last values in the training batches."""

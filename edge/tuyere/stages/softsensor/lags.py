@@ -128,6 +128,14 @@ class Lags(Stage):
         self.view("state", state).ring = np.nan
         return state
 
+    def column_names(self, read: list[str]) -> list[str]:
+        names = []
+        for cell, signal, begins, ends in self.spec.arrays["windows"]:
+            seconds = cell * self.spec.settings["period"]
+            mean = f"{read[signal]}, mean from {begins * seconds:g} to {ends * seconds:g} s ago"
+            names.append(mean if ends else read[signal])
+        return names
+
 
 def lags_spec(windows: Sequence[Window], period: float, hold: float) -> StageSpec:
     return stage_spec("lags", LagSettings(period, hold), windows=np.array(windows, np.int32))

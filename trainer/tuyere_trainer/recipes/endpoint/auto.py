@@ -25,8 +25,6 @@ from tuyere_trainer.recipes.regression import (
 )
 from tuyere_trainer.recipes.regression.screening import MOST_SIGNALS, importance
 
-SCALES = np.array([0.02, 0.08, 0.25])  # of the usual batch's length, as is EARLY
-EARLY = 0.15
 NARROW = 160  # features, up to which there is time to fit the boosted trees three times
 FEW_ROWS = 20  # in a batch: its rows are then events, such as probes, whose number and pace tell something
 
@@ -52,7 +50,7 @@ def fit_history(examples: BatchExamples, signals: Signals) -> tuple[Problem, Ens
     elapsed = clock["elapsed"]
     signals = _most_important(examples, signals)
     length = float(np.median(examples.lengths)) or 1.0
-    history = builder.add(history_spec(SCALES * length, EARLY * length), clock, *signals.reads)
+    history = builder.add(history_spec(length), clock, *signals.reads)
 
     def features(first: str, last: str) -> Columns:
         return history[history[first].start : history[last].stop]
