@@ -16,11 +16,12 @@ from support.agent import Agent
 from support.broker import Client, Mosquitto
 from support.models import START, echo_model, saved
 from tuyere.alarms import AlarmBook, Event
+from tuyere.backoff import Backoff
 from tuyere.engine import Change
 from tuyere.sinks.home_assistant import HomeAssistantSettings, HomeAssistantSink
 from tuyere.sinks.jsonl import JsonLinesSettings, JsonLinesSink
 from tuyere.sinks.mqtt import MqttSink
-from tuyere.sinks.sink import Wiring
+from tuyere.sinks.sink import SinkContext
 from tuyere.sinks.webhook import WebhookSettings, WebhookSink
 from tuyere.store.database import Database
 from tuyere.store.outbox import Message, Outbox
@@ -73,40 +74,40 @@ def test_a_webhook_is_retried_in_order_across_a_kill_and_its_secrets_stay_secret
 
 
 @pytest.fixture
-def wiring(tmp_path):
+def context(tmp_path):
     database, drops = Database(tmp_path), Counter()
-    yield Wiring("gw", Outbox(database, 10**8, drops), None, None, {}, drops, lambda: None)
+    yield SinkContext("gw", Outbox(database, 10**8, drops), None, None, {}, drops, lambda: None)
     database.close()
 
 
 def deliver(sink, *devices):
-    sink.wiring.outbox.add(
+    sink.context.outbox.add(
         "alarms", [Message("", json.dumps({"id": it, "device": it}).encode()) for it in devices]
     )
-    wait_for(lambda: sink.send() or not sink.wiring.outbox.alarms.waiting)
+    wait_for(lambda: sink.send() or not sink.context.outbox.alarms.waiting)
 
 
-def test_a_webhook_gets_a_flood_over_few_connections_and_one_bad_letter_costs_only_itself(
-    wiring, hook, monkeypatch
+def test_a_webhook_gets_a_flood_over_few_connections_and_one_bad_message_costs_only_itself(
+    context, hook, monkeypatch
 ):
-    monkeypatch.setattr("tuyere.sinks.webhook.FIRST_RETRY", 0.001)
+    monkeypatch.setattr("tuyere.sinks.webhook.RETRY", Backoff(0.001, 60))
     hook.status, names = 200, [f"d{n}" for n in range(100)]
     sink = WebhookSink(
-        "hook", WebhookSettings(type="webhook", url=f"http://{HOST}:{hook.server_port}"), wiring
+        "hook", WebhookSettings(type="webhook", url=f"http://{HOST}:{hook.server_port}"), context
     )
     deliver(sink, *names[:50], "bad", *names[50:])
     assert [device for *_, device in hook.calls] == [*names[:50], *["bad"] * 5, *names[50:]]
-    assert (wiring.drops, sink.problem) == ({"webhook-refused": 1}, None)
+    assert (context.drops, sink.problem) == ({"webhook-refused": 1}, None)
     assert len(hook.connections) < 10
 
 
-def test_a_webhook_that_asks_for_a_pause_gets_it(wiring, hook, monkeypatch):
-    monkeypatch.setattr("tuyere.sinks.webhook.FIRST_RETRY", 0.001)
+def test_a_webhook_that_asks_for_a_pause_gets_it(context, hook, monkeypatch):
+    monkeypatch.setattr("tuyere.sinks.webhook.RETRY", Backoff(0.001, 60))
     hook.status, hook.wait = 429, "1"
     sink = WebhookSink(
-        "hook", WebhookSettings(type="webhook", url=f"http://{HOST}:{hook.server_port}"), wiring
+        "hook", WebhookSettings(type="webhook", url=f"http://{HOST}:{hook.server_port}"), context
     )
-    wiring.outbox.add("alarms", [Message("", b'{"id": "1", "device": "d0"}')])
+    context.outbox.add("alarms", [Message("", b'{"id": "1", "device": "d0"}')])
     wait_for(lambda: sink.send() or hook.times[1:])
     assert hook.times[1] - hook.times[0] >= 1
 
@@ -131,25 +132,25 @@ class SlowLink:
 
 
 @pytest.mark.parametrize("retain", [True, False], ids=["raised", "back to normal"])
-def test_a_refused_alarm_is_kept_whatever_is_receipted_after_it(wiring, monkeypatch, retain):
+def test_a_refused_alarm_is_kept_whatever_is_receipted_after_it(context, monkeypatch, retain):
     monkeypatch.setattr("tuyere.sinks.mqtt.RETRY_SECONDS", -1)
     link = SlowLink()
-    sink = MqttSink(link, replace(wiring, book=AlarmBook("gw", print, print)))
-    wiring.outbox.add("alarms", [Message("first", b"1", retain), Message("second", b"2", True)])
+    sink = MqttSink(link, replace(context, book=AlarmBook("gw", print, print)))
+    context.outbox.add("alarms", [Message("first", b"1", retain), Message("second", b"2", True)])
     sink.send()
     link.answer("Quota exceeded")
     sink.tick()
     link.answer(*[None] * len(link.sent))
-    assert wiring.outbox.alarms.waiting == 2
+    assert context.outbox.alarms.waiting == 2
     sink.send()
     link.answer(*[None] * len(link.sent))
-    assert (wiring.outbox.alarms.waiting, sink.problem) == (0, None)
+    assert (context.outbox.alarms.waiting, sink.problem) == (0, None)
 
 
-def test_home_assistant_hears_again_of_an_all_clear_that_a_lost_connection_took(wiring):
+def test_home_assistant_hears_again_of_an_all_clear_that_a_lost_connection_took(context):
     link, book = SlowLink(), AlarmBook("gw", print, lambda alarm: sink.hear_alarm(alarm))
     settings = HomeAssistantSettings(type="home-assistant")
-    sink = HomeAssistantSink("home", settings, replace(wiring, link=link, book=book))
+    sink = HomeAssistantSink("home", settings, replace(context, link=link, book=book))
     sink.tick()
     book.report("flows", Change("host", "scan", None, True, START))
     book.act(*book.standing, Event.REMOVE, START)
@@ -160,10 +161,10 @@ def test_home_assistant_hears_again_of_an_all_clear_that_a_lost_connection_took(
     assert [json.loads(payload)["problem"] for _, payload, _ in link.sent] == ["OFF"]
 
 
-def test_json_lines_syncs_a_flood_once_and_starts_afresh_after_half_a_line(wiring, tmp_path, monkeypatch):
+def test_json_lines_syncs_a_flood_once_and_starts_afresh_after_half_a_line(context, tmp_path, monkeypatch):
     (path := tmp_path / "out.jsonl").write_text('{"id": "cut sh')
     monkeypatch.setattr(os, "fsync", (syncs := []).append)
-    deliver(JsonLinesSink("log", JsonLinesSettings(type="jsonl", file=path), wiring), *map(str, range(500)))
+    deliver(JsonLinesSink("log", JsonLinesSettings(type="jsonl", file=path), context), *map(str, range(500)))
     assert [json.loads(line)["id"] for line in path.read_text().splitlines()[1:]] == [*map(str, range(500))]
     assert len(syncs) == 1
 

@@ -9,6 +9,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from support import HOST, wait_for
 from support.broker import Client, Mosquitto
+from tuyere.backoff import Backoff
 from tuyere.mqtt import topics
 from tuyere.mqtt.link import Link
 from tuyere.mqtt.outbound import Limits, Outbound
@@ -130,7 +131,7 @@ def test_a_filter_that_left_the_settings_leaves_the_session(broker, client):
 
 
 def test_two_agents_of_one_name_slow_down_and_are_told_why(broker, caplog, monkeypatch):
-    monkeypatch.setattr("tuyere.mqtt.link.FIRST_RETRY", 0.02)
+    monkeypatch.setattr("tuyere.mqtt.link.RETRY", Backoff(0.02, 5))
     with Linked(broker.port) as one, Linked(broker.port) as other:
         one.until(lambda: other.turn() or "same name" in caplog.text)
 

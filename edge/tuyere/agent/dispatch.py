@@ -11,9 +11,8 @@ from tuyere.engine.monitor import Monitor
 from tuyere.mqtt import topics
 from tuyere.registry import look_up
 from tuyere.sinks import SINKS
-from tuyere.sinks.letters import alarm_letter, value_letter
 from tuyere.sinks.mqtt import MqttSink
-from tuyere.sinks.sink import Sink, Value, Wiring
+from tuyere.sinks.sink import Sink, SinkContext, Value, alarm_message, value_message
 from tuyere.sinks.terminal import TerminalSink
 from tuyere.sources.intake import Intake
 from tuyere.store.database import Database
@@ -29,7 +28,9 @@ class Dispatch:
         self.journal = Journal(database)
         self.book = AlarmBook(settings.name, self._keep_alarm, self._announce_alarm, self.journal)
         self.monitors: dict[str, Monitor] = {}  # for the sinks that show every device
-        wiring = Wiring(settings.name, self.outbox, intake.link, self.book, self.monitors, drops, intake.wake)
+        wiring = SinkContext(
+            settings.name, self.outbox, intake.link, self.book, self.monitors, drops, intake.wake
+        )
         self.sinks: list[Sink] = [TerminalSink(wiring)]
         if intake.link:
             self.sinks.append(MqttSink(intake.link, wiring))
@@ -46,12 +47,12 @@ class Dispatch:
 
     def _announce_alarm(self, alarm: Alarm) -> None:
         self.journal.add(alarm)
-        self.outbox.add("alarms", [alarm_letter(alarm)])
+        self.outbox.add("alarms", [alarm_message(alarm)])
         for sink in self.sinks:
             sink.hear_alarm(alarm)
 
     def publish(self, values: list[Value]) -> None:
         if self.outbox.values.readers:
-            self.outbox.add("values", map(value_letter, values))
+            self.outbox.add("values", map(value_message, values))
         for sink in self.sinks:
             sink.hear_values(values)

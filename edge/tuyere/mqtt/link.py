@@ -13,20 +13,20 @@ from typing import Any
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
+from tuyere.backoff import Backoff
 from tuyere.mqtt.framing import BulkClient
 from tuyere.mqtt.outbound import MOST_UNRECEIPTED, Limits, Outbound, Receipt
-from tuyere.mqtt.routes import Handler, Routes
 from tuyere.mqtt.settings import BrokerSettings, Credentials
-from tuyere.mqtt.subscriptions import Subscriptions
+from tuyere.mqtt.subscriptions import Handler, Subscriptions
 
 log = logging.getLogger(__name__)
 
 KEEP_ALIVE = 30
 RECEIVE_MAXIMUM = 4096  # messages that the broker may send ahead of our acknowledgements
 SESSION_SECONDS = 7 * 86_400
-FIRST_RETRY, LAST_RETRY = 0.25, 5.0
+RETRY = Backoff(first=0.25, longest=5.0)
 ANSWER_SECONDS = 10.0
-STEADY_SECONDS = 2 * LAST_RETRY  # a connection that ends sooner is no reason to try again at once
+STEADY_SECONDS = 2 * RETRY.longest  # a connection that ends sooner is no reason to try again at once
 SMALLEST_WINDOW = 10
 ADVICE = "check its address, TLS and login"
 ADVICE_IF_BRIEF = "check that no other agent has the same name or client_id, and read the broker's log"
@@ -45,22 +45,26 @@ class Link:
         self.admissions = 0  # times that the broker has let us in; messages may come from then on
         self.connections = 0  # times that we have gone online
         self._credentials = Credentials(settings)
-        self._client_id, self._drops, self._wake = client_id, drops, wake
-        self._routes = Routes(drops)
-        self._subscriptions = Subscriptions(self._routes.filters)
+        self._client_id = client_id
+        self._drops = drops
+        self._wake = wake
+        self._subscriptions = Subscriptions(drops)
+        self.refused = self._subscriptions.refused  # the filters that the broker will not let us have
         self._version_5 = settings.protocol != "3.1.1"
-        self._will_qos, self._will_retained = 1, True
+        self._will_qos = 1
+        self._will_retained = True
         self._client: BulkClient | None = None
-        self._dialling: Future[BulkClient] | None = None
-        self._next_try, self._pause = 0.0, FIRST_RETRY
-        self._online_since, self._brief_connections = 0.0, 0
+        self._connecting: Future[BulkClient] | None = None
+        self._next_try = self._online_since = 0.0
+        self._failures = self._brief_connections = 0  # in a row
         self._begin_connection()
 
     def _begin_connection(self) -> None:
         self._unacknowledged: list[bytes] = []
         self._outbound = Outbound(self._version_5, Limits(), int)
-        self._widest, self._more_to_read, self._receipts_came = SMALLEST_WINDOW, False, False
-        self._answered, self._ending = False, ""
+        self._widest = SMALLEST_WINDOW
+        self._more_to_read = self._receipts_came = self._answered = False
+        self._ending = ""  # why, if we know
         self._deadline = time.monotonic() + ANSWER_SECONDS
 
     def recall(self, kept: bytes | None, keep: Callable[[bytes], None]) -> None:
@@ -69,19 +73,14 @@ class Link:
         self._subscriptions.keep = keep
 
     def subscribe(self, topic_filter: str, handler: Handler) -> None:
-        self._routes.add(topic_filter, handler)
+        self._subscriptions.add(topic_filter, handler)
         if self._client and self._client.is_connected():
             self._subscriptions.ask(self._client, topic_filter)
 
     def unsubscribe(self, topic_filter: str) -> None:
-        self._routes.remove(topic_filter)
+        self._subscriptions.remove(topic_filter)
         if self._client and self._client.is_connected():
             self._subscriptions.drop(self._client, topic_filter)
-
-    @property
-    def refused(self) -> set[str]:
-        """The filters that the broker will not let us subscribe to."""
-        return self._subscriptions.refused
 
     @property
     def room(self) -> int:
@@ -115,7 +114,7 @@ class Link:
         """Take what has arrived to its handlers. True if there were messages."""
         client = self._client
         if client is None:
-            self._dial()
+            self._try_to_connect()
             return False
         inbound = client.read()
         self._unacknowledged += inbound.packet_ids
@@ -127,15 +126,16 @@ class Link:
         if inbound.oversized:
             self._drops["too-large"] += inbound.oversized
         if inbound.topics:
-            self._routes.dispatch(inbound)
+            self._subscriptions.dispatch(inbound)
         if client.socket() is None:
-            self._hang_up()
+            self._disconnected()
         return bool(inbound.topics)
 
     def write(self, acknowledge: bool = False) -> None:
         """Acknowledge what has been read only once all that it caused is safe."""
         if client := self._client:
-            outbound, packet_ids = self._outbound, self._unacknowledged if acknowledge else []
+            outbound = self._outbound
+            packet_ids = self._unacknowledged if acknowledge else []
             packets = outbound.packets() if outbound.queue and not client.want_write() else b""
             client.write(packets, packet_ids)
             packet_ids.clear()
@@ -146,13 +146,14 @@ class Link:
         if self._client:
             self._client.loop_misc()
             if not self.online and time.monotonic() > self._deadline:
-                self._ending, self._answered = "it does not answer", True
-                self._hang_up()
+                self._ending = "it does not answer"
+                self._answered = True  # so that we do not take it for an older broker
+                self._disconnected()
 
     def waiting_for(self) -> tuple[list[Any], list[Any], float]:
         """The sockets to watch for reading and for writing, and the longest to wait."""
         if self._client is None:
-            return [], [], 60.0 if self._dialling else max(0.0, self._next_try - time.monotonic())
+            return [], [], 60.0 if self._connecting else max(0.0, self._next_try - time.monotonic())
         connection = self._client.socket()
         if connection is None or self._client.more_to_read:
             return [], [], 0.0
@@ -177,23 +178,24 @@ class Link:
                 connection.close()
             else:
                 self._client.disconnect()
-        self._client, self.online = None, False
+        self._client = None
+        self.online = False
 
-    def _dial(self) -> None:
+    def _try_to_connect(self) -> None:
         """Name look-up, TCP and TLS can each block for seconds, so they get a thread."""
-        if self._dialling is None:
+        if self._connecting is None:
             if time.monotonic() >= self._next_try:
-                self._dialling = Future()
-                threading.Thread(target=self._connect, args=(self._dialling,), daemon=True).start()
-        elif self._dialling.done():
-            dialled, self._dialling = self._dialling, None
+                self._connecting = Future()
+                threading.Thread(target=self._connect, args=(self._connecting,), daemon=True).start()
+        elif self._connecting.done():
+            attempt, self._connecting = self._connecting, None
             try:
-                self._client = dialled.result()
+                self._client = attempt.result()
             except (OSError, UnicodeError) as error:
                 self._retry_later(getattr(error, "strerror", None) or str(error))
             self._begin_connection()
 
-    def _connect(self, dialled: "Future[BulkClient]") -> None:
+    def _connect(self, attempt: "Future[BulkClient]") -> None:
         try:
             # A broker need take no id but one of 1 to 23 letters and digits.
             name = self._client_id or f"tuyere{os.urandom(8).hex()}"
@@ -212,21 +214,22 @@ class Link:
             client.connect(*self.settings.address, KEEP_ALIVE, **session)
             if isinstance(connection := client.socket(), socket.socket):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            dialled.set_result(client)
+            attempt.set_result(client)
         except BaseException as error:
-            dialled.set_exception(error)
+            attempt.set_exception(error)
         self._wake()
 
-    def _hang_up(self) -> None:
+    def _disconnected(self) -> None:
         if self._client and (connection := self._client.socket()):
             connection.close()
         why = self._ending or ("the connection was lost" if self._answered else "it closed the connection")
         if self.online:
             brief = time.monotonic() < self._online_since + STEADY_SECONDS
             self._brief_connections = self._brief_connections + 1 if brief else 0
-            self._pause = min(FIRST_RETRY * 2 ** min(self._brief_connections, 10), LAST_RETRY)
+            self._failures = self._brief_connections
         advice = ADVICE_IF_BRIEF if self.online and self._brief_connections > 2 else ADVICE
-        self._client, self.online = None, False
+        self._client = None
+        self.online = False
         if self._version_5 and not self._answered and self.settings.protocol == "auto":
             self._version_5 = False  # perhaps an older broker, which is no cause for a warning yet
         else:
@@ -235,9 +238,10 @@ class Link:
     def _retry_later(self, why: str, advice: str = ADVICE) -> None:
         if why != self.problem:
             log.warning("cannot reach the broker at %s: %s; %s. Trying again.", self.settings, why, advice)
-        self.problem, self._version_5 = why, self.settings.protocol != "3.1.1"
-        self._next_try = time.monotonic() + self._pause
-        self._pause = min(2 * self._pause, LAST_RETRY)
+        self.problem = why
+        self._version_5 = self.settings.protocol != "3.1.1"
+        self._next_try = time.monotonic() + RETRY.delay(self._failures)
+        self._failures += 1
 
     def _on_connect(self, client: Any, _data: Any, _flags: Any, reason: Any, properties: Any) -> None:
         self._answered = reason != "Unsupported protocol version"
@@ -246,9 +250,7 @@ class Link:
             self._will_qos &= reason != "QoS not supported"
             self._will_retained &= reason != "Retain not supported"
             return
-        limits = Limits(
-            **{name: getattr(properties, name) for name in Limits._fields if hasattr(properties, name)}
-        )
+        limits = Limits(*(getattr(properties, name, usual) for name, usual in Limits()._asdict().items()))
         if not self.admissions and not (limits.MaximumQoS and limits.RetainAvailable):
             lack = "retains nothing" if limits.MaximumQoS else "offers only QoS 0"
             log.warning("the broker at %s %s, so subscribers may miss alarms", self.settings, lack)
@@ -258,14 +260,16 @@ class Link:
         self._go_online()
 
     def _on_subscribe(self, client: Any, _data: Any, request: int, reasons: Any, _properties: Any) -> None:
-        self._subscriptions.hear(client, request, reasons)
+        self._subscriptions.on_suback(client, request, reasons)
         self._go_online()
 
     def _go_online(self) -> None:
         if not (self.online or self._subscriptions.unanswered):
             version = "5" if self._version_5 else "3.1.1"
             log.info("connected to the broker at %s (MQTT %s)", self.settings, version)
-            self.online, self.problem, self._online_since = True, None, time.monotonic()
+            self.online = True
+            self.problem = None
+            self._online_since = time.monotonic()
             self.connections += 1
 
     def _on_disconnect(self, _client: Any, _data: Any, flags: Any, reason: Any, _properties: Any) -> None:

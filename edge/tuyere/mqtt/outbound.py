@@ -11,6 +11,7 @@ log = logging.getLogger(__name__)
 
 MOST_UNRECEIPTED = 1000
 TOO_LARGE = "Packet too large"
+LOST = "%s is lost: the broker takes no packet over %d bytes; raise its limit"
 REFUSALS = {
     0x83: "Implementation specific error", 0x87: "Not authorized", 0x90: "Topic name invalid",
     0x95: TOO_LARGE, 0x97: "Quota exceeded", 0x99: "Payload format invalid",
@@ -31,7 +32,8 @@ class Limits(NamedTuple):
 
 class Outbound:
     def __init__(self, version_5: bool, limits: Limits, next_id: Callable[[], int]) -> None:
-        self.limits, self._next_id = limits, next_id
+        self._limits = limits
+        self._next_id = next_id
         self._properties = b"\0" if version_5 else b""
         self._window = min(limits.ReceiveMaximum, MOST_UNRECEIPTED)
         # Enough to refill the window without asking for more, but little for an alarm to queue behind.
@@ -47,21 +49,19 @@ class Outbound:
     def packets(self) -> bytes:
         """As many of the queue as the broker has room for."""
         packets = []
-        _, largest, highest, retains = self.limits
+        _, largest, highest, retains = self._limits
         for _ in range(min(len(self.queue), self._window - len(self._sent))):
             topic, payload, qos, retain, receipt = self.queue.popleft()
-            name, number, qos = topic.encode(), self._next_id().to_bytes(2), min(qos, highest)
-            body = b"".join((len(name).to_bytes(2), name, number * qos, self._properties, payload))
+            name = topic.encode()
+            number = self._next_id().to_bytes(2)
+            qos = min(qos, highest)
+            body = b"".join((len(name).to_bytes(2), name, number if qos else b"", self._properties, payload))
             packet = counted(0x30 | 2 * qos | (retain and retains), body)
             self._sent[number] = receipt
             if len(packet) > largest:
                 self._answers[number] = TOO_LARGE
                 if not self._told:
-                    log.warning(
-                        "%s is lost: the broker takes no packet over %d bytes; raise its limit",
-                        topic,
-                        largest,
-                    )
+                    log.warning(LOST, topic, largest)
                 self._told = True
                 continue
             packets.append(packet)
@@ -74,9 +74,8 @@ class Outbound:
         sent, known = self._sent, self._answers
         for answer in answers:
             if (number := answer[:2]) in sent:
-                known[number] = (
-                    REFUSALS.get(answer[2], "Unspecified error") if answer[2:] >= b"\x80" else None
-                )
+                refused = answer[2:] >= b"\x80"
+                known[number] = REFUSALS.get(answer[2], "Unspecified error") if refused else None
         before = len(sent)
         while known and next(iter(sent)) in known:
             number, receipt = sent.popitem(last=False)

@@ -4,7 +4,7 @@ import os
 import ssl
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from urllib.parse import unquote, urlsplit
 
 import msgspec
@@ -14,13 +14,15 @@ from paho.mqtt.client import Client
 from tuyere.errors import TuyereError
 from tuyere.secrets import Secret
 
+Version = Literal["auto", "3.1.1", "5"]
+
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 PASSWORD_VARIABLE = "TUYERE_BROKER_PASSWORD"
 
 
 class BrokerSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     url: str
-    protocol: Literal["auto", "3.1.1", "5"] = "auto"
+    protocol: Version = "auto"
     username: str | None = None
     password: Secret | None = None
     ca: Path | None = None  # replaces the system's roots
@@ -87,16 +89,9 @@ def _tls_context(settings: BrokerSettings) -> ssl.SSLContext:
 
 def add_broker_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--broker",
-        metavar="URL",
-        help=f"mqtt://[USER@]HOST[:PORT], or mqtts://; {PASSWORD_VARIABLE} has the password",
-    )
-    add(
-        "--protocol",
-        choices=("auto", "3.1.1", "5"),
-        help="the MQTT version (default: 5 if the broker has it)",
-    )
+    url = f"mqtt://[USER@]HOST[:PORT], or mqtts://; {PASSWORD_VARIABLE} has the password"
+    add("--broker", metavar="URL", help=url)
+    add("--protocol", choices=get_args(Version), help="the MQTT version (default: 5 if the broker has it)")
     add(
         "--ca", type=Path, metavar="FILE", help="the certificate authority to trust, in place of the system's"
     )
@@ -106,14 +101,13 @@ def add_broker_flags(parser: ArgumentParser) -> None:
 
 def broker_table(arguments: Namespace) -> dict[str, Any]:
     """What those flags say, as a `[broker]` table."""
-    files = {name: getattr(arguments, name) for name in ("ca", "cert", "key")}
-    table = {name: str(path.absolute()) for name, path in files.items() if path}
-    table |= {
-        name: value for name, value in (("url", arguments.broker), ("protocol", arguments.protocol)) if value
-    }
+    table: dict[str, Any] = {"url": arguments.broker, "protocol": arguments.protocol}
+    for name in ("ca", "cert", "key"):
+        if path := getattr(arguments, name):
+            table[name] = str(path.absolute())
     if "@" in (arguments.broker or "") and os.environ.get(PASSWORD_VARIABLE):
-        return {**table, "password": {"env": PASSWORD_VARIABLE}}
-    return table
+        table["password"] = {"env": PASSWORD_VARIABLE}
+    return {name: value for name, value in table.items() if value}
 
 
 def broker_from_flags(arguments: Namespace) -> BrokerSettings | None:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from urllib.parse import quote, unquote
 
 ROOT = "tuyere"
+MAX_TOPIC_LENGTH = 1024  # bytes, of a topic that is read
 
 
 def escape(name: str) -> str:

@@ -11,8 +11,9 @@ from tuyere import __version__
 from tuyere.alarms import Alarm, State
 from tuyere.delivery import Delivery
 from tuyere.engine.monitor import Monitor
+from tuyere.model import Model
 from tuyere.mqtt import topics
-from tuyere.sinks.sink import Sink, SinkSettings, Wiring
+from tuyere.sinks.sink import Sink, SinkContext, SinkSettings
 
 ANNOUNCED = (State.ACTIVE, State.ACKNOWLEDGED)
 LISTED = 20  # alarms of one device
@@ -38,15 +39,27 @@ def _senders(monitor: Monitor) -> bytes:
     return monitor.silence.regular.tobytes()
 
 
+def _sensor_details(model: Model) -> dict[str, Any]:
+    details: dict[str, Any] = {"value_template": "{{ value_json.value }}", "state_class": "measurement"}
+    if model.unit:
+        details["unit_of_measurement"] = model.unit
+    if model.unit == "s":
+        details["device_class"] = "duration"
+    if model.timing.silence and (model.timing.period or model.timing.firm_silence):
+        details["expire_after"] = math.ceil(model.timing.silence)  # 0 would mean never
+    return details
+
+
 class HomeAssistantSink(Sink):
     """Each device gets a problem sensor, which is on while any alarm is, and a sensor for each prediction."""
 
     Settings = HomeAssistantSettings
 
-    def __init__(self, name: str, settings: Any, wiring: Wiring) -> None:
-        super().__init__(name, settings, wiring)
-        assert wiring.link
-        self._link, self._connections = wiring.link, 0
+    def __init__(self, name: str, settings: Any, context: SinkContext) -> None:
+        super().__init__(name, settings, context)
+        assert context.link
+        self._link = context.link
+        self._connections = 0
         self._known: set[Entity] = set()
         self._to_describe: deque[Entity] = deque()
         self._to_update: set[str] = set()
@@ -71,13 +84,14 @@ class HomeAssistantSink(Sink):
             self._to_describe.append(entity)
 
     def tick(self) -> None:
-        senders = {monitor: _senders(monitor) for monitor in self.wiring.monitors.values()}
+        senders = {monitor: _senders(monitor) for monitor in self.context.monitors.values()}
         if self._link.connections != self._connections or senders.keys() != self._senders.keys():
-            self._connections, self._senders = self._link.connections, {}
+            self._connections = self._link.connections
+            self._senders = {}
             self._to_update.update(device for device, _ in self._known)  # their last news may be lost
             self._known.clear()
             self._to_describe.clear()
-            for key in self.wiring.book.standing:
+            for key in self.context.book.standing:
                 self._want((key.device, None))
         if senders != self._senders:
             watched = set()
@@ -88,46 +102,38 @@ class HomeAssistantSink(Sink):
                     self._want((name, monitor if "value" in monitor.model.outputs else None))
             self._to_update |= watched ^ self._watched
             self._forgotten = (self._forgotten | self._watched) - watched
-            self._senders, self._watched = senders, watched
+            self._senders = senders
+            self._watched = watched
 
     def send(self) -> None:
+        book = self.context.book
         while self._to_describe and self._link.spare > 0:
             self._describe(*self._to_describe.popleft())
         while self._to_update and self._link.room > 0:
-            device, book = self._to_update.pop(), self.wiring.book
-            standing = map(book.standing.__getitem__, book.of_device(device))
+            device = self._to_update.pop()
+            standing = (book.standing[key] for key in book.of_device(device))
             alarms = [f"{it.key.name}: {it.message}" for it in standing if it.state in ANNOUNCED]
-            problem = "ON" if alarms else None if device in self._forgotten else "OFF"
-            body = encode({"problem": problem, "alarms": alarms[:LISTED]})
-            self._link.publish(topics.of_gateway(self.wiring.gateway, "device", device), body, True)
+            without_alarms = None if device in self._forgotten else "OFF"
+            body = encode({"problem": "ON" if alarms else without_alarms, "alarms": alarms[:LISTED]})
+            self._link.publish(topics.of_gateway(self.context.gateway, "device", device), body, True)
 
     def _describe(self, device: str, monitor: Monitor | None) -> None:
         """A template renders null as `None`, which Home Assistant takes for unknown."""
-        gateway = self.wiring.gateway
+        gateway = self.context.gateway
         if monitor is None:
-            topic, template = topics.of_gateway(gateway, "device", device), "{{ value_json.problem }}"
-            self._publish("binary_sensor", device, "Alarm", topic, template, device_class="problem")
+            component, name = "binary_sensor", "Alarm"
+            topic = topics.of_gateway(gateway, "device", device)
+            details = {"value_template": "{{ value_json.problem }}", "device_class": "problem"}
             self._to_update.add(device)
-            return
-        unit, timing, output = monitor.model.unit, monitor.model.timing, monitor.model.target or "value"
-        details: dict[str, Any] = {"state_class": "measurement"}
-        details |= {"unit_of_measurement": unit} if unit else {}
-        details |= {"device_class": "duration"} if unit == "s" else {}
-        if timing.silence and (timing.period or timing.firm_silence):
-            details["expire_after"] = math.ceil(timing.silence)  # 0 would mean never
-        topic = topics.of_gateway(gateway, "value", device, output)
-        self._publish("sensor", device, output, topic, "{{ value_json.value }}", **details)
-
-    def _publish(
-        self, component: str, device: str, name: str, topic: str, template: str, **details: Any
-    ) -> None:
-        gateway = self.wiring.gateway
+        else:
+            component, name = "sensor", monitor.model.target or "value"
+            topic = topics.of_gateway(gateway, "value", device, name)
+            details = _sensor_details(monitor.model)
         identifier = _identifier(gateway, device, component, name)
         config = {
             "name": name,
             "unique_id": identifier,
             "state_topic": topic,
-            "value_template": template,
             "json_attributes_topic": topic,
             "availability_topic": topics.of_gateway(gateway, "status"),
             "availability_template": "{{ value_json.state }}",

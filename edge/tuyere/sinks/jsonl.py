@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from tuyere.errors import TuyereError
-from tuyere.sinks.sink import Sink, SinkSettings, Wiring, gather
+from tuyere.files import sync_file
+from tuyere.sinks.sink import Sink, SinkContext, SinkSettings, take_up_to
 from tuyere.store.outbox import Reader
 
 AT_ONCE = 20_000  # lines
@@ -24,14 +25,13 @@ class JsonLinesSettings(SinkSettings, kw_only=True):
 class JsonLinesSink(Sink):
     Settings = JsonLinesSettings
 
-    def __init__(self, name: str, settings: Any, wiring: Wiring) -> None:
-        super().__init__(name, settings, wiring)
-        self._readers = [wiring.outbox.reader(name, "alarms")]
-        self._readers += [wiring.outbox.reader(name, "values")] if settings.values else []
-        if not self.settings.file.parent.is_dir():
-            raise TuyereError(
-                f"sinks.{self.name}.file: there is no folder {self.settings.file.parent}; make it"
-            )
+    def __init__(self, name: str, settings: Any, context: SinkContext) -> None:
+        super().__init__(name, settings, context)
+        self._readers = [context.outbox.reader(name, "alarms")]
+        if settings.values:
+            self._readers.append(context.outbox.reader(name, "values"))
+        if not settings.file.parent.is_dir():
+            raise TuyereError(f"sinks.{name}.file: there is no folder {settings.file.parent}; make it")
 
     def send(self) -> None:
         for reader, due in zip(self._readers, (1, VALUES_DUE), strict=False):
@@ -45,8 +45,8 @@ class JsonLinesSink(Sink):
     stop = tick
 
     def _write(self, reader: Reader) -> None:
-        if letters := gather(reader, 1 if self.problem else AT_ONCE):
-            lines = b"".join(letter.payload + b"\n" for _, letter in letters)
+        if messages := take_up_to(reader, 1 if self.problem else AT_ONCE):
+            lines = b"".join(message.payload + b"\n" for _, message in messages)
             try:
                 self._append(lines, sync=reader.lane.kind == "alarms")
             except OSError as error:
@@ -54,7 +54,7 @@ class JsonLinesSink(Sink):
                 reader.rewind()
             else:
                 self.problem = None
-                reader.done(letters[-1][0])
+                reader.done(messages[-1][0])
 
     def _append(self, lines: bytes, sync: bool) -> None:
         path: Path = self.settings.file
@@ -69,7 +69,7 @@ class JsonLinesSink(Sink):
                 while lines:
                     lines = lines[file.write(lines) :]
                 if sync:
-                    os.fsync(file.fileno())
+                    sync_file(file)
             except OSError:
                 with suppress(OSError):
                     file.truncate(end)  # leave no half line

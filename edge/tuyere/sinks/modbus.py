@@ -5,7 +5,7 @@ import re
 import struct
 import time
 from itertools import pairwise
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -16,12 +16,13 @@ from tuyere.errors import TuyereError
 from tuyere.modbus.server import TcpServer
 from tuyere.modbus.values import ADDRESSES, LAYOUTS, Order, reordered
 from tuyere.registry import either
-from tuyere.sinks.sink import Sink, SinkSettings, Value, Wiring
+from tuyere.sinks.sink import Sink, SinkContext, SinkSettings, Value
 from tuyere.times import Duration
 
-POINT_REGISTERS = 10
+POINT = struct.Struct(">HH12sHH")  # quality, alarm state; value, low and high; age, heartbeat
+POINT_REGISTERS = POINT.size // 2
 MAX_POINTS = 1000
-USUAL_PATIENCE = 60.0  # seconds, for a model that has no limit on silence
+USUAL_STALE_AFTER = 60.0  # seconds, for a model that has no limit on silence
 STALLED = 10.0  # seconds without an update, after which the loop no longer vouches for the registers
 NEVER = 0xFFFF
 LARGEST_FLOAT32 = 3.4e38
@@ -60,30 +61,25 @@ class ModbusSinkSettings(SinkSettings, kw_only=True):
                 )
 
 
-class Heard(NamedTuple):
-    steps: int
-    at: float
-
-
 class ModbusSink(Sink):
     Settings = ModbusSinkSettings
 
-    def __init__(self, name: str, settings: Any, wiring: Wiring) -> None:
-        super().__init__(name, settings, wiring)
+    def __init__(self, name: str, settings: Any, context: SinkContext) -> None:
+        super().__init__(name, settings, context)
         self._points: list[Point] = settings.points
         self._values: dict[tuple[str, str], Value | None] = {(p.model, p.device): None for p in self._points}
-        self._heard: dict[tuple[str, str], Heard] = {}
-        self._beat = 0
-        self._news: set[str] = set()  # devices
+        self._heard: dict[tuple[str, str], tuple[int, float]] = {}  # its count of steps, and since when
+        self._heartbeat = 0
+        self._changed: set[str] = set()  # devices
         self._unknown = bytearray(b"\xff\xff" * (max(p.address for p in self._points) + POINT_REGISTERS))
         for point in self._points:
             self._unknown[2 * point.address : 2 * point.address + 4] = bytes(4)
         self._shown = bytes(self._unknown), -math.inf  # one assignment, since the server's threads read it
 
     def start(self) -> None:
+        where = f"sinks.{self.name}.points"
         for point in self._points:
-            where, monitor = f"sinks.{self.name}.points", self.wiring.monitors.get(point.model)
-            if monitor is None:
+            if not (monitor := self.context.monitors.get(point.model)):
                 raise TuyereError(f"{where}: there is no [models.{point.model}]")
             names = {"stale", *(rule.name for rule in monitor.model.alarms)}
             if point.alarm and point.alarm not in names:
@@ -101,7 +97,7 @@ class ModbusSink(Sink):
         return shown if time.monotonic() < at + STALLED else bytes(self._unknown)
 
     def hear_alarm(self, alarm: Alarm) -> None:
-        self._news.add(alarm.key.device)
+        self._changed.add(alarm.key.device)
 
     def hear_values(self, values: list[Value]) -> None:
         for value in values:
@@ -109,52 +105,48 @@ class ModbusSink(Sink):
                 self._values[value.model, value.device] = value
 
     def send(self) -> None:
-        if self._news:
-            self._show([point for point in self._points if point.device in self._news])
+        if self._changed:
+            self._show([point for point in self._points if point.device in self._changed])
 
     def tick(self) -> None:
-        self._beat = (self._beat + 1) % NEVER
+        self._heartbeat = (self._heartbeat + 1) % NEVER
         self._show(self._points)
 
     def _show(self, points: list[Point]) -> None:
-        self._news.clear()
-        now, registers = time.monotonic(), bytearray(self._shown[0])
+        self._changed.clear()
+        now = time.monotonic()
+        registers = bytearray(self._shown[0])
         for point in points:
             registers[2 * point.address : 2 * (point.address + POINT_REGISTERS)] = self._block(point, now)
         self._shown = bytes(registers), now
 
     def _block(self, point: Point, now: float) -> bytes:
-        monitor = self.wiring.monitors[point.model]
+        monitor = self.context.monitors[point.model]
         device = monitor.index.get(point.device)
-        age, grade, numbers = math.inf, quality.MISSING, [None, None, None]
+        age = math.inf
+        grade = quality.MISSING
+        numbers = [None, None, None]
         if device is not None and (steps := int(monitor.history.written[device])):
-            heard = self._heard.get((point.model, point.device))
-            if heard is None or heard.steps != steps:
-                heard = self._heard[point.model, point.device] = Heard(steps, now)
-            age = now - heard.at
-            if age <= self._patience(monitor, device):
-                grade, numbers = int(monitor.history.quality[device]), self._numbers(point, monitor, device)
+            key = point.model, point.device
+            if key not in self._heard or self._heard[key][0] != steps:
+                self._heard[key] = steps, now
+            age = now - self._heard[key][1]
+            if age <= self._stale_after(monitor, device):
+                grade = int(monitor.history.quality[device])
+                numbers = self._numbers(point, monitor, device)
         states = [
-            STATES[self.wiring.book.standing[key].state]
-            for key in self.wiring.book.of_device(point.device)
+            STATES[self.context.book.standing[key].state]
+            for key in self.context.book.of_device(point.device)
             if point.alarm is None or (key.model, key.name) == (point.model, point.alarm)
         ]
         state = max(states, default=NORMAL if grade in JUDGED else UNKNOWN)
-        return b"".join(
-            [
-                struct.pack(">HH", QUALITIES.get(grade, UNKNOWN), state),
-                *(
-                    reordered(LAYOUTS["float32"].pack(_shown(number)), self.settings.order)
-                    for number in numbers
-                ),
-                struct.pack(">HH", int(min(age, NEVER)), self._beat),
-            ]
-        )
+        floats = b"".join(_float32(number, self.settings.order) for number in numbers)
+        return POINT.pack(QUALITIES.get(grade, UNKNOWN), state, floats, int(min(age, NEVER)), self._heartbeat)
 
-    def _patience(self, monitor: Monitor, device: int) -> float:
+    def _stale_after(self, monitor: Monitor, device: int) -> float:
         if self.settings.stale_after is not None:
             return float(self.settings.stale_after)
-        return USUAL_PATIENCE if monitor.model.timing.silence is None else monitor.silence.patience(device)
+        return USUAL_STALE_AFTER if monitor.model.timing.silence is None else monitor.silence.patience(device)
 
     def _numbers(self, point: Point, monitor: Monitor, device: int) -> list[Any]:
         if value := self._values[point.model, point.device]:
@@ -163,5 +155,6 @@ class ModbusSink(Sink):
         return [float(latest[-1]) if monitor.history.output else None, None, None]
 
 
-def _shown(number: float | None) -> float:
-    return number if number is not None and abs(number) < LARGEST_FLOAT32 else math.nan
+def _float32(number: float | None, order: Order) -> bytes:
+    shown = number if number is not None and abs(number) < LARGEST_FLOAT32 else math.nan
+    return reordered(LAYOUTS["float32"].pack(shown), order)

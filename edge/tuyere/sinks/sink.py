@@ -1,4 +1,4 @@
-"""What every sink is. Its methods run on the agent's loop, so none may block."""
+"""What every sink is, and the messages that sinks send. Its methods run on the loop, so none may block."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from msgspec import Struct
+from msgspec.json import encode
 
-from tuyere.alarms import Alarm, AlarmBook
+from tuyere.alarms import Alarm, AlarmBook, State
 from tuyere.engine.monitor import Monitor
+from tuyere.mqtt import topics
 from tuyere.mqtt.link import Link
 from tuyere.store.outbox import Message, Outbox, Reader
+from tuyere.times import format_time
 
 
 class Value(Struct, frozen=True):
@@ -27,7 +30,7 @@ class Value(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Wiring:
+class SinkContext:
     """What a sink may use of the gateway."""
 
     gateway: str  # its name
@@ -51,9 +54,11 @@ class Sink:
     Settings: ClassVar[type[SinkSettings]] = SinkSettings
     problem: str | None = None  # why it is not getting through
 
-    def __init__(self, name: str, settings: Any, wiring: Wiring) -> None:
+    def __init__(self, name: str, settings: Any, context: SinkContext) -> None:
         """Opens nothing."""
-        self.name, self.settings, self.wiring = name, settings, wiring
+        self.name = name
+        self.settings = settings
+        self.context = context
 
     def start(self) -> None:
         """Raises TuyereError for what trying again cannot mend."""
@@ -74,9 +79,27 @@ class Sink:
         """Called once a second."""
 
 
-def gather(reader: Reader, most: int) -> list[tuple[int, Message]]:
-    """The next letters, from however many bundles."""
+def take_up_to(reader: Reader, most: int) -> list[tuple[int, Message]]:
+    """The next messages, from however many chunks."""
     found: list[tuple[int, Message]] = []
-    while letters := reader.take(most - len(found)):
-        found += letters
+    while messages := reader.take(most - len(found)):
+        found += messages
     return found
+
+
+def alarm_message(alarm: Alarm) -> Message:
+    return Message(topics.join("alarm", *alarm.key), encode(alarm.public()), alarm.state != State.NORMAL)
+
+
+def value_message(value: Value) -> Message:
+    body = {
+        "time": format_time(value.time),
+        "device": value.device,
+        "model": value.model,
+        "output": value.output,
+        "value": value.value,
+        "low": value.low,
+        "high": value.high,
+        "quality": value.quality,
+    }
+    return Message(topics.join("value", value.device, value.output), encode(body))

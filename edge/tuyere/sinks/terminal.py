@@ -6,7 +6,7 @@ from queue import SimpleQueue
 from threading import Thread
 
 from tuyere.alarms import Alarm
-from tuyere.sinks.sink import Sink, Wiring
+from tuyere.sinks.sink import Sink, SinkContext
 from tuyere.text import printable
 from tuyere.times import format_time
 
@@ -16,8 +16,8 @@ MAX_WAITING = 2**21  # characters
 class TerminalSink(Sink):
     """A thread does the writing, because a pipe that nobody reads would block the loop."""
 
-    def __init__(self, wiring: Wiring) -> None:
-        super().__init__("terminal", None, wiring)
+    def __init__(self, context: SinkContext) -> None:
+        super().__init__("terminal", None, context)
         self._uncommitted: list[Alarm] = []
         self._texts: SimpleQueue[str] = SimpleQueue()
         self._queued = self._written = 0  # each is counted by one thread
@@ -36,7 +36,7 @@ class TerminalSink(Sink):
     def send(self) -> None:
         if self._uncommitted:
             if self._queued - self._written > MAX_WAITING:
-                self.wiring.drops["terminal-blocked"] += len(self._uncommitted)
+                self.context.drops["terminal-blocked"] += len(self._uncommitted)
             else:
                 self._texts.put(text := "".join(map(_line, self._uncommitted)))
                 self._queued += len(text)
