@@ -12,7 +12,7 @@ from benchmarks.common import data, table
 from tuyere.engine import Pipeline
 from tuyere.model import Input, Model, StageSpec, Timing
 from tuyere.stages.batch.grey import Forecasts
-from tuyere_sim.furnace import campaign
+from tuyere_sim.furnace import SIGNALS, FurnaceOptions, campaign
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.recipes.endpoint import EndpointOptions
 from tuyere_trainer.recipes.endpoint.batches import find_batches
@@ -48,8 +48,7 @@ def split(path, batch, share):
 
 
 def furnace(heats, seed):
-    log = campaign(heats, seed)
-    return pl.DataFrame({"time": log.time, **log.signals})
+    return campaign(FurnaceOptions(heats=heats, seed=seed)).select("time", *SIGNALS)
 
 
 def cases():

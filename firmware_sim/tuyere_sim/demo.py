@@ -8,10 +8,11 @@ import subprocess
 import sys
 import time
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,13 +27,13 @@ from tuyere.agent.settings.loader import check_settings
 from tuyere.engine import load_model, save_model
 from tuyere.errors import TuyereError
 from tuyere_sim.furnace import DEVICE, FurnaceOptions, simulate_furnace
-from tuyere_sim.motes import Event, MoteOptions, simulate_motes
-from tuyere_sim.motes.faults import draw_events
+from tuyere_sim.motes import MoteOptions, simulate_motes
+from tuyere_sim.motes.faults import Event, draw_events
 from tuyere_sim.motes.sensors import DAY
-from tuyere_sim.outlets import OutletOptions, open_outlet, play
-from tuyere_sim.outlets.outlet import Outlet
+from tuyere_sim.outlets import recording_frame, write_csv
+from tuyere_sim.outlets.mqtt import MqttOutlet
+from tuyere_sim.outlets.outlet import Cue, Outlet, OutletOptions
 from tuyere_sim.outlets.plc import PlcOutlet
-from tuyere_sim.outlets.tables import recording_frame, write_csv
 from tuyere_sim.simulation import Simulated, parse_start
 from tuyere_trainer.recipes import recipe_for
 from tuyere_trainer.tables import TableOptions
@@ -59,8 +60,9 @@ def run_demo(seconds: float) -> None:
         log.info("Training a detector on %d simulated motes. A first run also compiles.", MOTES.motes)
         train_motes(folder / "motes.tuyere")
         broker = stack.enter_context(embedded_broker())
-        furnace = live_furnace()
-        plc = stack.enter_context(PlcOutlet(furnace.recording, OutletOptions(modbus="0", speed=SPEED)))
+        heats = 11 * LIVE_DAYS  # which the model has not seen
+        furnace = simulate_furnace(replace(FURNACE, seed=1, start=parse_start("now"), heats=heats))
+        plc = stack.enter_context(PlcOutlet(furnace, OutletOptions(modbus="0", speed=SPEED)))
         settings = _settings(folder, broker, plc)
         gateway = stack.enter_context(Gateway(settings, plans_of(settings)))
         start_services(gateway)
@@ -68,10 +70,10 @@ def run_demo(seconds: float) -> None:
         _run_until(gateway, lambda: not gateway.intake.problem("radio") or time.monotonic() > end)
 
         motes = live_motes()
-        radio = stack.enter_context(open_outlet(motes, OutletOptions(broker=broker)))
+        radio = stack.enter_context(MqttOutlet(motes, OutletOptions(broker=broker, speed=SPEED)))
         log.info("\nOpen http://%s/ to watch. Ctrl-C ends the demo.", settings.http.listen)
         log.info("Simulated time runs %.0f times faster than life.\n", SPEED)
-        playing = stack.enter_context(_playing(motes, radio, _fault_announcer(motes)))
+        playing = stack.enter_context(_playing(radio, _announcements(motes)))
 
         def over() -> bool:
             if playing.done():
@@ -84,10 +86,10 @@ def run_demo(seconds: float) -> None:
         if over():
             return
         log.info("The furnace's model is ready, and a heat begins.")
-        heats = settings.models["heats"] = ModelSettings(file=folder / "heats.tuyere", sources=["plc"])
-        gateway.install(model_plan(settings, "heats", load_model(heats.file)))
+        settings.models["heats"] = ModelSettings(file=folder / "heats.tuyere", sources=["plc"])
+        gateway.install(model_plan(settings, "heats", load_model(folder / "heats.tuyere")))
         gateway.services.append(Countdown(gateway))
-        stack.enter_context(_playing(furnace, plc))
+        stack.enter_context(_playing(plc))
         _run_until(gateway, over)
 
 
@@ -97,7 +99,7 @@ def _settings(folder: Path, broker: str, plc: PlcOutlet) -> Settings:
         "name": "demo",
         "broker": {"url": broker, "protocol": "3.1.1"},
         "http": {"listen": f"{HOST}:{free_port()}"},
-        "sources": {"radio": radio, **tomllib.loads(plc.source_settings())["sources"]},
+        "sources": {"radio": radio, **tomllib.loads(plc.source_settings)["sources"]},
         "models": {"motes": {"file": "motes.tuyere", "sources": ["radio"]}},
     }
     return check_settings(tables, folder)
@@ -110,25 +112,19 @@ def _run_until(gateway: Gateway, done: Callable[[], bool]) -> None:
 
 
 @contextmanager
-def _playing(
-    simulated: Simulated, outlet: Outlet, after: Callable[[int], None] | None = None
-) -> Iterator[Future[None]]:
+def _playing(outlet: Outlet, cues: Iterable[Cue] = ()) -> Iterator[Future[None]]:
     with ThreadPoolExecutor(1, "simulator") as thread:
         try:
-            yield thread.submit(play, simulated, outlet, SPEED, after, progress=False)
+            yield thread.submit(outlet.play, cues, progress=False)
         finally:
             outlet.stopping.set()
 
 
-def _fault_announcer(motes: Simulated) -> Callable[[int], None]:
+def _announcements(motes: Simulated) -> Iterator[Cue]:
     assert motes.truth is not None
-    coming = motes.truth.reverse().rows(named=True)
-
-    def tell(row: int) -> None:
-        while coming and coming[-1]["start"].timestamp() <= motes.recording.time[row]:
-            log.info("(The simulator gives %(device)s a fault: %(kind)s, in %(signal)s.)", coming.pop())
-
-    return tell
+    for device, signal, kind, start, _ in motes.truth.rows():
+        text = f"(The simulator gives {device} a fault: {kind}, in {signal}.)"
+        yield start.timestamp(), partial(log.info, text)
 
 
 class Countdown(Service):
@@ -186,12 +182,6 @@ def training_furnace(model: Path) -> Iterator[Callable[[], bool]]:
             yield done
         finally:
             child.kill()
-
-
-def live_furnace() -> Simulated:
-    """Heats that the model has not seen."""
-    heats = 11 * LIVE_DAYS
-    return simulate_furnace(replace(FURNACE, seed=FURNACE.seed + 1, start=parse_start("now"), heats=heats))
 
 
 def free_port() -> int:

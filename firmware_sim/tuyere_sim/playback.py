@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from tuyere.options import option
-from tuyere_sim.outlets import elapsed
+from tuyere_sim.outlets.outlet import elapsed
 from tuyere_sim.simulation import Simulated
 from tuyere_trainer.tables import Roles, TableOptions, describe, read_tables
 

@@ -4,11 +4,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tuyere.block import Floats, code_of
 from tuyere.errors import TuyereError
@@ -45,16 +43,6 @@ class SimOptions:
         return USUAL_START if self.start is None else self.start
 
 
-class Assays(NamedTuple):
-    """Lab results, in the order in which they are reported."""
-
-    name: str
-    device: NDArray[np.int32]
-    sampled: Floats
-    reported: Floats
-    value: Floats
-
-
 @dataclass(frozen=True)
 class Simulated:
     recording: Recording
@@ -62,8 +50,8 @@ class Simulated:
     labels: tuple[str, ...] = ()  # columns of the recording that go to CSV, but never to a live outlet
     sent: Floats | None = None  # when each row really left its device, whose own clock may be wrong
     reboots: frozenset[int] = frozenset()  # rows before which a serial line carries boot noise
-    assays: Assays | None = None
-    lines: Sequence[str] | None = None  # each row as some program logs it, to be sent in the row's stead
+    assays: pl.DataFrame | None = None  # each lab result's `reported`, `time` of sampling, `device` and value
+    lines: Sequence[str] = ()  # each row as some program logs it, to be sent in the row's stead
     header: Sequence[str] = ()  # the lines with which that log begins
 
 

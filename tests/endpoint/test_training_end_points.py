@@ -10,13 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.parity import Comparison
 from tuyere.cli import main
 from tuyere.engine import Pipeline, load_model
-from tuyere_sim.furnace import campaign
+from tuyere_sim.furnace import SIGNALS, FurnaceOptions, campaign
 from tuyere_trainer.export.onnx_file import export_onnx
 
 
 def furnace(heats, seed):
-    log = campaign(heats, seed, period=60)
-    return pl.DataFrame({"time": log.time, **log.signals}), log.remaining
+    log = campaign(FurnaceOptions(heats=heats, seed=seed, period=60))
+    return log.select("time", *SIGNALS), log["remaining"].to_numpy()
 
 
 def tanks(count, seed=0, rows=30):

@@ -5,7 +5,7 @@ import pytest
 
 from support.parity import Comparison
 from tuyere.cli import main
-from tuyere_sim.motes import FAULTS
+from tuyere_sim.motes.faults import FAULTS
 
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals")
 

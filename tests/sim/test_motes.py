@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tuyere_sim.motes import FAULTS, Event, MoteOptions, simulate_motes
+from tuyere_sim.motes import MoteOptions, simulate_motes
+from tuyere_sim.motes.faults import FAULTS, Event
 from tuyere_sim.simulation import USUAL_START
 from tuyere_trainer.tables import read_tables
 

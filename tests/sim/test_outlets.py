@@ -13,7 +13,8 @@ from support import HOST, free_port, wait_for
 from support.broker import Client, Mosquitto
 from support.modbus import polling
 from tuyere_sim.motes import Event, MoteOptions, simulate_motes
-from tuyere_sim.outlets import OutletOptions, open_outlet, play, plc
+from tuyere_sim.outlets import open_outlet, plc
+from tuyere_sim.outlets.outlet import OutletOptions
 from tuyere_sim.playback import PlayOptions, read_recording
 
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals")
@@ -48,7 +49,7 @@ def playing(simulated, speed=float("inf"), **options):
         open_outlet(simulated, OutletOptions(speed=speed, **options)) as outlet,
         ThreadPoolExecutor() as pool,
     ):
-        played = pool.submit(play, simulated, outlet, speed)
+        played = pool.submit(outlet.play)
         try:
             yield outlet
             played.result(60)
@@ -126,7 +127,7 @@ def test_lines_wait_for_a_late_reader(table, tmp_path, lines, expected):
 @needs_pty
 def test_a_reboot_puts_noise_on_the_line():
     simulated = simulate_motes(MoteOptions(motes=1, duration=180, loss=0), [Event("reboot", 0, None, 2, 1)])
-    with playing(simulated, serial="pty") as outlet, serial.Serial(outlet.port_name, timeout=30) as port:
+    with playing(simulated, serial="pty") as outlet, serial.Serial(outlet.port.name, timeout=30) as port:
         lines = [port.readline() for _ in range(7)]
     assert b"\xff" in lines[3] and json.loads(lines[6])["temperature"] == 85
 
@@ -139,7 +140,7 @@ def test_a_plc_at_full_speed_shows_every_row_whole_to_the_settings_it_prints(whe
         tmp_path / "wide.csv"
     )
     with playing(read_recording([tmp_path / "wide.csv"], PlayOptions()), modbus=where) as outlet:
-        settings = tomllib.loads(outlet.source_settings())["sources"]["plc"]
+        settings = tomllib.loads(outlet.source_settings)["sources"]["plc"]
         with polling(**settings | {"every": 0.002}) as polled:
             records = sorted(polled.first(20), key=lambda record: record.time)
     assert records == [
@@ -149,7 +150,7 @@ def test_a_plc_at_full_speed_shows_every_row_whole_to_the_settings_it_prints(whe
 
 def test_a_plc_shows_its_first_row_to_the_first_poll(table):
     outlet = open_outlet(read_recording([table], PlayOptions()), OutletOptions(modbus="0"))
-    settings = tomllib.loads(outlet.source_settings())["sources"]["plc"]
+    settings = tomllib.loads(outlet.source_settings)["sources"]["plc"]
     with outlet, polling(**settings | {"every": 0.1}) as polled:
         assert polled.first(1)[0].time == START
 

@@ -17,9 +17,6 @@ from tuyere_sim.simulation import MAX_ROWS, SimOptions, Simulated
 from tuyere_trainer.tables import Recording
 from tuyere_trainer.tables.frames import time_column
 
-__all__ = ["FAULTS", "Event", "MoteOptions", "simulate_motes"]
-
-MAX_MOTES = MAX_DEVICES
 MAX_DAYS = 3650
 MAX_FAULTS = 100_000
 LABEL = "fault"
@@ -27,7 +24,7 @@ LABEL = "fault"
 
 @dataclass(frozen=True)
 class MoteOptions(SimOptions):
-    motes: int = option(f"how many, up to {MAX_MOTES:,}", 10, type=int, metavar="N")
+    motes: int = option(f"how many, up to {MAX_DEVICES:,}", 10, type=int, metavar="N")
     duration: float = option("how long they run, like 3days", DAY, type=parse_duration, metavar="D")
     period: float = option("the time between a mote's readings", 60.0, type=parse_duration, metavar="D")
     faults: float = option("faults a day for each mote; 0 for normal running", 1.0, type=float, metavar="N")
@@ -38,8 +35,8 @@ class MoteOptions(SimOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 1 <= self.motes <= MAX_MOTES:
-            raise TuyereError(f"--motes must be from 1 to {MAX_MOTES:,}")
+        if not 1 <= self.motes <= MAX_DEVICES:
+            raise TuyereError(f"--motes must be from 1 to {MAX_DEVICES:,}")
         if not 0.001 <= self.period <= self.duration <= MAX_DAYS * DAY:
             raise TuyereError(f"--period must be from 1ms to --duration, and that at most {MAX_DAYS}days")
         if self.motes * self.duration / self.period > MAX_ROWS:

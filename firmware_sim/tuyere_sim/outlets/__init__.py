@@ -1,130 +1,93 @@
 """The ways out, which every simulation and recording shares: CSV, MQTT, a serial line and a Modbus PLC."""
 
 import logging
-import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
 
 import msgspec
 import numpy as np
+import polars as pl
 
-from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
-from tuyere.times import format_duration
-from tuyere_sim.outlets.options import OutletOptions
-from tuyere_sim.outlets.outlet import Outlet, usual_gap
-from tuyere_sim.outlets.tables import assay_frame, recording_frame, write_csv
+from tuyere_sim.outlets.logs import LogOutlet
+from tuyere_sim.outlets.mqtt import MqttOutlet, Publisher
+from tuyere_sim.outlets.outlet import Cue, Outlet, OutletOptions
+from tuyere_sim.outlets.plc import PlcOutlet
+from tuyere_sim.outlets.serial import SerialOutlet
 from tuyere_sim.simulation import Simulated
+from tuyere_trainer.tables import Recording
+from tuyere_trainer.tables.frames import print_csv, text_column, time_column
 
 log = logging.getLogger(__name__)
-
-__all__ = ["OutletOptions", "elapsed", "open_outlet", "play", "send"]
-
-PROGRESS_EVERY = 10.0  # seconds
 
 
 def send(simulated: Simulated, options: OutletOptions) -> None:
     """Write the files that the options name, and play to their live outlet."""
     recording = simulated.recording
     assays = simulated.assays
-    if options.truth and simulated.truth is None:
-        raise TuyereError("there is no separate ground truth here; leave out --truth")
     if (options.lab or options.gateway) and assays is None:
         raise TuyereError("there are no lab assays here; leave out --lab and --gateway")
     if not len(recording):
         raise TuyereError("there are no readings to send")
-    if options.truth and simulated.truth is not None:
+    if options.truth:
+        if simulated.truth is None:
+            raise TuyereError("there is no separate ground truth here; leave out --truth")
         write_csv(simulated.truth, options.truth)
-    if options.lab and assays:
-        write_csv(assay_frame(assays, recording), options.lab)
-    if not options.live and simulated.lines is None:
+    if options.lab and assays is not None:
+        sampled = time_column(assays["time"].to_numpy(), recording.clock)
+        write_csv(assays.drop("reported").with_columns(sampled), options.lab)
+    if not options.live and not simulated.lines:
         write_csv(recording_frame(recording), options.csv)
         return
     with open_outlet(simulated, options) as outlet:
-        print(outlet.source_settings(), end="", flush=True)
-        if options.gateway:
-            from tuyere_sim.outlets.mqtt import Publisher
-
+        print(outlet.source_settings, end="", flush=True)
+        if options.gateway and assays is not None:
             lab = Publisher(options.lab_broker or options.broker or "")
             outlet.callback(lab.close)
-            play(simulated, outlet, options.pace, _reporter(simulated, options.gateway, lab.publish))
+            outlet.play(_reports(assays, options.gateway, lab))
             lab.flush()
         else:
-            play(simulated, outlet, options.pace if options.live or options.speed else np.inf)
+            outlet.play()
     log.info("Sent %s rows.", f"{len(recording):,}")
 
 
 def open_outlet(simulated: Simulated, options: OutletOptions) -> Outlet:
-    from tuyere_sim.outlets.logs import LogOutlet  # a table needs none of their libraries
-    from tuyere_sim.outlets.mqtt import MqttOutlet
-    from tuyere_sim.outlets.plc import PlcOutlet
-    from tuyere_sim.outlets.serial import SerialOutlet
-
-    recording = simulated.recording
-    if simulated.lines is not None:
-        return LogOutlet(recording, simulated.header, simulated.lines, options)
-    if simulated.labels:
-        names = [name for name in recording.names if name not in simulated.labels]
-        recording = replace(recording, names=names, values=recording.columns(names))
+    if simulated.lines:
+        return LogOutlet(simulated, options)
     if options.broker:
-        return MqttOutlet(recording, options.broker, options.topic)
-    return SerialOutlet(recording, options) if options.serial else PlcOutlet(recording, options)
+        return MqttOutlet(simulated, options)
+    return SerialOutlet(simulated, options) if options.serial else PlcOutlet(simulated, options)
 
 
-def elapsed(times: Floats) -> Floats:
-    """Seconds since the first row. Where time steps back, as at a new batch, one usual gap passes."""
-    gaps = np.diff(times, prepend=times[:1])
-    if (gaps >= 0).all():
-        since: Floats = times - times[:1]
-        return since
-    return np.where(gaps < 0, usual_gap(gaps), gaps).cumsum()
+def _reports(assays: pl.DataFrame, gateway: str, lab: Publisher) -> Iterator[Cue]:
+    for reported, sampled, device, value in sorted(assays.rows()):
+        assay = msgspec.json.encode({"time": sampled, "value": value})
+        yield reported, partial(lab.publish, topics.of_gateway(gateway, "lab", device), assay)
 
 
-def play(
-    simulated: Simulated,
-    outlet: Outlet,
-    speed: float,
-    after: Callable[[int], None] | None = None,
-    progress: bool = True,
-) -> None:
-    """Returns when the far end has every row, or when `outlet.stopping` is set."""
-    due = elapsed(simulated.recording.time if simulated.sent is None else simulated.sent) / speed
-    outlet.begin()
-    start = time.monotonic()
-    told = 0.0
-    for row in range(len(due)):
-        now = time.monotonic() - start
-        if outlet.stopping.is_set() or (due[row] > now and outlet.stopping.wait(due[row] - now)):
-            return
-        if row in simulated.reboots:
-            outlet.reboot()
-        outlet.send(row)
-        if after:
-            after(row)
-        if progress and now > told + PROGRESS_EVERY:
-            told = now
-            left = max(due[-1] - now, now * (len(due) / (row + 1) - 1))
-            log.info("Sent %s of %s rows; %s left.", f"{row + 1:,}", f"{len(due):,}", format_duration(left))
-    outlet.finish()
+def write_csv(frame: pl.DataFrame, path: Path | None) -> None:
+    if path is None:
+        print_csv(frame)
+    else:
+        with path.open("w") as file, redirect_stdout(file):
+            print_csv(frame)
 
 
-def _reporter(
-    simulated: Simulated, gateway: str, publish: Callable[[str, bytes], None]
-) -> Callable[[int], None]:
-    """Publishes each assay once the readings have reached the time at which the lab reports it."""
-    recording = simulated.recording
-    assays = simulated.assays
-    told = 0
-    assert assays
-
-    def report(row: int) -> None:
-        nonlocal told
-        now = recording.time[row] if row < len(recording) - 1 else np.inf
-        while told < len(assays.value) and assays.reported[told] <= now:
-            topic = topics.of_gateway(gateway, "lab", recording.devices[assays.device[told]])
-            assay = {"time": float(assays.sampled[told]), "value": float(assays.value[told])}
-            publish(topic, msgspec.json.encode(assay))
-            told += 1
-
-    return report
+def recording_frame(recording: Recording) -> pl.DataFrame:
+    """A table that `tuyere train` reads without flags. A blank is an absent reading, and NaN a bad one."""
+    columns = [time_column(recording.time, recording.clock)]
+    if any(recording.devices):
+        columns.append(text_column("device", recording.devices, recording.device))
+    for name, values in zip(recording.names, recording.values.T, strict=True):
+        if spelling := recording.words.get(name):
+            codes, which = np.unique(values, return_inverse=True)
+            words = [spelling.get(code, "" if np.isnan(code) else "NaN") for code in codes.tolist()]
+            columns.append(text_column(name, words, which))
+        else:
+            column = pl.Series(name, values, nan_to_null=True)
+            whole = (np.isnan(values) | ((values == values.round()) & (np.abs(values) < 2**52))).all()
+            columns.append(column.cast(pl.Int64) if whole else column.replace(np.inf, np.nan))
+    return pl.DataFrame(columns)

@@ -1,37 +1,30 @@
 """Rows that are already lines of some program's log: to a file that grows, or each as a message."""
 
 import sys
-from collections.abc import Sequence
 
 from tuyere.errors import TuyereError
 from tuyere_sim.outlets.mqtt import Publisher
-from tuyere_sim.outlets.options import OutletOptions
-from tuyere_sim.outlets.outlet import Outlet
-from tuyere_trainer.tables import Recording
+from tuyere_sim.outlets.outlet import Outlet, OutletOptions
+from tuyere_sim.simulation import Simulated
 
 
 class LogOutlet(Outlet):
-    def __init__(
-        self, recording: Recording, header: Sequence[str], lines: Sequence[str], options: OutletOptions
-    ) -> None:
-        super().__init__(recording)
+    def __init__(self, simulated: Simulated, options: OutletOptions) -> None:
+        super().__init__(simulated, options)
         if options.serial or options.modbus:
             raise TuyereError("a log goes to a file or a broker; use --csv or --broker")
-        self._header = header
-        self._lines = lines
         self._topic = options.topic.replace("+", "log")
         self._publisher = Publisher(options.broker) if options.broker else None
         if self._publisher:
             self.callback(self._publisher.close)
         self._file = self.enter_context(options.csv.open("wb")) if options.csv else sys.stdout.buffer
-        self._followed = options.speed is not None
 
     def begin(self) -> None:
-        for line in self._header:
+        for line in self.simulated.header:
             self._write(line)
 
     def send(self, row: int) -> None:
-        self._write(self._lines[row])
+        self._write(self.simulated.lines[row])
 
     def finish(self) -> None:
         if self._publisher:
@@ -42,5 +35,5 @@ class LogOutlet(Outlet):
             self._publisher.publish(self._topic, line.encode())
         else:
             self._file.write(f"{line}\n".encode())
-            if self._followed:
+            if self.options.speed:  # then something follows the file
                 self._file.flush()

@@ -12,8 +12,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
 from tuyere.mqtt.settings import BrokerSettings, Credentials
-from tuyere_sim.outlets.outlet import Outlet
-from tuyere_trainer.tables import Recording
+from tuyere_sim.outlets.outlet import Outlet, OutletOptions
+from tuyere_sim.simulation import Simulated
 
 log = logging.getLogger(__name__)
 
@@ -71,11 +71,12 @@ class Publisher:
 
 
 class MqttOutlet(Outlet):
-    def __init__(self, recording: Recording, url: str, topic: str) -> None:
-        super().__init__(recording)
+    def __init__(self, simulated: Simulated, options: OutletOptions) -> None:
+        super().__init__(simulated, options)
+        topic = options.topic
         self._topics = [topic.replace("+", topics.escape(name)) for name in self.devices]
         self._named = ["+" not in topic or topics.escape(name) != name for name in self.devices]
-        self._publisher = Publisher(url)
+        self._publisher = Publisher(options.broker or "")
         self.callback(self._publisher.close)
         log.info("Publishing to %s on %s.", topic, self._publisher.broker)
 

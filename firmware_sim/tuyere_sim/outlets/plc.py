@@ -15,10 +15,9 @@ from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.modbus.server import TcpServer, serve
 from tuyere.modbus.values import LAYOUTS, Type, registers_in
-from tuyere_sim.outlets.options import OutletOptions
-from tuyere_sim.outlets.outlet import WALL_CLOCK_EPOCH, Outlet, usual_gap
+from tuyere_sim.outlets.outlet import WALL_CLOCK_EPOCH, Outlet, OutletOptions, usual_gap
 from tuyere_sim.outlets.ports import open_port
-from tuyere_trainer.tables import Recording
+from tuyere_sim.simulation import Simulated
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +28,9 @@ LAST_WAIT = 2.0  # seconds for which the last row stands after it was first read
 class PlcOutlet(Outlet):
     """Like a real PLC it moves on whether or not it is polled; but at full speed, it moves on each poll."""
 
-    def __init__(self, recording: Recording, options: OutletOptions) -> None:
-        super().__init__(recording)
+    def __init__(self, simulated: Simulated, options: OutletOptions) -> None:
+        super().__init__(simulated, options)
+        recording = self.recording
         if len(self.devices) > MAX_UNITS:
             raise TuyereError(f"Modbus has room for {MAX_UNITS} devices, not {len(self.devices):,}")
         self._types: list[Type] = ["float64", *map(_narrowest_type, recording.values.T)]
@@ -43,20 +43,20 @@ class PlcOutlet(Outlet):
         self._polled = False
         self._turn = threading.Condition()
         self._in_step = options.pace == math.inf
-        gaps = np.diff(recording.time[recording.device == 0])
-        self._every = min(max(usual_gap(gaps) / options.pace / 3, 0.002), 1.0)
-        self._route = self._open(options)
+        self.source_settings = self._source_table(self._serve())
 
-    def _open(self, options: OutletOptions) -> str:
+    def _serve(self) -> str:
+        """Gives the lines of a source's settings that lead here."""
+        options = self.options
         if tcp := re.fullmatch(r"(?:tcp://)?(?:(.+):)?(\d+)", options.modbus or ""):
             if int(tcp[2]) > 65_535:
                 raise TuyereError("a TCP port is from 0 to 65535")
             host = tcp[1] or "127.0.0.1"
             server = TcpServer(host.strip("[]"), int(tcp[2]), self._registers)
             self.callback(server.close)
-            self.where = f"tcp://{host}:{server.port}"
-            log.info("Serving Modbus TCP on %s, from the first poll on.", self.where)
-            return f"url = {_quoted(self.where)}"
+            url = f"tcp://{host}:{server.port}"
+            log.info("Serving Modbus TCP on %s, from the first poll on.", url)
+            return f"url = {_quoted(url)}"
         port = open_port(options.modbus or "", options.baud, options.link)
         self.callback(port.close)
         arguments = port, self._registers, self.stopping, True
@@ -64,13 +64,14 @@ class PlcOutlet(Outlet):
         thread.start()
         self.callback(thread.join)
         self.callback(self.stopping.set)
-        self.where = port.name
-        log.info("Serving Modbus RTU on %s, from the first poll on.", self.where)
+        log.info("Serving Modbus RTU on %s, from the first poll on.", port.name)
         return f"port = {_quoted(port.name)}\nbaud = {options.baud}"
 
-    def source_settings(self) -> str:
+    def _source_table(self, route: str) -> str:
+        gaps = np.diff(self.recording.time[self.recording.device == 0])
+        every = min(max(usual_gap(gaps) / self.options.pace / 3, 0.002), 1.0)
         units = ", ".join(f"{_quoted(device)} = {unit}" for unit, device in enumerate(self.devices, 1))
-        lines = ["[sources.plc]", 'type = "modbus"', self._route, f'every = "{1000 * self._every:.0f}ms"']
+        lines = ["[sources.plc]", 'type = "modbus"', route, f'every = "{1000 * every:.0f}ms"']
         lines += [f"devices = {{ {units} }}", "tags = ["]
         address = 0
         for tag, type in zip(["time", *self.recording.names], self._types, strict=True):

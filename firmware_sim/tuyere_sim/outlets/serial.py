@@ -9,10 +9,9 @@ from collections.abc import Iterable
 import msgspec
 
 from tuyere.errors import TuyereError
-from tuyere_sim.outlets.options import OutletOptions
-from tuyere_sim.outlets.outlet import Outlet
+from tuyere_sim.outlets.outlet import Outlet, OutletOptions
 from tuyere_sim.outlets.ports import open_port
-from tuyere_trainer.tables import Recording
+from tuyere_sim.simulation import Simulated
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +22,9 @@ UNSAYABLE = {"csv": (r"[\t\r\n;]", r"[\t\r\n;]"), "name:value": (r"[\t\r\n,:;=]"
 
 
 class SerialOutlet(Outlet):
-    def __init__(self, recording: Recording, options: OutletOptions) -> None:
-        super().__init__(recording)
+    def __init__(self, simulated: Simulated, options: OutletOptions) -> None:
+        super().__init__(simulated, options)
+        recording = self.recording
         self._style = options.lines
         self._named = any(recording.devices)
         self._header: list[str] = []
@@ -33,37 +33,35 @@ class SerialOutlet(Outlet):
         for pattern, texts in zip(UNSAYABLE.get(self._style, ()), kinds, strict=False):
             if text := next(filter(re.compile(pattern).search, texts), None):
                 raise TuyereError(f"{self._style} lines cannot carry {text!r}; use --lines json")
-        self._port = open_port(options.serial or "", options.baud, options.link)
-        self.callback(self._port.close)
-        self.port_name = self._port.name
-        log.info("Writing lines to %s, once it is open.", self.port_name)
+        self.port = open_port(options.serial or "", options.baud, options.link)
+        self.callback(self.port.close)
+        log.info("Writing lines to %s, once it is open.", self.port.name)
 
     def begin(self) -> None:
-        self._port.await_reader(self.stopping)
-        self._port.write(b"\r\n")
-
-    def reboot(self) -> None:
-        self._port.write(BOOT_NOISE)
-        self._header = []
+        self.port.await_reader(self.stopping)
+        self.port.write(b"\r\n")
 
     def send(self, row: int) -> None:
+        if row in self.simulated.reboots:
+            self.port.write(BOOT_NOISE)
+            self._header = []
         message = self.message(row)
         if self._named:
             message = {"device": self.devices[self.recording.device[row]], **message}
         if self._style == "json":
-            self._port.write(msgspec.json.encode(message) + b"\r\n")
+            self.port.write(msgspec.json.encode(message) + b"\r\n")
             return
         cells = {name: "nan" if value is None else value for name, value in message.items()}
         if self._style == "csv":
             if self._header != [*cells]:  # a blank cell would be a bad reading, not an absent one
                 self._header = [*cells]
-                self._port.write(_csv_line(cells))
-            self._port.write(_csv_line(cells.values()))
+                self.port.write(_csv_line(cells))
+            self.port.write(_csv_line(cells.values()))
         else:
-            self._port.write(",".join(f"{name}:{cell}" for name, cell in cells.items()).encode() + b"\r\n")
+            self.port.write(",".join(f"{name}:{cell}" for name, cell in cells.items()).encode() + b"\r\n")
 
     def finish(self) -> None:
-        self._port.drain(self.stopping)
+        self.port.drain(self.stopping)
 
 
 def _csv_line(cells: Iterable[object]) -> bytes:
