@@ -16,7 +16,7 @@ from tuyere.delivery import Delivery
 from tuyere.engine import load_model
 from tuyere.engine.clocks import Clocks
 
-STORED = Path(__file__).parents[1] / "stored/format-1"
+STORED = Path(__file__).parents[1] / "stored"
 SOURCES = {"s": {"type": "serial", "port": "loop://"}}
 
 
@@ -80,15 +80,13 @@ def test_a_forgotten_device_is_missed_by_no_model_even_after_a_restart(plant):
     assert not plant.gateway.book.standing
 
 
-@pytest.mark.parametrize(
-    "name", ["anomaly", "entropy-knn", "endpoint", "intrusion", "recommender", "softsensor"]
-)
-def test_what_a_model_can_do_does_not_depend_on_its_tasks_name(tmp_path, name):
-    path = STORED / f"{name}.tuyere"
+@pytest.mark.parametrize("path", sorted(STORED.rglob("*.tuyere")), ids=lambda path: path.stem)
+def test_what_a_model_can_do_does_not_depend_on_its_tasks_name(tmp_path, path):
     settings = check_settings({"sources": SOURCES, "models": {"m": {"file": str(path)}}}, tmp_path)
-    plan = model_plan(settings, "m", replace(load_model(path), task="renamed"))
+    model = load_model(path)
+    plan = model_plan(settings, "m", replace(model, task="renamed"))
     with closing(Gateway(settings, [plan])) as gateway:
         runner = gateway.models["m"]
-        assert bool(plan.sources) == (name != "recommender")
-        assert runner.takes_lab_results == (name == "softsensor")
-        assert runner.has_baseline == (name in ("anomaly", "entropy-knn"))
+        assert bool(plan.sources) == (model.task != "recommender")
+        assert runner.takes_lab_results == (model.task == "softsensor")
+        assert runner.has_baseline == (model.task == "anomaly")

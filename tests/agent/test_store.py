@@ -31,9 +31,9 @@ class Post:
 
 def deliver(reader, most=10**9):
     taken = []
-    while letters := reader.take(most - len(taken)):
-        taken += [int(letter.payload) for _, letter in letters]
-        reader.done(letters[-1][0])
+    while messages := reader.take(most - len(taken)):
+        taken += [int(message.payload) for _, message in messages]
+        reader.done(messages[-1][0])
     return taken
 
 

@@ -14,12 +14,9 @@ from typing import Any, TypeVar
 
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.feeds import Feeds
-from tuyere.agent.outages import Outages, crowds
-from tuyere.agent.plans.plan import LimitPlan, Plan, RecommenderPlan, StatePlan
-from tuyere.agent.running.alarms import AlarmRunner
-from tuyere.agent.running.models import ModelRunner, RecommenderRunner
-from tuyere.agent.running.runner import Runner
-from tuyere.agent.running.states import StateRunner
+from tuyere.agent.outages import Outages
+from tuyere.agent.plans import Plan
+from tuyere.agent.running.runners import RUNNERS, AlarmRunner, ModelRunner, Runner, StateRunner
 from tuyere.agent.settings import GATEWAY, Settings
 from tuyere.alarms import Event, Key
 from tuyere.block import Devices
@@ -34,13 +31,6 @@ from tuyere.store.database import Database
 Answer = TypeVar("Answer")
 Kind = TypeVar("Kind", bound=Runner)
 
-RUNNERS: dict[type[Plan], Callable[[Any, Monitor, Dispatch], Runner]] = {
-    Plan: ModelRunner,
-    RecommenderPlan: RecommenderRunner,
-    LimitPlan: AlarmRunner,
-    StatePlan: StateRunner,
-}
-NOT_KEPT = "alarms go on, but would not survive a restart"
 SLOW_TICKS = 5
 BOOKMARK_TICKS = 60
 LONGEST_TICK = 5.0  # seconds; if we were held up for longer, devices are not to blame for the silence
@@ -104,7 +94,7 @@ class Gateway(ExitStack):
         self.book.suppressor = self._suppressor
         self.devices = Devices(settings.max_devices)
         self.feeds = Feeds(settings, self.intake, self.database, self.devices, self.drops)
-        self.outages = Outages(self.intake, self.feeds.heard)
+        self.outages = Outages(self.intake, self._dispatch, self.feeds.heard)
         self.services: list[Service] = []
         self.runners: dict[str, Runner] = {}
         self.ticks = 0
@@ -216,12 +206,7 @@ class Gateway(ExitStack):
         if self.ticks % BOOKMARK_TICKS == 0:
             self.feeds.keep_bookmarks()
         self.feeds.tick(clocks)
-        troubles = {(sink.name, "sink-down"): sink.problem for sink in self.sinks[1:]}  # not the terminal's
-        problem = self.database.problem
-        troubles[self.name, "storage"] = problem and f"{NOT_KEPT}: {problem}"
-        patience = crowds(self.runners.values(), list(self.settings.sources))
-        for change in self.outages.tick(elapsed, now, patience, troubles):
-            self.book.report(GATEWAY, change)
+        self.outages.tick(elapsed, now, self.runners.values())
         for runner in self.runners.values():
             runner.tick(elapsed, now, self.outages.out, slow)
         self._do_chores(elapsed)
@@ -263,7 +248,3 @@ class Gateway(ExitStack):
     def _suppressor(self, key: Key) -> str | None:
         """The plant state that now covers an alarm."""
         return next((state.name for state in self._states.values() if state.suppresses(key)), None)
-
-    @property
-    def notices(self) -> dict[str, Any]:
-        return {key: runner.notices for key, runner in self.runners.items()}

@@ -11,12 +11,12 @@ from tuyere.engine.state import PerDevice
 from tuyere.model import Timing
 from tuyere.times import format_duration
 
-CONDITION = "stale", None  # its name and signal
+STALE = "stale"
+CONDITION = STALE, None  # its name and signal; a rule of the same name may watch single signals
 STEPS_TO_EXPECT_MORE = 3  # a device that spoke once or twice may be a stray message
 STRAY_SILENCE = 600.0  # seconds after which it is taken for one
 SILENT_GAPS = 5  # where training had no clock, this many of a device's own gaps are silence
 UNPACED_PATIENCE = 3600.0  # seconds, for a device that is known from before a restart, but not its pace
-
 
 Mask = NDArray[np.bool_]
 

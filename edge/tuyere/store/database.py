@@ -150,7 +150,7 @@ class Database:
                 self._main, self._spare = spare, main
         if main.damaged:
             self.loss = (
-                "the state and its spare were damaged: alarms, undelivered letters and baselines are lost"
+                "the state and its spare were damaged: alarms, undelivered messages and baselines are lost"
                 if spare.damaged
                 else "the state was damaged; alarms were restored from the spare, but undelivered values, "
                 "the journal's readings and baselines learnt live may be lost"

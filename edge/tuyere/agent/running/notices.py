@@ -30,34 +30,33 @@ class Notices(PerDevice):
 
     ARRAYS = ("_checked_at",)
 
-    def __init__(self, plan: Plan, monitor: Monitor) -> None:
-        self.examine: Callable[[int], list[Notice]] | None = None
+    def __init__(self, plan: Plan, monitor: Monitor, examine: Callable[[int], list[Notice]]) -> None:
         self.found: dict[int, list[Notice]] = {}  # by device
         self.current: list[str] = []
         self._plan = plan
         self._monitor = monitor
+        self._examine = examine
         self._checked_at = np.zeros(0, np.int64)  # each device's count of steps
         self._said: set[Notice] = set()
         self._round: list[int] = []  # the devices still to be examined, last first
         self._age = 0.0
         self._next_round = REST
-        self._unfed = False
+        self._starved = False
 
     def tick(self, elapsed: float, deadline: float = math.inf) -> None:
         self._age += elapsed
-        changed = self.examine and self._examine_some(self.examine, deadline)
-        unfed = bool(self._plan.sources) and not self._monitor.steps and self._age > PATIENCE
-        if changed or unfed != self._unfed:
-            self._unfed = unfed
+        changed = self._examine_some(deadline)
+        starved = bool(self._plan.sources) and not self._monitor.steps and self._age > PATIENCE
+        if changed or starved != self._starved:
+            self._starved = starved
             self._sum_up()
 
-    def _examine_some(self, examine: Callable[[int], list[Notice]], deadline: float) -> bool:
+    def _examine_some(self, deadline: float) -> bool:
         """True if any device's notices changed."""
         written = self._monitor.history.written
         self.grow_to(len(written))
-        due = np.flatnonzero((self._checked_at < LEAST_STEPS) & (written >= LEAST_STEPS))[
-            :DEVICES_AT_ONCE
-        ].tolist()
+        new = (self._checked_at < LEAST_STEPS) & (written >= LEAST_STEPS)
+        due = np.flatnonzero(new)[:DEVICES_AT_ONCE].tolist()
         if not due:
             if not self._round and self._age > self._next_round:
                 self._round = np.flatnonzero(written != self._checked_at)[::-1].tolist()
@@ -65,7 +64,7 @@ class Notices(PerDevice):
         changed = False
         for device in due:
             self._checked_at[device] = written[device]
-            found = examine(device) if written[device] else []
+            found = self._examine(device) if written[device] else []
             changed |= found != self.found.pop(device, [])
             if found:
                 self.found[device] = found
@@ -86,7 +85,7 @@ class Notices(PerDevice):
             (subject, matter): f"{plan.key} on {listed(names, most=1)}: {subject} {matter}"
             for (subject, matter), names in islice(devices.items(), MAX_LINES)
         }
-        if self._unfed:
+        if self._starved:
             wanted = listed(plan.live_names, most=8)
             advice = "check their names and the topic, which `tuyere listen` shows"
             lines["", ""] = f"{plan.key}: none of its inputs has arrived ({wanted}); {advice}"

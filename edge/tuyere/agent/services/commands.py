@@ -1,16 +1,18 @@
 """What operators may ask of a running gateway, by the page, by `tuyere alarms` or over MQTT."""
 
+import time
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from tuyere.agent.gateway import Gateway, Kind
+from tuyere.agent.gateway import Gateway, Kind, Service
 from tuyere.alarms import Event, State
 from tuyere.alarms.book import MAX_SHELVE
 from tuyere.errors import PayloadError, TuyereError
 from tuyere.formats.clock import read_time
+from tuyere.mqtt import topics
 from tuyere.text import counted
 from tuyere.times import format_duration, parse_duration
 
@@ -128,3 +130,27 @@ def read_command(payload: bytes, **given: Any) -> Command:
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise TuyereError(f"that is not a command: {error}") from None
     return command
+
+
+class Remote(Service):
+    """Takes lab results over MQTT, and operators' commands if the settings allow them."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        super().__init__(gateway)
+        self._root = topics.of_gateway(gateway.name)
+        filters = [f"{self._root}/command"] if gateway.settings.commands else []
+        if any(runner.takes_lab_results for runner in gateway.models.values()):
+            filters.append(f"{self._root}/lab/#")
+        self.serve(self._carry_out, *filters)
+
+    def _carry_out(self, topic: str, payload: bytes) -> None:
+        kind, _, device = topic.removeprefix(f"{self._root}/").partition("/")
+        given = {"command": "lab", "device": topics.unescape(device)} if kind == "lab" else {}
+        try:
+            command = read_command(payload, **given)
+            reply = {"ok": True, "message": command.carry_out(self.gateway, time.time())}
+        except TuyereError as error:
+            self.gateway.drops[f"bad-{kind}"] += 1
+            reply = {"ok": False, "message": str(error)}
+        if self.gateway.link:
+            self.gateway.link.publish(f"{self._root}/reply", msgspec.json.encode(reply))

@@ -28,12 +28,12 @@ def metrics(gateway: Gateway) -> bytes:
         ("info", "The agent's version.", "version", {__version__: 1}),
         ("messages_total", "Messages, lines and polls received.", "source", messages),
         ("rows_total", "Rows that went through a model, warm-up included.", "model", rows(gateway)),
-        ("dropped_total", "Messages and letters given up.", "reason", dropped(gateway)),
+        ("dropped_total", "Messages in or out that were given up.", "reason", dropped(gateway)),
         ("devices", "Devices that a model knows.", "model", devices),
         ("alarms", "Alarms that stand.", "state", alarms(gateway)),
         ("source_up", "1 while it is connected.", "source", sources),
         ("sink_up", "1 while it gets through.", "sink", sinks),
-        ("outbox", "Letters undelivered.", "kind", gateway.outbox.waiting),
+        ("outbox", "Messages undelivered.", "kind", gateway.outbox.waiting),
         ("notices", "Findings of drift.", "model", notices),
     ]
     return "".join(line for family in families for line in _family(*family)).encode()

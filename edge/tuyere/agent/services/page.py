@@ -13,7 +13,7 @@ from msgspec.json import Encoder
 
 from tuyere import quality
 from tuyere.agent.gateway import Gateway, Service
-from tuyere.agent.running.runner import Runner
+from tuyere.agent.running.runners import Runner
 from tuyere.agent.services.commands import read_command
 from tuyere.agent.services.metrics import metrics
 from tuyere.agent.services.status import Status
@@ -87,7 +87,8 @@ class Page(Service):
         total = 0
         for runner in gateway.models.values():
             index = runner.monitor.index
-            about = {"unit": runner.plan.model.unit, "task": runner.plan.model.task}
+            model = runner.plan.model
+            about = {"unit": model.unit, "task": model.task, "takes_lab_results": runner.takes_lab_results}
             stale = self._out_of_date(runner)
             names = [name for name in runner.latest if name in index and wanted in name.casefold()]
             total += len(names)

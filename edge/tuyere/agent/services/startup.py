@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from tuyere.agent.gateway import Gateway
+from tuyere.agent.services.commands import Remote
 from tuyere.agent.services.eviction import Eviction
 from tuyere.agent.services.page import Page
 from tuyere.agent.services.recommendations import Recommendations
-from tuyere.agent.services.remote import Remote
 from tuyere.agent.services.status import Status
 from tuyere.agent.services.watchdog import Watchdog
 from tuyere.agent.updates.release import Health, Release

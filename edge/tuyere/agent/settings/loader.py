@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import msgspec
 
 from tuyere.agent.settings import RESERVED_MODELS, LimitSettings, ModelSettings, Settings, SuppressionSettings
+from tuyere.engine.silence import STALE
 from tuyere.errors import TuyereError
 from tuyere.registry import either, look_up
 from tuyere.secrets import Secret
@@ -103,8 +104,8 @@ def _check_references(settings: Settings) -> None:
                 raise TuyereError(
                     f'{kind}.{name}.sources: unknown "{source}"; choose {either(settings.sources)}'
                 )
-    if "stale" in settings.alarms:
-        raise TuyereError("alarms.stale: that name is the agent's own; choose another")
+    if STALE in settings.alarms:
+        raise TuyereError(f"alarms.{STALE}: that name is the agent's own; choose another")
     for name, alarm in settings.alarms.items():
         if alarm.model is not None and alarm.model not in settings.models:
             raise TuyereError(f"alarms.{name}.model: there is no [models.{alarm.model}]")

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from tuyere import quality
 from tuyere.agent.plans import Plan
-from tuyere.agent.running.alarms import AlarmRunner
+from tuyere.agent.running.runners import AlarmRunner
 from tuyere.agent.updates.orders import Difference
 from tuyere.block import Block
 from tuyere.engine.clocks import Clocks

@@ -94,7 +94,7 @@ function drawOverview({ status, alarms, predictions, more_predictions }) {
   show("alarms", alarms, (alarm) => drawAlarm(alarm, alarmActions(alarm)));
   show("notices", status.notices, (text) => html("li", {}, text));
 
-  const sensors = predictions.filter(({ task }) => task === "softsensor").map(({ value }) => [value.device, value.output]);
+  const sensors = predictions.filter((each) => each.takes_lab_results).map(({ value }) => [value.device, value.output]);
   byId("predicting").hidden = !predictions.length;
   byId("lab").hidden = !sensors.length;
   byId("more-predictions").textContent = unshown(more_predictions, "prediction");
