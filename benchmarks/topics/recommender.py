@@ -11,11 +11,12 @@ from benchmarks.common import data, table
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer import api
 from tuyere_trainer.published.hsge import Embeddings, embed
-from tuyere_trainer.recipes.recommender import RECIPE, RecommenderOptions
+from tuyere_trainer.recipes.recommender import RECIPE
 from tuyere_trainer.recipes.recommender.blend import Blender, pack
 from tuyere_trainer.recipes.recommender.domains import Domains, read_domains
 from tuyere_trainer.recipes.recommender.evaluation import COLUMNS, evaluate_pairs
 from tuyere_trainer.recipes.recommender.methods import tune_towers
+from tuyere_trainer.recipes.recommender.options import RecommenderOptions
 from tuyere_trainer.recipes.recommender.validation import HeldOut, hold_out
 from tuyere_trainer.tables import TableOptions
 
@@ -79,7 +80,7 @@ def hsge_row(
     cosine = np.full(len(test), np.nan)  # where the user or the item is unknown, the mean rating stands in
     items = {code: place for place, code in enumerate(domains.target.codes)}
     for row, (code, item) in enumerate(pairs_of(test)):
-        if (user := ranker.find(code)) is not None and item in items:
+        if (user := ranker.find(code)) >= 0 and item in items:
             cosine[row] = vectors.users[user] @ vectors.items[items[item]]
     predictions = HIGHEST * cosine, np.polyval(line, cosine)
     return [

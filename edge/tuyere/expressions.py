@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from msgspec.structs import replace
+import numpy as np
 
 from tuyere.block import SWITCH_WORDS, code_of
 from tuyere.errors import TuyereError
@@ -79,7 +79,11 @@ END = Token("end", "")
 def parse(text: str) -> Expression:
     if len(text) > MAX_LENGTH:
         raise TuyereError(f"an expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
-    return Parser(text).whole()
+    parser = Parser(text)
+    parser.value(0, 0)
+    if parser.tokens[-1] != END:
+        raise parser.unexpected(parser.tokens[-1], "an operator")
+    return Expression(parser.text, tuple(parser.program), tuple(parser.states))
 
 
 def _token(match: re.Match[str]) -> Token:
@@ -98,12 +102,6 @@ class Parser:
         self.tokens = [END, *reversed([_token(match) for match in TOKEN.finditer(text)])]
         self.program: list[Operation] = []
         self.states: list[tuple[str, str]] = []
-
-    def whole(self) -> Expression:
-        self.value(0, 0)
-        if self.tokens[-1] != END:
-            raise self.unexpected(self.tokens[-1], "an operator")
-        return Expression(self.text, tuple(self.program), tuple(self.states))
 
     def value(self, floor: int, depth: int) -> None:
         if self.climb(floor, depth).kind == "text":
@@ -245,6 +243,10 @@ def expression_spec(
             else:
                 program.append((code, 0))
         program.append((op.WRITE, 0))
-    timed = any(code in RATES.values() for code, _ in program)
-    spec = op.expressions_spec(program, numbers, keep)
-    return replace(spec, reads=["inputs", "ages"] if timed else ["inputs"], writes=writes)
+    return StageSpec(
+        kind="expressions",
+        reads=["inputs", "ages"] if any(code in RATES.values() for code, _ in program) else ["inputs"],
+        writes=writes,
+        settings={"keep": keep},
+        arrays={"program": np.array(program, np.int32).reshape(-1, 2), "numbers": np.array(numbers)},
+    )

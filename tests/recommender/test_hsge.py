@@ -10,8 +10,9 @@ from tuyere.model import file
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer import api
 from tuyere_trainer.published import hsge
-from tuyere_trainer.recipes.recommender import RECIPE, RecommenderOptions
+from tuyere_trainer.recipes.recommender import RECIPE
 from tuyere_trainer.recipes.recommender.domains import read_domains
+from tuyere_trainer.recipes.recommender.options import RecommenderOptions
 from tuyere_trainer.tables import TableOptions
 
 

@@ -82,13 +82,13 @@ def test_damaged_arrays_are_refused(name, spoil):
 def test_ties_count_against_the_held_out_item():
     model, _ = random_model(0, items=30)
     model.stages[0].arrays["priors"][:] = 1
-    assert ranking_metrics(*ranks(Ranker.of(model), np.array([-1]), np.array([0]))) == (0, 0, 0, 0)
+    assert ranking_metrics(ranks(Ranker.of(model), np.array([-1]), np.array([0]))) == (0, 0, 0, 0)
 
 
 @pytest.mark.parametrize(("ahead", "rivals"), [(0, 500), (45, 500), (3, 20), (12, 20), (500, 500), (0, 0)])
 def test_sampled_figures_are_the_mean_over_draws(ahead, rivals):
     place = np.random.default_rng(0).hypergeometric(ahead, rivals - ahead, min(rivals, 99), 100_000)
-    found = ranking_metrics(np.array([ahead]), np.array([rivals]))
+    found = ranking_metrics(np.array([[ahead], [rivals]]))
     assert found[:2] == pytest.approx(
         [(place < 10).mean(), ((place < 10) / np.log2(place + 2)).mean()], abs=0.005
     )

@@ -11,7 +11,8 @@ from tuyere.model import file
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_sim.maintenance import TROUBLES
 from tuyere_trainer import api
-from tuyere_trainer.recipes.recommender import RECIPE, RecommenderOptions, domains, scorers
+from tuyere_trainer.recipes.recommender import RECIPE, domains, scorers
+from tuyere_trainer.recipes.recommender.options import RecommenderOptions
 from tuyere_trainer.recipes.recommender.validation import hold_out
 from tuyere_trainer.tables import TableOptions
 

@@ -1,6 +1,7 @@
 """Weighted rows with classes, and how a classifier is fitted and tested on them."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -9,13 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere.stages import build_stage
-from tuyere.stages.predictors.predictor import Predictor
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.modelling.groups import RowNumbers
-from tuyere_trainer.modelling.search import out_of_fold
 from tuyere_trainer.modelling.splits import Fold, Split
-from tuyere_trainer.recipes.predictors import convert
+from tuyere_trainer.recipes.predictors import apply, estimator_spec
 
 Labels = NDArray[np.int64]
 Classifier = Callable[[Floats], Floats]  # from features to each class's probability
@@ -35,10 +33,6 @@ class Examples:
     classes: int
     seed: int
 
-    @property
-    def rows(self) -> RowNumbers:
-        return np.arange(len(self.labels))
-
     @cached_property
     def folds(self) -> list[Fold]:
         return Split.within(self.labels).interleaved(FOLDS, BLOCKS)
@@ -48,14 +42,10 @@ class Examples:
         heavy = len(jobs) > 1 and self.features.size * self.classes > HEAVY_CELLS
         return list(run_jobs(work, [(self, *job) for job in jobs], what, heavy=heavy))
 
-    def cross_predict(self, predict: Callable[..., Floats], *settings: Any) -> Floats:
-        """`predict(self, fold, *settings)` for each fold's test rows, in the order of the rows."""
-        parts = self.jobs(predict, [(fold, *settings) for fold in self.folds], "parts")
-        return out_of_fold(self.folds, parts, len(self.labels))
-
-    def fit(self, estimator: Any, rows: RowNumbers) -> Any:
+    def fit(self, estimator: Any, rows: RowNumbers | slice = slice(None)) -> Any:
+        """A fitted copy of a scikit-learn classifier."""
         weights = self.weights[rows] if np.ptp(self.weights) else None
-        return estimator.fit(self.features[rows], self.labels[rows], sample_weight=weights)
+        return deepcopy(estimator).fit(self.features[rows], self.labels[rows], sample_weight=weights)
 
     def widened(self, estimator: Any, probabilities: Floats) -> Floats:
         """With a column for every class, including those too rare to be in the estimator's rows."""
@@ -63,19 +53,21 @@ class Examples:
         wide[:, estimator.classes_] = probabilities
         return wide
 
-    def classifier(self, estimator: Any) -> Classifier:
-        """A fitted estimator as the gateway's kernel runs it, which is also the quicker."""
-        stage = build_stage(convert(estimator, [], ""), estimator.n_features_in_)
-        assert isinstance(stage, Predictor)
+    def test(self, estimator: Any, fold: Fold, repeats: int = 0) -> tuple[Floats, Floats]:
+        """The probabilities of the fold's test rows, and the importance of features if there are `repeats`.
+
+        The gateway's kernel classifies, which is also the quicker.
+        """
+        fitted = self.fit(estimator, fold.train)
+        spec = estimator_spec(fitted)
 
         def classify(features: Floats) -> Floats:
-            out = np.empty((len(features), stage.width))
-            stage.apply(np.ascontiguousarray(features), out)
-            return self.widened(estimator, out)
+            return self.widened(fitted, apply(spec, features))
 
-        return classify
+        importance = self._permutation_importance(classify, fold.test, repeats) if repeats else np.zeros(0)
+        return classify(self.features[fold.test]), importance
 
-    def permutation_importance(self, classify: Classifier, test: RowNumbers, repeats: int) -> Floats:
+    def _permutation_importance(self, classify: Classifier, test: RowNumbers, repeats: int) -> Floats:
         """For each feature, the accuracy that the test rows lose when it is shuffled."""
         random = np.random.default_rng(self.seed)
         rows = random.permutation(test)[:IMPORTANCE_ROWS]

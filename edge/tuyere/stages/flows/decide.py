@@ -41,9 +41,6 @@ class Decide(Predictor):
         self.require(0 <= settings.normal < in_width, "the normal class is not among the classes")
         self.bind(decide, normal=settings.normal, threshold=settings.threshold)
 
-    def predict(self, values, out):  # TRANSITION
-        self._kernel.call(values, out)
-
 
 def decide_spec(normal: int, threshold: float) -> StageSpec:
     return stage_spec("decide", DecideSettings(normal, threshold))

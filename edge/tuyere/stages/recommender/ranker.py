@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats, Indices, code_of
+from tuyere.block import Floats, code_of
 from tuyere.errors import TuyereError
 from tuyere.kernels import F32, F64, I32, Array, Record, inline, kernel
 from tuyere.model import Model, StageSpec
@@ -108,24 +108,33 @@ def score_items(
     lists_starts: Array[I32, "list_bounds"],
     lists_columns: Array[I32, "entries"],
     lists_values: Array[F32, "entries"],
+    seen_starts: Array[I32, "seen_bounds"],
+    seen_columns: Array[I32, "seen"],
     evidence: Array[F64, "items"],  # scratch
     user: int,
     basis: int,
     scores: Array[F64, "items"],
 ) -> None:
-    """All items at once, for a user whose basis is not POPULAR."""
-    for item in range(len(scores)):
-        scores[item] = priors[basis, item] + product(user_vectors[user], item_vectors[item])
-    for own, part in enumerate(weights[basis], user * len(weights[basis])):
+    """All items at once: minus infinity for those that the user is not to be offered again."""
+    if basis == POPULAR:
         for item in range(len(scores)):
-            evidence[item] = 0.0
-        for link in range(links_starts[own], links_starts[own + 1]):
-            listed = links_columns[link]
-            strength = float(links_values[link])
-            for entry in range(lists_starts[listed], lists_starts[listed + 1]):
-                evidence[lists_columns[entry]] += strength * lists_values[entry]
+            scores[item] = priors[POPULAR, item]
+    else:
         for item in range(len(scores)):
-            scores[item] += worth(part, evidence[item])
+            scores[item] = priors[basis, item] + product(user_vectors[user], item_vectors[item])
+        for own, part in enumerate(weights[basis], user * len(weights[basis])):
+            for item in range(len(scores)):
+                evidence[item] = 0.0
+            for link in range(links_starts[own], links_starts[own + 1]):
+                listed = links_columns[link]
+                strength = float(links_values[link])
+                for entry in range(lists_starts[listed], lists_starts[listed + 1]):
+                    evidence[lists_columns[entry]] += strength * lists_values[entry]
+            for item in range(len(scores)):
+                scores[item] += worth(part, evidence[item])
+    if user >= 0:
+        for entry in range(seen_starts[user], seen_starts[user + 1]):
+            scores[seen_columns[entry]] = -math.inf
 
 
 class RankerSettings(Settings):
@@ -153,17 +162,18 @@ class Ranker(Stage):
         arrays = {name: np.ascontiguousarray(array) for name, array in spec.arrays.items()}
         for name, array in arrays.items():
             self.require(array.dtype.kind != "f" or np.isfinite(array).all(), f'"{name}" is not finite')
-        self.user_codes = self._sorted("users")
-        self.item_codes = self._sorted("items")
+        for name in "users", "items":
+            codes = arrays[name]
+            self.require(len(codes) and (np.diff(codes) > 0).all(), f'"{name}" is empty or unsorted')
+        self.user_codes = arrays["users"]
+        self.item_codes = arrays["items"]
         self.bases = self.indices("bases", None, below=len(BASES))
-        self._popular = arrays["priors"][POPULAR]
-        users = len(self.user_codes)
-        lists, _ = self._sparse_rows("lists", None, len(self.names))
-        self._sparse_rows("links", users * self.sizes["parts"] + 1, len(lists) - 1)
-        self._seen_starts, self._seen = self._sparse_rows("seen", users + 1, len(self.names))
-        shared = score_items.signature.parameters.keys() & score_pairs.signature.parameters
-        tables = {name: arrays[name] for name in shared}
-        self._score_items = score_items.bind(**tables, evidence=np.empty(len(self.names)))
+        lists = self._sparse_rows("lists", None, len(self.names))
+        self._sparse_rows("links", len(self.bases) * self.sizes["parts"] + 1, lists)
+        self._sparse_rows("seen", len(self.bases) + 1, len(self.names))
+        arrays["evidence"] = np.empty(len(self.names))
+        tables = list(score_items.signature.parameters)[:-3]  # all but the user, its basis and the scores
+        self._score_items = score_items.bind(**{name: arrays[name] for name in tables})
 
     @classmethod
     def of(cls, model: Model) -> "Ranker":
@@ -171,31 +181,24 @@ class Ranker(Stage):
             raise TuyereError(f"this {model.task} model suggests nothing; see `tuyere train recommender`")
         return cls(model.stages[0], len(model.inputs))
 
-    def _sorted(self, name: str) -> Floats:
-        codes = self.array(name, None)
-        self.require(len(codes) and (np.diff(codes) > 0).all(), f'"{name}" is empty or unsorted')
-        return codes
-
-    def _sparse_rows(self, name: str, bounds: int | None, width: int) -> tuple[Indices, Indices]:
+    def _sparse_rows(self, name: str, bounds: int | None, width: int) -> int:
+        """Checks a table, and gives its number of rows."""
         columns = self.indices(f"{name}_columns", None, below=width)
         starts = self.indices(f"{name}_starts", bounds, below=len(columns) + 1)
         self.require(len(starts) and (np.diff(starts) >= 0).all(), f'"{name}" is out of order')
-        return starts, columns
+        return len(starts) - 1
 
-    def find(self, code: float) -> int | None:
+    def find(self, code: float) -> int:
+        """The user's number, or -1 if it is unknown."""
         place = int(self.user_codes.searchsorted(code))
-        return place if place < len(self.user_codes) and self.user_codes[place] == code else None
+        return place if place < len(self.user_codes) and self.user_codes[place] == code else -1
 
-    def basis(self, user: int | None) -> int:
-        return POPULAR if user is None else int(self.bases[user])
+    def basis(self, user: int) -> int:
+        return POPULAR if user < 0 else int(self.bases[user])
 
-    def scores(self, user: int | None) -> Floats:
-        """Of every item; minus infinity for those that the user is not to be offered again."""
-        scores: Floats = self._popular.copy()
-        if self.basis(user) != POPULAR:
-            self._score_items(user, self.basis(user), scores)
-        if user is not None:
-            scores[self._seen[self._seen_starts[user] : self._seen_starts[user + 1]]] = -np.inf
+    def scores(self, user: int) -> Floats:
+        scores = np.empty(len(self.names))
+        self._score_items(user, self.basis(user), scores)
         return scores
 
     def advise(self, name: object, count: int) -> Advice:

@@ -76,13 +76,12 @@ class Entropy(Stage):
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
         length = self.settings(EntropySettings).length
-        shares = np.arange(1, length + 1) / length
-        terms = np.append(0.0, GRID * np.round(shares * np.log2(1 / shares) / GRID))
-        self.bind(slide, {"length": length}, terms=terms)
+        probabilities = np.arange(1, length + 1) / length
+        bits = probabilities * np.log2(1 / probabilities)
+        self.bind(slide, {"length": length}, terms=np.append(0.0, GRID * np.round(bits / GRID)))
         step = spec.arrays["step"]
-        self.require(
-            np.isfinite([spec.arrays["origin"], step]).all() and (step > 0).all(), "its bins have no size"
-        )
+        sized = np.isfinite([spec.arrays["origin"], step]).all() and (step > 0).all()
+        self.require(sized, "its bins have no size")
 
 
 def entropy_spec(origin: Floats, step: Floats, length: int) -> StageSpec:

@@ -7,7 +7,7 @@ import numpy as np
 from tuyere.block import Floats
 from tuyere.kernels import F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Settings, Stage, Step
 
 # The codes of instructions. The first five push a value...
 NUMBER, COLUMN, EARLIER, RATE, SLOPE = range(5)
@@ -163,10 +163,3 @@ class Expressions(Stage):
 
     def initial_state(self, device: str | None) -> Floats:
         return np.full(self.state_width, np.nan)
-
-
-def expressions_spec(program: list[tuple[int, int]], numbers: list[float], keep: int) -> StageSpec:
-    instructions = np.array(program, np.int32).reshape(-1, 2)
-    return stage_spec(
-        "expressions", ExpressionSettings(keep), program=instructions, numbers=np.array(numbers)
-    )

@@ -2,22 +2,25 @@
 
 A host's usual counts are a high quantile of its peaks in each minute. Its limits are those and a slack, times
 a margin that is set on the latest flows, against usual counts that were learnt without them.
+The `beacon` alarm is for a host that calls a destination on a timer, where no host did so in training.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct
 
 from tuyere.block import Floats, Indices
 from tuyere.errors import TuyereError
-from tuyere.model import AlarmRule, Model
-from tuyere.model.schema import Explanation
+from tuyere.model import AlarmRule, Explanation, Model
+from tuyere.stages import Columns
 from tuyere.stages.flows.host_limits import host_limits_spec
+from tuyere.stages.flows.host_timers import LONGEST_GAP, host_timers_spec, peer_of
 from tuyere.times import format_duration
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.modelling.summary import Summary
-from tuyere_trainer.recipes.anomaly.beacons import HEADROOM, Beacons, add_beacons
-from tuyere_trainer.recipes.anomaly.false_alarms import seconds_between
+from tuyere_trainer.recipes.anomaly.false_alarms import BY_CHANCE, seconds_between
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, label_classes
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
 from tuyere_trainer.recipes.flows import (
@@ -26,6 +29,7 @@ from tuyere_trainer.recipes.flows import (
     HostColumns,
     alarm_table,
     has_hosts,
+    scratch_builder,
     standard_names,
 )
 from tuyere_trainer.recipes.inputs import blank_model
@@ -44,11 +48,20 @@ MIN_MARGIN = 2.0
 MAX_MARGIN = 10.0  # past it, a peak in training is taken for an attack
 MIN_WINDOWS = 10
 QUIET = 300.0  # seconds
+PEERS = 16  # followed for each host
+HABIT_RUN = 6  # calls on time in training, which make a peer known
+BEACON_RUN = 12  # the fewest that raise an alarm
+HEADROOM = 1.25
 
 
 class HeldBackWindows(Struct):
     windows: int
     over: int
+
+
+class Beacons(Struct):
+    known: int  # peers
+    calls: int  # that raise an alarm
 
 
 class HostsSummary(Summary):
@@ -129,9 +142,56 @@ def fit(recording: Recording, options: AnomalyOptions) -> Model:
     destination = columns.by_role["destination"]
     port = columns.by_role["destination_port"]
     if destination and port:
-        summary.timers = add_beacons(builder, flows, [destination, port], held_from, allowed)
+        summary.timers = _add_beacons(builder, flows, [destination, port], held_from, allowed)
     summary.store(model)
     return model
+
+
+def _add_beacons(
+    builder: ModelBuilder, flows: Recording, names: list[str], held_from: float, allowed: int
+) -> Beacons:
+    """`names` are the destination and its port. The flows after `held_from` may raise `allowed` alarms."""
+    calls, runs = _runs(flows, names)
+    peer = peer_of(*calls.values.T)
+    habit = runs >= HABIT_RUN
+    new = ~np.isin(peer, peer[habit & (calls.time <= held_from)])
+    allowed = max(allowed, BY_CHANCE)
+    longest = np.zeros(len(calls.devices) + allowed + 1)
+    np.maximum.at(longest, calls.device[new], runs[new])
+    limit = max(BEACON_RUN, round(HEADROOM * np.sort(longest)[-1 - allowed]))
+    known = np.unique(peer[habit])
+    run = _add_timers(builder, names, known, PEERS)
+    rule = AlarmRule(
+        name="beacon",
+        reads=str(run["calls"]),
+        limit=limit - 0.5,
+        deadband=limit / 2,
+        expires=LONGEST_GAP,
+        message="calls port $port of one address every $duration, which no host did in training",
+        details={"port": str(run["port"]), "duration": str(run["gap"])},
+    )
+    builder.model.alarms.append(rule)
+    return Beacons(len(known), limit)
+
+
+def _add_timers(builder: ModelBuilder, names: list[str], known: Floats, peers: int) -> Columns:
+    destination, port = (builder.input(name).start for name in names)
+    return builder.add(host_timers_spec(destination, port, known, peers), builder.inputs, writes="timers")
+
+
+def _runs(flows: Recording, names: list[str]) -> tuple[Recording, Floats]:
+    """The flows between pairs that talk often, and the run at each. A pair is a device, so none is missed."""
+    flows = replace(flows, names=names, values=flows.columns(names))
+    peer = np.unique(peer_of(*flows.values.T), return_inverse=True)[1]
+    _, pair, counts = np.unique(
+        peer * len(flows.devices) + flows.device, return_inverse=True, return_counts=True
+    )
+    often = counts >= HABIT_RUN
+    pairs = replace(flows, device=(np.cumsum(often) - 1)[pair].astype(np.int32), devices=[""] * often.sum())
+    calls = pairs.rows(often[pair])
+    builder = scratch_builder(names)
+    run = _add_timers(builder, names, np.zeros(0), 1)["calls"]
+    return calls, np.nan_to_num(replay(builder.model, calls, [run]).kept[run][:, 0])
 
 
 def evaluate(model: Model, recording: Recording, replayed: Replay, training: bool) -> list[Part]:

@@ -6,6 +6,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +20,8 @@ from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.classification import Examples
 from tuyere_trainer.modelling.findings import Note, Status, emit
 from tuyere_trainer.modelling.search import Trial, best, out_of_fold
-from tuyere_trainer.modelling.splits import Fold
 from tuyere_trainer.published import stack
-from tuyere_trainer.recipes.predictors import convert
+from tuyere_trainer.recipes.predictors import estimator_spec
 
 LEAVES = 8, 32, 96
 MAX_TREES = 300  # each costs a gateway time for every flow
@@ -46,26 +46,22 @@ def fit_boosted(examples: Examples, room: int) -> FittedClassifier:
     leaves = chosen.candidate
     rounds = chosen.details
     while True:
-        (trees,) = examples.jobs(_boosted_spec, [(leaves, rounds)], "models")
+        estimator = _boosted(examples, leaves, rounds)
+        trees = estimator_spec(examples.jobs(Examples.fit, [(estimator,)], "models")[0])
         size = _size_of(trees)
         if size <= room:
             break
         if rounds == 1:
             raise TuyereError("not even one round of trees fits in --size; raise it")
         rounds = max(1, int(0.95 * rounds * room / size))
-    emit(Status("Testing on held-back flows."))
-    folds = examples.folds
-    tests = examples.jobs(
-        _test_boosted, [(fold, leaves, rounds, fold is folds[-1]) for fold in folds], "parts"
-    )
-    held_back = out_of_fold(folds, [probabilities for probabilities, _ in tests], len(examples.labels))
+    held_back, importance = _cross_validate(examples, [estimator] * len(examples.folds), repeats=1)
     description = f"{rounds} rounds of boosted trees with up to {leaves} leaves"
     columns = list(range(examples.features.shape[1]))
 
     def add_to(builder: ModelBuilder, features: Columns) -> Columns:
-        return builder.add(trees, features, writes="chances")
+        return builder.add(trees, features, writes="probabilities")
 
-    return FittedClassifier(add_to, columns, held_back, tests[-1][1], description)
+    return FittedClassifier(add_to, columns, held_back, importance, description)
 
 
 def _boosted(examples: Examples, leaves: int, rounds: int) -> Any:
@@ -87,24 +83,13 @@ def _try_boosted(examples: Examples, leaves: int, room: int) -> Trial[int]:
     train, test = examples.folds[0]
     most = MAX_TREES if examples.classes == 2 else max(MAX_TREES // examples.classes, MIN_ROUNDS)
     model = examples.fit(_boosted(examples, leaves, most), train)
-    affordable = max(1, most * room // _size_of(convert(model, [], "")))
+    affordable = max(1, most * room // _size_of(estimator_spec(model)))
     trials = []
     for rounds, probabilities in enumerate(model.staged_predict_proba(examples.features[test]), 1):
         of_truth = examples.widened(model, probabilities)[np.arange(len(test)), examples.labels[test]]
         loss = np.average(-np.log(of_truth + 1e-4), weights=examples.weights[test])
         trials.append(Trial(leaves, float(loss), rounds))
     return best(trials[:affordable], NEGLIGIBLE)
-
-
-def _boosted_spec(examples: Examples, leaves: int, rounds: int) -> StageSpec:
-    return convert(examples.fit(_boosted(examples, leaves, rounds), examples.rows), [], "")
-
-
-def _test_boosted(examples: Examples, fold: Fold, leaves: int, rounds: int, rank: bool) -> tuple[Floats, Any]:
-    """The test rows' probabilities and, if it is to `rank` them, each feature's importance."""
-    classify = examples.classifier(examples.fit(_boosted(examples, leaves, rounds), fold.train))
-    importance = examples.permutation_importance(classify, fold.test, 1) if rank else None
-    return classify(examples.features[fold.test]), importance
 
 
 def fit_stack(examples: Examples, room: int) -> FittedClassifier:
@@ -119,14 +104,20 @@ def fit_stack(examples: Examples, room: int) -> FittedClassifier:
     (stages,) = examples.jobs(stack.fit, [(stacked, references, leaves)], "models")
     if _size_of(*stages) > room:
         raise TuyereError("the stack does not fit in --size; raise it, or use --method auto")
-    emit(Status("Testing on held-back flows."))
-    held_back = stacked.cross_predict(_test_forest, leaves)
+    forests = [stack.forest(len(fold.train), leaves, examples.seed) for fold in stacked.folds]
+    held_back, _ = _cross_validate(stacked, forests, repeats=0)
     description = f"neighbours, a tree and logistic regression under a forest, on {len(columns)} features"
-    return FittedClassifier(stages.add_to, columns, held_back, importance, description)
+    add_to = partial(stack.add_stages, stages=stages)
+    return FittedClassifier(add_to, columns, held_back, importance, description)
 
 
-def _test_forest(stacked: Examples, fold: Fold, leaves: int) -> Floats:
-    return stacked.classifier(stack.fit_forest(stacked, fold.train, leaves))(stacked.features[fold.test])
+def _cross_validate(examples: Examples, estimators: list[Any], repeats: int) -> tuple[Floats, Floats]:
+    """Out-of-fold probabilities, from an estimator for each fold, and the importances in the last fold."""
+    emit(Status("Testing on held-back flows."))
+    folds = examples.folds
+    jobs = [(estimators[k], fold, repeats if fold is folds[-1] else 0) for k, fold in enumerate(folds)]
+    probabilities, importances = zip(*examples.jobs(Examples.test, jobs, "parts"), strict=True)
+    return out_of_fold(folds, probabilities, len(examples.labels)), importances[-1]
 
 
 def _size_of(*stages: StageSpec) -> int:

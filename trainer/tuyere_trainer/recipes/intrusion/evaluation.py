@@ -110,13 +110,11 @@ def _metric_parts(metrics: ClassMetrics, classes: Sequence[str], normal: int, wh
     )
     if np.trace(confusion) <= sizes.max() < sizes.sum():
         yield Verdict("It is right no more often than always giving the commonest class.", warning=True)
-    rows = [(name, *row) for name, row in zip(classes, metrics.confusion, strict=True)]
+    rows = [(name, *row) for name, row in zip(classes, confusion.tolist(), strict=True)]
     yield Table("Confusion matrix", ["True class \\ given", *classes], rows, shaded=True)
     if metrics.roc:
-        curve = {f"area {metrics.auc:.4f}": metrics.roc}
-        yield Plot(
-            "ROC curve", "Share of normal flows flagged", "Share of attacks caught", curve, diagonal=True
-        )
+        axes = "Share of normal flows flagged", "Share of attacks caught"
+        yield Plot("ROC curve", *axes, {f"area {metrics.auc:.4f}": metrics.roc}, diagonal=True)
 
 
 def _rates(confusion: np.ndarray, normal: int) -> list[float | None]:

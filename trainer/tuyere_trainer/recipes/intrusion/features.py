@@ -1,20 +1,31 @@
-"""What a classifier sees of a flow, and the first stages of its model, which make that."""
+"""What a classifier sees of a flow: the columns that it may use, and the stages that encode them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from tuyere.block import Floats
-from tuyere.model import Model
+from tuyere.errors import TuyereError
+from tuyere.formats.flows import FEATURES, are_flow_features
 from tuyere.stages import Columns, Steps, build_stage
 from tuyere.stages.flows.encode import encode_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
-from tuyere_trainer.recipes.flows import COUNTS, standard_names
-from tuyere_trainer.recipes.inputs import blank_model
+from tuyere_trainer.modelling.groups import Mask
+from tuyere_trainer.recipes.flows import COUNTS, DESTINATION, SOURCE, standard_names
+from tuyere_trainer.recipes.inputs import IDENTIFIER, blank_model, choose_columns, usable_signals
 from tuyere_trainer.recipes.intrusion.sample import Sample
+from tuyere_trainer.tables import Recording
 
+ANSWER = re.compile(
+    r"(.*[\W_])?(labels?|attack|malicious)([\W_].*)?|attack(type|cat|name).*|class|(sub)?category|difficulty.*",
+    re.I,
+)
+ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}(\D.*)?|([0-9a-f]{0,4}:){2,7}[0-9a-f]{0,4}", re.I)
+UNIX_TIMES = 9e8, 4e9
+MAX_WORDS = 1000
+CERTAIN = 0.999
 RANKS = 250  # rarer values count as unseen; boosted trees tell only about so many apart
 MIN_REPEATS = 5
 LARGEST = 1e30  # scikit-learn's trees refuse what single precision cannot hold
@@ -25,6 +36,71 @@ class Feature(NamedTuple):
     name: str
     column: str | int  # of the table, or of the hosts' counts
     ranked: bool = False  # by how common its value is, which needs no label and makes a new value the rarest
+
+
+def usable_columns(flows: Recording, label: str, attack: Mask, keep: Collection[str]) -> list[str]:
+    standard = FEATURES if are_flow_features(flows.names) else ()
+    exempt = [*flows.words, *keep, *standard]  # from the rules for signals
+    candidates = {*usable_signals(flows, besides=[label, *exempt]), *exempt} - {label}
+
+    def why_not(flows: Recording, name: str) -> str | None:
+        if name in keep:
+            return None
+        if name not in standard:
+            return _identifies(flows, name) or _gives_away(flows, name, attack)
+        if not np.isfinite(flows.column(name)).any():
+            return "it has no valid reading"
+        if name == "destination":
+            return "it holds addresses, which serve only for each host's counts"
+        return None
+
+    chosen = choose_columns(flows, [name for name in flows.names if name in candidates], why_not)
+    if not chosen:
+        raise TuyereError(f'no column but "{label}" is left to learn from; add some, or name one with --keep')
+    return chosen
+
+
+def _identifies(flows: Recording, name: str) -> str | None:
+    column = flows.column(name)
+    valid = column[np.isfinite(column)]
+    if name not in flows.words:
+        low = valid.min()
+        high = valid.max()
+        while low > UNIX_TIMES[1]:  # in thousandths of a second, or finer
+            low /= 1000
+            high /= 1000
+        if UNIX_TIMES[0] < low and high < min(UNIX_TIMES[1], 1.2 * low):
+            return "it looks like a time"
+        named_so = SOURCE.fullmatch(name) or DESTINATION.fullmatch(name)
+        return "it holds addresses" if named_so and name.strip().lower() not in ("sa", "da") else None
+    words = [flows.words[name].get(code, "") for code in np.unique(valid)]
+    if len(words) < 2:
+        return "it never changes"
+    if IDENTIFIER.search(name):
+        return "its name says that it is an identifier"
+    if np.mean([bool(ADDRESS.fullmatch(word)) for word in words[:MAX_WORDS]]) > 0.5:
+        return "it holds addresses"
+    if len(words) > min(MAX_WORDS, max(len(valid) / 4, 10)):
+        return f"it is text with {len(words):,} different values, like an identifier"
+    return None
+
+
+def _gives_away(flows: Recording, name: str, attack: Mask) -> str | None:
+    """A second label has one value for all normal flows, or is text whose every value has one side."""
+    if ANSWER.fullmatch(name.strip()):
+        return "its name says that it gives the label away; if it is known beforehand, add --keep"
+    values, which = np.unique(flows.column(name), return_inverse=True)
+    attacks = np.bincount(which[attack], minlength=len(values))
+    normals = np.bincount(which[~attack], minlength=len(values))
+    if name in flows.words:
+        taken_for_attack = attacks > normals
+    else:
+        taken_for_attack = np.arange(len(values)) != normals.argmax()
+    recall = attacks[taken_for_attack].sum() / attacks.sum()
+    specificity = normals[~taken_for_attack].sum() / normals.sum()
+    if min(recall, specificity) >= CERTAIN:
+        return "it gives the label away; if it is known beforehand, add --keep"
+    return None
 
 
 def _ranking(valid: Floats) -> tuple[Floats, np.ndarray]:
@@ -51,16 +127,20 @@ def list_features(sample: Sample, names: Sequence[str], exact_values: bool) -> l
     return features
 
 
-def start_model(sample: Sample, features: Sequence[Feature]) -> tuple[ModelBuilder, Columns]:
-    """A model that goes as far as these features, and their columns."""
+def start_model(sample: Sample, features: Sequence[Feature]) -> tuple[ModelBuilder, Columns, Floats]:
+    """A model that goes as far as these features, their columns, and their values in the sample."""
     names = [feature.column for feature in features if isinstance(feature.column, str)]
     host_columns = sample.host_columns if len(names) < len(features) else None
     if host_columns:
         names += host_columns.names
     names = list(dict.fromkeys(names + standard_names(sample)))
     builder = ModelBuilder(blank_model("intrusion", sample, names, events=True))
-    reads = [builder.inputs, host_columns.add_counts(builder)] if host_columns else [builder.inputs]
-    values = _values(builder.model, sample)
+    reads = [builder.inputs]
+    values = sample.columns(names)
+    values[np.isinf(values)] = np.nan
+    if host_columns:  # hosts were counted before the flows were sampled, so that stage cannot be replayed
+        reads.append(host_columns.add_counts(builder))
+        values = np.hstack([values, sample.hosts])
     needed = [False] * values.shape[1]
     for j, signal in enumerate(builder.model.inputs):
         signal.optional = bool(np.isnan(values[:, j]).mean() > OPTIONAL_SHARE)
@@ -69,15 +149,12 @@ def start_model(sample: Sample, features: Sequence[Feature]) -> tuple[ModelBuild
     columns = [read.index(feature.column) for feature in features]
     encodings = [_encoding(values[:, j], feature) for j, feature in zip(columns, features, strict=True)]
     rankings, fill = zip(*encodings, strict=True)
-    return builder, builder.add(encode_spec(needed, columns, rankings, fill), *reads, writes="features")
-
-
-def _values(model: Model, sample: Sample) -> Floats:
-    """What is encoded. Hosts were counted before the flows were sampled, so that stage cannot be replayed."""
-    values = sample.columns([signal.name for signal in model.inputs])
-    values[np.isinf(values)] = np.nan
-    counts = any(stage.kind == "host_counts" for stage in model.stages)
-    return np.hstack([values, sample.hosts]) if counts else values
+    encoded = builder.add(encode_spec(needed, columns, rankings, fill), *reads, writes="features")
+    # Training uses every row, even one that says too little for a gateway to judge it.
+    lenient = build_stage(encode_spec([False] * len(needed), columns, rankings, fill), len(needed))
+    out = np.empty((len(sample), len(features)))
+    lenient.run(Steps.of(sample.time), values, np.zeros(0), out)
+    return builder, encoded, out.clip(-LARGEST, LARGEST, out=out)
 
 
 def _encoding(column: Floats, feature: Feature) -> tuple[Floats, float]:
@@ -89,15 +166,3 @@ def _encoding(column: Floats, feature: Feature) -> tuple[Floats, float]:
     if len(valid) < len(column):
         return ranking, valid.min() - max(1, abs(valid.min()))
     return ranking, float(np.median(valid))
-
-
-def features_of(model: Model, sample: Sample) -> Floats:
-    """For every row, even one that says too little for a gateway to judge it."""
-    values = _values(model, sample)
-    spec = model.stages[-1]
-    stage = build_stage(
-        replace(spec, arrays=spec.arrays | {"needed": 0 * spec.arrays["needed"]}), values.shape[1]
-    )
-    features = np.empty((len(sample), stage.width))
-    stage.run(Steps.of(sample.time), values, np.zeros(0), features)
-    return features.clip(-LARGEST, LARGEST, out=features)

@@ -1,27 +1,29 @@
-"""From labelled flows to a model."""
+"""`tuyere train intrusion`: its flags, and the way from labelled flows to a model."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from tuyere.engine.opening import answers
 from tuyere.errors import TuyereError
 from tuyere.model import AlarmRule, KnownAnswers, Model, file
+from tuyere.options import option
 from tuyere.registry import look_up
 from tuyere.stages import Columns
 from tuyere.stages.flows.decide import decide_spec
 from tuyere.stages.flows.tally import tally_spec
+from tuyere.times import parse_duration
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.classification import FOLDS, Examples, Labels
 from tuyere_trainer.modelling.findings import HeldBack, emit
 from tuyere_trainer.modelling.groups import Groups
-from tuyere_trainer.recipes.intrusion.columns import find_classes, usable_columns
 from tuyere_trainer.recipes.intrusion.evaluation import IntrusionSummary, measure, report_parts
-from tuyere_trainer.recipes.intrusion.features import features_of, list_features, start_model
-from tuyere_trainer.recipes.intrusion.options import IntrusionOptions
-from tuyere_trainer.recipes.intrusion.sample import Sample, read_sample
+from tuyere_trainer.recipes.intrusion.features import list_features, start_model, usable_columns
+from tuyere_trainer.recipes.intrusion.sample import Sample, find_classes, read_sample
 from tuyere_trainer.recipes.predictors import apply
-from tuyere_trainer.recipes.recipe import Recipe
+from tuyere_trainer.recipes.recipe import Recipe, TrainOptions
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables
@@ -31,6 +33,56 @@ METHODS = {"auto": f"{__package__}.classifiers:fit_boosted", "stack": f"{__packa
 KNOWN_ROWS = 32
 LEAK = 4  # times a class's rate of false positives, which each normal flow takes from its evidence
 SPARE = 4000  # bytes for the summary, the options and the last stages
+USUAL_SIZES = {"auto": 1_000_000, "stack": 5_000_000}
+USUAL_BUDGETS = {"auto": 0.02, "stack": 1.0}  # of false positives
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([km]?)b?", text.strip().lower())
+    if not match:
+        raise TuyereError(f'"{text}" is not a size; write for example 200kB or 1MB')
+    return round(float(match[1]) * {"": 1, "k": 1e3, "m": 1e6}[match[2]])
+
+
+def parse_percent(text: str) -> float:
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*%", text.strip()):
+        raise TuyereError(f'"{text}" is not a percentage; write for example 2% or 0.1%')
+    return float(text.strip()[:-1]) / 100
+
+
+@dataclass(frozen=True)
+class IntrusionOptions(TrainOptions):
+    label: str = option("the column that holds each flow's class", metavar="COL")
+    method: str = option("boosted trees, or the published stack", "auto", choices=list(USUAL_SIZES))
+    normal: str | None = option(
+        "the class that is no attack, if its name does not say", None, metavar="CLASS"
+    )
+    keep: tuple[str, ...] = option(
+        "a column to use although it would be left out; may be repeated", (), metavar="COL"
+    )
+    size: int | None = option("the largest model file (default: 1MB; 5MB for stack)", None, type=parse_size)
+    false_positives: float | None = option(
+        "the share of normal flows that may be flagged (default: 2%%; no limit for stack)",
+        None,
+        type=parse_percent,
+        metavar="PERCENT",
+    )
+    min_flows: int = option("flows of one class from one host that raise an alarm", 5, type=int, metavar="N")
+    quiet: float = option(
+        "an alarm clears after this long without such a flow", 300, type=parse_duration, metavar="D"
+    )
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.false_positives or 0) <= 1 or self.min_flows < 1 or self.quiet <= 0:
+            raise TuyereError("--false-positives must be 0% to 100%, and --min-flows and --quiet above 0")
+
+    @property
+    def most_bytes(self) -> int:
+        return USUAL_SIZES[self.method] if self.size is None else self.size
+
+    @property
+    def budget(self) -> float:
+        return USUAL_BUDGETS[self.method] if self.false_positives is None else self.false_positives
 
 
 class IntrusionRecipe(Recipe):
@@ -59,13 +111,13 @@ class IntrusionRecipe(Recipe):
             raise TuyereError(
                 f"training needs at least {2 * FOLDS} normal flows and as many attacks; add more"
             )
-        names = usable_columns(recording, options.label, attack, options.keep)
-        features = list_features(recording, names, exact_values=options.method == "auto")
-        model = start_model(recording, features)[0].model
+        usable = usable_columns(recording, options.label, attack, options.keep)
+        features = list_features(recording, usable, exact_values=options.method == "auto")
+        builder, _, values = start_model(recording, features)
         weights = classes.flows / classes.flows.mean()
-        examples = Examples(features_of(model, recording), labels, weights, len(classes.names), options.seed)
-        _add_known_answers(model, recording, labels)
-        overhead = len(file.encode(model)) + SPARE + 10 * (len(features) + examples.classes**2)
+        examples = Examples(values, labels, weights, len(classes.names), options.seed)
+        _add_known_answers(builder.model, recording, labels)
+        overhead = len(file.encode(builder.model)) + SPARE + 10 * (len(features) + examples.classes**2)
         if options.most_bytes <= overhead:
             raise TuyereError(f"--size must be over {overhead // 1000 + 1}kB for these columns")
         fitted = look_up(METHODS, options.method)(examples, options.most_bytes - overhead)
@@ -76,7 +128,7 @@ class IntrusionRecipe(Recipe):
         decide = decide_spec(classes.normal, threshold)
         given = apply(decide, fitted.held_back)[:, 0].astype(np.int64)
         used = [features[j] for j in fitted.columns]
-        builder, encoded = start_model(recording, used)
+        builder, encoded, _ = start_model(recording, used)
         model = builder.model
         model.method = options.method
         model.classes = classes.names
@@ -84,23 +136,19 @@ class IntrusionRecipe(Recipe):
         builder.set_outputs(label=decision["label"], score=decision["probability"])
         _add_alarm(builder, decision["label"], classes.normal, given[~attack], options)
         _add_known_answers(model, recording, labels)
+        names = [feature.name for feature in features]
         IntrusionSummary(
             description=fitted.description,
             normal=classes.normal,
             threshold=threshold,
             also_normal=classes.also_normal,
             features=[feature.name for feature in used],
-            importance={
-                each.name: round(lost, 4) for each, lost in zip(features, fitted.importance, strict=True)
-            },
+            importance={name: round(lost, 4) for name, lost in zip(names, fitted.importance, strict=True)},
             held_back=measure(labels, given, score, classes.flows, examples.classes, classes.normal),
         ).store(model)
         accuracy = np.average(given == labels, weights=weights)
-        emit(
-            HeldBack(
-                "Accuracy", accuracy, "the commonest class", np.bincount(labels, weights).max() / len(labels)
-            )
-        )
+        commonest = np.bincount(labels, weights).max() / len(labels)
+        emit(HeldBack("Accuracy", accuracy, "the commonest class", commonest))
         return model
 
     def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:

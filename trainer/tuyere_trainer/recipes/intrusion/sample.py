@@ -1,22 +1,33 @@
-"""Reads any number of flows in bounded memory: hosts are counted over all, and classes are sampled."""
+"""Labelled flows and their classes.
 
+Any number are read in bounded memory: hosts are counted over all, and each class is sampled.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, code_of
 from tuyere.engine import Pipeline
 from tuyere.engine.pipeline import MAX_ROWS
 from tuyere.errors import TuyereError
+from tuyere_trainer.modelling.classification import Labels
+from tuyere_trainer.modelling.findings import Choice, emit
 from tuyere_trainer.modelling.groups import Groups, RowNumbers
 from tuyere_trainer.recipes.flows import SOURCE, HostColumns, column_like, has_hosts, scratch_builder
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, read_batches
 
 SAMPLE_ROWS = 200_000
 MAX_CLASSES = 64
+NORMAL = re.compile(
+    r"(normal|benign|background|legit(imate)?|clean|natural|good|ok|no|none|false|0(\.0+)?)(\W*|.?traffic)",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -110,5 +121,47 @@ def read_sample(
     del kept["labels"], kept["lots"]
     used, device = np.unique(kept["device"], return_inverse=True)
     kept["device"] = device.astype(np.int32)
-    fields = vars(batch) | kept | {"devices": [batch.devices[index] for index in used], "notes": notes}
+    devices = [batch.devices[index] for index in used]
+    fields: dict[str, Any] = {**vars(batch), **kept, "devices": devices, "notes": notes}
     return Sample(**fields, host_columns=host_columns, seen=seen)
+
+
+class Classes(NamedTuple):
+    names: list[str]
+    normal: int
+    also_normal: list[str]  # other names, whose rows have joined the normal class
+    labels: Labels  # of each row
+    flows: Floats  # how many each row stands for
+
+
+def find_classes(sample: Sample, label: str, normal: str | None) -> Classes:
+    codes, labels, sampled = np.unique(sample.column(label), return_inverse=True, return_counts=True)
+    if len(codes) < 2:
+        raise TuyereError(
+            f'"{label}" must hold at least two classes; for flows without, use `tuyere train anomaly`'
+        )
+    flows = (np.array([sample.seen[code] for code in codes]) / sampled)[labels]
+    words = np.array([sample.words[label][code] for code in codes], object)
+    names, by_name = np.unique(words, return_inverse=True)
+    labels = by_name[labels]
+    first, *others = _normal_classes(names.tolist(), np.bincount(labels, flows), normal)
+    labels[np.isin(labels, others)] = first
+    kept, labels = np.unique(labels, return_inverse=True)
+    return Classes(names[kept].tolist(), kept.tolist().index(first), names[others].tolist(), labels, flows)
+
+
+def _normal_classes(names: Sequence[str], sizes: np.ndarray, given: str | None) -> list[int]:
+    """Those that are no attack, commonest first. Some tables have both `normal` and `background`."""
+    if given is not None:
+        codes = [code_of(name) for name in names]
+        if code_of(given) not in codes:
+            raise TuyereError(f'--normal: no flow has the class "{given}"; there are {", ".join(names)}')
+        return [codes.index(code_of(given))]
+    by_size = sorted(range(len(names)), key=lambda j: -sizes[j])
+    named = [j for j in by_size if NORMAL.fullmatch(names[j])]
+    normal = named or by_size[:1]
+    why = "by name" if named else "only because it is the commonest"
+    taken = " and ".join(f'"{names[j]}"' for j in normal)
+    text = f"Took {taken} as normal, {why}; --normal names another."
+    emit(Choice(text, "normal class", [names[j] for j in normal], warning=not named))
+    return normal

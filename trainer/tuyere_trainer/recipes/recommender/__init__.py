@@ -1,8 +1,5 @@
 """A recommender for one domain, helped by another that shares its users."""
 
-from tuyere_trainer.recipes.recommender.options import RecommenderOptions
 from tuyere_trainer.recipes.recommender.recipe import RecommenderRecipe
-
-__all__ = ["RECIPE", "RecommenderOptions"]
 
 RECIPE = RecommenderRecipe()

@@ -14,11 +14,10 @@ from tuyere.stages.recommender.ranker import POPULAR, ranker_spec
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.interactions import Dense, Sparse, Vectors
 from tuyere_trainer.recipes.recommender.domains import Domains
-from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE
+from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE, POPULARITY
 from tuyere_trainer.recipes.recommender.scorers import Evidence, Scorer, popularity, scaled
 from tuyere_trainer.recipes.recommender.validation import HeldOut
 
-POPULARITY = "popularity"
 MIN_ROWS = 20  # held out, to weigh methods by
 TIE_BREAK = 1e-6
 PRIOR_WEIGHT = 0.15  # standardised

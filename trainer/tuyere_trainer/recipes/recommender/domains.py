@@ -94,7 +94,7 @@ def _complete(recording: Recording, options: RecommenderOptions, what: str) -> R
             f'no row of {what} has both "{options.user}" and "{options.item}"; check --user and --item'
         )
     if not whole.all():
-        emit(RowsLeftOut(np.count_nonzero(~whole), f"of {what} for want of a user or an item", warning=True))
+        emit(RowsLeftOut(int(np.sum(~whole)), f"of {what} for want of a user or an item", warning=True))
     return recording.rows(whole)
 
 

@@ -8,8 +8,9 @@ from tuyere.model import Model
 from tuyere.stages.recommender.ranker import BASES, POPULAR, Ranker
 from tuyere.text import counted
 from tuyere_trainer.modelling.summary import Summary
-from tuyere_trainer.recipes.recommender.blend import MIN_ROWS, POPULARITY
+from tuyere_trainer.recipes.recommender.blend import MIN_ROWS
 from tuyere_trainer.recipes.recommender.domains import weights_of
+from tuyere_trainer.recipes.recommender.methods import POPULARITY
 from tuyere_trainer.recipes.recommender.validation import RankingMetrics, ranking_metrics, ranks
 from tuyere_trainer.report.parts import Bars, Part, Table, Verdict
 from tuyere_trainer.tables import Recording
@@ -53,11 +54,9 @@ def new_rows_parts(model: Model, recording: Recording) -> list[Part]:
     known = np.isin(pairs[rows, 1], ranker.item_codes)
     if not known.any():
         return [Verdict("No row has an item that the model knows, so it cannot be judged.", warning=True)]
-    impersonal = replace(
-        ranker.spec, arrays=ranker.spec.arrays | {"bases": np.full_like(ranker.bases, POPULAR)}
-    )
+    impersonal = ranker.spec.arrays | {"bases": np.full_like(ranker.bases, POPULAR)}
     own = evaluate_pairs(ranker, pairs[rows], weight[rows])
-    popular = evaluate_pairs(Ranker(impersonal, 2), pairs[rows], weight[rows])
+    popular = evaluate_pairs(Ranker(replace(ranker.spec, arrays=impersonal), 2), pairs[rows], weight[rows])
     note = f"{HOW} An item that the model lacks ({1 - known.mean():.1%}) or would not offer again is a miss."
     figures = [("this model", *own), (POPULARITY, *popular)]
     table = Table(f"On {counted(len(rows), 'row')}", ["Method", *COLUMNS], figures, note)
@@ -68,9 +67,8 @@ def evaluate_pairs(ranker: Ranker, pairs: Floats, weight: Floats) -> RankingMetr
     """`pairs` are the codes of users, and of the items that they had next."""
     known = np.isin(pairs[:, 1], ranker.item_codes)
     user, item = pairs[known].T
-    users = np.where(np.isin(user, ranker.user_codes), ranker.user_codes.searchsorted(user), -1)
-    ahead, others = ranks(ranker, users, ranker.item_codes.searchsorted(item))
-    found = ranking_metrics(ahead, others, weight[known])
+    users = np.array([ranker.find(code) for code in user])
+    found = ranking_metrics(ranks(ranker, users, ranker.item_codes.searchsorted(item)), weight[known])
     return RankingMetrics(*(figure * float(weight[known].sum() / weight.sum()) for figure in found))
 
 

@@ -28,6 +28,7 @@ BACKWARDS = 1.0, 0.3
 MAX_EPOCHS = 10
 PATIENCE = 3  # epochs without a gain
 MOST_ROWS_FOR_HSGE = 400_000  # in `auto`, where it would take most of the time
+POPULARITY = "popularity"
 FROM_SOURCE = "source"  # the method for users who have no history in the target
 
 Refit = Callable[[Domains], Sequence[Scorer]]  # no closure, since it travels to a cluster and back
@@ -43,16 +44,21 @@ def _best(held: HeldOut, choices: Iterable[Tuned]) -> Tuned:
     return best(Trial(tuned, -held.ndcg(tuned.scorers[-1])) for tuned in choices).candidate
 
 
-def _untuned(fit: Refit, held: HeldOut, options: RecommenderOptions) -> Tuned:
+def _untuned(fit: Refit, held: HeldOut) -> Tuned:
     return Tuned(fit(held.rest), fit)
 
 
-def _ridges(held: HeldOut, target: float, source: float) -> Iterable[Tuned]:
-    solved = Ridge(held.rest, target, source, held.seed)
-    mix = f", source {source:g}" if target and source else ""
-    for ridge in RIDGES:
-        refit = partial(_refit_ridge, target, source, ridge, held.seed)
-        yield Tuned([solved.evidence(ridge, np.unique(held.rows.user))], refit, f"ridge {ridge:g}{mix}")
+def _ridge(target: float, sources: Sequence[float], held: HeldOut) -> Tuned:
+    """`target` is how much the target domain counts, and `sources` are such weights to try for the source."""
+    users = np.unique(held.rows.user)
+    choices = []
+    for source in sources:
+        solved = Ridge(held.rest, target, source, held.seed)
+        mix = f", source {source:g}" if target and source else ""
+        for ridge in RIDGES:
+            refit = partial(_refit_ridge, target, source, ridge, held.seed)
+            choices.append(Tuned([solved.evidence(ridge, users)], refit, f"ridge {ridge:g}{mix}"))
+    return _best(held, choices)
 
 
 def _refit_ridge(target: float, source: float, ridge: float, seed: int, domains: Domains) -> list[Scorer]:
@@ -60,25 +66,16 @@ def _refit_ridge(target: float, source: float, ridge: float, seed: int, domains:
     return [Ridge(domains, target, source, seed).evidence(ridge, users)]
 
 
-def _linear(held: HeldOut, options: RecommenderOptions) -> Tuned:
-    weights = SOURCE_WEIGHTS if len(held.rest.source) else [0.0]
-    return _best(held, (tuned for weight in weights for tuned in _ridges(held, 1.0, weight)))
-
-
-def _from_source(held: HeldOut, options: RecommenderOptions) -> Tuned:
-    return _best(held, _ridges(held, 0.0, 1.0))
-
-
-def _sequence(held: HeldOut, options: RecommenderOptions) -> Tuned:
+def _sequence(held: HeldOut) -> Tuned:
     fits = {f"backwards {weight:g}": partial(scorers.sequence, backwards=weight) for weight in BACKWARDS}
     return _best(held, (Tuned(fit(held.rest), fit, settings) for settings, fit in fits.items()))
 
 
-def _hsge(held: HeldOut, options: RecommenderOptions) -> Tuned:
+def _hsge(size: int, pruning: bool, held: HeldOut) -> Tuned:
     from tuyere_trainer.published import hsge
 
-    embeddings = hsge.embed(held.rest.target, held.rest.source, not options.no_pruning, held.seed)
-    return tune_towers(held, embeddings, options.size)
+    embeddings = hsge.embed(held.rest.target, held.rest.source, pruning, held.seed)
+    return tune_towers(held, embeddings, size)
 
 
 def tune_towers(held: HeldOut, embeddings: "Embeddings", size: int) -> Tuned:
@@ -105,37 +102,36 @@ def _refit_hsge(
     return [next(islice(trained, epochs - 1, None))]
 
 
-METHODS: dict[str, Callable[[HeldOut, RecommenderOptions], Tuned]] = {
-    FROM_SOURCE: _from_source,
-    "linear": _linear,
-    "sequence": _sequence,
-    "again": partial(_untuned, scorers.again),
-    "neighbours": partial(_untuned, scorers.neighbours),
-    "text": partial(_untuned, scorers.similar_texts),
-    "hsge": _hsge,
-}
-
-
-def methods_for(domains: Domains, options: RecommenderOptions) -> list[str]:
-    """Those that score users who have a history, besides popularity."""
+def methods_for(domains: Domains, options: RecommenderOptions) -> dict[str, Callable[[HeldOut], Tuned]]:
+    """Those to try, besides popularity."""
     installed = all(map(find_spec, ("gensim", "autograd")))
     if options.method == "hsge" and not installed:
         raise TuyereError("--method hsge needs gensim and autograd; pip install 'tuyere[recommend]'")
     if options.method == "sequence" and not domains.ordered:
         raise TuyereError("--method sequence needs rows in the order in which they happened, or a time")
-    if options.method != "auto":
-        return [options.method] if options.method in METHODS else []
     small = len(domains.target) + len(domains.source) <= MOST_ROWS_FOR_HSGE
-    if not installed:
+    if options.method == "auto" and not installed:
         emit(Status("hsge is not tried; pip install 'tuyere[recommend]' adds it."))
-    elif not small:
+    elif options.method == "auto" and not small:
         emit(Status(f"hsge is not tried on over {MOST_ROWS_FOR_HSGE:,} rows, unless --method names it."))
-    suited = {
-        "linear": True,
-        "sequence": domains.ordered,
-        "again": domains.repeats,
-        "neighbours": True,
-        "text": any(domains.target.item_words),
-        "hsge": installed and small,
+    methods: dict[str, Callable[[HeldOut], Tuned]] = {
+        "linear": partial(_ridge, 1.0, SOURCE_WEIGHTS if len(domains.source) else [0.0]),
+        "sequence": _sequence,
+        "again": partial(_untuned, scorers.again),
+        "neighbours": partial(_untuned, scorers.neighbours),
+        "text": partial(_untuned, scorers.similar_texts),
+        "hsge": partial(_hsge, options.size, not options.no_pruning),
     }
-    return [name for name, suits in suited.items() if suits]
+    if options.method == "auto":
+        suits = {
+            "sequence": domains.ordered,
+            "again": domains.repeats,
+            "text": any(domains.target.item_words),
+            "hsge": installed and small,
+        }
+        methods = {name: tune for name, tune in methods.items() if suits.get(name, True)}
+    else:
+        methods = {name: tune for name, tune in methods.items() if name == options.method}
+    if len(domains.source) and options.method not in ("hsge", POPULARITY):
+        methods[FROM_SOURCE] = partial(_ridge, 0.0, [1.0])
+    return methods

@@ -1,7 +1,6 @@
 """Tunes the methods without the held-out rows, picks one or a blend, and fits that on all rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from operator import call
 
 import numpy as np
@@ -14,10 +13,10 @@ from tuyere_trainer.modelling.findings import HeldBack, Status, emit
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.interactions import Integers
 from tuyere_trainer.recipes.recipe import Recipe
-from tuyere_trainer.recipes.recommender.blend import MIN_ROWS, POPULARITY, Blend, Blender, Scorers, pack
+from tuyere_trainer.recipes.recommender.blend import MIN_ROWS, Blend, Blender, Scorers, pack
 from tuyere_trainer.recipes.recommender.domains import read_domains, roles_of
 from tuyere_trainer.recipes.recommender.evaluation import RecommenderSummary, new_rows_parts, training_parts
-from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE, METHODS, methods_for
+from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE, POPULARITY, methods_for
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
 from tuyere_trainer.recipes.recommender.validation import HeldOut, hold_out, ranking_metrics, ranks
 from tuyere_trainer.replaying import Replay
@@ -50,14 +49,11 @@ class RecommenderRecipe(Recipe):
 
         domains = read_domains(recording, options)
         held = hold_out(domains, options.seed)
-        names = methods_for(domains, options)
+        methods = methods_for(domains, options)
+        names = [name for name in methods if name != FROM_SOURCE]
         emit(Status(f"Trying {', '.join([POPULARITY, *names])}..."))
-        tried = list(names)
-        if len(domains.source) and options.method not in ("hsge", POPULARITY):
-            tried.append(FROM_SOURCE)
-        light = replace(options, source=None, items=None, source_items=None)  # frames would travel with it
-        jobs = [(METHODS[name], held, light) for name in tried]
-        tuned = dict(zip(tried, run_jobs(call, jobs, "methods"), strict=True))
+        jobs = [(tune, held) for tune in methods.values()]
+        tuned = dict(zip(methods, run_jobs(call, jobs, "methods"), strict=True))
         scorers = {name: each.scorers for name, each in tuned.items()}
         settings = {name: each.settings for name, each in tuned.items()}
 
@@ -78,7 +74,7 @@ class RecommenderRecipe(Recipe):
             chosen = _clear_winner(held, ranked)
 
         emit(Status("Fitting on all rows..."))
-        used = [name for name in tried if any(name in blend for blend in blends[chosen])]
+        used = [name for name in methods if any(name in blend for blend in blends[chosen])]
         refitted = run_jobs(call, [(tuned[name].refit, domains) for name in used], "methods")
         model = Model(
             task="recommender",
@@ -89,9 +85,7 @@ class RecommenderRecipe(Recipe):
         builder = ModelBuilder(model)
         ranker = pack(domains, dict(zip(used, refitted, strict=True)), blends[chosen])
         builder.set_outputs(score=builder.add(ranker, builder.inputs, writes="score"))
-        metrics = {
-            name: ranking_metrics(*ranked[name], held.rows.weight) for name in ranked if len(held.rows)
-        }
+        metrics = {name: ranking_metrics(ranked[name], held.rows.weight) for name in ranked if len(held.rows)}
         figures = [(name, settings.get(name, ""), *each) for name, each in metrics.items()]
         RecommenderSummary(len(held.rows), domains.ordered, chosen, figures).store(model)
         if len(held.rows) >= MIN_ROWS:

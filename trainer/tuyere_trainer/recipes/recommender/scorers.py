@@ -95,9 +95,8 @@ def similar_texts(domains: Domains) -> list[Evidence]:
 
     # The empty word keeps a vocabulary from being empty.
     documents = [[*words, ""] for words in domains.target.item_words]
-    words = TfidfVectorizer(analyzer=list, sublinear_tf=True, dtype=np.float32).fit_transform(documents)[
-        :, 1:
-    ]
+    tf_idf = TfidfVectorizer(analyzer=list, sublinear_tf=True, dtype=np.float32)
+    words = tf_idf.fit_transform(documents)[:, 1:]
     # Common words say little, and would make the product dense.
     words = csr_array(words)[:, np.flatnonzero(words.getnnz(axis=0) <= 1000)]
     words = scaled(words, _inverse(np.sqrt(words.power(2).sum(axis=1))))
@@ -133,15 +132,13 @@ class Ridge:
         """Only these users get links. `ridge` is in units of G's mean diagonal."""
         count = self._rows.shape[0]
         most = min(SIMILAR_USERS, MAX_ENTRIES // count, len(self._references))
-        correction = (self._singular**3 / (self._singular**2 + ridge * self._mean_diagonal)).astype(
-            np.float32
-        )
+        correction = self._singular**3 / (self._singular**2 + ridge * self._mean_diagonal)
         columns = np.zeros((len(users), most), np.int32)
         values = np.zeros((len(users), most), np.float32)
         for chunk in chunks(len(users), len(self._references)):
             some = users[chunk]
             weights = (self._rows[some] @ self._columns).toarray()
-            weights -= (self._projected[some] * correction) @ self._right
+            weights -= (self._projected[some] * correction.astype(np.float32)) @ self._right
             weights[some[:, None] == self._references] = 0
             best = np.argpartition(np.abs(weights), -most, axis=1)[:, -most:]
             columns[chunk] = self._references[best]

@@ -30,31 +30,24 @@ class RankingMetrics(NamedTuple):
     ndcg: float
 
 
-def ranking_metrics(ahead: Integers, others: Integers, weights: Floats | None = None) -> RankingMetrics:
-    """Of items with so many of the `others` ahead. The sampled ones are exact means over every draw."""
-    from scipy.special import gammaln
-
-    def log_ways(count: Integers, chosen: Integers) -> Floats:
-        rest = np.maximum(count - chosen + 1, 0)
-        return np.asarray(gammaln(count + 1) - gammaln(chosen + 1) - gammaln(rest))
+def ranking_metrics(ranked: Integers, weights: Floats | None = None) -> RankingMetrics:
+    """From what `ranks` gives. The sampled ones are exact means over every draw."""
+    from scipy.stats import hypergeom  # slow to import, and a replay does without
 
     places = np.arange(TOP)
-    ahead = ahead[:, None]
-    others = others[:, None]
-    drawn = np.minimum(others, SAMPLED)
-    with np.errstate(invalid="ignore"):  # hypergeometric
-        ways = log_ways(ahead, places) + log_ways(others - ahead, drawn - places)
-        probabilities = np.nan_to_num(np.exp(ways - log_ways(others, drawn)))
+    ahead, others = ranked[:, :, None]
+    others = np.maximum(others, 1)  # SciPy draws from no empty set, and one more behind changes nothing
+    probabilities = np.exp(hypergeom.logpmf(places, others, ahead, np.minimum(others, SAMPLED)))
     sampled = np.average(probabilities, axis=0, weights=weights)
     full = np.average(ahead == places, axis=0, weights=weights)
     return RankingMetrics(*map(float, (sampled.sum(), sampled @ GAINS, full.sum(), full @ GAINS)))
 
 
 def ranks(ranker: Ranker, users: Integers, items: Integers) -> Integers:
-    """Two rows, `ahead` and `others`, as a gateway ranks. A user of -1 is unknown."""
+    """Two rows: how many items a gateway ranks ahead of each, and of how many. A user of -1 is unknown."""
     found = np.empty((2, len(users)), np.int64)
     for row, (user, item) in enumerate(zip(users.tolist(), items.tolist(), strict=True)):
-        scores = ranker.scores(None if user < 0 else user)
+        scores = ranker.scores(user)
         excluded = scores[item] == -np.inf
         ahead = len(scores) + TOP if excluded else np.count_nonzero(scores >= scores[item]) - 1
         found[:, row] = ahead, max(np.count_nonzero(scores > -np.inf) - 1, ahead)
@@ -91,9 +84,8 @@ class HeldOut:
         """Of the candidates."""
         scores = np.empty(self.candidates.shape, np.float32)
         for chunk in chunks(len(self.rows), self.rows.items):
-            scores[chunk] = np.take_along_axis(
-                scorer.scores(self.rows.user[chunk]), self.candidates[chunk], 1
-            )
+            of_all = scorer.scores(self.rows.user[chunk])
+            scores[chunk] = np.take_along_axis(of_all, self.candidates[chunk], axis=1)
         return scores
 
     def ndcg(self, scorer: Scorer) -> float:
