@@ -19,6 +19,7 @@ from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms
 from tuyere_trainer.recipes.anomaly.fleet import widened
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
 from tuyere_trainer.recipes.anomaly.performance import f1
+from tuyere_trainer.recipes.anomaly.summary import AnomalySummary
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import TableOptions, read_tables
 
@@ -32,8 +33,8 @@ def train(recording, rows, **options):
 
 
 def with_threshold(model, factor):
-    if model.stages[-1].kind == "bank":
-        return replace(model, stages=[*model.stages[:-1], widened(model.stages[-1], factor)])
+    if model.stages[-1].writes == "pooling":
+        return widened(model, factor)
     return replace(model, alarms=[replace(model.alarms[0], limit=factor), *model.alarms[1:]])
 
 
@@ -41,7 +42,7 @@ def alarms(recording, first, model=None, **options):
     """Each detector's alarm state in the rows after those that train it. Sensors' alarms count too."""
     model = model or train(recording, first, **options)
     found = {name: replay(with_threshold(model, factor), recording).alarm for name, factor in FACTORS.items()}
-    found |= baseline_alarms(model, recording)
+    found |= baseline_alarms(AnomalySummary.of(model).baselines, recording)
     return {name: alarm[first:] for name, alarm in found.items()}
 
 

@@ -20,7 +20,7 @@ from tuyere.stages.detector.baseline import Baseline
 from tuyere.stages.detector.context import PAUSE, DetectorStage
 from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, SERIES, Chart, ChartLimits
 from tuyere.stages.detector.pooling import JointLimits
-from tuyere.stages.detector.profile import Detector, Profiles, add_detector
+from tuyere.stages.detector.profile import Detector, DetectorColumns, Profile
 from tuyere.stages.detector.sensor_checks import LEAST_WARM_ROWS, Sensor, SensorSettings
 from tuyere.stages.detector.trial import TRIAL_ROWS, PoolingOnTrial
 
@@ -61,8 +61,8 @@ def _with_detector_chain(model: Model) -> Model:
     bank = Stage(spec, signals.count)
     old = bank.settings(BankSettings)
     settings = SensorSettings(old.devices, old.template, old.period, not old.history, old.warm_rows)
-    detector = add_detector(chain, signals, _profiles(bank), settings, old.daily, old.stale_after)
-    moved = _moved_columns(detector, spec.writes)
+    written = Detector(_profiles(bank), settings, old.daily, old.stale_after).add_to(chain, signals)
+    moved = _moved_columns(written, spec.writes)
 
     rules = [
         replace(
@@ -75,14 +75,14 @@ def _with_detector_chain(model: Model) -> Model:
     for rule in rules:
         if why := rule.explanation:
             expected = why.expected and moved(why.expected)
-            rule.explanation = replace(why, blame=moved(why.blame), expected=expected)
+            rule.explanation = replace(why, contribution=moved(why.contribution), expected=expected)
     later = [replace(each, reads=list(map(moved, each.reads))) for each in model.stages[place + 1 :]]
     stages: list[StageSpec] = [link.stage.spec for link in chain.links] + later
     outputs = {name: moved(where) for name, where in model.outputs.items()}
     return replace(model, stages=stages, outputs=outputs, alarms=rules)
 
 
-def _profiles(bank: Stage) -> Profiles:
+def _profiles(bank: Stage) -> Profile:
     signals = bank.in_width
     old = bank.array("signals", None, signals, 9)
     count = len(old)
@@ -92,7 +92,7 @@ def _profiles(bank: Stage) -> Profiles:
     gains = np.stack([series[..., :3], falls[..., :3]], axis=-1).reshape(count, 2 * signals, 6)
     charts = np.concatenate([gains, series.take([3, 4, 5, 7, 6], axis=-1)], axis=-1)
     joint = np.concatenate([bank.array("joint", count, 4), series[..., 8]], axis=-1)
-    return Profiles(
+    return Profile(
         sensors=Sensor.view(np.delete(old, 2, axis=-1).copy()),
         bias=old[..., 2].copy(),
         terms=bank.array("terms", count, signals, 6, dtype=np.int32),
@@ -103,9 +103,9 @@ def _profiles(bank: Stage) -> Profiles:
     )
 
 
-def _moved_columns(detector: Detector, matrix: str) -> Callable[[str], str]:
+def _moved_columns(written: DetectorColumns, matrix: str) -> Callable[[str], str]:
     """From a reference into the bank's matrix to one into the chain's. Others stay as they are."""
-    checked, charted, pooled, outside = detector
+    checked, _, charted, pooled, outside = written
     signals = outside.count
     parts: list[Columns | int] = [
         pooled["score"],

@@ -26,7 +26,7 @@ def test_delay_deadband_and_missing_readings(rule, levels, expected):
 
 
 def test_an_alarm_names_the_signals_that_share_the_blame():
-    why = Explanation(signals=["a", "b", "c"], blame="inputs", actual="inputs", expected="ages")
+    why = Explanation(signals=["a", "b", "c"], contribution="inputs", actual="inputs", expected="ages")
     rule = AlarmRule(
         name="odd",
         reads="inputs[0]",

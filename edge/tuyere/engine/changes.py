@@ -14,7 +14,7 @@ from tuyere.stages.columns import Columns, Matrices
 from tuyere.times import format_duration
 
 MAX_CAUSES = 3
-SHARE_OF_BLAME = 0.5  # of the worst signal's, to be named beside it
+LEAST_SHARE = 0.5  # of the worst signal's, to be named beside it
 IF_LASTED = "${if_lasted}"  # where a message takes its rule's clause of that name, if not at its end
 
 
@@ -55,15 +55,19 @@ def finite(value: float) -> float | None:
 class Explainer:
     def __init__(self, explanation: Explanation, widths: dict[str, int]) -> None:
         self._signals = explanation.signals
-        references = explanation.blame, explanation.actual, explanation.expected
+        references = explanation.contribution, explanation.actual, explanation.expected
         self._columns = [Columns.parse(each, widths, len(self._signals)) for each in references if each]
-        if not (explanation.blame and explanation.actual):
+        if not (explanation.contribution and explanation.actual):
             raise ModelError("an alarm's explanation is incomplete")
 
     def causes(self, matrices: Matrices, step: int) -> tuple[Cause, ...]:
-        blame, *readings = (columns.of(matrices)[step] for columns in self._columns)
-        worst = np.argsort(-blame, kind="stable")[:MAX_CAUSES]  # NaN sorts last
-        named = [j for j in worst if blame[j] > 0 and blame[j] >= SHARE_OF_BLAME * blame[worst[0]]]
+        contribution, *readings = (columns.of(matrices)[step] for columns in self._columns)
+        worst = np.argsort(-contribution, kind="stable")[:MAX_CAUSES]  # NaN sorts last
+        named = [
+            j
+            for j in worst
+            if contribution[j] > 0 and contribution[j] >= LEAST_SHARE * contribution[worst[0]]
+        ]
         return tuple(Cause(self._signals[j], *(finite(each[j]) for each in readings)) for j in named)
 
 

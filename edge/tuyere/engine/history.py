@@ -60,7 +60,7 @@ class History(PerDevice):
     def __init__(self, pipeline: Pipeline) -> None:
         model = pipeline.model
         self.output = next((name for name in ("value", "score") if name in model.outputs), None)
-        self._output = pipeline.outputs[self.output] if self.output else pipeline.written["ages"][0]
+        self._output = pipeline.outputs[self.output] if self.output else pipeline.columns["ages"][0]
         self._names = [signal.name for signal in model.inputs] + ([self.output] if self.output else [])
         self._shown = [j for j, signal in enumerate(model.inputs) if not signal.text]
         self._shown += [len(model.inputs)] if self.output else []

@@ -52,7 +52,7 @@ class Pipeline:
         self._aligner = Aligner(model)
         chain = Chain(len(model.inputs), model.stages)
         self.widths = chain.widths
-        self.written = chain.written
+        self.columns = chain.columns
         self.outputs = {name: Columns.parse(where, self.widths, 1) for name, where in model.outputs.items()}
         self.conditions = Conditions(model, self.widths, self.devices)
         self._links = [(link, StateTable(link.stage.state_width)) for link in chain.links]
@@ -91,15 +91,8 @@ class Pipeline:
         return Result(verdicts, steps, matrices, *self.conditions.run(steps, matrices))
 
     def _run_stages(self, steps: Steps, matrices: Matrices) -> None:
-        count = len(steps.cells)
         for link, state in self._links:
-            stage = link.stage
-            out = matrices[stage.spec.writes] = np.empty((count, stage.width))
-            if count and stage.per_device and not stage._layouts:  # TRANSITION
-                own = Steps.of(steps.time, steps.gap, steps.device)
-                stage.run(own, link.values(matrices), state.rows, out)
-            elif count:
-                stage.run(steps, link.values(matrices), state.rows, out)
+            link.run(steps, matrices, state.rows)
 
     def _run_in_parts(self, steps: Steps, aligned: Matrices) -> Matrices:
         """Between the parts, all the stages are told what the interrupting ones have found."""

@@ -49,12 +49,10 @@ class Kernel:
 @overload
 def kernel(function: Callable[..., Any], /) -> Kernel: ...
 @overload
-def kernel(*, reorder: bool = False) -> Callable[[Callable[..., Any]], Any]: ...
+def kernel(*, reorder: bool) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
     """Declare a kernel. `reorder` lets sums be vectorised, which changes their last digits."""
-    from tuyere.kernels.flat import either_kind  # TRANSITION
-
-    return Kernel(function) if function else partial(either_kind, Kernel, reorder=reorder)
+    return Kernel(function) if function else partial(Kernel, reorder=reorder)
 
 
 class BoundKernel:

@@ -12,7 +12,7 @@ does without it keeps its fingerprint, and with that its checkpoints, and older 
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from tuyere.text import listed
 
@@ -61,7 +61,7 @@ class Explanation(Part, kw_only=True):
     """Where an alarm finds its causes. Each reference has a column for each of `signals`."""
 
     signals: list[str]
-    blame: Reference  # higher is more responsible
+    contribution: Reference = field(name="blame")  # higher is more responsible
     actual: Reference
     expected: Reference | None = None  # NaN where there is no one expected value
 

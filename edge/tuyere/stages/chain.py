@@ -12,6 +12,7 @@ from tuyere.model import StageSpec
 from tuyere.registry import look_up
 from tuyere.stages.columns import Columns, Matrices
 from tuyere.stages.stage import Stage
+from tuyere.stages.steps import Steps
 
 FAMILIES = "signals", "detector", "predictors", "softsensor", "batch", "flows", "recommender"
 STAGES = {
@@ -35,18 +36,24 @@ class Link(NamedTuple):
     reads: list[Columns]
     stage: Stage
 
-    def values(self, matrices: Matrices) -> np.ndarray:
-        """What the stage reads, side by side."""
-        if len(self.reads) == 1:
-            return np.ascontiguousarray(self.reads[0].of(matrices))
-        return np.concatenate([columns.of(matrices) for columns in self.reads], axis=1)
+    def run(self, steps: Steps, matrices: Matrices, state: np.ndarray) -> None:
+        """Adds the stage's own matrix to the others."""
+        reads, stage = self
+        out = matrices[stage.spec.writes] = np.empty((len(steps.cells), stage.width))
+        if not len(out):
+            return
+        if len(reads) == 1:
+            values = np.ascontiguousarray(reads[0].of(matrices))
+        else:
+            values = np.concatenate([columns.of(matrices) for columns in reads], axis=1)
+        stage.run(steps, values, state, out)
 
 
 class Chain:
     def __init__(self, inputs: int, specs: Iterable[StageSpec] = ()) -> None:
         self.links: list[Link] = []
         self.widths = {"inputs": inputs, "ages": inputs}
-        self.written = {name: Columns.of_matrix(name, inputs) for name in self.widths}
+        self.columns = {name: Columns.of_matrix(name, inputs) for name in self.widths}
         for spec in specs:
             self.join(spec)
 
@@ -63,5 +70,5 @@ class Chain:
         stage = build_stage(spec, sum(columns.count for columns in reads))
         self.links.append(Link(reads, stage))
         self.widths[spec.writes] = stage.width
-        self.written[spec.writes] = stage.written()
-        return self.written[spec.writes]
+        self.columns[spec.writes] = stage.written()
+        return self.columns[spec.writes]

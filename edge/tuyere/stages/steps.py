@@ -32,11 +32,8 @@ class Steps:
 
     __slots__ = ("cells",)
 
-    def __init__(self, cells: Floats, *old: Any) -> None:
+    def __init__(self, cells: Floats) -> None:
         self.cells = cells
-        if old:  # TRANSITION
-            self.cells = Steps.of(old[0], old[1], cells, old[2]).cells
-            self.set_time_of_day(old[3])
 
     @staticmethod
     def of(time: ArrayLike, gap: ArrayLike = 0.0, slot: ArrayLike = 0, quality: ArrayLike = 0) -> "Steps":

@@ -21,13 +21,11 @@ from tuyere.kernels.signature import Signature
 
 
 def all_kernels() -> list[Signature]:
-    from tuyere.kernels.flat import FLAT  # TRANSITION
-
     for package in (engine, stages):
         for module in walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
-    found = {each.signature.symbol: each.signature for each in KERNELS + FLAT}
-    return [found[symbol] for symbol in sorted(found) if symbol.startswith(("tuyere_", "flat_"))]
+    found = {each.signature.symbol: each.signature for each in KERNELS}
+    return [found[symbol] for symbol in sorted(found) if symbol.startswith("tuyere_")]
 
 
 def assemble(kernel: Signature, machine: Any) -> bytes:

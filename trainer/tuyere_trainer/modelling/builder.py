@@ -8,34 +8,32 @@ from tuyere.model import Model, StageSpec
 from tuyere.stages import Chain, Columns
 
 
-class ModelBuilder:
+class ModelBuilder(Chain):
     """Adds to `model`, which can be replayed at any time to get the features for the next stage.
 
-    >>> checked = builder.add(sensor_checks(...), builder.inputs, writes="checks")
-    >>> builder.model.alarms.append(AlarmRule(name="stuck", reads=str(checked["stuck"]), limit=0))
+    checked = builder.add(sensor_checks_spec(...), builder.inputs)
+    builder.model.alarms.append(AlarmRule(name="stuck", reads=str(checked["stuck"]), limit=0))
     """
 
     def __init__(self, model: Model) -> None:
+        super().__init__(len(model.inputs), model.stages)
         self.model = model
-        self._chain = Chain(len(model.inputs))
-        self.inputs = self._chain.written["inputs"]
-        self.ages = self._chain.written["ages"]
+        self.inputs = self.columns["inputs"]
+        self.ages = self.columns["ages"]
 
     def input(self, name: str) -> Columns:
         return self.inputs[[signal.name for signal in self.model.inputs].index(name)]
 
     def add(self, spec: StageSpec, *reads: Columns, writes: str = "") -> Columns:
-        """The stage reads these columns side by side. Its matrix is named after its kind, by default."""
-        self.written("inputs")  # takes in any stages that the model came with
-        written = self._chain.add(spec, *reads, writes=writes)
-        self.model.stages.append(self._chain.links[-1].stage.spec)
+        self.written("inputs")  # TRANSITION
+        written = super().add(spec, *reads, writes=writes)
+        self.model.stages.append(self.links[-1].stage.spec)
         return written
 
     def written(self, matrix: str) -> Columns:
-        """By any of the model's stages, also of a finished model."""
-        for spec in self.model.stages[len(self._chain.links) :]:
-            self._chain.join(spec)
-        return self._chain.written[matrix]
+        for spec in self.model.stages[len(self.links) :]:  # TRANSITION
+            self.join(spec)
+        return self.columns[matrix]
 
     def set_outputs(self, **outputs: Columns) -> None:
         self.model.outputs = {name: str(columns) for name, columns in outputs.items()}

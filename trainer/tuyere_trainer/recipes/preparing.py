@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -41,15 +40,15 @@ class PreparingOptions(TrainOptions):
 
 @dataclass(frozen=True)
 class Prepared:
-    model: Model  # with inputs, timing and its first stages
+    builder: ModelBuilder  # its model has inputs, timing and the first stages
     signals: Columns  # NaN outside the running state
     names: list[str]  # the measured signals, and then the derived ones
     units: list[str]
     rows: Mask  # those of the recording to learn from
 
-    @cached_property
-    def builder(self) -> ModelBuilder:
-        return ModelBuilder(self.model)
+    @property
+    def model(self) -> Model:
+        return self.builder.model
 
     @property
     def reads(self) -> str:
@@ -94,7 +93,7 @@ def prepare(
     if not rows.all():
         _narrow_ranges(model, recording, rows)
     units = [recording.units.get(name, "") for name in names]
-    return Prepared(model, written, names, units, rows)
+    return Prepared(builder, written, names, units, rows)
 
 
 def check_expression(expression: Expression, recording: Recording, derived: Sequence[str] = ()) -> None:

@@ -20,7 +20,7 @@ LOOP_MARK = re.compile(r", !llvm\.loop !\d+")
 
 def llvm_code(kernel: Signature) -> str:
     """Only the kernel is visible in it, under its `symbol`."""
-    compiled = kernel.compile_flat() if hasattr(kernel, "compile_flat") else _compile(kernel)  # TRANSITION
+    compiled = _compile(kernel)
     code = compiled.inspect_llvm()
     if not numba.config.LOOP_VECTORIZE:  # left to a later step, which "already done" would stop
         code = LOOP_MARK.sub("", code)

@@ -9,7 +9,6 @@ writes a level for each signal. Control charts follow each level and its residua
 """
 
 STAGES = {
-    "bank": "bank:Bank",  # TRANSITION
     "states": "states:States",
     "sensor-checks": "sensor_checks:SensorChecks",
     "regression": "regression:Regression",

@@ -152,7 +152,7 @@ def update(chart: Chart, limits: ChartLimits, value: float, afresh: float, found
 def judge(
     chart: Chart, limits: ChartLimits, value: float, afresh: float, found: Statistics
 ) -> tuple[float, float]:
-    """Gives the strongest evidence, NaN if none, and how far the value is from what that statistic expects."""
+    """Gives the strongest evidence, NaN if none, and the value's distance from what its chart expects."""
     if not math.isfinite(value):
         chart.missed += PAUSE if afresh else 1
         if value == math.inf:  # set aside, so what it did before no longer counts

@@ -1,6 +1,6 @@
 """Pools the evidence of all a device's signals into one score, which is 1 at the limit.
 
-Two joint charts catch what is too small in any one signal: an EWMA of the mean jump, and an EWMA of the sum of
+Two joint charts catch what is too small in any one signal: EWMAs of the mean jump, and of the sum of
 squares, in the manner of Hotelling's T-squared. The score is the strongest evidence of those and of the
 signals. It is then steadied, so that a fault which comes and goes is one fault.
 """

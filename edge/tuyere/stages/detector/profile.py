@@ -1,10 +1,9 @@
 """What is normal for each device, and the chain of stages that judges by it."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from tuyere.kernels import cells_of
-from tuyere.model import StageSpec
-from tuyere.stages import Columns
+from tuyere.stages import Chain, Columns
 from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, ChartSettings, Scaling, control_charts_spec
 from tuyere.stages.detector.pooling import pooling_spec
 from tuyere.stages.detector.regression import RegressionSettings, regression_spec
@@ -12,8 +11,8 @@ from tuyere.stages.detector.sensor_checks import SensorSettings, sensor_checks_s
 from tuyere.stages.detector.trial import trial_spec
 
 
-class Profiles(NamedTuple):
-    """Arrays, or arrays of records, with an entry for each profile. The stages' kernels give their shapes."""
+class Profile(NamedTuple):
+    """Arrays, or arrays of records. The stages' kernels give their shapes."""
 
     sensors: Any  # Sensor
     bias: Any
@@ -24,42 +23,38 @@ class Profiles(NamedTuple):
     joint: Any  # JointLimits
 
 
-class Detector(NamedTuple):
-    """The columns that its stages write."""
-
+class DetectorColumns(NamedTuple):
     checked: Columns
+    expected: Columns
     charted: Columns
     pooled: Columns
     outside: Columns  # for the alarm on each signal's range
 
 
-class Builder(Protocol):
-    def add(self, spec: StageSpec, *reads: Columns, writes: str = "") -> Columns: ...
+class Detector(NamedTuple):
+    profiles: Profile  # each array has a first axis for the devices
+    settings: SensorSettings
+    daily: bool
+    stale_after: float = 0.0
 
+    def add_to(self, chain: Chain, signals: Columns, traced: bool = False) -> DetectorColumns:
+        """If it is `traced`, the stages also write what training needs to see."""
+        profiles = self.profiles
+        spreads = cells_of(profiles.charts.spread)
+        checked = chain.add(sensor_checks_spec(self.settings, profiles.sensors, spreads[:, LEVEL]), signals)
 
-def add_detector(
-    builder: Builder,
-    signals: Columns,
-    profiles: Profiles,
-    settings: SensorSettings,
-    daily: bool,
-    stale_after: float,
-) -> Detector:
-    spreads = cells_of(profiles.charts.spread)
-    checked = builder.add(sensor_checks_spec(settings, profiles.sensors, spreads[:, LEVEL]), signals)
+        arrays = profiles.bias, profiles.terms, profiles.weights, profiles.modes, spreads[:, RESIDUAL]
+        expected = chain.add(regression_spec(RegressionSettings(self.daily, traced), *arrays), checked)
 
-    regression = profiles.bias, profiles.terms, profiles.weights, profiles.modes, spreads[:, RESIDUAL]
-    expected = builder.add(regression_spec(RegressionSettings(daily), *regression), checked)
+        scalings = Scaling.zeros(*profiles.bias.shape)
+        scalings.centre = profiles.sensors.centre
+        scalings.scale = profiles.sensors.scale
+        scalings.predicted = profiles.terms[..., 0] >= 0
+        charts = control_charts_spec(ChartSettings(self.stale_after, traced), profiles.charts, scalings)
+        charted = chain.add(charts, checked, expected["level"])["charted"]
 
-    scalings = Scaling.zeros(*profiles.bias.shape)
-    scalings.centre = profiles.sensors.centre
-    scalings.scale = profiles.sensors.scale
-    scalings.predicted = profiles.terms[..., 0] >= 0
-    charts = control_charts_spec(ChartSettings(stale_after), profiles.charts, scalings)
-    charted = builder.add(charts, checked, expected["level"])["charted"]
-
-    if settings.devices == [""]:
-        tried = builder.add(trial_spec(profiles.joint), charted, checked["outside"], writes="pooling")
-        return Detector(checked, charted, tried["pooled"], tried["outside"])
-    pooled = builder.add(pooling_spec(profiles.joint), charted)
-    return Detector(checked, charted, pooled, checked["outside"])
+        if self.settings.devices == [""]:
+            tried = chain.add(trial_spec(profiles.joint), charted, checked["outside"], writes="pooling")
+            return DetectorColumns(checked, expected, charted, tried["pooled"], tried["outside"])
+        pooled = chain.add(pooling_spec(profiles.joint), charted)
+        return DetectorColumns(checked, expected, charted, pooled, checked["outside"])

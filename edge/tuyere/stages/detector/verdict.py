@@ -1,4 +1,4 @@
-"""The last stage of a detector that was trained with labels: from a fault's strength to a score and a class."""
+"""Ends a detector that was trained with labels: from a fault's strength to a score and a class."""
 
 import math
 
@@ -8,8 +8,6 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import Settings, Stage, stage_spec
-
-SCORE, LABEL, KIND = range(3)  # TRANSITION
 
 
 class Evidence(Record):

@@ -8,7 +8,7 @@ limits differ only where a long record shows one tail to be much the shorter.
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere_trainer.recipes.anomaly.performance import Mask
+from tuyere_trainer.modelling.groups import Mask
 
 LARGEST = 1e30
 BLOCKS = 20

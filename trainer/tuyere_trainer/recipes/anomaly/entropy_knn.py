@@ -67,7 +67,7 @@ def fit(
     builder.set_outputs(score=score)
     why = Explanation(
         signals=prepared.names,
-        blame=str(departures["contribution"]),
+        contribution=str(departures["contribution"]),
         actual=str(builder.written("entropy")),
         expected=str(departures["expected"]),
     )

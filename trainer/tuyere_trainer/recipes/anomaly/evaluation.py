@@ -1,20 +1,23 @@
 """The anomaly report: figures beside baselines, and what happened when."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from tuyere import quality
+from tuyere.block import Indices
 from tuyere.model import Model
-from tuyere.stages.detector.bank import Layout, reference
+from tuyere.stages.detector.sensor_checks import SensorChecks
 from tuyere.times import format_duration, format_time
+from tuyere_trainer.modelling.builder import ModelBuilder
+from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.recipes.anomaly import entropy_knn, false_alarms
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms
-from tuyere_trainer.recipes.anomaly.fleet import bank_of
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN, label_classes
-from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Mask, Performance, in_alarm
+from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Performance, in_alarm
+from tuyere_trainer.recipes.anomaly.summary import AnomalySummary
 from tuyere_trainer.replaying import Replay, replay
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
 from tuyere_trainer.tables import Recording
@@ -25,64 +28,70 @@ SCORE_CEILING = 3.0
 
 
 def evaluate(model: Model, recording: Recording, replayed: Replay, training: bool) -> list[Part]:
-    label, classes = model.options.get("label"), np.full(len(recording), NORMAL, np.int32)
-    if labelled := label in recording.names:
-        classes = label_classes(recording, str(label), model.classes)[0]
+    summary = AnomalySummary.of(model)
+    label = model.options.get("label")
+    classes = np.full(len(recording), NORMAL, np.int32)
+    if label in recording.names:
+        classes, _ = label_classes(recording, str(label), model.classes)
     alarm = in_alarm(recording, replayed)
-    judged = (
-        _held_back(model) if training else _measured(model, recording, replayed, alarm, classes, labelled)
-    )
     spans = {"alarm": alarm, "labelled fault": classes > NORMAL, "sensor alarm only": replayed.alarm & ~alarm}
-    return [*judged, *_alarm_list(recording, replayed), *_charts(model, recording, replayed, spans)]
+    return [
+        *(
+            _held_back(model, summary)
+            if training
+            else _measured(model, summary, recording, replayed, classes)
+        ),
+        *_alarm_list(recording, replayed),
+        *_charts(model, summary.signals, recording, replayed, spans),
+    ]
 
 
-def _held_back(model: Model) -> Iterator[Part]:
-    summary = model.summary
-    if "proof" in summary:
-        yield false_alarms.verdict(summary["proof"], model.options["false_alarms"])
-        if summary["proof"]["seconds"]:
+def _held_back(model: Model, summary: AnomalySummary) -> Iterator[Part]:
+    if summary.proof:
+        yield false_alarms.verdict(summary.proof, model.options["false_alarms"])
+        if summary.proof.seconds:
             note = "The last quarter of each device's rows, judged by models that were fitted to the others."
-            yield _table("Held-back normal running", summary["proof"]["figures"], None, note)
-    if "trials" in summary:
-        chosen, trials = summary["chosen"], summary["trials"]
-        best, floor = (Performance(*trials[name]).f1 or 0 for name in (chosen, "always alarm"))
-        yield Verdict(f"The labels chose: {chosen}. Its F1 on blocks of time left out is {best:.2f}.")
+            yield _table("Held-back normal running", summary.proof.figures, None, note)
+    if summary.trials:
+        best, floor = (summary.trials[name].f1 or 0 for name in (summary.chosen, "always alarm"))
+        yield Verdict(f"The labels chose: {summary.chosen}. Its F1 on blocks of time left out is {best:.2f}.")
         if best < floor + 0.05:
             yield Verdict(
                 "That is hardly better than always alarming: the signals do not show these faults.", True
             )
-        if "kinds_named" in summary:
-            yield Verdict(
-                f"It names the kind of fault rightly in {summary['kinds_named']:.0%} of faulty rows."
-            )
+        if summary.kinds_named is not None:
+            yield Verdict(f"It names the kind of fault rightly in {summary.kinds_named:.0%} of faulty rows.")
         note = (
             "Each threshold, and the winner, was chosen on these same blocks, which flatters them a little."
         )
-        yield _table("Blocks of time left out", trials, summary["events"], note)
+        yield _table("Blocks of time left out", summary.trials, summary.events, note)
     if model.method == "entropy-knn":
         yield from entropy_knn.parts(model)
 
 
 def _measured(
-    model: Model, recording: Recording, replayed: Replay, alarm: Mask, classes: Any, labelled: bool
+    model: Model, summary: AnomalySummary, recording: Recording, replayed: Replay, classes: Indices
 ) -> Iterator[Part]:
     running = replayed.stepped & (replayed.quality != quality.NOT_RUNNING)
-    judge = GroundTruth(
+    truth = GroundTruth(
         recording, running & (classes != UNKNOWN), classes > NORMAL, model.timing.period or 1.0
     )
-    alarms = {"tuyere": alarm} | baseline_alarms(model, recording)
-    if (replayed.alarm != alarm).any():
-        alarms = {"tuyere": alarm, "tuyere, with sensor alarms": replayed.alarm} | alarms
-    found = {name: judge.performance(each) for name, each in alarms.items()}
-    ours, time = found["tuyere"], f"{format_duration(judge.normal_seconds)} of running"
+    alarms = {"tuyere": in_alarm(recording, replayed)}
+    if (replayed.alarm != alarms["tuyere"]).any():
+        alarms["tuyere, with sensor alarms"] = replayed.alarm
+    alarms |= baseline_alarms(summary.baselines, recording)
+    found = {name: truth.performance(each) for name, each in alarms.items()}
+    ours = found["tuyere"]
+    time = f"{format_duration(truth.normal_seconds)} of running"
     if len(recording.devices) > 1:
         time += f", summed over {len(recording.devices):,} devices"
-    if judge.events:
+    if truth.events:
         yield Verdict(
-            f"Caught {ours.caught} of {judge.events} events. False alarms: {ours.false_alarms:,} in {time}.",
-            warning=2 * (ours.caught or 0) < judge.events,
+            f"Caught {ours.caught} of {truth.events} events. False alarms: {ours.false_alarms:,} in {time}.",
+            warning=2 * (ours.caught or 0) < truth.events,
         )
     else:
+        labelled = model.options.get("label") in recording.names
         unknown = "" if labelled else " Without --label, all of them count as false."
         yield Verdict(f"Anomaly alarms: {ours.false_alarms:,} in {time}.{unknown}")
     if unscored := int(np.isnan(replayed.outputs["score"][running]).sum()):
@@ -90,28 +99,30 @@ def _measured(
             f"{unscored:,} rows have no score: their device was warming up, or had no reading.", True
         )
     yield _table(
-        "Beside baselines", found, judge.events, "Rows are judged one by one, as an operator saw them."
+        "Beside baselines", found, truth.events, "Rows are judged one by one, as an operator saw them."
     )
-    if events := list(zip(judge.onset_rows.tolist(), judge.delays(alarm).tolist(), strict=True)):
+    if truth.events:
         rows = [
             [*_where(recording, row), "missed" if np.isnan(delay) else format_duration(delay)]
-            for row, delay in events[:LISTED]
+            for row, delay in zip(
+                truth.onset_rows[:LISTED], truth.delays(alarms["tuyere"]).tolist(), strict=False
+            )
         ]
-        yield Table(_some("Events", len(events)), ["Device", "Began", "In alarm after"], rows)
+        yield Table(_some("Events", truth.events), ["Device", "Began", "In alarm after"], rows)
 
 
-def _table(title: str, found: Mapping[str, Sequence[Any]], events: int | None, note: str) -> Table:
-    columns, rows = ["Detector", "False alarms", "A device-week", "% of normal rows"], []
-    for name, each in found.items():
-        figures = Performance(*each)
+def _table(title: str, found: dict[str, Performance], events: int | None, note: str) -> Table:
+    columns = ["Detector", "False alarms", "A device-week", "% of normal rows"]
+    if events:
+        columns += ["F1", "Missed %", "Events caught", "Median delay"]
+    rows = []
+    for name, figures in found.items():
         row: list[str | float | None] = [name, figures.false_alarms, figures.per_week, figures.in_alarm]
         if events:
             delay = None if figures.delay is None else format_duration(figures.delay)
             row += [figures.f1, figures.missed, f"{figures.caught} of {events}", delay]
         rows.append(row)
-    return Table(
-        title, columns + (["F1", "Missed %", "Events caught", "Median delay"] if events else []), rows, note
-    )
+    return Table(title, columns, rows, note)
 
 
 def _alarm_list(recording: Recording, replayed: Replay) -> Iterator[Part]:
@@ -136,29 +147,38 @@ def _where(recording: Recording, row: int) -> list[str]:
     return [recording.devices[recording.device[row]], dated]
 
 
-def _charts(model: Model, recording: Recording, replayed: Replay, spans: dict[str, Mask]) -> Iterator[Part]:
-    """Of the device that was longest in alarm, with the signals that were most often blamed."""
+def _charts(
+    model: Model, names: list[str], recording: Recording, replayed: Replay, spans: dict[str, Mask]
+) -> Iterator[Part]:
+    """Of the device that was longest in alarm, with the signals that were most often its causes."""
     device = int(np.bincount(recording.device, replayed.alarm + 1e-9).argmax())
-    name, rows = recording.devices[device], recording.device == device
-    own, whose = recording if rows.all() else recording.rows(rows), f", {name}" if not rows.all() else ""
-    stepped, dated = replayed.stepped[rows], recording.clock in ("utc", "local")
-    spans = {title: mask[rows] for title, mask in spans.items() if mask[rows].any()}
-    shared: dict[str, Any] = {
-        "dated": dated,
-        "spans": {title: mask[stepped] for title, mask in spans.items()},
-    }
-    time, score = own.time[stepped], {"score": replayed.outputs["score"][rows][stepped]}
-    yield Timeline("Score" + whose, time, score, limits={"threshold": 1}, ceiling=SCORE_CEILING, **shared)
+    name = recording.devices[device]
+    rows = recording.device == device
+    steps = rows & replayed.stepped
+    whose = "" if rows.all() else f", {name}"
+    spans = {title: mask for title, mask in spans.items() if mask[rows].any()}
+    timeline = partial(
+        Timeline,
+        dated=recording.clock in ("utc", "local"),
+        spans={title: mask[steps] for title, mask in spans.items()},
+    )
+    time = recording.time[steps]
+    score = {"score": replayed.outputs["score"][steps]}
+    yield timeline("Score" + whose, time, score, limits={"threshold": 1}, ceiling=SCORE_CEILING)
 
-    names, reads = model.summary["signals"], bank_of(model).reads[0]
-    blamed = Counter(
+    causes = Counter(
         cause.signal for each in replayed.changes if each.device == name for cause in each.causes
     )
-    charted = sorted(range(len(names)), key=lambda j: -blamed[names[j]])[:CHARTED_SIGNALS]
-    start, matrix = Layout(len(names)).expected.start, reads.partition("[")[0]
-    wanted = {j: (f"{matrix}[{j}]", reference(slice(start + j, start + j + 1))) for j in charted}
-    kept = replay(model, recording, [each for pair in wanted.values() for each in pair], only=rows).kept
-    for j, (actual, expected) in wanted.items():
-        lines = {names[j]: kept[actual][stepped, 0], "expected": kept[expected][stepped, 0]}
-        yield Timeline(names[j] + whose, time, lines, **shared)
-    yield from entropy_knn.entropy_timeline(model, own, spans)
+    charted = sorted(range(len(names)), key=lambda j: -causes[names[j]])[:CHARTED_SIGNALS]
+    chain = ModelBuilder(model)
+    (actual,) = next(link.reads for link in chain.links if isinstance(link.stage, SensorChecks))
+    expected = chain.columns["control-charts"]["charted"]["expected"]
+    kept = replay(
+        model, recording, [each[j] for each in (actual, expected) for j in charted], only=steps
+    ).kept
+    for j in charted:
+        yield timeline(
+            names[j] + whose, time, {names[j]: kept[actual[j]][:, 0], "expected": kept[expected[j]][:, 0]}
+        )
+    own = recording if rows.all() else recording.rows(rows)
+    yield from entropy_knn.entropy_timeline(model, own, {title: mask[rows] for title, mask in spans.items()})

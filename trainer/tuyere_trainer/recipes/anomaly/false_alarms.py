@@ -1,24 +1,27 @@
-"""`--false-alarms`: the target, and its proof by replaying rows that the fit never saw."""
+"""`--false-alarms`: the target, and its backtest on rows that the fit never saw."""
 
 import re
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from tuyere.errors import TuyereError
 from tuyere.model import Model
+from tuyere.stages.detector.profile import Detector
 from tuyere.times import format_duration, parse_duration
+from tuyere_trainer.modelling.findings import HeldBack, emit
+from tuyere_trainer.modelling.groups import Mask
+from tuyere_trainer.modelling.splits import Split
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms, fit_baselines
-from tuyere_trainer.recipes.anomaly.fleet import Fleet, bank_of, widened
-from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Mask, in_alarm
+from tuyere_trainer.recipes.anomaly.fleet import Fleet, widened
+from tuyere_trainer.recipes.anomaly.performance import GroundTruth, in_alarm
+from tuyere_trainer.recipes.anomaly.summary import Backtest
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.report.parts import Verdict
 
 DEFAULT_TARGET = "1/week"
 HELD_BACK = 0.25  # of each device's rows: the last
-MOST_DEVICES = 100  # in the proof
+MOST_DEVICES = 100  # in the backtest
 BY_CHANCE = 2  # alarms, which are too few to say that the threshold is low
 WIDENINGS = 1.0, 1.1, 1.25, 1.5, 2.0
 MOST_IN_ALARM = 5.0  # % of the held-back rows
@@ -35,68 +38,65 @@ def seconds_between(target: str | None) -> float:
     return span / float(match[1])
 
 
-def prove(
-    fleet: Fleet, build: Callable[[Mask], Model], normal: Mask, target: str | None, adjustable: bool
-) -> dict[str, Any]:
-    """Replay the last of the normal rows through a model that `build` fits to the others.
+def backtest(
+    fleet: Fleet, build: Callable[[Detector, Mask], Model], normal: Mask, between: float, adjustable: bool
+) -> Backtest:
+    """Replay the last of the normal rows through a model that is fitted to the others.
 
-    If it is `adjustable`, a widening of its limits that meets the target is sought. Gives the summary.
+    If it is `adjustable`, a widening of its limits that meets the target is sought.
     """
     recording = fleet.recording
     counts = np.bincount(recording.device[normal], minlength=len(recording.devices))
     sampled = np.isin(recording.device, np.argsort(-counts, kind="stable")[:MOST_DEVICES])
-    late = fleet.position(normal) >= 1 - HELD_BACK
+    late = Split.within(recording.device, normal).last(HELD_BACK)
     early = normal & sampled & ~late
     try:
-        model = build(early)
+        detector, _ = fleet.fit(early)
+        model = build(detector, early)
     except TuyereError:  # too few rows are left
-        return {"seconds": 0.0, "widened": 1.0}
-    model.summary["baselines"] = fit_baselines(model, recording, early)
+        return Backtest(seconds=0.0, widened=1.0)
+    baselines = fit_baselines(model, recording, early)
     judged = normal & late & fleet.watched.judged
-    if not (served := np.isin(recording.devices, bank_of(model).settings["devices"])).all():
-        judged, recording = judged[served[recording.device]], recording.rows(served[recording.device])
-    judge = GroundTruth(recording, judged, np.zeros_like(judged), fleet.period)
-    allowed = max(judge.normal_seconds / seconds_between(target), BY_CHANCE)
+    served = np.isin(recording.devices, detector.settings.devices)[recording.device]
+    if not served.all():
+        judged = judged[served]
+        recording = recording.rows(served)
+    truth = GroundTruth(recording, judged, np.zeros_like(judged), fleet.period)
+    allowed = max(truth.normal_seconds / between, BY_CHANCE)
     tried = {}
     for factor in WIDENINGS if adjustable else WIDENINGS[:1]:
-        stages = [widened(stage, factor) if stage.kind == "bank" else stage for stage in model.stages]
-        tried[factor] = judge.performance(
-            in_alarm(recording, replay(replace(model, stages=stages), recording))
-        )
+        tried[factor] = truth.performance(in_alarm(recording, replay(widened(model, factor), recording)))
         if tried[factor].false_alarms <= allowed:
             break
     else:  # what no reasonable threshold silences is a change in the process, and worth an alarm
         factor = 1.0
-    rivals = baseline_alarms(model, recording)
-    figures = {"tuyere": tried[factor]} | {name: judge.performance(alarm) for name, alarm in rivals.items()}
-    return {
-        "seconds": judge.normal_seconds,
-        "widened": factor,
-        "figures": {name: list(each) for name, each in figures.items()},
-    }
+    rivals = {name: truth.performance(alarm) for name, alarm in baseline_alarms(baselines, recording).items()}
+    rival = list(rivals)[-1]
+    emit(HeldBack("False alarms", tried[factor].false_alarms, rival, rivals[rival].false_alarms))
+    return Backtest(truth.normal_seconds, factor, {"tuyere": tried[factor]} | rivals)
 
 
-def verdict(proof: dict[str, Any], target: str | None) -> Verdict:
+def verdict(proof: Backtest, target: str | None) -> Verdict:
     """How much the held-back rows prove, taking false alarms to come at random."""
     from scipy.special import gammaincinv  # slow to import, and a replay does without
 
-    seconds, between, target = proof["seconds"], seconds_between(target), target or DEFAULT_TARGET
+    target = target or DEFAULT_TARGET
+    between = seconds_between(target)
+    seconds = proof.seconds
     if not seconds:
         return Verdict(f"Too few rows could be held back to test the target of {target}.", warning=True)
-    count, _, standing, *_ = proof["figures"]["tuyere"]
+    count, _, standing, *_ = proof.figures["tuyere"]
     proven = seconds / float(gammaincinv(count + 1, CONFIDENCE))
     alarms = "1 false alarm" if count == 1 else f"{count or 'No'} false alarms"
     text = f"{alarms} in {format_duration(seconds)} of held-back running"
-    if proof["widened"] > 1:
-        text += (
-            f", once the limits were widened by {proof['widened'] - 1:.0%} for it, which flatters the count"
-        )
+    if proof.widened > 1:
+        text += f", once the limits were widened by {proof.widened - 1:.0%} for it, which flatters the count"
     advice = (
         "Look at those times in the report: --exclude a fault, add --when for a stop, or train for longer."
     )
     if count > max(seconds / between, BY_CHANCE):
         return Verdict(f"{text}. That misses the target of {target}. {advice}", warning=True)
-    if standing > MOST_IN_ALARM:
+    if standing and standing > MOST_IN_ALARM:
         return Verdict(f"{text}, but {standing:.0f}% of that time in alarm. {advice}", warning=True)
     if proven >= between:
         return Verdict(f"{text}. That proves the target of {target} for each device, with 95% confidence.")

@@ -1,165 +1,130 @@
-"""Fits a profile for each device, and joins them in one stage."""
+"""Fits a profile for each device, and joins them in one detector."""
 
 from copy import deepcopy
-from dataclasses import dataclass
 from datetime import UTC
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
-from tuyere.kernels import bank, tracks
-from tuyere.model import AlarmRule, Explanation, Model, StageSpec, Timing
+from tuyere.kernels import cells_of
+from tuyere.model import Model, Timing
 from tuyere.model.file import MAX_BYTES
-from tuyere.stages.detector.bank import (
-    LEAST_WARM_ROWS,
-    Layout,
-    Profile,
-    Settings,
-    bank_stage,
-    reference,
-)
+from tuyere.stages.detector.control_charts import LEVEL, ChartLimits
+from tuyere.stages.detector.pooling import JointLimits
+from tuyere.stages.detector.profile import Detector, Profile
+from tuyere.stages.detector.sensor_checks import LEAST_WARM_ROWS, SensorSettings
 from tuyere.times import find_zone
 from tuyere_trainer.jobs import run_jobs
+from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
 from tuyere_trainer.recipes.anomaly.control_limits import autocorrelation_time
-from tuyere_trainer.recipes.anomaly.performance import Mask
 from tuyere_trainer.recipes.anomaly.profiles import History, fit_profile
 from tuyere_trainer.recipes.anomaly.sensors import Sensors
 from tuyere_trainer.recipes.anomaly.signals import Watched
 from tuyere_trainer.tables import Recording
 
-Rows = NDArray[np.intp]
-
 LEAST_ROWS = 20  # of a device, for a profile of its own
-MOST_CELLS, MOST_ROWS = 2_000_000, 200_000  # of a device; beyond them a profile is fitted to a sample
+MOST_ROWS = 200_000  # of a device; beyond them, or these cells, a profile is fitted to a sample
+MOST_CELLS = 2_000_000
 SAMPLE_BLOCKS = 50
-WARM_MEMORIES = 5
-SIGNAL_BYTES = 440  # of a model, for each signal of each device, with a margin
-FIT_CELLS, HEAVY_CELLS = 5000, 8_000_000  # a fit's fixed cost in readings, and the work that repays processes
-
-
-@dataclass(frozen=True)
-class Fitted:
-    stage: StageSpec
-    faulty: Mask  # rows that looked like faults, and were left out
+WARM_CORRELATION_TIMES = 5
+SIGNAL_BYTES = 500  # of a model, for each signal of each device, with a margin
+FIT_CELLS = 5000  # a fit's fixed cost, in readings
+HEAVY_CELLS = 8_000_000  # the work that repays starting processes
 
 
 class Fleet:
-    """All that stays the same while the detectors are fitted to one choice of rows or another."""
+    """All that stays the same while the detector is fitted to one choice of rows or another."""
 
     def __init__(self, recording: Recording, watched: Watched, timing: Timing, sensors: Sensors) -> None:
-        self.recording, self.watched, self.layout = recording, watched, Layout(len(watched.names))
-        self._timing, self._sensors = timing, sensors
+        self.recording = recording
+        self.watched = watched
+        self.period = timing.period or 1.0
+        self._timing = timing
+        self._sensors = sensors
         if len(recording.devices) * len(watched.names) * SIGNAL_BYTES > MAX_BYTES:
             raise TuyereError(
                 f"one model holds at most {MAX_BYTES // SIGNAL_BYTES // len(watched.names):,} devices with "
                 f"{len(watched.names):,} signals; train on part of the devices at a time"
             )
-        order = np.argsort(recording.device, kind="stable")
-        counts = np.bincount(recording.device, minlength=len(recording.devices))
-        self._rows = [own[watched.judged[own]] for own in np.split(order, np.cumsum(counts)[:-1])]
-        self._resolution = _resolutions(watched.values, self._rows)
+        self._rows = Groups(recording.device, watched.judged).members()
+        resolutions = _resolutions(watched.values, list(self._rows.values()))
+        self._resolution = dict(zip(self._rows, resolutions, strict=True))
 
-    def position(self, rows: Mask) -> Floats:
-        """How far each row lies through its device's `rows`, from 0 to just under 1."""
-        device = self.recording.device
-        order, counts = np.argsort(device, kind="stable"), np.bincount(device, rows)
-        so_far = np.empty(len(rows))
-        so_far[order] = np.cumsum(rows[order])
-        so_far -= (np.cumsum(counts) - counts)[device]
-        return np.asarray(np.maximum(so_far - 1, 0) / np.maximum(counts, 1)[device])
+    def fit(self, normal: Mask, sound: Mask | None = None) -> tuple[Detector, Mask]:
+        """Also gives the rows that looked like faults, and were left out.
 
-    def fit(self, normal: Mask, sound: Mask | None = None) -> Fitted:
-        """`sound` are the rows whose readings a working sensor may give, if they are more than the normal."""
-        most = min(MOST_CELLS // len(self.watched.names), MOST_ROWS)
-        normals = (own[normal[own]] for own in self._rows)
-        samples = {n: _sample(rows, most) for n, rows in enumerate(normals) if len(rows) >= LEAST_ROWS}
+        `sound` are the rows whose readings a working sensor may give, if they are more than the normal.
+        """
+        signals = len(self.watched.names)
+        samples = {
+            device: _sample(own[normal[own]], min(MOST_CELLS // signals, MOST_ROWS))
+            for device, own in self._rows.items()
+            if normal[own].sum() >= LEAST_ROWS
+        }
         if not samples:
             raise TuyereError(f"no device has {LEAST_ROWS} rows of normal running; train on a longer record")
-        cells = sum(map(len, samples.values())) * len(self.watched.names) + len(samples) * FIT_CELLS
+        heavy = sum(len(rows) * signals + FIT_CELLS for rows in samples.values()) > HEAVY_CELLS
         jobs = ((self._history(device, rows),) for device, rows in samples.items())
-        found = run_jobs(fit_profile, jobs, f"of {len(samples):,} devices", heavy=cells > HEAVY_CELLS)
-        profiles, faulty = [], np.zeros(len(normal), bool)
+        found = run_jobs(fit_profile, jobs, "devices", heavy=heavy, total=len(samples))
+        profiles = []
+        faulty = np.zeros(len(normal), bool)
         for (device, rows), (profile, left_out) in zip(samples.items(), found, strict=True):
-            own, faulty[rows] = self._rows[device], left_out
+            faulty[rows] = left_out
+            own = self._rows[device]
             readings = own[normal[own] & ~faulty[own] if sound is None else sound[own]]
             self._sensors.limit(profile, self.watched.values[readings])
             profiles.append(profile)
 
-        names, template = [self.recording.devices[device] for device in samples], _typical(profiles)
+        template = _typical(profiles)
         warm_rows = self._warm_rows(profiles[template], list(samples.values())[template])
         if completed := _completed(profiles[template], profiles):
-            template, profiles = len(profiles), [*profiles, completed]
-        daily = any(map(_follows_the_day, profiles))
-        settings = Settings(names, template, self.period, not self._timing.events, daily, warm_rows)
-        settings.stale_after = self._sensors.stale_after
-        return Fitted(bank_stage(profiles, settings, self.watched.reads), faulty)
+            template = len(profiles)
+            profiles.append(completed)
+        names = [self.recording.devices[device] for device in samples]
+        settings = SensorSettings(names, template, self.period, self._timing.events, warm_rows)
+        stacked = Profile(*(np.stack(arrays).view(type(arrays[0])) for arrays in zip(*profiles, strict=True)))
+        return Detector(stacked, settings, _follows_the_day(stacked), self._sensors.stale_after), faulty
 
-    def _warm_rows(self, template: Profile, rows: Rows) -> int:
+    def _warm_rows(self, template: Profile, rows: RowNumbers) -> int:
         """Long enough for the slowest signal to show its range, but no longer than a day."""
         day = 86_400 / self.period
-        slowest = WARM_MEMORIES * autocorrelation_time(self.watched.values[rows]).max()
-        return int(
-            max(day if _follows_the_day(template) else min(slowest, len(rows) / 2, day), LEAST_WARM_ROWS)
-        )
+        slowest = WARM_CORRELATION_TIMES * autocorrelation_time(self.watched.values[rows]).max()
+        needed = day if _follows_the_day(template) else min(slowest, len(rows) / 2, day)
+        return int(max(needed, LEAST_WARM_ROWS))
 
-    @property
-    def period(self) -> float:
-        return self._timing.period or 1.0
-
-    def rule(self, score: str) -> AlarmRule:
-        layout = self.layout
-        why = Explanation(
-            signals=self.watched.names,
-            blame=reference(layout.blame),
-            actual=self.watched.reads,
-            expected=reference(layout.expected),
-        )
-        return AlarmRule(
-            name="anomaly",
-            reads=score,
-            limit=1.0,
-            deadband=0.0 if self._timing.events else 1 - bank.CLEAR,
-            off_rows=1 if self._timing.events else 2,
-            message="$causes" if self._timing.events else "$causes, for $duration",
-            details={"duration": reference(layout.duration)},
-            explanation=why,
-        )
-
-    def _history(self, device: int, rows: Rows) -> History:
-        clock, zone = self.recording.clock, self._timing.zone
+    def _history(self, device: int, rows: RowNumbers) -> History:
+        clock = self.recording.clock
+        zone = find_zone(self._timing.zone) if self._timing.zone and clock == "utc" else UTC
         return History(
             self.recording.time[rows],
             self.watched.values[rows],
             self._resolution[device],
             self.period,
-            self._sensors.horizon,
-            ordered=not self._timing.events,
-            dated=clock in ("utc", "local"),
-            zone=find_zone(zone) if zone and clock == "utc" else UTC,
+            self._sensors.run_length,
+            independent=self._timing.events,
+            zone=zone if clock in ("utc", "local") else None,
         )
 
 
-def _resolutions(values: Floats, devices: list[Rows]) -> Floats:
+def _resolutions(values: Floats, devices: list[RowNumbers]) -> Floats:
     """The smallest step between two readings, for each signal of each device.
 
     A signal that never moved takes the step of other devices, or else must move by a little.
     """
     steps, size = np.empty((2, len(devices), values.shape[1]))
     for device, rows in enumerate(devices):
-        ordered = values[rows]
-        ordered.sort(axis=0)
-        size[device] = np.nan_to_num(np.abs(ordered[:1])).sum(axis=0)
+        ordered = np.sort(values[rows], axis=0)
+        size[device] = np.nan_to_num(np.abs(ordered[0]))
         apart = np.diff(ordered, axis=0)
         steps[device] = apart.min(axis=0, where=apart > 0, initial=np.inf)
-    finest = steps.min(axis=0)
+    finest = steps.min(axis=0, initial=np.inf)
     borrowed = np.where(finest < np.inf, finest, np.where(size > 0, 1e-3 * size, 0.1))
     return np.where(steps < np.inf, steps, borrowed)
 
 
-def _sample(rows: Rows, most: int) -> Rows:
+def _sample(rows: RowNumbers, most: int) -> RowNumbers:
     """Unbroken blocks, spread over the whole record."""
     if len(rows) <= most:
         return rows
@@ -167,40 +132,44 @@ def _sample(rows: Rows, most: int) -> Rows:
 
 
 def _follows_the_day(profile: Profile) -> bool:
-    return bool((profile.terms >= 2 * len(profile.terms)).any())
+    return bool((profile.terms >= 2 * profile.bias.shape[-1]).any())
 
 
 def _typical(profiles: list[Profile]) -> int:
     """Of those that have the most signals, the one whose deviations are nearest to the usual."""
-    signals = np.array([profile.signals for profile in profiles])
-    scales, lacking = np.log(signals[..., bank.SCALE]), np.isnan(signals[..., bank.CENTRE]).sum(axis=1)
+    scales = np.log([profile.sensors.scale for profile in profiles])
+    lacking = np.isnan([profile.sensors.centre for profile in profiles]).sum(axis=1)
     return int(np.lexsort([np.abs(scales - np.median(scales, axis=0)).sum(axis=1), lacking])[0])
 
 
 def _completed(template: Profile, profiles: list[Profile]) -> Profile | None:
     """With the levels of the signals that only other devices have, for a new device of their kind."""
-    has = ~np.isnan([profile.signals[:, bank.CENTRE] for profile in profiles])
-    lacking = np.flatnonzero(np.isnan(template.signals[:, bank.CENTRE]) & has.any(axis=0))
+    has = ~np.isnan([profile.sensors.centre for profile in profiles])
+    lacking = np.flatnonzero(np.isnan(template.sensors.centre) & has.any(axis=0))
     if not len(lacking):
         return None
     whole = deepcopy(template)
     for j in lacking:
         donor = profiles[has[:, j].argmax()]
-        whole.signals[j], whole.series[j], whole.falls[j] = donor.signals[j], donor.series[j], donor.falls[j]
-    # The joint checks were measured on the template's own signals.
-    whole.signals[lacking, bank.BIAS], whole.series[lacking, tracks.SCATTER_WEIGHT] = np.nan, 0
-    whole.joint[bank.STIR] = 0
+        whole.sensors[j] = donor.sensors[j]
+        whole.charts[LEVEL, j] = donor.charts[LEVEL, j]
+    # The joint charts were measured on the template's own signals.
+    whole.joint.weights[LEVEL, lacking] = 0
+    whole.joint.gain.mean_jump = 0
     return whole
 
 
-def bank_of(model: Model) -> StageSpec:
-    return next(stage for stage in model.stages if stage.kind == "bank")
-
-
-def widened(stage: StageSpec, factor: float) -> StageSpec:
-    """The same detectors with every limit this many times as wide."""
-    series, joint = stage.arrays["series"].copy(), stage.arrays["joint"].copy()
-    series[..., : tracks.CHECKS] /= factor
-    joint[..., : bank.JOINT_CHECKS] /= factor
-    gains = {"series": series, "falls": stage.arrays["falls"] / factor, "joint": joint}
-    return replace(stage, arrays=stage.arrays | gains)
+def widened(model: Model, factor: float) -> Model:
+    """The same detector with every control limit this many times as wide."""
+    stages = {spec.writes: spec for spec in model.stages}
+    charts = ChartLimits.view(stages["control-charts"].arrays["limits"].copy())
+    for gains in (charts.median, charts.ewma, charts.forecast_error):
+        gains.rise /= factor
+        gains.fall /= factor
+    charts.activity /= factor
+    joint = JointLimits.view(stages["pooling"].arrays["limits"].copy(), signals=charts.shape[-1])
+    joint.gain.mean_jump /= factor
+    joint.gain.sum_of_squares /= factor
+    for name, limits in (("control-charts", charts), ("pooling", joint)):
+        stages[name] = replace(stages[name], arrays=stages[name].arrays | {"limits": cells_of(limits)})
+    return replace(model, stages=list(stages.values()))

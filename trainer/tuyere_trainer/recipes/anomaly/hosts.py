@@ -125,7 +125,10 @@ def fit(recording: Recording, options: AnomalyOptions) -> Model:
     limits = builder.add(spec, counts, writes="limits")
     builder.set_outputs(score=limits["worst"])
     why = Explanation(
-        signals=list(SLACK), blame=str(limits["ratios"]), actual=str(counts), expected=str(limits["usual"])
+        signals=list(SLACK),
+        contribution=str(limits["ratios"]),
+        actual=str(counts),
+        expected=str(limits["usual"]),
     )
     rule = AlarmRule(
         name="anomaly",

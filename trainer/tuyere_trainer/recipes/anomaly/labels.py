@@ -20,7 +20,8 @@ def label_classes(recording: Recording, label: str, trained: Sequence[str] = ())
     failing that, the commonest label. Any other blank is UNKNOWN. `trained` are the classes that a model
     was trained on, normal first, which mean the same here however common they are.
     """
-    column, spelling = recording.column(label), recording.words.get(label, {})
+    column = recording.column(label)
+    spelling = recording.words.get(label, {})
     known = np.isfinite(column)
     codes, which, counts = np.unique(column[known], return_inverse=True, return_counts=True)
     if len(codes) > MAX_CLASSES:

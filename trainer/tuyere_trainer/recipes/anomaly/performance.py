@@ -3,14 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tuyere.block import Floats
 from tuyere.times import SECONDS
+from tuyere_trainer.modelling.groups import Groups, Mask
 from tuyere_trainer.replaying import Replay, last_marked_row
 from tuyere_trainer.tables import Recording
-
-Mask = NDArray[np.bool_]
 
 
 class Performance(NamedTuple):
@@ -43,11 +41,11 @@ class GroundTruth:
     """Some rows of a recording, and the events among them: unbroken runs of a device's faulty rows."""
 
     def __init__(self, recording: Recording, rows: Mask, faulty: Mask, period: float) -> None:
-        chosen = np.flatnonzero(rows)
-        self._rows = chosen[np.argsort(recording.device[chosen], kind="stable")]
+        devices = Groups(recording.device, rows)
+        self._rows = devices.order
         self._time = recording.time[self._rows]
         self._faulty = faulty[self._rows]
-        self._first = np.diff(recording.device[self._rows], prepend=-1) != 0
+        self._first = devices.first
         gaps = np.diff(self._time, prepend=0)
         gaps[self._first | (gaps < 0) | (gaps > 5 * period)] = period  # a long gap is no running
         self.normal_seconds = float(gaps[~self._faulty].sum())

@@ -1,16 +1,26 @@
-"""Fits the profile of one device's normal running. Every check is computed by the gateway's own stage."""
+"""Fits the profile of one device's normal running. Every statistic is computed by the gateway's own stages.
+
+The signals are standardised, and regressed on each other. Each block of rows is then charted with a
+regression that was fitted to the other blocks, and the charts' limits are set above what those rows showed.
+Episodes that stand far out are taken for faults, and the fit is made again without them.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere.kernels import bank, tracks
-from tuyere.stages.detector.bank import Bank, Layout, Profile, Settings, bank_stage, day_waves
-from tuyere.stages.steps import Steps
+from tuyere.kernels import cells_of
+from tuyere.stages import Chain, Columns, Steps
+from tuyere.stages.detector.control_charts import FARTHEST, LEVEL, RESIDUAL, SERIES, ChartLimits, Statistics
+from tuyere.stages.detector.pooling import Joint, JointLimits
+from tuyere.stages.detector.profile import Detector, Profile
+from tuyere.stages.detector.regression import MODES, TERMS
+from tuyere.stages.detector.sensor_checks import Sensor, SensorSettings
+from tuyere_trainer.modelling.groups import Mask
+from tuyere_trainer.modelling.splits import block_slices
 from tuyere_trainer.recipes.anomaly.control_limits import (
     MOST_FAULTY,
     control_limits,
@@ -20,23 +30,25 @@ from tuyere_trainer.recipes.anomaly.control_limits import (
     rms,
 )
 from tuyere_trainer.recipes.anomaly.residual_models import (
+    FOLDS,
     ResidualModels,
     find_modes,
     fit_residual_models,
-    folds,
 )
 
 RUN_IN = 48  # rows in which the averages settle
 SEARCHES = 3  # for faults hidden in the rows
 LEAST_DAYS = 3  # to learn a daily cycle from
-STEADY = 20  # independent stretches; a series with fewer wanders
+STEADY = 20  # effective samples; a series with fewer wanders
 REVISITING = 8  # and a signal with fewer has not yet shown its range
 JUMP_MARGIN = 2.5  # forecast errors have far heavier tails than a short record shows
+STATISTICS = len(Statistics.layout.fields)
 # However quiet the training rows, a limit is no less than...
-LEAST_SHIFT = 1.7  # deviations, for a lasting shift
-LEAST_STEPS = 2.5, 0.5, 2.5, 0  # steps of the sensor, for each check
+LEAST_SHIFT = 1.7  # deviations, for the EWMA
+LEAST_STEPS = Statistics.pack(median=2.5, ewma=0.5, forecast_error=2.5)  # of the sensor's resolution
 LEAST_ACTIVITY = 0.5  # usual changes
-LEAST_SCATTER, LEAST_SCATTER_SHARE = 0.5, 0.7  # in limits squared, and as a share of the usual scatter
+LEAST_SQUARES = 0.5  # limits squared, for the sum of squares
+LEAST_SQUARES_SHARE = 0.7  # of the usual sum
 
 
 @dataclass(frozen=True)
@@ -47,106 +59,110 @@ class History:
     values: Floats
     resolution: Floats  # of each signal
     period: float
-    horizon: float  # rows to a false alarm
-    ordered: bool = True  # false if rows are independent
-    dated: bool = False  # the time of day means something
-    zone: tzinfo | None = None
+    run_length: float  # rows to a false alarm
+    independent: bool
+    zone: tzinfo | None  # None if the time of day means nothing
 
     @cached_property
     def daily(self) -> bool:
-        return self.dated and float(np.ptp(self.time)) >= LEAST_DAYS * 86_400
-
-    def rows(self, which: NDArray[np.intp] | NDArray[np.bool_]) -> "History":
-        return replace(self, time=self.time[which], values=self.values[which])
+        return self.zone is not None and float(np.ptp(self.time)) >= LEAST_DAYS * 86_400
 
 
-def fit_profile(history: History) -> tuple[Profile, NDArray[np.bool_]]:
+def fit_profile(history: History) -> tuple[Profile, Mask]:
     """Also gives the rows that looked like faults, and were left out."""
-    (profile, found), faulty = _fit(history), np.zeros(len(history.time), bool)
+    profile, found = _fit(history)
+    faulty = np.zeros(len(history.time), bool)
     for _ in range(SEARCHES):  # a gross fault hides lesser ones
         if not found.any() or faulty.sum() + found.sum() > MOST_FAULTY * len(faulty):
             break
         faulty[~faulty] = found
-        profile, found = _fit(history.rows(~faulty))
+        profile, found = _fit(replace(history, time=history.time[~faulty], values=history.values[~faulty]))
     return profile, faulty
 
 
-def _fit(history: History) -> tuple[Profile, NDArray[np.bool_]]:
-    width = history.values.shape[1]
-    layout, tracer = Layout(width), Tracer(_standardising(history), history)
+def _fit(history: History) -> tuple[Profile, Mask]:
+    tracer = Tracer(history)
     profile = tracer.profile
-    features = tracer.trace(layout.features)
-    profile.modes[:] = find_modes(features[:, :width])
-    if not np.isnan(profile.modes[0, 0]):
-        features = tracer.trace(layout.features)
-    relations = fit_residual_models(features, width)
-    del features
-    series, step = profile.series, np.tile(history.resolution / profile.signals[:, bank.SCALE], 2)
+    signals = len(profile.sensors)
+    levels = tracer.trace(tracer.written.checked["trusted"])
+    profile.modes[:] = find_modes(levels)
+    models = fit_residual_models(tracer.trace(tracer.written.expected["features"]), signals)
 
-    every_now = slice(layout.checks.start + tracks.NOW, layout.checks.stop, tracks.CHECKS)
-    raw = tracer.held_out(relations, every_now, ordered=False)
-    series[:, tracks.SPREAD] = np.maximum(rms(raw), step / 2)
-    series[:, tracks.NOISE] = np.maximum(rms(np.diff(raw, axis=0)), step / 2)
-    series[:, tracks.PER_NOISE] = 1 / series[:, tracks.NOISE]
+    # From here on, a column is a series: the levels, and then the residuals.
+    residuals = levels - tracer.held_out(models, tracer.written.expected["level"])
+    series = np.hstack([levels, residuals.clip(-FARTHEST, FARTHEST)])
+    charts = profile.charts.reshape(-1)
+    resolution = np.tile(history.resolution / profile.sensors.scale, SERIES)
+    charts.spread.deviation = np.maximum(rms(series), resolution / 2)
+    charts.noise = np.maximum(rms(np.diff(series, axis=0)), resolution / 2)
+    charts.spread.per_noise = 1 / charts.noise
 
-    checks = tracer.held_out(relations, layout.checks).reshape(len(raw), -1, tracks.CHECKS)
-    series[:, tracks.USUAL_ACTIVITY] = _centre(checks[:, :, tracks.ACTIVITY])
-    seen = effective_sample_size(raw)
-    sides = _series_limits(checks, seen, step, series[:, tracks.SPREAD], history.horizon)
-    steady = effective_sample_size(checks[:, :, tracks.NOW]) > STEADY
-    # Any two trends agree for a while, so the relation of one is believed only if it is steady.
-    sides[:, width:][:, ~steady[width:] & (seen[:width] < REVISITING) | (seen[width:] == 0)] = np.inf
-    limit = sides.max(axis=0)
-    steady[:width] &= ~steady[width:]  # each signal is counted once
-    series[:, tracks.SCATTER_WEIGHT] = steady / limit[:, tracks.NOW]
+    traced = tracer.held_out(models, tracer.statistics).reshape(len(series), len(charts), STATISTICS)
+    statistics = Statistics.view(traced)
+    charts.usual_activity = _centre(statistics.activity)
+    samples = effective_sample_size(series)
+    sides = _chart_limits(traced, samples, resolution, charts.spread.deviation, history.run_length)
 
-    _limit_jointly(profile, tracer.held_out(relations, layout.joint), limit, history.horizon)
-    if not history.ordered:
-        sides[..., tracks.LASTING :], profile.joint[bank.STIR] = np.inf, 0
-    series[:, : tracks.CHECKS], profile.falls[:] = 1 / sides[0], 1 / sides[1, :, : tracks.SIGNED]
-    _use(profile, relations, -1)
-    unused = series[width:, tracks.NOW] == 0
-    profile.terms[unused], profile.signals[unused, bank.BIAS] = -1, np.nan
+    steady = (effective_sample_size(statistics.median) > STEADY).reshape(SERIES, -1)
+    samples = samples.reshape(SERIES, -1)
+    # Any two trends agree for a while, so the residual model of one is believed only if it is steady.
+    doubted = ~steady[RESIDUAL] & (samples[LEVEL] < REVISITING) | (samples[RESIDUAL] == 0)
+    sides[:, RESIDUAL, doubted] = np.inf
+    limits = Statistics.view(sides.max(axis=0))
+    steady[LEVEL] &= ~steady[RESIDUAL]  # each signal is counted once
+    profile.joint.weights = steady / limits.median
 
-    judged = np.hstack([raw, checks[:, :, tracks.LASTING], checks[:, :, tracks.ACTIVITY]])
-    least_fault = np.concatenate([step, step / 4, np.full(2 * width, LEAST_ACTIVITY / 2)])
+    joint = tracer.held_out(models, tracer.written.pooled["joint"])
+    _limit_jointly(profile, joint, limits.forecast_error[LEVEL].max(), history.run_length)
+    _set_gains(profile, sides, history.independent)
+    _use(profile, models, -1)
+    profile.terms[doubted] = -1
+    profile.bias[doubted] = np.nan
+
+    judged = np.hstack([series, statistics.ewma, statistics.activity])
+    least_fault = np.concatenate([resolution, resolution / 4, np.full(len(charts), LEAST_ACTIVITY / 2)])
     return profile, hidden_faults(judged, least_fault)
 
 
-def _series_limits(checks: Floats, seen: Floats, step: Floats, spread: Floats, horizon: float) -> Floats:
-    """For rises and for falls, a row for each series. All the checks share the false alarms allowed."""
-    horizon *= tracks.CHECKS * max(int(np.count_nonzero(seen)), 1)
-    limit = np.empty((2, *checks.shape[1:]))
-    for check in range(tracks.CHECKS):
-        of_level = check in (tracks.NOW, tracks.LASTING)
-        limit[..., check] = control_limits(
-            checks[:, :, check], horizon, seen if of_level else None, one_sided=check == tracks.ACTIVITY
-        )
-    limit = np.maximum(limit, np.outer(step, LEAST_STEPS))
-    limit[..., tracks.LASTING] = np.maximum(limit[..., tracks.LASTING], LEAST_SHIFT * spread)
-    limit[..., tracks.ACTIVITY] = np.maximum(limit[..., tracks.ACTIVITY], LEAST_ACTIVITY)
-    limit[..., tracks.JUMP] *= JUMP_MARGIN
-    return np.asarray(limit)
+def _chart_limits(
+    traced: Floats, samples: Floats, resolution: Floats, deviation: Floats, run_length: float
+) -> Floats:
+    """For rises and for falls, each series' `Statistics`. All of them share the false alarms allowed."""
+    run_length *= STATISTICS * max(int(np.count_nonzero(samples)), 1)
+    statistics = Statistics.view(traced)
+    limits = Statistics.zeros(2, len(samples))
+    limits.median = control_limits(statistics.median, run_length, samples)
+    limits.ewma = np.maximum(control_limits(statistics.ewma, run_length, samples), LEAST_SHIFT * deviation)
+    limits.forecast_error = control_limits(statistics.forecast_error, run_length)
+    limits.activity = np.maximum(
+        control_limits(statistics.activity, run_length, one_sided=True), LEAST_ACTIVITY
+    )
+    sides = np.maximum(cells_of(limits), np.outer(resolution, LEAST_STEPS))
+    Statistics.view(sides).forecast_error *= JUMP_MARGIN
+    return np.asarray(sides.reshape(2, SERIES, -1, STATISTICS))
 
 
-def _limit_jointly(profile: Profile, joint: Floats, limit: Floats, horizon: float) -> None:
-    """The floors keep one signal from tripping a joint check long before its own."""
-    width, usual = len(profile.signals), _centre(joint)
-    least_stir = limit[:width, tracks.JUMP].max() / width
-    least_scatter = max(LEAST_SCATTER, LEAST_SCATTER_SHARE * usual[bank.SCATTER])
-    found = control_limits(joint, horizon * tracks.CHECKS, one_sided=True)[0]
-    profile.joint[:] = *(1 / np.maximum(found, [least_stir, least_scatter])), *usual
+def _limit_jointly(profile: Profile, joint: Floats, widest_jump: float, run_length: float) -> None:
+    """The floors keep one signal from tripping a joint chart long before its own."""
+    profile.joint.usual = usual = Joint.view(_centre(joint))
+    least = Joint.pack(
+        mean_jump=widest_jump / len(profile.sensors),
+        sum_of_squares=max(LEAST_SQUARES, LEAST_SQUARES_SHARE * usual.sum_of_squares),
+    )
+    found = control_limits(joint, run_length * STATISTICS, one_sided=True)[0]
+    profile.joint.gain = Joint.view(1 / np.maximum(found, least))
 
 
-def _standardising(history: History) -> Profile:
-    """A profile that finds no fault."""
-    width, centre = history.values.shape[1], mean(history.values)
-    signals, terms = np.full((width, bank.SIGNAL), np.nan), np.full((width, bank.TERMS), -1, np.int32)
-    signals[:, bank.CENTRE] = np.where(np.isnan(history.values).all(axis=0), np.nan, centre)
-    signals[:, bank.SCALE] = np.maximum(rms(history.values - centre), history.resolution / 2)
-    series, modes = np.zeros((2 * width, tracks.SERIES)), np.full((bank.MODES, width), np.nan)
-    falls = np.zeros((2 * width, tracks.SIGNED))
-    return Profile(signals, series, falls, np.zeros(bank.JOINT), terms, np.zeros(terms.shape), modes)
+def _set_gains(profile: Profile, sides: Floats, independent: bool) -> None:
+    """Of independent rows, only the value itself can be judged."""
+    rise, fall = Statistics.view(1 / sides)
+    for name in ["median"] if independent else ["median", "ewma", "forecast_error"]:
+        profile.charts[name]["rise"] = rise[name]
+        profile.charts[name]["fall"] = fall[name]
+    if independent:
+        profile.joint.gain.mean_jump = 0
+    else:
+        profile.charts.activity = rise.activity
 
 
 def _centre(averages: Floats) -> Floats:
@@ -157,41 +173,63 @@ def _centre(averages: Floats) -> Floats:
     return usual
 
 
-def _use(profile: Profile, relations: ResidualModels, fold: int) -> None:
-    profile.terms[:], profile.weights[:] = relations.terms, relations.weights[fold]
-    profile.signals[:, bank.BIAS] = np.where(relations.terms[:, 0] >= 0, relations.bias[fold], np.nan)
+def _use(profile: Profile, models: ResidualModels, fold: int) -> None:
+    profile.terms[:] = models.terms
+    profile.weights[:] = models.weights[fold]
+    profile.bias[:] = np.where(models.terms[:, 0] >= 0, models.bias[fold], np.nan)
+
+
+def _standardising(history: History) -> Profile:
+    """A profile that finds no fault."""
+    values = history.values
+    signals = values.shape[1]
+    centre = mean(values)
+    sensors = Sensor.zeros(signals)
+    cells_of(sensors)[:] = np.nan
+    sensors.centre = np.where(np.isnan(values).all(axis=0), np.nan, centre)
+    sensors.scale = np.maximum(rms(values - centre), history.resolution / 2)
+    return Profile(
+        sensors,
+        bias=np.full(signals, np.nan),
+        terms=np.full((signals, TERMS), -1, np.int32),
+        weights=np.zeros((signals, TERMS)),
+        modes=np.full((MODES, signals), np.nan),
+        charts=ChartLimits.zeros(SERIES, signals),
+        joint=JointLimits.zeros(signals=signals),
+    )
 
 
 class Tracer:
-    """Runs a device's rows through the stage. The stage sees each later change to the arrays of `profile`."""
+    """Runs a device's rows through the stages, which see each later change to the arrays of `profile`."""
 
-    def __init__(self, profile: Profile, history: History) -> None:
-        time, (rows, width) = history.time, history.values.shape
-        settings = Settings([""], 0, history.period, history.ordered, history.daily, traced=True)
-        spec = bank_stage([profile], settings, "")
-        self.profile = Profile(*(spec.arrays[name][0] for name in Profile._fields))
-        self._ordered = Bank(spec, width)
-        spec.settings["history"] = False
-        self._unordered, self._start = Bank(spec, width), self._ordered.initial_state("")[None]
-        gap = np.maximum(np.diff(time, prepend=time[:1]), 0)
-        self._steps = Steps(np.zeros(rows, np.int32), time, gap, np.zeros(rows, np.int8), history.zone)
+    def __init__(self, history: History) -> None:
+        self.profile = _standardising(history)
+        self._chain = Chain(history.values.shape[1])
+        settings = SensorSettings(["traced"], 0, history.period, history.independent)
+        detector = Detector(Profile(*(array[None] for array in self.profile)), settings, history.daily)
+        self.written = detector.add_to(self._chain, self._chain.columns["inputs"], traced=True)
+        self.statistics = self._chain.columns[self.written.charted.matrix]["statistics"]
+        self._starts = [link.stage.initial_state("traced")[None] for link in self._chain.links]
         self._values = history.values
-        self._waves = day_waves(self._steps) if history.daily else history.values
+        self._steps = Steps.of(history.time, np.maximum(np.diff(history.time, prepend=history.time[:1]), 0))
+        if history.daily:
+            self._steps.set_time_of_day(history.zone)
 
-    def trace(self, columns: slice, rows: slice = slice(None), ordered: bool = True) -> Floats:
-        stage, whole = self._ordered if ordered else self._unordered, self._steps
-        steps = Steps(whole.slot[rows], whole.time[rows], whole.gap[rows], whole.quality[rows].copy(), None)
-        out = np.empty((len(steps), stage.width))
-        stage.judge(steps, self._values[rows], self._waves[rows], self._start.copy(), out)
-        return out[:, columns].copy()
+    def trace(self, columns: Columns, rows: slice = slice(None)) -> Floats:
+        steps = Steps(self._steps.cells[rows].copy())
+        matrices = {"inputs": self._values[rows]}
+        for link, start in zip(self._chain.links, self._starts, strict=True):
+            if columns.matrix not in matrices:
+                link.run(steps, matrices, start.copy())
+        return columns.of(matrices).copy()
 
-    def held_out(self, relations: ResidualModels, columns: slice, ordered: bool = True) -> Floats:
-        """Each fold of the rows is judged by relations that were fitted to the others."""
-        if (relations.terms < 0).all():
-            return self.trace(columns, ordered=ordered)
+    def held_out(self, models: ResidualModels, columns: Columns) -> Floats:
+        """Each fold of the rows is judged by residual models that were fitted to the others."""
+        if (models.terms < 0).all():
+            return self.trace(columns)
         parts = []
-        for number, fold in enumerate(folds(len(self._steps))):
-            _use(self.profile, relations, number)
+        for number, fold in enumerate(block_slices(len(self._steps), FOLDS)):
+            _use(self.profile, models, number)
             start = max(fold.start - RUN_IN, 0)
-            parts.append(self.trace(columns, slice(start, fold.stop), ordered)[fold.start - start :])
+            parts.append(self.trace(columns, slice(start, fold.stop))[fold.start - start :])
         return np.concatenate(parts)

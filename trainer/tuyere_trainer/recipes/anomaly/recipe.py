@@ -6,8 +6,8 @@ from tuyere.errors import TuyereError
 from tuyere.formats.flows import are_flow_features
 from tuyere.model import Model
 from tuyere_trainer.recipes.anomaly import evaluation, hosts
-from tuyere_trainer.recipes.anomaly.detectors import Training
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
+from tuyere_trainer.recipes.anomaly.training import Training
 from tuyere_trainer.recipes.recipe import Recipe
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tuyere.block import Floats, Indices
-from tuyere.kernels.bank import MODES, TERMS
-from tuyere_trainer.recipes.anomaly.performance import Mask
+from tuyere.stages.detector.regression import MODES, TERMS
+from tuyere_trainer.modelling.groups import Mask
+from tuyere_trainer.modelling.splits import block_slices
 
 FOLDS = 5
 WORTH_A_TERM = 0.97  # each term must bring the held-out error down to this share
@@ -29,10 +30,6 @@ class ResidualModels(NamedTuple):
     bias: Floats
 
 
-def folds(rows: int) -> list[slice]:
-    return [slice(rows * k // FOLDS, rows * (k + 1) // FOLDS) for k in range(FOLDS)]
-
-
 def fit_residual_models(features: Floats, width: int) -> ResidualModels:
     """The first `width` features are the signals themselves, and the next as many are their mode's centre."""
     missing = np.isnan(features)
@@ -46,7 +43,7 @@ def fit_residual_models(features: Floats, width: int) -> ResidualModels:
 
     # The last column is the constant.
     design = np.column_stack([np.where(usable & complete[:, None], features, 0), complete])
-    held_out = np.stack([design[fold].T @ design[fold] for fold in folds(len(design))])
+    held_out = np.stack([design[fold].T @ design[fold] for fold in block_slices(len(design), FOLDS)])
     gram = held_out.sum(axis=0)
     training = np.concatenate([gram - held_out, gram[None]])
     rows = gram[-1, -1]
