@@ -26,6 +26,10 @@ from tuyere.errors import TuyereError
 from tuyere.model import Model, file
 
 MODELS = {path.stem: path.read_bytes() for path in sorted(ROOT.glob("tests/stored/format-1/*.tuyere"))}
+MODELS["detector"] = file.encode(read_model(MODELS["anomaly"]))
+MODELS["nameless"] = file.encode(
+    read_model((ROOT / "tests/stored/0.2.0/models/nameless.tuyere").read_bytes())
+)
 MODELS["others"] = file.encode(other_stages())
 UNREAD = "table_options", "options", "summary"  # by the engine
 NUMBERS = [0, 1, -1, 2, 3, 7, 64, 255, 1000, 2**15, 2**31 - 1, -(2**31), 2**40, 2**63, 0.5, 1e-300, 1e300]

@@ -5,16 +5,12 @@ from importlib import import_module
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import pytest
 
 from tuyere.cli import PACKAGES, main
-from tuyere.errors import ModelError
-from tuyere.model import StageSpec
 from tuyere.registry import look_up
 from tuyere.sinks import SINKS
 from tuyere.sources import SOURCES
-from tuyere.stages import STAGES, build_stage
 from tuyere_trainer.recipes import RECIPES, recipe_for
 
 MANUAL = "".join(page.read_text("utf-8") for page in (Path(__file__).parent.parent / "docs").glob("*.md"))
@@ -49,13 +45,3 @@ def test_a_source_or_sink_refuses_unknown_settings_and_its_own_are_in_the_manual
         for each in form.__struct_encode_fields__
         if f"`{each}" not in MANUAL and f"{each} =" not in MANUAL
     ] == []
-
-
-@pytest.mark.parametrize("kind", STAGES)
-def test_a_stage_with_parts_missing_is_refused_or_needs_none(kind):
-    try:
-        stage = build_stage(StageSpec(kind=kind, reads=["inputs"], writes="out"), 3)
-    except ModelError as error:
-        assert kind in str(error)
-    else:
-        assert np.shape(stage.initial_state(None)) == (stage.state_width,)

@@ -8,6 +8,7 @@ import pytest
 from support.anomaly import MIDNIGHT, noise, pump, raised, recorded, run, train
 from tuyere.errors import TuyereError
 from tuyere_trainer.recipes.anomaly.false_alarms import seconds_between, verdict
+from tuyere_trainer.recipes.anomaly.summary import AnomalySummary
 from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Performance
 
 
@@ -93,8 +94,8 @@ def test_held_back_alarms_widen_the_limits_and_the_summary_says_so():
     values = noise(8000)
     for start in range(6100, 8000, 200):
         values[start : start + 40] += 2.1
-    proof = train({"a": values}).summary["proof"]
-    assert proof["widened"] > 1
+    proof = AnomalySummary.of(train({"a": values})).proof
+    assert proof.widened > 1
     assert "widened" in verdict(proof, None).text
 
 
