@@ -17,7 +17,7 @@ from tuyere_trainer.recipes.recommender.domains import Domains, read_domains
 from tuyere_trainer.recipes.recommender.evaluation import COLUMNS, evaluate_pairs
 from tuyere_trainer.recipes.recommender.methods import tune_towers
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
-from tuyere_trainer.recipes.recommender.validation import HeldOut, hold_out
+from tuyere_trainer.recipes.recommender.validation import LeaveLastOut, hold_out
 from tuyere_trainer.tables import TableOptions
 
 TITLE = "Recommender"
@@ -70,7 +70,7 @@ def rating_baselines(train: pl.DataFrame, test: pl.DataFrame) -> list[list[objec
 
 
 def hsge_row(
-    domains: Domains, held: HeldOut, embeddings: Embeddings, size: int, test: pl.DataFrame
+    domains: Domains, held: LeaveLastOut, embeddings: Embeddings, size: int, test: pl.DataFrame
 ) -> list[object]:
     (vectors,) = tune_towers(held, embeddings, size).scorers
     scorers = {"hsge": [vectors]}
@@ -91,7 +91,7 @@ def hsge_row(
 
 
 def ablation(train: pl.DataFrame, test: pl.DataFrame, given: dict[str, Path]) -> list[list[object]]:
-    def prepared(**files: Path) -> tuple[Domains, HeldOut, Embeddings]:
+    def prepared(**files: Path) -> tuple[Domains, LeaveLastOut, Embeddings]:
         options = RecommenderOptions(**files)
         domains = read_domains(RECIPE.read(train, TableOptions(), options), options)
         held = hold_out(domains, 0)

@@ -8,7 +8,7 @@ from tuyere.block import code_of
 from tuyere.engine import Pipeline
 from tuyere.errors import ModelError
 from tuyere.model import Input, Model, StageSpec, Timing
-from tuyere.stages.flows.host_counts import Counts
+from tuyere.stages.flows.host_counts import RecentCounts
 from tuyere.stages.flows.host_timers import peer_of
 
 START = 1_800_000_000.0
@@ -28,7 +28,7 @@ def run(kind, values, time=None, host=None, settings=None, **arrays):
 
 def counts(values, time=None, host=None):
     result = run("host_counts", values, time, host, {"window": 60}, columns=np.arange(4, dtype=np.int32))
-    return dict(zip(Counts.layout.fields, result.matrices["out"].T, strict=True))
+    return dict(zip(RecentCounts.layout.fields, result.matrices["out"].T, strict=True))
 
 
 FLOWS = st.tuples(

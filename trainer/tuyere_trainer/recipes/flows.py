@@ -10,7 +10,7 @@ from tuyere.engine import Change
 from tuyere.formats.flows import FEATURES, are_flow_features
 from tuyere.model import Input, Model, Timing
 from tuyere.stages import Columns
-from tuyere.stages.flows.host_counts import Counts, host_counts_spec
+from tuyere.stages.flows.host_counts import RecentCounts, host_counts_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.report.parts import Part, Table, Verdict
 from tuyere_trainer.tables import Recording
@@ -26,7 +26,7 @@ ROLES = {
     "packets_back": re.compile("packets_back"),
     "bytes_out": re.compile("bytes_out"),
 }
-COUNTS = list(Counts.layout.fields)
+COUNTS = list(RecentCounts.layout.fields)
 NEEDS = {  # the role without which a count says nothing
     "host_unanswered": "packets_back",
     "host_bytes": "bytes_out",

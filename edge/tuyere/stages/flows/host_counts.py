@@ -30,7 +30,7 @@ class FlowColumns(Record):
     bytes_out: I32
 
 
-class Window(Record):
+class WindowSums(Record):
     flows: float
     unanswered: float
     sent: float
@@ -45,13 +45,13 @@ class Call(Record):
 
 class Host(Record):
     clock: float
-    current: Window
-    previous: Window
+    current: WindowSums
+    previous: WindowSums
     marked_in_both: Array[F64, 2]
     latest: Array[Call, 8]
 
 
-class Counts(Record):
+class RecentCounts(Record):
     host_flows: float
     host_unanswered: float
     host_bytes: float
@@ -110,11 +110,11 @@ def repeat_gap(host: Host, peer: int) -> float:
 def count_hosts(
     window: float,
     columns: FlowColumns,
-    empty: Window,
+    empty: WindowSums,
     state: Array[Host, "slots"],
     steps: Array[Step, "rows"],
     values: Array[F64, "rows width"],
-    out: Array[Counts, "rows"],
+    out: Array[RecentCounts, "rows"],
 ) -> None:
     for row, step in enumerate(steps):
         host = state[step.slot]
@@ -151,7 +151,7 @@ class HostCountsSettings(Settings):
 class HostCounts(Stage):
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        self.bind(count_hosts, window=self.settings(HostCountsSettings).window, empty=Window.pack())
+        self.bind(count_hosts, window=self.settings(HostCountsSettings).window, empty=WindowSums.pack())
         self.indices("columns", None, below=in_width, least=-1)
 
 

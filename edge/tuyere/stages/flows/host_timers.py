@@ -29,14 +29,14 @@ class PeerColumns(Record):
     port: I32
 
 
-class Run(Record):
+class RunOfCalls(Record):
     calls: float
     gap: float  # the usual one, an EWMA
     port: float
 
 
 class Timer(Record):
-    run: Run
+    run: RunOfCalls
     peer: float
     last: float  # when it was called
 
@@ -47,7 +47,7 @@ def peer_of(destination: F64, port: F64) -> F64:
 
 
 @inline
-def restart(run: Run) -> None:
+def restart(run: RunOfCalls) -> None:
     run.calls = 1.0
     run.gap = 0.0
 
@@ -74,7 +74,7 @@ def time_calls(
     state: Array[Timer, "slots peers"],
     steps: Array[Step, "rows"],
     values: Array[F64, "rows width"],
-    out: Array[Run, "rows"],
+    out: Array[RunOfCalls, "rows"],
 ) -> None:
     for row, step in enumerate(steps):
         timers = state[step.slot]

@@ -1,4 +1,8 @@
-"""Moves each device's entropies from its own mean to the `usual` of all, so that devices share references."""
+"""Moves each device's entropies from its own mean to the `usual` of all, so that devices share references.
+
+A new device learns its mean from its first rows. If training named no device, each borrows that one's mean,
+and keeps it only if no other device has reported by its first reading.
+"""
 
 import math
 from typing import Annotated
@@ -12,12 +16,12 @@ from tuyere.model import StageSpec
 from tuyere.quality import WARMING_UP
 from tuyere.stages import Settings, Stage, Step, stage_spec
 
-# In `seen`, before and after a device's first row: it has a nameless one's mean, to keep if it is alone.
+# In `seen`, while a mean is borrowed: before a device's first row, and after it.
 UNHEARD = -1
 BORROWED = -2
 
 
-class Baseline(Record):
+class MeanEntropy(Record):
     seen: float
     mean: float
 
@@ -29,7 +33,7 @@ class Departures(Record):
 
 
 @inline
-def has_company(state: Baseline, slot: int) -> bool:
+def has_company(state: MeanEntropy, slot: int) -> bool:
     for other in range(len(state)):
         if other != slot and state[other, 0].seen not in (0.0, float(UNHEARD)):
             return True
@@ -41,7 +45,7 @@ def depart(
     learn: int,
     usual: Array[F64, "signals"],
     spread: Array[F64, "signals"],
-    state: Array[Baseline, "slots signals"],
+    state: Array[MeanEntropy, "slots signals"],
     steps: Array[Step, "rows"],
     values: Array[F64, "rows signals"],
     out: Array[Departures, "rows"],
@@ -90,8 +94,9 @@ class EntropyBaseline(Stage):
         state = super().initial_state(device)
         means = None if device is None else self._means.get(device, self._means.get(""))
         if means is not None:
+            seen = self._learn if device in self._means else UNHEARD
             baselines = self.view("state", state)
-            baselines.seen = np.isfinite(means) * (self._learn if device in self._means else UNHEARD)
+            baselines.seen = np.where(np.isfinite(means), seen, 0)
             baselines.mean = np.nan_to_num(means)
         return state
 

@@ -15,7 +15,7 @@ from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.recipes.flows import COUNTS, DESTINATION, SOURCE, standard_names
 from tuyere_trainer.recipes.inputs import IDENTIFIER, blank_model, choose_columns, usable_signals
-from tuyere_trainer.recipes.intrusion.sample import Sample
+from tuyere_trainer.recipes.intrusion.sample import FlowSample
 from tuyere_trainer.tables import Recording
 
 ANSWER = re.compile(
@@ -111,7 +111,7 @@ def _ranking(valid: Floats) -> tuple[Floats, np.ndarray]:
     return values[order], counts[order]
 
 
-def list_features(sample: Sample, names: Sequence[str], exact_values: bool) -> list[Feature]:
+def list_features(sample: FlowSample, names: Sequence[str], exact_values: bool) -> list[Feature]:
     """A program sends messages of the same few sizes, which trees would blur with their neighbours.
 
     With `exact_values`, a number that has many values but mostly repeats some is therefore ranked as well.
@@ -127,7 +127,7 @@ def list_features(sample: Sample, names: Sequence[str], exact_values: bool) -> l
     return features
 
 
-def start_model(sample: Sample, features: Sequence[Feature]) -> tuple[ModelBuilder, Columns, Floats]:
+def start_model(sample: FlowSample, features: Sequence[Feature]) -> tuple[ModelBuilder, Columns, Floats]:
     """A model that goes as far as these features, their columns, and their values in the sample."""
     names = [feature.column for feature in features if isinstance(feature.column, str)]
     host_columns = sample.host_columns if len(names) < len(features) else None

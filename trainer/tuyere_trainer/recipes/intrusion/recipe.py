@@ -21,7 +21,7 @@ from tuyere_trainer.modelling.findings import HeldBack, emit
 from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.recipes.intrusion.evaluation import IntrusionSummary, measure, report_parts
 from tuyere_trainer.recipes.intrusion.features import list_features, start_model, usable_columns
-from tuyere_trainer.recipes.intrusion.sample import Sample, find_classes, read_sample
+from tuyere_trainer.recipes.intrusion.sample import FlowSample, find_classes, read_sample
 from tuyere_trainer.recipes.predictors import apply
 from tuyere_trainer.recipes.recipe import Recipe, TrainOptions
 from tuyere_trainer.replaying import Replay
@@ -99,11 +99,11 @@ class IntrusionRecipe(Recipe):
     def roles(self, options: IntrusionOptions) -> Roles:
         return Roles(required=(options.label, *options.keep), text=(options.label,), events=True)
 
-    def read(self, tables: Tables, table_options: TableOptions, options: IntrusionOptions) -> Sample:
+    def read(self, tables: Tables, table_options: TableOptions, options: IntrusionOptions) -> FlowSample:
         return read_sample(tables, table_options, self.roles(options), not options.no_history, options.seed)
 
     def fit(self, recording: Recording, options: IntrusionOptions) -> Model:
-        assert isinstance(recording, Sample)
+        assert isinstance(recording, FlowSample)
         classes = find_classes(recording, options.label, options.normal)
         labels = classes.labels
         attack = labels != classes.normal
@@ -176,7 +176,7 @@ def _add_alarm(
     builder.model.alarms.append(rule)
 
 
-def _add_known_answers(model: Model, sample: Sample, labels: Labels) -> None:
+def _add_known_answers(model: Model, sample: FlowSample, labels: Labels) -> None:
     """Of every class, where the first rows would often be of one."""
     classes = Groups(labels)
     rows = sample.rows(classes.order[classes.rank < max(1, KNOWN_ROWS // len(classes.sizes))])

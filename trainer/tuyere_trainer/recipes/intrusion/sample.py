@@ -31,7 +31,7 @@ NORMAL = re.compile(
 
 
 @dataclass(frozen=True)
-class Sample(Recording):
+class FlowSample(Recording):
     """Labelled flows, in the files' order."""
 
     host_columns: HostColumns | None = None
@@ -79,7 +79,7 @@ def _stratified(labels: Floats, lots: Floats, rows: int) -> RowNumbers:
 
 def read_sample(
     tables: Tables, options: TableOptions, roles: Roles, history: bool, seed: int, rows: int = SAMPLE_ROWS
-) -> Sample:
+) -> FlowSample:
     """The label is `roles.required[0]`. A class is cut down only if it has more than an even share."""
     label = roles.required[0]
     random = np.random.default_rng(seed)
@@ -123,7 +123,7 @@ def read_sample(
     kept["device"] = device.astype(np.int32)
     devices = [batch.devices[index] for index in used]
     fields: dict[str, Any] = {**vars(batch), **kept, "devices": devices, "notes": notes}
-    return Sample(**fields, host_columns=host_columns, seen=seen)
+    return FlowSample(**fields, host_columns=host_columns, seen=seen)
 
 
 class Classes(NamedTuple):
@@ -134,7 +134,7 @@ class Classes(NamedTuple):
     flows: Floats  # how many each row stands for
 
 
-def find_classes(sample: Sample, label: str, normal: str | None) -> Classes:
+def find_classes(sample: FlowSample, label: str, normal: str | None) -> Classes:
     codes, labels, sampled = np.unique(sample.column(label), return_inverse=True, return_counts=True)
     if len(codes) < 2:
         raise TuyereError(

@@ -15,8 +15,8 @@ from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.interactions import Dense, Sparse, Vectors
 from tuyere_trainer.recipes.recommender.domains import Domains
 from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE, POPULARITY
-from tuyere_trainer.recipes.recommender.scorers import Evidence, Scorer, popularity, scaled
-from tuyere_trainer.recipes.recommender.validation import HeldOut
+from tuyere_trainer.recipes.recommender.scorers import ItemEvidence, Scorer, popularity, scaled
+from tuyere_trainer.recipes.recommender.validation import LeaveLastOut
 
 MIN_ROWS = 20  # held out, to weigh methods by
 TIE_BREAK = 1e-6
@@ -25,14 +25,14 @@ PRIOR_STRENGTH = 5.0  # how firmly each weight is drawn to that: few rows prove 
 WORTH_ITS_SIZE = 0.002  # in the log likelihood of a row
 
 Scorers = Mapping[str, Sequence[Scorer]]  # by method
-# By method. Popularity has a weight for each of its columns, Vectors have one, and each Evidence has two.
+# By method. Popularity has a weight for each of its columns, Vectors have one, and each ItemEvidence has two.
 Blend = dict[str, Floats]
 
 
 class Blender:
     """Weighs scorers fitted without the held-out rows. Each basis of a user gets its own blend."""
 
-    def __init__(self, held: HeldOut, scorers: Scorers) -> None:
+    def __init__(self, held: LeaveLastOut, scorers: Scorers) -> None:
         self._held = held
         self._scorers = scorers
         self._in_target = held.rest.target.active[held.rows.user]
@@ -112,7 +112,7 @@ class Blender:
         return dict(zip(names, np.split(weights, ends), strict=True)), float(found.fun)
 
 
-def _terms(held: HeldOut, scorer: Scorer) -> list[Dense]:
+def _terms(held: LeaveLastOut, scorer: Scorer) -> list[Dense]:
     """What the ranker's kernels weigh."""
     if isinstance(scorer, Vectors):
         return [held.scores(scorer)]
@@ -138,7 +138,7 @@ def pack(domains: Domains, scorers: Scorers, blends: Sequence[Blend]) -> StageSp
                 item_vectors.append(scorer.items)
             elif by_basis.any():
                 used = np.sign(by_basis[bases].sum(axis=1))
-                evidence.append(Evidence(scaled(scorer.links, used), scorer.lists))
+                evidence.append(ItemEvidence(scaled(scorer.links, used), scorer.lists))
                 weights.append(by_basis)
     links, lists = _joined(evidence, target.users, target.items)
     popular = popularity(domains)
@@ -160,7 +160,7 @@ def pack(domains: Domains, scorers: Scorers, blends: Sequence[Blend]) -> StageSp
     )
 
 
-def _joined(evidence: Sequence[Evidence], users: int, items: int) -> tuple[Sparse, Sparse]:
+def _joined(evidence: Sequence[ItemEvidence], users: int, items: int) -> tuple[Sparse, Sparse]:
     """Links with a row for each evidence of each user. Lists that several share are kept once."""
     if not evidence:
         return csr_array((0, 0)), csr_array((0, items))

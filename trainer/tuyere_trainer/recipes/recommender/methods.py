@@ -16,7 +16,7 @@ from tuyere_trainer.recipes.recommender import scorers
 from tuyere_trainer.recipes.recommender.domains import Domains
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
 from tuyere_trainer.recipes.recommender.scorers import Ridge, Scorer
-from tuyere_trainer.recipes.recommender.validation import HeldOut
+from tuyere_trainer.recipes.recommender.validation import LeaveLastOut
 
 if TYPE_CHECKING:  # it needs an extra
     from tuyere_trainer.published.hsge import Embeddings
@@ -40,15 +40,15 @@ class Tuned(NamedTuple):
     settings: str = ""
 
 
-def _best(held: HeldOut, choices: Iterable[Tuned]) -> Tuned:
+def _best(held: LeaveLastOut, choices: Iterable[Tuned]) -> Tuned:
     return best(Trial(tuned, -held.ndcg(tuned.scorers[-1])) for tuned in choices).candidate
 
 
-def _untuned(fit: Refit, held: HeldOut) -> Tuned:
+def _untuned(fit: Refit, held: LeaveLastOut) -> Tuned:
     return Tuned(fit(held.rest), fit)
 
 
-def _ridge(target: float, sources: Sequence[float], held: HeldOut) -> Tuned:
+def _ridge(target: float, sources: Sequence[float], held: LeaveLastOut) -> Tuned:
     """`target` is how much the target domain counts, and `sources` are such weights to try for the source."""
     users = np.unique(held.rows.user)
     choices = []
@@ -66,19 +66,19 @@ def _refit_ridge(target: float, source: float, ridge: float, seed: int, domains:
     return [Ridge(domains, target, source, seed).evidence(ridge, users)]
 
 
-def _sequence(held: HeldOut) -> Tuned:
+def _sequence(held: LeaveLastOut) -> Tuned:
     fits = {f"backwards {weight:g}": partial(scorers.sequence, backwards=weight) for weight in BACKWARDS}
     return _best(held, (Tuned(fit(held.rest), fit, settings) for settings, fit in fits.items()))
 
 
-def _hsge(size: int, pruning: bool, held: HeldOut) -> Tuned:
+def _hsge(size: int, pruning: bool, held: LeaveLastOut) -> Tuned:
     from tuyere_trainer.published import hsge
 
     embeddings = hsge.embed(held.rest.target, held.rest.source, pruning, held.seed)
     return tune_towers(held, embeddings, size)
 
 
-def tune_towers(held: HeldOut, embeddings: "Embeddings", size: int) -> Tuned:
+def tune_towers(held: LeaveLastOut, embeddings: "Embeddings", size: int) -> Tuned:
     """Early stopping: the epoch that ranks the held-out rows best."""
     from tuyere_trainer.published import hsge
 
@@ -102,7 +102,7 @@ def _refit_hsge(
     return [next(islice(trained, epochs - 1, None))]
 
 
-def methods_for(domains: Domains, options: RecommenderOptions) -> dict[str, Callable[[HeldOut], Tuned]]:
+def methods_for(domains: Domains, options: RecommenderOptions) -> dict[str, Callable[[LeaveLastOut], Tuned]]:
     """Those to try, besides popularity."""
     installed = all(map(find_spec, ("gensim", "autograd")))
     if options.method == "hsge" and not installed:
@@ -114,7 +114,7 @@ def methods_for(domains: Domains, options: RecommenderOptions) -> dict[str, Call
         emit(Status("hsge is not tried; pip install 'tuyere[recommend]' adds it."))
     elif options.method == "auto" and not small:
         emit(Status(f"hsge is not tried on over {MOST_ROWS_FOR_HSGE:,} rows, unless --method names it."))
-    methods: dict[str, Callable[[HeldOut], Tuned]] = {
+    methods: dict[str, Callable[[LeaveLastOut], Tuned]] = {
         "linear": partial(_ridge, 1.0, SOURCE_WEIGHTS if len(domains.source) else [0.0]),
         "sequence": _sequence,
         "again": partial(_untuned, scorers.again),

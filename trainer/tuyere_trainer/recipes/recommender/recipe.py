@@ -18,7 +18,7 @@ from tuyere_trainer.recipes.recommender.domains import read_domains, roles_of
 from tuyere_trainer.recipes.recommender.evaluation import RecommenderSummary, new_rows_parts, training_parts
 from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE, POPULARITY, methods_for
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
-from tuyere_trainer.recipes.recommender.validation import HeldOut, hold_out, ranking_metrics, ranks
+from tuyere_trainer.recipes.recommender.validation import LeaveLastOut, hold_out, ranking_metrics, ranks
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, read_tables
@@ -96,11 +96,11 @@ class RecommenderRecipe(Recipe):
         return training_parts(model) if training else new_rows_parts(model, recording)
 
 
-def _ranks(held: HeldOut, scorers: Scorers, blends: Sequence[Blend], rows: Mask) -> Integers:
+def _ranks(held: LeaveLastOut, scorers: Scorers, blends: Sequence[Blend], rows: Mask) -> Integers:
     return ranks(Ranker(pack(held.rest, scorers, blends), 2), held.rows.user[rows], held.rows.item[rows])
 
 
-def _clear_winner(held: HeldOut, ranked: Mapping[str, Integers]) -> str:
+def _clear_winner(held: LeaveLastOut, ranked: Mapping[str, Integers]) -> str:
     """The blend, unless one method beats it by more than two standard errors."""
     if len(held.rows) < MIN_ROWS:
         return BLEND

@@ -25,22 +25,22 @@ MAX_REFERENCES = 30_000  # the users with the most rows, on whom all others' sco
 DAMPING = 0.25  # the power of their counts by which busy users and popular items are divided
 
 
-class Evidence(NamedTuple):
+class ItemEvidence(NamedTuple):
     """A user links to some lists of items: those of similar users, or the items that go with one it had."""
 
     links: Sparse  # users by lists
     lists: Sparse  # lists by items
 
-    def normalised(self) -> "Evidence":
+    def normalised(self) -> "ItemEvidence":
         """Every user has as much evidence in all, however long its history."""
         totals = abs(self.links) @ self.lists.sum(axis=1)
-        return Evidence(scaled(self.links, TOTAL_EVIDENCE * _inverse(totals)), self.lists)
+        return ItemEvidence(scaled(self.links, TOTAL_EVIDENCE * _inverse(totals)), self.lists)
 
     def scores(self, users: Integers) -> Dense:
         return np.asarray((self.links[users] @ self.lists).toarray())
 
 
-Scorer = Evidence | Vectors
+Scorer = ItemEvidence | Vectors
 
 
 def popularity(domains: Domains) -> Floats:
@@ -53,16 +53,16 @@ def popularity(domains: Domains) -> Floats:
     return np.asarray(np.log1p(np.column_stack(counts)), np.float64)
 
 
-def neighbours(domains: Domains) -> list[Evidence]:
+def neighbours(domains: Domains) -> list[ItemEvidence]:
     """Item-KNN: the items of either domain, each with the target's items that the same users had."""
     both = hstack([domains.target.matrix, domains.source.matrix], format="csr")
     unit = scaled(both, columns=(both.power(2).sum(axis=0) + SHRINKAGE) ** -0.5)
     lists = _nearest(csr_array(unit.T), unit[:, : domains.target.items])
     links = hstack([_history(domains.target), 0.2 * _history(domains.source)], format="csr")
-    return [Evidence(links, lists).normalised()]
+    return [ItemEvidence(links, lists).normalised()]
 
 
-def sequence(domains: Domains, backwards: float) -> list[Evidence]:
+def sequence(domains: Domains, backwards: float) -> list[ItemEvidence]:
     """What users had soon after a user's last few items, and after its last few dozen.
 
     What they had soon before counts `backwards` as much.
@@ -78,18 +78,18 @@ def sequence(domains: Domains, backwards: float) -> list[Evidence]:
     near = scaled(near, (near.sum(axis=1) + 1) ** -0.5, (target.matrix.sum(axis=0) + 1) ** 0.1)
     lists = _largest(near, min(FOLLOWERS, MAX_ENTRIES // target.items))
     return [
-        Evidence(_history(target, half_life), lists).normalised() for half_life in (SHORT_TERM, LONG_TERM)
+        ItemEvidence(_history(target, half_life), lists).normalised() for half_life in (SHORT_TERM, LONG_TERM)
     ]
 
 
-def again(domains: Domains) -> list[Evidence]:
+def again(domains: Domains) -> list[ItemEvidence]:
     """What went well for this very user."""
     target = domains.target
     links = _largest(target.summed(target.weight**2 / (1 + target.age / LONG_TERM)), LINKS)
-    return [Evidence(TOTAL_EVIDENCE * links, eye_array(target.items, dtype=np.float32, format="csr"))]
+    return [ItemEvidence(TOTAL_EVIDENCE * links, eye_array(target.items, dtype=np.float32, format="csr"))]
 
 
-def similar_texts(domains: Domains) -> list[Evidence]:
+def similar_texts(domains: Domains) -> list[ItemEvidence]:
     """Items that are described in the same rare words, by the cosine of TF-IDF."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -100,7 +100,7 @@ def similar_texts(domains: Domains) -> list[Evidence]:
     # Common words say little, and would make the product dense.
     words = csr_array(words)[:, np.flatnonzero(words.getnnz(axis=0) <= 1000)]
     words = scaled(words, _inverse(np.sqrt(words.power(2).sum(axis=1))))
-    return [Evidence(_history(domains.target), _nearest(words, csr_array(words.T))).normalised()]
+    return [ItemEvidence(_history(domains.target), _nearest(words, csr_array(words.T))).normalised()]
 
 
 class Ridge:
@@ -128,7 +128,7 @@ class Ridge:
         self._projected = self._rows @ left
         self._mean_diagonal = float(self._columns.power(2).sum()) / len(self._references) + 1e-9
 
-    def evidence(self, ridge: float, users: Integers) -> Evidence:
+    def evidence(self, ridge: float, users: Integers) -> ItemEvidence:
         """Only these users get links. `ridge` is in units of G's mean diagonal."""
         count = self._rows.shape[0]
         most = min(SIMILAR_USERS, MAX_ENTRIES // count, len(self._references))
@@ -145,7 +145,7 @@ class Ridge:
             values[chunk] = np.take_along_axis(weights, best, axis=1)
         links = csr_array((values.ravel(), (np.repeat(users, most), columns.ravel())), (count, count))
         links.eliminate_zeros()
-        return Evidence(links, self._lists).normalised()
+        return ItemEvidence(links, self._lists).normalised()
 
 
 def scaled(table: Sparse, rows: Floats | None = None, columns: Floats | None = None) -> Sparse:

@@ -1,4 +1,4 @@
-"""Rows held out of the target, and how well they are ranked. Ties count against the held-out item."""
+"""Leave-last-out validation: rows held out of the target, and how well they rank. Ties count against them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,7 +55,7 @@ def ranks(ranker: Ranker, users: Integers, items: Integers) -> Integers:
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class LeaveLastOut:
     rest: Domains
     rows: Interactions
     seed: int
@@ -95,7 +95,7 @@ class HeldOut:
         return float(self.rows.weight @ (1 / np.log2(ahead + 2)) / (self.rows.weight.sum() or 1))
 
 
-def hold_out(domains: Domains, seed: int) -> HeldOut:
+def hold_out(domains: Domains, seed: int) -> LeaveLastOut:
     """Each user's last row, or up to its last fifth where users are few. Only what went well is judged."""
     target = domains.target
     counts = np.bincount(target.user, minlength=target.users)
@@ -109,4 +109,4 @@ def hold_out(domains: Domains, seed: int) -> HeldOut:
     judged = last & (target.weight > 0)
     if judged.any():
         judged[judged] = rest.excluded[target.user[judged], target.item[judged]] == 0
-    return HeldOut(rest, target.rows(judged), seed)
+    return LeaveLastOut(rest, target.rows(judged), seed)
