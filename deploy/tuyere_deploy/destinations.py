@@ -1,4 +1,8 @@
-"""Where a release can go: a folder, a mounted card, a gateway over ssh, or an archive to carry."""
+"""Where a release can go: a folder, a mounted card, a gateway over ssh, or an archive to carry.
+
+Each has a `name`, and `service` says whether it gets a systemd unit. `target` looks at the gateway, if it
+can, refuses one that will not do, and changes nothing. `install` and `go_back` change its release.
+"""
 
 import io
 import json
@@ -7,7 +11,6 @@ import re
 import shlex
 import subprocess
 import sys
-from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
@@ -36,20 +39,6 @@ RECEIVE = (
 RUN_AND_REMOVE = 'trap : HUP; file=$1; shift; "$@"; status=$?; rm -f "$file"; exit $status'
 
 
-class Destination(ABC):
-    service = False  # it gets a systemd unit
-
-    @abstractmethod
-    def target(self, arch: str | None, python: str | None, ports: list[str]) -> Target:
-        """Looks at the gateway, if it can, and refuses one that will not do. Changes nothing."""
-
-    @abstractmethod
-    def install(self, release: Release) -> None: ...
-
-    @abstractmethod
-    def go_back(self) -> None: ...
-
-
 def target_of(facts: dict[str, Any], arch: str | None, python: str | None) -> Target:
     """Of a gateway that we can see."""
     found = architecture(facts["machine"])
@@ -66,15 +55,13 @@ def chosen_target(arch: str | None, python: str | None) -> Target:
     return Target(architecture(arch or Target.arch), python or Target.python)
 
 
-class ArchiveFile(Destination):
+class ArchiveFile:
     """One file to carry to a gateway on a USB stick."""
 
     def __init__(self, path: Path, service: bool | None) -> None:
         self._path = path
+        self.name = str(path)
         self.service = service is not False
-
-    def __str__(self) -> str:
-        return str(self._path)
 
     def target(self, arch: str | None, python: str | None, ports: list[str]) -> Target:
         if not self._path.parent.is_dir():
@@ -92,31 +79,29 @@ class ArchiveFile(Destination):
         raise TuyereError("an archive has one release; on the gateway, run `bin/tuyere gateway back`")
 
 
-class LocalFolder(Destination):
+class LocalFolder:
     """It may lie on a gateway's mounted card. `service` is None to have one only there."""
 
     def __init__(self, path: Path, service: bool | None) -> None:
         path = path.resolve()
         self._card = next((each for each in (path, *path.parents)[:-1] if _is_system(each)), None)
         self._folder = Folder(path / DEFAULT_FOLDER.lstrip("/") if path == self._card else path)
+        self._systemd = Systemd(self._card or Path("/"), self._folder)
+        self.name = str(self._folder.path)
         self.service = bool(self._card) if service is None else service
         self._here = False
 
-    def __str__(self) -> str:
-        return str(self._folder.path)
-
-    def _systemd(self) -> Systemd:
-        return Systemd(self._card or Path("/"), self._folder)
-
     def target(self, arch: str | None, python: str | None, ports: list[str]) -> Target:
-        facts = survey.survey(str(self._folder.path), ports)
+        facts = survey.survey(self.name, ports)
         if not facts["writable"]:
-            raise TuyereError(f"{self} is no folder that you may write in; choose another, or use sudo")
+            raise TuyereError(f"{self.name} is no folder that you may write in; choose another, or use sudo")
         if all((self._folder.path / name).is_file() for name in ("cmdline.txt", "config.txt")):
-            raise TuyereError(f"{self} is a card's boot partition; give its root partition, or use FILE.pyz")
+            raise TuyereError(
+                f"{self.name} is a card's boot partition; give its root partition, or use FILE.pyz"
+            )
         check_room(facts, 0)
         if self.service:
-            self._systemd().check()
+            self._systemd.check()
         if self._card:
             return target_of(survey_card(self._card), arch, python)
         self._here = (
@@ -130,7 +115,7 @@ class LocalFolder(Destination):
 
     def install(self, release: Release) -> None:
         archive = Archive(io.BytesIO(release.pack(compress=False)))
-        steps.install(archive, self._folder, self._systemd() if self.service else None, self._here)
+        steps.install(archive, self._folder, self._systemd if self.service else None, self._here)
         if not self._here:
             log.info(
                 "This machine cannot run the release, so the gateway tries its known answers as it starts"
@@ -138,7 +123,7 @@ class LocalFolder(Destination):
         log.info("Release %s is current; its command is %s", self._folder.pointer.name, self._folder.launcher)
 
     def go_back(self) -> None:
-        steps.go_back(self._folder, self._systemd() if self._folder.pointer.service else None)
+        steps.go_back(self._folder, self._systemd if self._folder.pointer.service else None)
 
 
 def _is_system(folder: Path) -> bool:
@@ -166,7 +151,7 @@ def survey_card(root: Path) -> dict[str, Any]:
     }
 
 
-class OverSsh(Destination):
+class OverSsh:
     """A gateway that the system's own ssh can reach, with the user's keys, settings and known hosts."""
 
     def __init__(self, address: str, service: bool | None, options: list[str]) -> None:
@@ -177,12 +162,10 @@ class OverSsh(Destination):
         self._options = options
         folder = (parts[4] or DEFAULT_FOLDER).removeprefix("~/")
         self._folder = folder if folder.startswith("/") else f"./{folder}"
+        self.name = f"{self._login}:{self._folder}"
         self.service = service is not False
         self._python = "python3"
         self._sudo = ["sudo"]
-
-    def __str__(self) -> str:
-        return f"{self._login}:{self._folder}"
 
     def _ssh(self, *words: str, feed: bytes | None = None) -> bytes:
         """Each word reaches the gateway as it is. With no `feed`, sudo may ask for its password."""
@@ -228,7 +211,7 @@ class OverSsh(Destination):
                 raise TuyereError(f"the service needs root, and {self._login} has no sudo; log in as root")
         elif not facts["writable"]:
             raise TuyereError(
-                f"{self} cannot be written; name a folder of the user's, as in USER@HOST:tuyere"
+                f"{self.name} cannot be written; name a folder of the user's, as in USER@HOST:tuyere"
             )
         return target
 
@@ -242,3 +225,6 @@ class OverSsh(Destination):
     def go_back(self) -> None:
         self._survey([])
         self._ssh(*self._sudo, "sh", f"{self._folder}/bin/tuyere", "gateway", "back")
+
+
+Destination = ArchiveFile | LocalFolder | OverSsh

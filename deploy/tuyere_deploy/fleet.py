@@ -24,6 +24,7 @@ from tuyere.times import format_duration
 
 QUIET = 0.5  # seconds without a retained message, after which we have them all
 TIMEOUT = 30.0  # seconds without progress
+WINDOW = 8  # messages not yet acknowledged
 
 
 class RunningModel(Struct):
@@ -99,7 +100,7 @@ class Fleet(ExitStack):
         self._intake = Intake({}, broker, Counter())
         assert self._intake.link
         self._link = self._intake.link
-        self._heard_at = self._ticked_at = 0.0
+        self._heard_at = 0.0
         for levels in ("status", "updates", "update/+", *(["alarm/#"] if alarms else [])):
             self._link.subscribe(f"{topics.ROOT}/+/{levels}", self._hear)
 
@@ -126,15 +127,12 @@ class Fleet(ExitStack):
         while True:
             list(self._intake.take())
             self._intake.acknowledge()
-            now = time.monotonic()
-            if now > self._ticked_at + 1:
-                self._ticked_at = now
-                self._intake.tick()
-            if condition() or now > deadline:
+            self._intake.tick()
+            if condition() or time.monotonic() > deadline:
                 return bool(condition())
             self._intake.wait(0.1)
 
-    def retain(self, messages: Iterable[tuple[str, bytes]], window: int = 8) -> None:
+    def retain(self, messages: Iterable[tuple[str, bytes]]) -> None:
         """Returns once the broker has them all."""
         receipts: list[str | None] = []
         sent = 0
@@ -151,7 +149,7 @@ class Fleet(ExitStack):
 
         for sent, (topic, payload) in enumerate(messages, 1):
             self._link.publish(topic, payload, True, receipts.append)
-            catch_up(sent - window + 1)
+            catch_up(sent - WINDOW + 1)
         catch_up(sent)
 
     def forget(self, name: str) -> None:

@@ -135,8 +135,7 @@ def send(fleet: Fleet, updates: Sequence[Update], seconds: float) -> None:
     """Waits until each gateway that is online has carried its order out, or refused it."""
     signed = [update for update in updates if update.order]
     replaced = [each.member.orders[each.model] for each in signed if each.model in each.member.orders]
-    messages = ((orders.order_topic(each.member.name, each.model), each.message) for each in signed)
-    fleet.retain(messages, window=10)
+    fleet.retain((orders.order_topic(each.member.name, each.model), each.message) for each in signed)
     for update in signed:
         assert update.order
         update.member.orders[update.model] = update.order

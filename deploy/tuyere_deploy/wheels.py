@@ -12,7 +12,6 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 
@@ -50,33 +49,19 @@ class Library:
     name: str
     version: str
     tags: frozenset[Tag]
-    source: metadata.Distribution | Path  # installed here, or a wheel
+    distribution: metadata.Distribution  # installed here, or inside a wheel
 
     def files(self) -> Iterator[tuple[str, bytes]]:
-        if isinstance(self.source, Path):
-            with _open_wheel(self.source) as wheel:
-                for member in wheel.infolist():
-                    if not member.is_dir() and not UNUSED.search(member.filename):
-                        yield member.filename, wheel.read(member)
-        else:
-            for file in self.source.files or ():
-                if not UNUSED.search(file.as_posix()):
-                    yield file.as_posix(), file.read_binary()
-
-    @cached_property
-    def about(self) -> metadata.PackageMetadata:
-        if not isinstance(self.source, Path):
-            return self.source.metadata
-        with _open_wheel(self.source) as wheel:
-            about = next(path for path in zipfile.Path(wheel).iterdir() if path.name.endswith(".dist-info"))
-            return metadata.PathDistribution(about).metadata
+        for file in self.distribution.files or ():
+            if not UNUSED.search(file.as_posix()):
+                yield file.as_posix(), file.read_binary()
 
     def suits(self, wanted: Requirement, target: Target) -> bool:
         """A pure wheel's tags fit every Python, even those that cannot read it."""
         if not self.tags & target.tags or not wanted.specifier.contains(self.version, prereleases=True):
             return False
         python = target.markers["python_full_version"]
-        return all(python in SpecifierSet(each) for each in self.about.get_all("Requires-Python") or ())
+        return python in SpecifierSet(self.distribution.metadata.get("Requires-Python", ""))
 
     @property
     def glibc_minor(self) -> int:
@@ -117,7 +102,7 @@ def _with_requirements(
         name = canonicalize_name(wanted.name)
         if name not in found:
             found[name] = library = _find(wanted, target, folder, download, installed)
-            needs = map(Requirement, library.about.get_all("Requires-Dist") or ())
+            needs = map(Requirement, library.distribution.requires or ())
             waiting += [need for need in needs if not need.marker or need.marker.evaluate(target.markers)]
     return list(found.values())
 
@@ -157,15 +142,13 @@ def _installed(name: str) -> Library | None:
 
 
 def _best_wheel(folder: Path, wanted: Requirement, version: str | None, target: Target) -> Library | None:
-    suitable = []
+    wheels = []
     for path in sorted(folder.glob("*.whl")):
-        try:
+        with suppress(InvalidWheelFilename):
             name, found, _, tags = parse_wheel_filename(path.name)
-        except InvalidWheelFilename:
-            continue
-        library = Library(wanted.name, str(found), tags, path)
-        if name == canonicalize_name(wanted.name) and library.suits(wanted, target):
-            suitable.append(library)
+            if name == canonicalize_name(wanted.name) and tags & target.tags:
+                wheels.append(Library(wanted.name, str(found), tags, _open_wheel(path)))
+    suitable = [wheel for wheel in wheels if wheel.suits(wanted, target)]
     return max(suitable, key=lambda each: (each.version == version, Version(each.version)), default=None)
 
 
@@ -185,8 +168,9 @@ def _download(name: str, versions: SpecifierSet, target: Target, folder: Path) -
     return None
 
 
-def _open_wheel(path: Path) -> zipfile.ZipFile:
+def _open_wheel(path: Path) -> metadata.Distribution:
     try:
-        return zipfile.ZipFile(path)
+        members = zipfile.Path(path).iterdir()
     except zipfile.BadZipFile:
         raise TuyereError(f"{path} is damaged or cut short; delete it, and fetch it again") from None
+    return metadata.PathDistribution(next(each for each in members if each.name.endswith(".dist-info")))

@@ -9,7 +9,7 @@ import pytest
 
 from support.models import echo_model, saved
 from tuyere.cli import main
-from tuyere_deploy.installer import RefusalError
+from tuyere.errors import TuyereError
 from tuyere_deploy.installer.checks import check_ports
 from tuyere_deploy.installer.releases import ABOUT, CONTENTS, Archive, Folder
 
@@ -91,7 +91,7 @@ def test_a_bad_archive_is_refused_with_its_reason_and_the_old_release_stays(
 
 def test_an_archive_that_is_cut_short_is_refused(installed, tmp_path):
     (tmp_path / "half.pyz").write_bytes(installed[0].with_suffix(".pyz").read_bytes()[: 10**6])
-    with pytest.raises(RefusalError, match="cut short"):
+    with pytest.raises(TuyereError, match="cut short"):
         Archive(tmp_path / "half.pyz")
 
 
@@ -102,5 +102,5 @@ def test_a_second_flash_at_once_is_refused(installed):
 
 @pytest.mark.parametrize(("service", "reason"), [(True, "udev rule"), (False, "usually dialout")])
 def test_a_serial_port_that_the_agent_could_not_open_is_refused(service, reason):
-    with pytest.raises(RefusalError, match=reason):
+    with pytest.raises(TuyereError, match=reason):
         check_ports({"ports": {"/dev/ttyS0": {"ours": False, "shared": False}}}, service)

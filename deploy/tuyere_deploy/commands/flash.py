@@ -21,7 +21,6 @@ from tuyere.text import print_table
 from tuyere_deploy import wheels
 from tuyere_deploy.bundle import load_bundle
 from tuyere_deploy.destinations import ArchiveFile, Destination, LocalFolder, OverSsh, chosen_target
-from tuyere_deploy.installer import RefusalError
 from tuyere_deploy.installer.releases import SETTINGS
 from tuyere_deploy.keys import Signer, add_key_flag
 from tuyere_deploy.release import Release
@@ -60,17 +59,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    try:
-        if arguments.fetch_wheels:
-            target = chosen_target(arguments.arch, arguments.python)
-            found = wheels.fetch_all(Path(arguments.destination), target)
-            log.info("%s has the %d wheels that a flash may need", arguments.destination, len(found))
-        elif arguments.back:
-            _destination(arguments).go_back()
-        else:
-            _flash(arguments)
-    except RefusalError as error:
-        raise TuyereError(str(error)) from None
+    if arguments.fetch_wheels:
+        found = wheels.fetch_all(Path(arguments.destination), chosen_target(arguments.arch, arguments.python))
+        log.info("%s has the %d wheels that a flash may need", arguments.destination, len(found))
+    elif arguments.back:
+        _destination(arguments).go_back()
+    else:
+        _flash(arguments)
 
 
 def _destination(arguments: Namespace) -> Destination:
@@ -107,9 +102,9 @@ def _flash(arguments: Namespace) -> None:
             ("service", "tuyere.service, as the user tuyere" if destination.service else "none"),
             ("steps", f"{STEPS}, restart, test health" if destination.service else STEPS),
         ]
-        print_table(("to", str(destination)), plan)
+        print_table(("to", destination.name), plan)
         return
-    log.info("Flashing %s (%s)", destination, target)
+    log.info("Flashing %s (%s)", destination.name, target)
     libraries = wheels.gather(names, target, arguments.wheels)
     keys = [] if arguments.no_push else [Signer(arguments.signing_key).public]
     destination.install(Release(target, bundle, libraries, keys))

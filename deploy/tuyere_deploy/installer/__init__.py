@@ -1,5 +1,4 @@
-"""Runs on the gateway, and travels inside every release. It uses the standard library and `tuyere.files`."""
+"""Runs on the gateway, and travels inside every release.
 
-
-class RefusalError(Exception):
-    """One line with the cause and the remedy."""
+It uses only the standard library, `tuyere.errors` and `tuyere.files`, so that it can run from an archive.
+"""

@@ -13,7 +13,9 @@ import signal
 import sys
 from pathlib import Path
 
-from . import RefusalError, health_check, steps
+from tuyere.errors import TuyereError
+
+from . import health_check, steps
 from .releases import Archive, Folder, in_use
 from .systemd import Systemd
 
@@ -68,7 +70,7 @@ def main(origin: Path, words: list[str]) -> int:
         else:
             actions = {"enable": steps.enable, "begin": health_check.begin, "judge": health_check.judge}
             actions[arguments.action](folder, systemd)
-    except (RefusalError, OSError) as error:
+    except (TuyereError, OSError) as error:
         print(f"tuyere: {error}", file=sys.stderr)
         return 1
     return 0

@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import RefusalError
+from tuyere.errors import TuyereError
+
 from .releases import Folder, Pointer, sync
 from .systemd import Systemd
 
@@ -33,14 +34,14 @@ def run_selftest(release: Path, identity: dict[str, Any]) -> None:
                 command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SELFTEST_SECONDS, **who
             )
         except subprocess.TimeoutExpired:
-            raise RefusalError(f"trying its {part} took over {SELFTEST_SECONDS} s") from None
+            raise TuyereError(f"trying its {part} took over {SELFTEST_SECONDS} s") from None
         doing = _last_line(done.stdout) or f"starting {sys.executable} in {release}"
         if done.returncode < 0:
             cause = signal.strsignal(-done.returncode)
-            raise RefusalError(f"{doing} ends the process on this gateway: {cause}")
+            raise TuyereError(f"{doing} ends the process on this gateway: {cause}")
         if done.returncode:
             cause = _last_line(done.stderr).removeprefix("tuyere: ")
-            raise RefusalError(f"{doing} fails on this gateway: {cause}")
+            raise TuyereError(f"{doing} fails on this gateway: {cause}")
     sync()  # half a file of bytecode stops Python
     (release / PROVEN).touch()
 
@@ -58,12 +59,12 @@ def begin(folder: Folder, systemd: Systemd) -> None:
     try:
         if pointer.starts >= MAX_STARTS:
             why = systemd.last_error() or "see `journalctl -u tuyere`"
-            raise RefusalError(f"it stopped {MAX_STARTS} times as it started; {why}")
+            raise TuyereError(f"it stopped {MAX_STARTS} times as it started; {why}")
         if not (release / PROVEN).exists():  # it was flashed onto a card
             for bytecode in list(release.glob("**/__pycache__")):  # of a try that a power cut ended
                 shutil.rmtree(bytecode)
             run_selftest(release, systemd.identity(release))
-    except RefusalError as error:
+    except TuyereError as error:
         _roll_back(folder, systemd, str(error))
 
 
@@ -83,7 +84,7 @@ def judge(folder: Folder, systemd: Systemd) -> None:
             why = "; ".join(faults) or "it does not keep running"
             _roll_back(folder, systemd, why)
             if pointer.previous:
-                raise RefusalError(why)  # so systemd stops this agent, and starts the old one
+                raise TuyereError(why)  # so systemd stops this agent, and starts the old one
         time.sleep(0.2)
 
 

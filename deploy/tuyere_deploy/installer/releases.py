@@ -19,9 +19,8 @@ from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any
 
+from tuyere.errors import TuyereError
 from tuyere.files import write_atomic
-
-from . import RefusalError
 
 FORMAT = 1
 ABOUT = "release.json"
@@ -80,31 +79,28 @@ class Archive:
             self.zip = zipfile.ZipFile(file)
             self.about: dict[str, Any] = json.loads(self.zip.read(ABOUT))
             if self.about["format"] != FORMAT:
-                raise RefusalError(f"the archive has format {self.about['format']}; make it again")
+                raise TuyereError(f"the archive has format {self.about['format']}; make it again")
             members = self.zip.infolist()
             self.size = sum(member.file_size for member in members)
             if len(members) > MAX_FILES or self.size > MAX_BYTES:
-                raise RefusalError(f"the archive is over {MAX_FILES:,} files or {MAX_BYTES >> 30} GiB")
+                raise TuyereError(f"the archive is over {MAX_FILES:,} files or {MAX_BYTES >> 30} GiB")
             self.contents: dict[str, str] = json.loads(self.zip.read(CONTENTS))
+        self.has_settings = SETTINGS in self.contents
         for member in members:
             name = member.filename
             if not all(map(SAFE_NAME.fullmatch, name.split("/"))) or stat.S_ISLNK(member.external_attr >> 16):
-                raise RefusalError(
+                raise TuyereError(
                     f"the archive's {name!r} could lie outside its folder; make the archive again"
                 )
         if sorted(member.filename for member in members) != sorted([*self.contents, ABOUT, CONTENTS]):
-            raise RefusalError("the archive does not hold the files that it lists; make it again")
-
-    @property
-    def has_settings(self) -> bool:
-        return SETTINGS in self.contents
+            raise TuyereError("the archive does not hold the files that it lists; make it again")
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, FileNotFoundError) as error:
-            raise RefusalError(f"the archive is damaged or cut short ({error}); copy it again") from None
+            raise TuyereError(f"the archive is damaged or cut short ({error}); copy it again") from None
 
     def unpack(self, release: Path) -> None:
         release.mkdir(parents=True)
@@ -157,6 +153,10 @@ class Folder:
             return (self.path / "earlier").read_text("utf-8")
         return ""
 
+    def has_settings(self, name: str) -> bool:
+        """Whether there is such a release, and it can run as a service."""
+        return bool(name) and (self.releases / name / SETTINGS).exists()
+
     def new_name(self, flashed: int) -> str:
         stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(flashed / 1000))
         names = chain([stamp], (f"{stamp}-{number}" for number in count(2)))
@@ -178,13 +178,13 @@ class Folder:
         lock = self.path / ".lock"
         for name in ("releases", "current", "bin/tuyere"):
             if (self.path / name).exists() and not lock.exists():
-                raise RefusalError(f"{self.path} has a `{name}` that no flash made; choose another folder")
+                raise TuyereError(f"{self.path} has a `{name}` that no flash made; choose another folder")
         mask = os.umask(0o022)  # the service's user must be able to read the release
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with lock.open("a") as file:
                 if not _lock(file.fileno()):
-                    raise RefusalError(f"another flash is at work in {self.path}; wait for it")
+                    raise TuyereError(f"another flash is at work in {self.path}; wait for it")
                 yield
         finally:
             os.umask(mask)

@@ -9,9 +9,9 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
+from tuyere.errors import TuyereError
 from tuyere.files import write_atomic
 
-from . import RefusalError
 from .checks import check_ports, check_room, check_system
 from .health_check import MAX_STARTS, run_selftest
 from .releases import ABOUT, SETTINGS, Archive, Folder, Pointer, first_damaged, in_use, read_json, sync
@@ -26,7 +26,15 @@ STOCK_NAMES = ("raspberrypi", "localhost", "debian", "ubuntu")
 
 def install(archive: Archive, folder: Folder, systemd: Systemd | None, here: bool) -> None:
     """`here` is whether this machine is the gateway, or can stand in for it."""
-    _check(archive, folder, systemd, here)
+    if here:
+        facts = survey(str(folder.path), archive.about["ports"])
+        check_system(facts, archive.about)
+        check_ports(facts, bool(systemd))
+    _check_service(folder.pointer, systemd)
+    if not archive.has_settings and folder.has_settings(folder.pointer.name):
+        raise TuyereError(
+            "the gateway runs with settings, and this flash has none; give --config, or use `tuyere push`"
+        )
     with folder.locked():
         folder.prune()
         try:
@@ -43,7 +51,7 @@ def _install(archive: Archive, folder: Folder, systemd: Systemd | None, here: bo
         try:
             _test(folder.releases / name, systemd, here)
             log.info("Release %s is already there, and whole", name)
-        except RefusalError:  # no digest covers its bytecode
+        except TuyereError:  # no digest covers its bytecode
             name = ""
     if not name:
         name = _unpack(archive, folder, here)
@@ -62,19 +70,19 @@ def enable(folder: Folder, systemd: Systemd) -> None:
     systemd.check()
     with folder.locked():
         pointer = folder.pointer
-        if not (folder.releases / pointer.name / SETTINGS).exists():
-            raise RefusalError("it has no settings to run with; flash it with --config")
+        if not folder.has_settings(pointer.name):
+            raise TuyereError("it has no settings to run with; flash it with --config")
         _switch(folder, systemd, pointer.name, pointer.previous)
 
 
 def go_back(folder: Folder, systemd: Systemd | None) -> None:
     if not folder.pointer.previous:
-        raise RefusalError(f"there is no earlier release in {folder.path}")
+        raise TuyereError(f"there is no earlier release in {folder.path}")
     _check_service(folder.pointer, systemd)
     with folder.locked():
         pointer = folder.pointer
         if damaged := first_damaged(folder.releases / pointer.previous):
-            raise RefusalError(f"{damaged} of the earlier release is damaged; flash that release again")
+            raise TuyereError(f"{damaged} of the earlier release is damaged; flash that release again")
         _switch(folder, systemd, pointer.previous, pointer.name)
 
 
@@ -82,20 +90,7 @@ def _check_service(pointer: Pointer, systemd: Systemd | None) -> None:
     if systemd:
         systemd.check()
     elif pointer.service:
-        raise RefusalError("this folder runs as a service; give --service")
-
-
-def _check(archive: Archive, folder: Folder, systemd: Systemd | None, here: bool) -> None:
-    facts = survey(str(folder.path), archive.about["ports"])
-    pointer = folder.pointer
-    if here:
-        check_system(facts, archive.about)
-        check_ports(facts, bool(systemd))
-    _check_service(pointer, systemd)
-    if not archive.has_settings and pointer.name and (folder.releases / pointer.name / SETTINGS).exists():
-        raise RefusalError(
-            "the gateway runs with settings, and this flash has none; give --config, or use `tuyere push`"
-        )
+        raise TuyereError("this folder runs as a service; give --service")
 
 
 def _unpack(archive: Archive, folder: Folder, here: bool) -> str:
@@ -108,7 +103,7 @@ def _unpack(archive: Archive, folder: Folder, here: bool) -> str:
     sync()
     log.info("Verifying its files")
     if damaged := first_damaged(release):
-        raise RefusalError(f"{damaged} is not as it was packed; copy the archive again, or change the card")
+        raise TuyereError(f"{damaged} is not as it was packed; copy the archive again, or change the card")
     return release.name
 
 
@@ -133,8 +128,8 @@ def _switch(folder: Folder, systemd: Systemd | None, name: str, previous: str) -
                 log.warning("An agent still runs release %s; restart it", old.name)
         return
     systemd.make_user()
-    if previous and not (folder.releases / previous / SETTINGS).exists():
-        previous = ""  # it cannot run as a service
+    if not folder.has_settings(previous):
+        previous = ""
     for each in filter(None, (name, previous)):
         systemd.set_permissions(folder.releases / each)
     health = systemd.health()
@@ -161,11 +156,11 @@ def _await_verdict(folder: Folder, name: str) -> None:
     deadline = time.monotonic() + VERDICT_SECONDS
     while (pointer := folder.pointer).on_trial:
         if time.monotonic() > deadline:
-            raise RefusalError("the service has not started; see `systemctl status tuyere`")
+            raise TuyereError("the service has not started; see `systemctl status tuyere`")
         time.sleep(0.2)
     if pointer.failure:
         outcome = "there is none to go back to" if pointer.name == name else f"{pointer.name} runs again"
-        raise RefusalError(f"{pointer.failure}; {outcome}")
+        raise TuyereError(f"{pointer.failure}; {outcome}")
 
 
 def _warnings(archive: Archive, folder: Folder, systemd: Systemd | None) -> Iterator[str]:
@@ -180,8 +175,7 @@ def _warnings(archive: Archive, folder: Folder, systemd: Systemd | None) -> Iter
             flashed, *pushed = entry["history"]
             if flashed in archive.contents.values() and pushed[-1:] not in ([], [flashed]):
                 yield f"{name}: the pushed model {pushed[-1][:12]} stays in its place; see `tuyere rollback`"
-    if archive.about["named_by_host"]:
-        with suppress(OSError, ValueError):
-            host = (systemd.root / "etc/hostname").read_text().strip() if systemd else ""
-            if host in STOCK_NAMES or not systemd:
-                yield f"It is named {host or 'like its host'}; give each gateway on a broker its own --name"
+    with suppress(OSError, ValueError):
+        host = (systemd.root / "etc/hostname").read_text().strip() if systemd else ""
+        if archive.about["named_by_host"] and (host in STOCK_NAMES or not systemd):
+            yield f"It is named {host or 'like its host'}; give each gateway on a broker its own --name"

@@ -11,12 +11,8 @@ from pathlib import Path
 from typing import Any
 
 
-def nearest_existing(path: Path) -> Path:
-    return next(each for each in (path, *path.parents) if each.exists())
-
-
 def survey_folder(folder: Path) -> dict[str, Any]:
-    there = nearest_existing(folder.absolute())
+    there = next(each for each in (folder, *folder.parents) if each.exists())
     return {"free": shutil.disk_usage(there).free, "writable": there.is_dir() and os.access(there, os.W_OK)}
 
 
@@ -34,7 +30,7 @@ def survey(folder: str, ports: list[str]) -> dict[str, Any]:
         "sudo": bool(shutil.which("sudo")),
         "systemd": Path("/run/systemd/system").is_dir(),
         "ports": {port: _survey_port(Path(port)) for port in ports},
-        **survey_folder(Path(folder)),
+        **survey_folder(Path(folder).absolute()),
     }
 
 
@@ -43,7 +39,7 @@ def _survey_port(port: Path) -> dict[str, Any] | None:
         return None
     facts = port.stat()
     shared = facts.st_mode & 0o006 == 0o006 or (facts.st_mode & 0o060 == 0o060 and facts.st_gid != 0)
-    return {"ours": os.access(port, os.R_OK | os.W_OK), "shared": shared, "group": facts.st_gid}
+    return {"ours": os.access(port, os.R_OK | os.W_OK), "shared": shared}
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from tuyere.errors import TuyereError
 from tuyere.files import sync_folder, write_atomic
 
-from . import RefusalError
 from .releases import ABOUT, Folder, is_private, read_json
 
 NAME = "tuyere"
@@ -22,7 +22,7 @@ TEMPORARY = ("/tmp", "/var/tmp")
 
 def check_path(path: str) -> str:
     if not PLAIN_PATH.fullmatch(path):
-        raise RefusalError(f"for a service, write {path!r} from / and with only letters, digits and ./+-_")
+        raise TuyereError(f"for a service, write {path!r} from / and with only letters, digits and ./+-_")
     return path
 
 
@@ -37,9 +37,9 @@ class Systemd:
 
     def check(self) -> None:
         if not hasattr(os, "geteuid") or os.geteuid():
-            raise RefusalError("installing the service needs root; use sudo, or give --no-service")
+            raise TuyereError("installing the service needs root; use sudo, or give --no-service")
         if not (self.running if self.root == Path("/") else self._unit.parent.is_dir()):
-            raise RefusalError(
+            raise TuyereError(
                 "the gateway has no systemd; give --no-service, and run `bin/tuyere start` yourself"
             )
         check_path(self._inside)
@@ -123,7 +123,7 @@ class Systemd:
         """Why the agent last refused to start, if it said."""
         try:
             log = _run("journalctl", f"--unit={UNIT}", "--output=cat", "--lines=30", "--since=-10min")
-        except RefusalError:
+        except TuyereError:
             return ""
         return "".join(re.findall(r"^tuyere: (.*)", log, re.MULTILINE)[-1:])
 
@@ -139,7 +139,7 @@ def _run(*command: str) -> str:
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     except FileNotFoundError:
-        raise RefusalError(f"the service needs {command[0]}; install systemd, or give --no-service") from None
+        raise TuyereError(f"the service needs {command[0]}; install systemd, or give --no-service") from None
     if done.returncode:
-        raise RefusalError(f"{command[0]} failed: {done.stderr.strip()}")
+        raise TuyereError(f"{command[0]} failed: {done.stderr.strip()}")
     return done.stdout
