@@ -1,4 +1,9 @@
-"""Every kernel in one shared library, so that a gateway needs no Numba, LLVM or compiler."""
+"""Every kernel in one shared library, so that a gateway needs no Numba, LLVM or compiler.
+
+Numba translates each kernel to LLVM's code, for no processor in particular. LLVM makes an object file of
+that for the gateway's, and Zig links them against an old glibc. Numba must be imported with other settings
+for this, so the compiling is done by this module as a program, with the arguments ARCH and FOLDER.
+"""
 
 import logging
 import os
@@ -6,16 +11,23 @@ import platform
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from hashlib import sha256
-from importlib.metadata import version
+from importlib import import_module, metadata
 from pathlib import Path
+from pkgutil import walk_packages
 
-from tuyere.engine import load_model
+import llvmlite.binding as llvm
+
+from tuyere import engine, stages
 from tuyere.errors import TuyereError
 from tuyere.files import write_atomic
+from tuyere.kernels import KERNELS
+from tuyere.kernels.compiler.assembling import object_code
 from tuyere.kernels.compiler.caching import cache_key, cached
-from tuyere_trainer.export.cross_compiling import all_kernels
+from tuyere.kernels.compiler.loading import translate
+from tuyere.kernels.signature import Signature
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +36,9 @@ OLDEST_GLIBC = "2.28"
 PROCESSORS = {"aarch64": "cortex-a53", "x86_64": "x86-64-v2"}  # a Pi 3; the least that NumPy runs on
 SYNONYMS = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64"}
 MAX_COMPILERS = 4  # side by side
-COMPILER = Path(__file__).with_name("cross_compiling.py")
+SOURCE = Path(__file__).read_text("utf-8")  # a part of every key in the cache
+# Zig would spend ten seconds on building its own runtimes, which no kernel calls.
+LINK = f"build-lib -dynamic -OReleaseFast -fno-compiler-rt -fstrip -z defs -lc -lm -fsoname={LIBRARY}"
 # Numba reads these when it is imported. They keep this machine's processor out of the code.
 PORTABLE = {
     "NUMBA_CPU_NAME": "generic",
@@ -49,49 +63,41 @@ def architecture(name: str) -> str:
     raise TuyereError(f'there are no kernels for "{name}"; choose aarch64 or x86_64')
 
 
-def export_native(model_path: Path, folder: Path, arch: str | None) -> Path:
-    """Writes the model and the library into `folder`. Gives the library's path."""
-    load_model(model_path)
+def export_native(model_path: Path, folder: Path, arch: str | None) -> None:
+    """Writes the model and the library into `folder`."""
+    engine.load_model(model_path)
     library = kernel_library(arch or platform.machine())
     folder.mkdir(parents=True, exist_ok=True)
     write_atomic(folder / model_path.name, model_path.read_bytes())
     write_atomic(folder / LIBRARY, library, 0o777)
     log.info("To run without Numba, set TUYERE_KERNELS to the path of %s on the gateway.", LIBRARY)
-    return folder / LIBRARY
 
 
 def kernel_library(arch: str) -> bytes:
     """Built once for each version of the kernels and the compilers, from the kernels that have changed."""
     arch = architecture(arch)
-    recipe = version("ziglang"), *(path.read_text("utf-8") for path in (COMPILER, Path(__file__)))
-    keys = "".join(cache_key(kernel, *recipe) for kernel in all_kernels())
+    recipe = metadata.version("ziglang"), SOURCE
+    keys = "".join(sorted(cache_key(kernel, *recipe) for kernel in _all_kernels().values()))
     return cached(f"{arch}-{sha256(keys.encode()).hexdigest()[:20]}.so", lambda: _build(arch))
+
+
+@cache
+def _all_kernels() -> dict[str, Signature]:
+    for package in (engine, stages):
+        for module in walk_packages(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+    ours = [each.signature for each in KERNELS if each.signature.function.__module__.startswith("tuyere.")]
+    return {kernel.symbol: kernel for kernel in ours}
 
 
 def _build(arch: str) -> bytes:
     log.info("Compiling the kernels for %s; the first time takes up to a minute", arch)
-    shares = min(os.cpu_count() or 1, MAX_COMPILERS)
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(shares) as pool:
-
-        def compile_share(share: int) -> None:
-            _run(scratch, "-P", str(COMPILER), arch, PROCESSORS[arch], str(share), str(shares), scratch)
-
-        list(pool.map(compile_share, range(shares)))
-        # Zig would spend ten seconds on building its own runtimes, which no kernel calls.
-        flags = f"-dynamic -OReleaseFast -fno-compiler-rt -fstrip -z defs -lc -lm -fsoname={LIBRARY}".split()
-        target, library = f"{arch}-linux-gnu.{OLDEST_GLIBC}", Path(scratch, LIBRARY)
+    with tempfile.TemporaryDirectory() as scratch:
+        _run(scratch, "-P", __file__, arch, scratch)
         objects = sorted(map(str, Path(scratch).glob("*.o")))
-        _run(
-            scratch,
-            "-m",
-            "ziglang",
-            "build-lib",
-            "-target",
-            target,
-            *flags,
-            f"-femit-bin={library}",
-            *objects,
-        )
+        library = Path(scratch, LIBRARY)
+        target = f"{arch}-linux-gnu.{OLDEST_GLIBC}"
+        _run(scratch, "-m", "ziglang", *LINK.split(), "-target", target, f"-femit-bin={library}", *objects)
         return library.read_bytes()
 
 
@@ -99,6 +105,24 @@ def _run(scratch: str, *words: str) -> None:
     zig = dict.fromkeys(("ZIG_LOCAL_CACHE_DIR", "ZIG_GLOBAL_CACHE_DIR"), str(Path(scratch, "zig")))
     done = subprocess.run([sys.executable, *words], env=os.environ | PORTABLE | zig, capture_output=True)
     if done.returncode:
-        raise TuyereError(
-            f"the kernels did not compile: {done.stderr.decode(errors='replace').strip()[-1500:]}"
-        )
+        why = done.stderr.decode(errors="replace").strip()[-1500:]
+        raise TuyereError(f"the kernels did not compile: {why}")
+
+
+def _write_object(arch: str, folder: str, symbol: str) -> None:
+    kernel = _all_kernels()[symbol]
+
+    def assemble() -> bytes:
+        code = cached(f"{cache_key(kernel, 'portable')}.ll", partial(translate, kernel))
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        target = llvm.Target.from_triple(f"{arch}-unknown-linux-gnu")
+        machine = target.create_target_machine(PROCESSORS[arch], opt=3, reloc="pic", codemodel="small")
+        return object_code(code.decode(), machine, vectorise=True)
+
+    Path(folder, f"{symbol}.o").write_bytes(cached(f"{cache_key(kernel, arch, SOURCE)}.o", assemble))
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor(min(os.cpu_count() or 1, MAX_COMPILERS)) as pool:
+        list(pool.map(partial(_write_object, *sys.argv[1:]), _all_kernels()))
