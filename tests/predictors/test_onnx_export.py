@@ -12,13 +12,17 @@ from sklearn import ensemble, linear_model, neural_network
 from tuyere.engine import load_model, save_model
 from tuyere.engine.opening import answers
 from tuyere.model import AlarmRule, Input, KnownAnswers, Model, StageSpec, Timing
-from tuyere.stages.predictors.neighbours import METRICS, neighbour_stage
+from tuyere.stages.predictors.neighbours import METRICS, neighbours_spec
 from tuyere.stages.predictors.onnx import open_session
 from tuyere_trainer.export import operators
 from tuyere_trainer.export.onnx_file import export_onnx
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.splits import Split
-from tuyere_trainer.recipes import regression
-from tuyere_trainer.recipes.predictors import apply, convert, standardise
+from tuyere_trainer.recipes.predictors import apply, estimator_spec, standardiser
+from tuyere_trainer.recipes.regression.candidates import Regressor, boosted
+from tuyere_trainer.recipes.regression.ensemble import Ensemble, add_ensemble, select_ensemble
+from tuyere_trainer.recipes.regression.interval import add_interval, calibrate
+from tuyere_trainer.recipes.regression.problem import Problem
 from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -28,14 +32,27 @@ ROWS = RANDOM.normal(size=(400, 4))
 TARGET = np.sin(2 * ROWS[:, 0]) + ROWS[:, 1] ** 2
 
 
-def model_of(stages, rows=ROWS, output="out[0]", **more):
+def builder_for(rows, **more):
     inputs = [Input(name=name) for name in "abcd"[: rows.shape[1]]]
-    model = Model(
-        task="test", inputs=inputs, timing=Timing(), stages=stages, outputs={"value": output}, **more
-    )
-    time, values = np.arange(100.0), rows[:100].copy()
+    return ModelBuilder(Model(task="test", inputs=inputs, timing=Timing(), **more))
+
+
+def finished(builder, rows, **outputs):
+    builder.set_outputs(**outputs)
+    model = builder.model
+    time = np.arange(100.0)
+    values = rows[:100].copy()
     model.known = KnownAnswers(device="", time=time, values=values, outputs=answers(model, "", time, values))
     return model
+
+
+def model_of(stages, rows=ROWS, **more):
+    """Each stage reads the one before it."""
+    builder = builder_for(rows, **more)
+    columns = builder.inputs
+    for spec in stages:
+        columns = builder.add(spec, columns)
+    return finished(builder, rows, value=columns[0])
 
 
 def run(content, rows):
@@ -57,9 +74,9 @@ def run(content, rows):
     ids=lambda value: type(value).__name__,
 )
 def test_the_graph_gives_what_the_estimator_gives(estimator, target):
-    scaler = standardise(ROWS, ["inputs"], "scaled", 8)
+    scaler = standardiser(ROWS, 8)
     estimator.set_params(random_state=0).fit(apply(scaler, ROWS), target)
-    content = export_onnx(model_of([scaler, convert(estimator, ["scaled"], "out")])).content
+    content = export_onnx(model_of([scaler, estimator_spec(estimator)])).content
     onnx.checker.check_model(content, full_check=True)
     expected = getattr(estimator, "predict_proba", estimator.predict)(apply(scaler, ROWS))
     assert_allclose(run(content, ROWS), expected.reshape(len(ROWS), -1), atol=1e-5)
@@ -69,28 +86,20 @@ def test_the_graph_gives_what_the_estimator_gives(estimator, target):
 @pytest.mark.parametrize("metric", METRICS)
 def test_neighbours_export_under_every_metric(metric):
     rows = ROWS.round() if metric in ("hamming", "jaccard") else ROWS
-    spec = neighbour_stage(
-        rows[200:], ["inputs"], "out", 3, metric, None if metric == "spearman" else TARGET[200:]
-    )
+    spec = neighbours_spec(rows[200:], 3, metric, None if metric == "spearman" else TARGET[200:])
     content = export_onnx(model_of([spec], rows)).content
     assert_allclose(run(content, rows[100:200]), apply(spec, rows[100:200]), atol=1e-5)
 
 
 def test_an_average_exports_with_its_interval():
-    problem = regression.Problem({"inputs": ROWS}, TARGET, Split.between(np.arange(400)).folds(2))
-    candidates = [
-        regression.boosted(max_iter=5),
-        regression.Candidate("root", linear_model.Ridge(), sqrt_target=True),
-    ]
-    found = regression.cross_validate(problem, candidates)
-    stages = regression.fit_stages(
-        problem, regression.Ensemble(candidates, {}, {"boosted trees": 0.6, "root": 0.4})
-    )
-    interval = regression.calibrate(problem, found.predicted)
-    model = model_of(
-        [*stages, regression.interval_stage(interval, "predicted", {"inputs": ROWS}, "out", floor=0)]
-    )
-    model.outputs = {name: f"out[{j}]" for j, name in enumerate(["value", "low", "high"])}
+    builder = builder_for(ROWS)
+    features = {builder.inputs: ROWS}
+    problem = Problem(features, TARGET, Split.between(np.arange(400)).folds(2))
+    candidates = [boosted(max_iter=5), Regressor("root", linear_model.Ridge(), sqrt_target=True)]
+    predicted = add_ensemble(builder, problem, Ensemble(candidates, {}, {"boosted trees": 0.6, "root": 0.4}))
+    interval = calibrate(problem, select_ensemble(problem, candidates).predicted)
+    estimate = add_interval(builder, interval, predicted, features, floor=0)
+    model = finished(builder, ROWS, value=estimate[0], low=estimate[1], high=estimate[2])
     exported = export_onnx(model)
     assert exported.outputs == ["value", "low", "high"]
     assert len(interval.knots) > 1
@@ -104,8 +113,8 @@ def totaliser(tmp_path):
     estimator = ensemble.HistGradientBoostingRegressor(max_iter=30, min_samples_leaf=2).fit(
         rows, rows[:, 0] % 4
     )
-    alarm = AlarmRule(name="high", reads="out[0]", limit=1.5)
-    save_model(model_of([convert(estimator, ["inputs"], "out")], rows, alarms=[alarm]), tmp_path / "m.tuyere")
+    alarm = AlarmRule(name="high", reads="trees[0]", limit=1.5)
+    save_model(model_of([estimator_spec(estimator)], rows, alarms=[alarm]), tmp_path / "m.tuyere")
     return estimator, rows
 
 
@@ -146,9 +155,7 @@ def test_a_graph_that_disagrees_is_refused(tuyere, tmp_path, totaliser, monkeypa
 
 def test_a_model_with_no_predictor_is_refused(tuyere, tmp_path):
     windows = {"windows": np.array([[1, 0, 1, 2]], np.int32)}
-    lags = StageSpec(
-        kind="lags", reads=["inputs"], writes="out", settings={"period": 1, "hold": 5}, arrays=windows
-    )
+    lags = StageSpec(kind="lags", settings={"period": 1, "hold": 5}, arrays=windows)
     save_model(model_of([lags]), tmp_path / "m")
     assert "no predictor" in tuyere("export", tmp_path / "m", "--onnx", tmp_path / "x", fails=True).err
     assert "another file" in tuyere("export", tmp_path / "m", "--onnx", tmp_path / "m", fails=True).err

@@ -57,7 +57,7 @@ def export_onnx(model: Model) -> Exported:
     if any(spec.kind == "onnx" for spec in model.stages):
         raise TuyereError("this model only wraps an ONNX file; use that file")
     predictor = ModelPredictor(model)
-    features = predictor.feature_names()
+    features = predictor.feature_names
     notes = {"task": model.task, "target": model.target, "unit": model.unit, "features": json.dumps(features)}
     for spec in model.stages:
         if spec.kind == "decide":

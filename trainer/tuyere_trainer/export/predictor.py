@@ -12,7 +12,6 @@ from tuyere.errors import TuyereError
 from tuyere.model import Model, StageSpec
 from tuyere.stages import Chain, Columns, Steps
 from tuyere_trainer.export.graph import INPUT, Graph
-from tuyere_trainer.export.naming import column_names
 from tuyere_trainer.export.operators import OPERATORS
 
 Column = tuple[str, int]  # of a matrix
@@ -25,7 +24,6 @@ class ModelPredictor:
         self.model = model
         chain = Chain(len(model.inputs), model.stages)
         self.widths = chain.widths
-        self._names = column_names(model, chain)
         self._specs = {spec.writes: spec for spec in model.stages}
         head = self._find_head(list(model.outputs.values()))
         if head is None:
@@ -41,6 +39,8 @@ class ModelPredictor:
         }
         read = {column for own in self.reads.values() for column in own if column[0] not in self.reads}
         self.features = sorted(read, key=lambda column: (list(self.widths).index(column[0]), column[1]))
+        names = _column_names(model, chain)
+        self.feature_names = [names[matrix][j] for matrix, j in self.features]
         name = "probabilities" if model.classes else "prediction"
         self.outputs = {name: list(range(self.widths[head.writes]))}  # the head's columns
         if head.kind == "interval":
@@ -49,9 +49,6 @@ class ModelPredictor:
     def columns(self, references: Sequence[str]) -> list[Column]:
         parts = [Columns.parse(reference, self.widths) for reference in references]
         return [(part.matrix, j) for part in parts for j in range(part.start, part.stop)]
-
-    def _sources(self, matrix: str) -> list[Column]:
-        return self.columns(self._specs[matrix].reads)
 
     def _find_head(self, references: Sequence[str]) -> StageSpec | None:
         for reference in references:
@@ -63,16 +60,13 @@ class ModelPredictor:
         return None
 
     def _include(self, spec: StageSpec) -> None:
-        columns = self._sources(spec.writes)
+        columns = self.columns(spec.reads)
         if spec.kind == "interval":  # the rest only set the quality
             columns = columns[: 2 if spec.settings.get("by") else 1]
         for matrix, _ in columns:
             if matrix not in self.reads and matrix in self._specs and self._specs[matrix].kind in OPERATORS:
                 self._include(self._specs[matrix])
         self.reads[spec.writes] = columns
-
-    def feature_names(self) -> list[str]:
-        return [self._names[matrix][j] for matrix, j in self.features]
 
     def by_kernels(self, features: Floats) -> Floats:
         rows = len(features)
@@ -108,3 +102,20 @@ class ModelPredictor:
             for name, own in self.outputs.items()
         }
         return g.model(len(self.features), outputs, notes)
+
+
+def _column_names(model: Model, chain: Chain) -> dict[str, list[str]]:
+    """By matrix, in words. Recipes leave some in the summary; a stage may name its own by those it reads."""
+    told = {
+        "inputs": [signal.name for signal in model.inputs],
+        "features": model.summary.get("features", []),
+        **model.summary.get("columns", {}),
+    }
+    names = {matrix: [f"{matrix}[{j}]" for j in range(width)] for matrix, width in chain.widths.items()}
+    for matrix in told.keys() & names.keys():
+        names[matrix][: len(told[matrix])] = map(str, told[matrix])
+    for reads, stage in chain.links:
+        read = [name for each in reads for name in names[each.matrix][each.start : each.stop]]
+        if hasattr(stage, "column_names"):
+            names[stage.spec.writes] = stage.column_names(read)
+    return names
