@@ -11,8 +11,8 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 from support import HOST, free_port, listening, wait_for
 from support.modbus import Bus, polling, settings_of
 from tuyere.modbus.values import LAYOUTS
-from tuyere.sources.modbus import Tag
-from tuyere.sources.modbus.groups import grouped, roll_call
+from tuyere.sources.modbus.poller import grouped, roll_call
+from tuyere.sources.modbus.settings import Tag
 
 
 def tag(name, address, type="uint16", **more):
@@ -102,11 +102,11 @@ def test_each_tag_is_read_whole_by_one_request_within_the_limit(places, gap):
     groups = grouped(tags, gap)
     assert sorted(tag.name for group in groups for tag in group.tags) == sorted(tag.name for tag in tags)
     for group in groups:
-        unit, _, address, length = group.question
+        unit, _, address, length = group.request
         assert length <= 125
         assert all(t.unit == unit and address <= t.address and t.end <= address + length for t in group.tags)
-        call = roll_call(group.question, [group.question for group in groups])
-        assert all(call.length != other.question.length for other in groups if other.question.unit == unit)
+        call = roll_call(group.request, [group.request for group in groups])
+        assert all(call.length != other.request.length for other in groups if other.request.unit == unit)
 
 
 def test_neighbours_share_requests_and_only_reads_are_sent():

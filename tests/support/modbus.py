@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 import msgspec
 
 from support import HOST, wait_for
-from tuyere.sources.modbus import ModbusSettings, ModbusSource
+from tuyere.sources.modbus.poller import ModbusSource
+from tuyere.sources.modbus.settings import ModbusSettings
 from tuyere.sources.source import Inlet
 from tuyere.times import Duration, parse_duration
 

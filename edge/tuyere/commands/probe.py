@@ -11,21 +11,14 @@ import re
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 from dataclasses import dataclass
 from typing import get_args
 
 from tuyere.errors import TuyereError
-from tuyere.modbus.client import BAD_REQUEST, Client, NoReplyError, Question, RefusedError, Route
-from tuyere.modbus.values import (
-    ADDRESSES,
-    BIT_TABLES,
-    MOST_REGISTERS,
-    Order,
-    Table,
-    Type,
-    decode,
-    registers_in,
-)
+from tuyere.modbus import values
+from tuyere.modbus.client import BAD_REQUEST, Client, NoReplyError, RefusedError, Request, Route
+from tuyere.modbus.values import MOST_REGISTERS, Order, Table, Type
 from tuyere.options import add_options, option, read_options
 from tuyere.text import aligned
 from tuyere.times import parse_duration
@@ -60,17 +53,17 @@ def main(arguments: Namespace) -> None:
     options = read_options(arguments, ProbeOptions)
     if not (0 <= options.unit <= 255 and 1 <= options.count <= MOST_REGISTERS and options.baud > 0):
         raise TuyereError(f"--unit must be from 0 to 255, --count from 1 to {MOST_REGISTERS}, --baud above 0")
-    if not 0 <= options.address <= ADDRESSES - options.count:
+    if not 0 <= options.address <= values.ADDRESSES - options.count:
         raise TuyereError("addresses run from 0 to 65535; a manual's 400001 is holding address 0")
-    question = Question(options.unit, options.table, options.address, options.count)
+    request = Request(options.unit, options.table, options.address, options.count)
     where = f"tcp://{arguments.where}" if HOST.fullmatch(arguments.where) else arguments.where
     try:
-        with Client(Route(where, options.baud, options.parity, options.stop_bits)) as client:
+        with closing(Client(Route(where, options.baud, options.parity, options.stop_bits))) as client:
             while True:
-                cells = _read(client, question, options.timeout)
+                cells = _read(client, request, options.timeout)
                 if not any(cells):
-                    client.ask(question, options.timeout)  # for its refusal
-                table = "\n".join(_lines(question, cells, options.type))
+                    client.read(request, options.timeout)  # for its refusal
+                table = "\n".join(_lines(request, cells, options.type))
                 print(CLEAR_SCREEN + table if options.every and sys.stdout.isatty() else table, flush=True)
                 if not options.every:
                     return
@@ -78,9 +71,9 @@ def main(arguments: Namespace) -> None:
     except BrokenPipeError:
         raise
     except NoReplyError:
-        raise TuyereError(f"{question}: no reply; check --unit, and a serial line's settings") from None
+        raise TuyereError(f"{request}: no reply; check --unit, and a serial line's settings") from None
     except RefusedError as error:
-        raise TuyereError(f"{question}: {error}; try another --address or --table") from None
+        raise TuyereError(f"{request}: {error}; try another --address or --table") from None
     except ValueError as error:
         raise TuyereError(str(error)) from None
     except OSError as error:
@@ -88,30 +81,30 @@ def main(arguments: Namespace) -> None:
         raise TuyereError(f"{arguments.where}: {why}; give tcp://HOST:PORT or a free serial port") from None
 
 
-def _read(client: Client, question: Question, timeout: float) -> list[bytes]:
+def _read(client: Client, request: Request, timeout: float) -> list[bytes]:
     """The register, or the bit as a byte, at each address. One that is refused is empty."""
     try:
-        reply = client.ask(question, timeout)
+        reply = client.read(request, timeout)
     except RefusedError as error:
         if error.code not in BAD_REQUEST:
             raise
-        half = question.length // 2
+        half = request.length // 2
         if not half:
             return [b""]
-        rest = question._replace(address=question.address + half, length=question.length - half)
-        return _read(client, question._replace(length=half), timeout) + _read(client, rest, timeout)
-    if question.table in BIT_TABLES:
-        return [bytes([reply[at // 8] >> at % 8 & 1]) for at in range(question.length)]
+        rest = request._replace(address=request.address + half, length=request.length - half)
+        return _read(client, request._replace(length=half), timeout) + _read(client, rest, timeout)
+    if request.table in values.BIT_TABLES:
+        return [bytes([reply[at // 8] >> at % 8 & 1]) for at in range(request.length)]
     return [reply[at : at + 2] for at in range(0, len(reply), 2)]
 
 
-def _lines(question: Question, cells: list[bytes], type: Type) -> list[str]:
-    bits = question.table in BIT_TABLES
-    size = registers_in(type)
+def _lines(request: Request, cells: list[bytes], type: Type) -> list[str]:
+    bits = request.table in values.BIT_TABLES
+    size = values.registers_in(type)
     orders = [f"{type} {order}" for order in get_args(Order)]
     table = [["address", "bit"] if bits else ["address", "hex", "text", "uint16", "int16", *orders]]
     for at, cell in enumerate(cells):
-        row = [str(question.address + at)]
+        row = [str(request.address + at)]
         if not cell:
             row.append("refused")
         elif bits:
@@ -127,5 +120,5 @@ def _lines(question: Question, cells: list[bytes], type: Type) -> list[str]:
 
 
 def _shown(data: bytes, type: Type, order: Order) -> str:
-    value = decode(data, type, order)
+    value = values.decode(data, type, order)
     return str(value) if "int" in type or not value or PLAUSIBLE[0] < abs(value) < PLAUSIBLE[1] else "-"

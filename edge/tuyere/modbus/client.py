@@ -1,4 +1,4 @@
-"""Asks one question at a time, and takes only the reply that belongs to it.
+"""Sends one request at a time, and takes only the reply that belongs to it.
 
 pymodbus frames the bytes. Its own client takes any reply of the right unit and function for the answer, loses
 one that follows an echo, and can write, so the exchange is ours.
@@ -8,15 +8,15 @@ import socket
 import struct
 import time
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from pymodbus.framer.base import FramerRTU, FramerSocket
 
+from tuyere.modbus.transports import SerialTransport, SocketTransport, Transport
 from tuyere.modbus.values import BIT_TABLES, FUNCTIONS, Table
-from tuyere.modbus.wires import SerialWire, SocketWire, Wire
 
-REFUSALS = {
+EXCEPTIONS = {
     1: "illegal function", 2: "illegal address", 3: "illegal value", 4: "device failure", 5: "acknowledge",
     6: "busy", 8: "memory parity error",
 }  # fmt: skip
@@ -28,7 +28,7 @@ MBAP_BYTES = 6  # that come before the unit on TCP
 CONNECT_TIMEOUT = 2.0
 
 
-class Question(NamedTuple):
+class Request(NamedTuple):
     unit: int
     table: Table
     address: int
@@ -50,7 +50,9 @@ class NoReplyError(Exception):
 
 class RefusedError(Exception):
     def __init__(self, code: int) -> None:
-        super().__init__(f"exception {code}" + (f" ({REFUSALS[code]})" if code in REFUSALS else ""))
+        super().__init__(
+            f"exception {code} ({EXCEPTIONS[code]})" if code in EXCEPTIONS else f"exception {code}"
+        )
         self.code = code
 
 
@@ -77,7 +79,7 @@ def address_of(url: str) -> tuple[str, int]:
 
 
 class Client:
-    """Raises OSError when the wire cannot be opened, or is lost."""
+    """Raises OSError when the transport cannot be opened, or is lost."""
 
     def __init__(self, route: Route) -> None:
         self._route = route
@@ -86,52 +88,53 @@ class Client:
         self._open()
 
     def _open(self) -> None:
-        self._wire: Wire
+        self._transport: Transport
         if "://" in self._route.where:
-            self._wire = SocketWire(socket.create_connection(address_of(self._route.where), CONNECT_TIMEOUT))
+            self._transport = SocketTransport(
+                socket.create_connection(address_of(self._route.where), CONNECT_TIMEOUT)
+            )
         else:
-            self._wire = SerialWire(*self._route)
-        self._transaction, self._heard = 0, b""
+            self._transport = SerialTransport(*self._route)
+        self._transaction = 0
+        self._heard = b""
 
-    def __enter__(self) -> Self:
-        return self
+    def close(self) -> None:
+        self._transport.close()
 
-    def __exit__(self, *_: object) -> None:
-        self._wire.close()
-
-    def ask(self, question: Question, patience: float) -> bytes:
-        """The registers or bits as they travelled. `patience` leaves out the time spent on the wire."""
+    def read(self, request: Request, timeout: float) -> bytes:
+        """The registers or bits as they travelled. `timeout` leaves out the time spent on the wire."""
         try:
             if not self._route.rtu:
-                return self._exchange(question, patience)
-            self._drain(patience)
+                return self._exchange(request, timeout)
+            self._drain(timeout)
         except ConnectionError:  # many devices hang up on a client that has been idle
-            self._wire.close()
+            self.close()
             self._open()
-        return self._exchange(question, patience)  # on RTU for the first time, so one reply at most is owed
+        return self._exchange(request, timeout)  # on RTU for the first time, so one reply at most is owed
 
-    def _exchange(self, question: Question, patience: float) -> bytes:
-        function = FUNCTIONS[question.table]
+    def _exchange(self, request: Request, timeout: float) -> bytes:
+        function = FUNCTIONS[request.table]
         self._transaction = self._framer.next_transaction_id(self._transaction)
-        request = struct.pack(">BBHH", question.unit, function, question.address, question.length)
-        self._wire.write(self._framer.intern_encode(request, self._transaction))
-        deadline = time.monotonic() + patience + (question.reply_bytes + 13) * self._byte_time
-        answer = bytes([question.unit, function, question.reply_bytes])
-        refusal = bytes([question.unit, function | ERROR_BIT])
+        frame = struct.pack(">BBHH", request.unit, function, request.address, request.length)
+        self._transport.write(self._framer.intern_encode(frame, self._transaction))
+        deadline = time.monotonic() + timeout + (request.reply_bytes + 13) * self._byte_time
+        answer = bytes([request.unit, function, request.reply_bytes])
+        refusal = bytes([request.unit, function | ERROR_BIT])
         while True:
-            if (data := self._find(answer, question.reply_bytes)) is not None:
+            if (data := self._find(answer, request.reply_bytes)) is not None:
                 return data
             if code := self._find(refusal, 1):
                 raise NoReplyError if code[0] in UNIT_UNREACHED else RefusedError(code[0])
             left = deadline - time.monotonic()
-            data = self._wire.read(max(left, 0))  # if we were held up, the reply may be waiting
+            data = self._transport.read(max(left, 0))  # if we were held up, the reply may be waiting
             if left < 0 and (not data or len(self._heard) >= MAX_NOISE or left < -CONNECT_TIMEOUT):
                 raise NoReplyError
             self._heard = self._heard[-MAX_NOISE:] + data
 
     def _find(self, head: bytes, size: int) -> bytes | None:
         """What follows `head` in a sound frame, whatever noise, echo or late reply surrounds it."""
-        heard, before = self._heard, 0 if self._route.rtu else MBAP_BYTES
+        heard = self._heard
+        before = 0 if self._route.rtu else MBAP_BYTES
         at = heard.find(head)
         while at >= 0:
             frame = heard[at : at + len(head) + size]
@@ -142,12 +145,12 @@ class Client:
             at = heard.find(head, at + 1)
         return None
 
-    def _drain(self, patience: float) -> None:
+    def _drain(self, timeout: float) -> None:
         """Throw away what is on the line, and leave the silence that sets RTU frames apart."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while True:
-            if isinstance(self._wire, SerialWire):
+            if isinstance(self._transport, SerialTransport):
                 time.sleep(max(3.5 * self._byte_time, 0.00175))
-            if not self._wire.read(0) or time.monotonic() > deadline:
+            if not self._transport.read(0) or time.monotonic() > deadline:
                 break
         self._heard = b""

@@ -12,41 +12,42 @@ from pymodbus.framer.base import FramerRTU, FramerSocket
 
 from tuyere.errors import TuyereError
 from tuyere.modbus.client import ERROR_BIT, MAX_NOISE
+from tuyere.modbus.transports import SocketTransport, Transport
 from tuyere.modbus.values import FUNCTIONS, MOST_REGISTERS
-from tuyere.modbus.wires import SocketWire, Wire
 
 ILLEGAL_FUNCTION, ILLEGAL_ADDRESS, ILLEGAL_VALUE, NO_SUCH_UNIT = 1, 2, 3, 11
 MAX_CLIENTS = 16
-GLANCE = 0.2  # seconds between looks at whether to stop
+POLL = 0.2  # seconds between looks at whether to stop
 
 # From a unit and the first address asked for, to all of that unit's registers; None if it is not there.
-Memory = Callable[[int, int], bytes | None]
+RegisterMap = Callable[[int, int], bytes | None]
 
 
-def reply_to(request: bytes, memory: Memory) -> bytes:
+def reply_to(request: bytes, registers_of: RegisterMap) -> bytes:
     unit, function = request[:2]
     if function not in (FUNCTIONS["holding"], FUNCTIONS["input"]):
         return bytes([unit, function | ERROR_BIT, ILLEGAL_FUNCTION])
     address, count = struct.unpack(">HH", request[2:]) if len(request) == 6 else (0, 0)
     if not 1 <= count <= MOST_REGISTERS:
         return bytes([unit, function | ERROR_BIT, ILLEGAL_VALUE])
-    registers = memory(unit, address)
+    registers = registers_of(unit, address)
     if registers is None or len(registers) < 2 * (address + count):
         return bytes([unit, function | ERROR_BIT, NO_SUCH_UNIT if registers is None else ILLEGAL_ADDRESS])
     return bytes([unit, function, 2 * count]) + registers[2 * address : 2 * (address + count)]
 
 
-def serve(wire: Wire, memory: Memory, stopping: threading.Event, rtu: bool) -> None:
-    framer, heard = (FramerRTU if rtu else FramerSocket)(True, None), b""
+def serve(transport: Transport, registers_of: RegisterMap, stopping: threading.Event, rtu: bool) -> None:
+    framer = (FramerRTU if rtu else FramerSocket)(True, None)
+    heard = b""
     while not stopping.is_set():
         used, _, transaction, request = framer.intern_decode(heard)
         heard = heard[used:]
         if request:
-            reply = reply_to(request, memory)
+            reply = reply_to(request, registers_of)
             if not rtu or (reply[1] & ERROR_BIT, reply[2]) != (ERROR_BIT, NO_SUCH_UNIT):
-                wire.write(framer.intern_encode(reply, transaction))
+                transport.write(framer.intern_encode(reply, transaction))
         else:
-            data = wire.read(GLANCE)
+            data = transport.read(POLL)
             heard = heard[-MAX_NOISE:] + data if data or not rtu else b""  # silence ends an RTU frame
 
 
@@ -55,8 +56,8 @@ class TcpServer(socketserver.ThreadingTCPServer):
 
     allow_reuse_address = not hasattr(socket, "SO_EXCLUSIVEADDRUSE")  # on Windows, reuse shares the port
 
-    def __init__(self, host: str, port: int, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, host: str, port: int, registers_of: RegisterMap) -> None:
+        self._registers_of = registers_of
         self._stopping = threading.Event()
         self._asked_at: dict[socket.socket, float] = {}  # for each client
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -67,12 +68,12 @@ class TcpServer(socketserver.ThreadingTCPServer):
                 f"cannot serve Modbus on {host}:{port}: {error.strerror}; choose another address"
             ) from None
         self.port: int = self.socket.getsockname()[1]
-        threading.Thread(target=self.serve_forever, args=[GLANCE], name="modbus-server", daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=[POLL], name="modbus-server", daemon=True).start()
 
     def finish_request(self, request: socket.socket, client_address: object) -> None:  # type: ignore[override]
-        def memory(unit: int, address: int) -> bytes | None:
+        def registers_of(unit: int, address: int) -> bytes | None:
             self._asked_at[request] = time.monotonic()
-            return self._memory(unit, address)
+            return self._registers_of(unit, address)
 
         # As the Modbus/TCP guide advises, the idlest makes way: it may be what an HMI's last reboot left.
         clients = self._asked_at.copy()
@@ -81,7 +82,7 @@ class TcpServer(socketserver.ThreadingTCPServer):
             with suppress(OSError):
                 idle.shutdown(socket.SHUT_RDWR)
         with suppress(OSError):  # the client has gone
-            serve(SocketWire(request), memory, self._stopping, rtu=False)
+            serve(SocketTransport(request), registers_of, self._stopping, rtu=False)
         del self._asked_at[request]
 
     def close(self) -> None:

@@ -2,8 +2,8 @@
 
 SOURCES = {
     "file": "tuyere.sources.file:FileSource",
-    "modbus": "tuyere.sources.modbus:ModbusSource",
+    "modbus": "tuyere.sources.modbus.poller:ModbusSource",
     "mqtt": "tuyere.sources.mqtt:MqttSource",
-    "opcua": "tuyere.sources.opcua:OpcUaSource",
+    "opcua": "tuyere.sources.opcua.source:OpcUaSource",
     "serial": "tuyere.sources.serial:SerialSource",
 }

@@ -1,6 +1,7 @@
 """Follows a file that another program writes lines to, across rotation by rename or by truncation."""
 
 import codecs
+import json
 import os
 import re
 import struct
@@ -11,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 from tuyere.delivery import Delivery
 from tuyere.sources.lines import MAX_LINE, LineCutter
-from tuyere.sources.source import Inlet, SourceDownError, SourceSettings, ThreadedSource
+from tuyere.sources.source import SourceDownError, SourceSettings, ThreadedSource
 
 CHUNK = 2**18  # bytes read at once
 POLL = 0.025  # seconds
@@ -46,7 +47,8 @@ class Place(NamedTuple):
 def place_of(bookmark: bytes) -> Place | None:
     if len(bookmark) < BOOKMARK.size:
         return None
-    (version, offset), before = BOOKMARK.unpack_from(bookmark), bookmark[BOOKMARK.size :]
+    version, offset = BOOKMARK.unpack_from(bookmark)
+    before = bookmark[BOOKMARK.size :]
     return Place(offset, before) if version == BOOKMARK_FORMAT and len(before) <= offset < 2**62 else None
 
 
@@ -63,10 +65,9 @@ def whole_lines(data: bytes) -> bytes:
 def header_of(file: BinaryIO, place: Place) -> list[bytes]:
     """The lines that open the file and explain the rest: comments, then perhaps a row of names."""
     file.seek(0)
+    start = whole_lines(file.read(min(place.offset, MAX_LINE)))
     header = []
-    for line in (
-        whole_lines(file.read(min(place.offset, MAX_LINE))).removeprefix(codecs.BOM_UTF8).splitlines()
-    ):
+    for line in start.removeprefix(codecs.BOM_UTF8).splitlines():
         if line.startswith(b"#"):
             header.append(line)
         elif line:
@@ -77,19 +78,13 @@ def header_of(file: BinaryIO, place: Place) -> list[bytes]:
 class FileSource(ThreadedSource):
     Settings = FileSettings
     settings: FileSettings
-
-    def __init__(self, settings: FileSettings, inlet: Inlet) -> None:
-        super().__init__(settings, inlet)
-        self._place = Place()
+    _place = Place()
 
     def start(self) -> None:
         if place := place_of(self.inlet.bookmark or b""):
             self._place = place
-        elif not self.settings.from_start:
-            with (
-                suppress(OSError),
-                self._open(self.settings.path) as file,
-            ):  # one that comes later is all news
+        elif not self.settings.from_start:  # but a file that comes later is read whole
+            with suppress(OSError), self._open(self.settings.path) as file:
                 self._place = end_of(file)
         self.inlet.deliver(Delivery(bookmark=self._place.bookmark()))
         super().start()
@@ -99,7 +94,7 @@ class FileSource(ThreadedSource):
         try:
             while not self.inlet.stopping.is_set():
                 with self._open(path) as file:
-                    if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                    if json.detect_encoding(file.read(2)) == "utf-16":
                         raise OSError("it is UTF-16; have its writer use UTF-8")
                     if self.inlet.problem or not self.inlet.connections:
                         self.inlet.up()
@@ -152,7 +147,9 @@ class FileSource(ThreadedSource):
 
     def _deliveries(self, file: BinaryIO) -> Iterator[Delivery | None]:
         """What follows our place, after the header; None whenever there is no whole line more."""
-        cutter, header, first = LineCutter(self.inlet.drops), header_of(file, self._place), True
+        cutter = LineCutter(self.inlet.drops)
+        header = header_of(file, self._place)
+        first = True
         while True:
             file.seek(self._place.offset)
             data = file.read(CHUNK)
@@ -164,4 +161,5 @@ class FileSource(ThreadedSource):
             # A writer that does not append goes on at its old offset after a truncation, behind zeros.
             lines = header + cutter.cut(text.lstrip(b"\0"))
             yield Delivery([b""] * len(lines), lines, restarted=first, bookmark=self._place.bookmark())
-            header, first = [], False
+            header = []
+            first = False

@@ -5,7 +5,7 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from tuyere.delivery import Delivery
 from tuyere.mqtt.link import Link
@@ -34,7 +34,7 @@ class Intake(ExitStack):
         self._taken_at = self._heard_at = 0.0
         self.link = Link(broker, client_id, drops, self.wake) if broker else None
         self.inlets = {name: Inlet(name, self.wake, drops, self.link) for name in sources}
-        self.on_broker = [name for name, settings in sources.items() if isinstance(settings, MqttSettings)]
+        self.on_broker = {name: it.topics for name, it in sources.items() if isinstance(it, MqttSettings)}
         self._sources: list[Source] = [
             look_up(SOURCES, settings.type)(settings, self.inlets[name]) for name, settings in sources.items()
         ]
@@ -42,8 +42,8 @@ class Intake(ExitStack):
 
     def __enter__(self) -> "Intake":
         with ExitStack() as opened:
-            self._bell, self._ringer = map(opened.enter_context, socket.socketpair())
-            self._ringer.setblocking(False)
+            self._wake_reader, self._wake_writer = map(opened.enter_context, socket.socketpair())
+            self._wake_writer.setblocking(False)
             for source in self._sources:
                 source.start()
                 opened.callback(source.stop)
@@ -57,10 +57,8 @@ class Intake(ExitStack):
         self._woken = True
         if self._waiting:
             self._waiting = False
-            try:  # noqa: SIM105
-                self._ringer.send(b"!")
-            except OSError:
-                pass
+            with suppress(OSError):
+                self._wake_writer.send(b"!")
 
     def wait(self, longest: float) -> None:
         if self.link:
@@ -72,9 +70,11 @@ class Intake(ExitStack):
         reading, writing, limit = self.link.waiting_for() if self.link else ([], [], longest)
         self._waiting = True
         if not self._woken:
-            ready, _, _ = select.select([self._bell, *reading], writing, [], max(0, min(longest, limit)))
-            if self._bell in ready:
-                self._bell.recv(4096)
+            ready, _, _ = select.select(
+                [self._wake_reader, *reading], writing, [], max(0, min(longest, limit))
+            )
+            if self._wake_reader in ready:
+                self._wake_reader.recv(4096)
         self._waiting = False
 
     def take(self) -> Iterator[tuple[str, Delivery]]:
@@ -103,9 +103,8 @@ class Intake(ExitStack):
 
     def problem(self, name: str) -> str | None:
         """Why a source is not delivering, if it is not."""
-        if self.link and name in self.on_broker:
-            if not self.link.online:
-                return self.link.problem or "connecting"
-            settings = next(source.settings for source in self._sources if source.inlet.name == name)
-            return "the broker refused its topic" if self.link.refused.intersection(settings.topics) else None
-        return self.inlets[name].problem
+        if not self.link or name not in self.on_broker:
+            return self.inlets[name].problem
+        if not self.link.online:
+            return self.link.problem or "connecting"
+        return None if self.link.refused.isdisjoint(self.on_broker[name]) else "the broker refused its topic"

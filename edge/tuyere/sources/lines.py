@@ -20,7 +20,8 @@ class LineCutter:
             del lines[0]
         if len(self._rest) > MAX_LINE:
             self._drops["too-large"] += not self._skipping
-            self._rest, self._skipping = b"", True
+            self._rest = b""
+            self._skipping = True
         if lines and max(map(len, lines)) > MAX_LINE:
             self._drops["too-large"] += sum(len(line) > MAX_LINE for line in lines)
             lines = [line for line in lines if len(line) <= MAX_LINE]

@@ -32,6 +32,3 @@ class MqttSource(Source):
             raise TuyereError(f"source {self.inlet.name} needs a broker; give one")
         for topic in self.settings.topics:
             self.inlet.link.subscribe(topic, self.inlet.put)
-
-    def stop(self) -> None:
-        pass

@@ -17,12 +17,8 @@ from tuyere.sources.source import SourceDownError, SourceSettings, ThreadedSourc
 POLL_SECONDS = 0.025  # wake-ups cost more than bytes do
 NEARLY_FULL = 2048  # of the system's buffer, which is 4 kB
 MAX_READ = 2**17
-KEEP_ALIVE = {
-    "TCP_KEEPIDLE": 10,
-    "TCP_KEEPALIVE": 10,
-    "TCP_KEEPINTVL": 5,
-    "TCP_KEEPCNT": 3,
-}  # each system has some
+# Each system has some of these.
+KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 
 class SerialSettings(SourceSettings, kw_only=True):
@@ -51,7 +47,8 @@ class SerialSource(ThreadedSource):
         super().start()
 
     def read(self) -> None:
-        (port, cutter), self._opened = self._opened or self._open(), None
+        port, cutter = self._opened or self._open()
+        self._opened = None
         self.inlet.up()
         # No slower than half the time in which the line could fill the system's buffer.
         pause = min(POLL_SECONDS, 10 * NEARLY_FULL / self.settings.baud)
@@ -64,7 +61,8 @@ class SerialSource(ThreadedSource):
                     lines += cutter.cut(data) if data else ()
                     if lines and (time.monotonic() >= due or len(data) >= MAX_READ):
                         self.inlet.deliver(Delivery([b""] * len(lines), lines))
-                        lines, due = [], time.monotonic() + POLL_SECONDS
+                        lines = []
+                        due = time.monotonic() + POLL_SECONDS
                     if len(data) < NEARLY_FULL:
                         time.sleep(pause)
             finally:
@@ -79,10 +77,9 @@ class SerialSource(ThreadedSource):
             number = getattr(error, "errno", None)
             if number in (errno.EAGAIN, errno.EBUSY):
                 raise PortTakenError(f"{settings.port} is in use by another program") from None
-            hint = "; add this user to the port's group, often dialout" * (number == errno.EACCES)
-            raise SourceDownError(
-                f"{settings.port}: {os.strerror(number) if number else error}{hint}"
-            ) from None
+            why = os.strerror(number) if number else error
+            hint = "; add this user to the port's group, often dialout" if number == errno.EACCES else ""
+            raise SourceDownError(f"{settings.port}: {why}{hint}") from None
         if connection := getattr(port, "_socket", None):
             _keep_alive(connection)
         # If bytes come at once, we have joined in the middle of a line.

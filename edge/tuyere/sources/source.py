@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from tuyere.backoff import Backoff
 from tuyere.delivery import Delivery
 from tuyere.formats import FormatSettings
 from tuyere.mqtt.link import Link
@@ -14,7 +15,7 @@ from tuyere.mqtt.link import Link
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 16  # deliveries
-FIRST_RETRY, LAST_RETRY = 0.25, 10.0  # seconds
+RETRY = Backoff(first=0.25, longest=10.0)
 
 
 class SourceSettings(FormatSettings, kw_only=True):
@@ -100,8 +101,8 @@ class Source(ABC):
     def start(self) -> None:
         """Begin delivering. Raises TuyereError for what trying again cannot mend."""
 
-    @abstractmethod
-    def stop(self) -> None: ...
+    def stop(self) -> None:
+        self.inlet.stopping.set()
 
 
 class ThreadedSource(Source):
@@ -116,11 +117,12 @@ class ThreadedSource(Source):
         self._thread.start()
 
     def stop(self) -> None:
-        self.inlet.stopping.set()
+        super().stop()
         self._thread.join(2)
 
     def _keep_reading(self) -> None:
-        inlet, pause = self.inlet, FIRST_RETRY
+        inlet = self.inlet
+        failures = 0
         while not inlet.stopping.is_set():
             connections = inlet.connections
             try:
@@ -131,5 +133,5 @@ class ThreadedSource(Source):
                 inlet.crash = error
                 inlet.wake()
                 return
-            pause = FIRST_RETRY if inlet.connections > connections else min(2 * pause, LAST_RETRY)
-            inlet.stopping.wait(pause)
+            failures = 0 if inlet.connections > connections else failures + 1
+            inlet.stopping.wait(RETRY.delay(failures))

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from tuyere.errors import TuyereError
-from tuyere.modbus.wires import SerialWire
+from tuyere.modbus.transports import SerialTransport
 
 if sys.platform != "win32":
     import tty
@@ -16,7 +16,7 @@ if sys.platform != "win32":
 SETTLE = 0.5  # seconds; a reader empties the port as it opens it
 
 
-class RealPort(SerialWire):
+class RealPort(SerialTransport):
     def __init__(self, name: str, baud: int) -> None:
         super().__init__(name, baud)
         self.name = name

@@ -7,19 +7,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from tuyere.modbus import values
 from tuyere.modbus.client import Route, address_of
-from tuyere.modbus.values import (
-    ADDRESSES,
-    BIT_TABLES,
-    MOST_REGISTERS,
-    Order,
-    Table,
-    Type,
-    as_read,
-    decode,
-    decode_text,
-    registers_in,
-)
+from tuyere.modbus.values import ADDRESSES, BIT_TABLES, MOST_REGISTERS, Order, Table, Type
 from tuyere.sources.source import SourceSettings
 from tuyere.times import Duration
 
@@ -65,7 +55,7 @@ class Tag(Struct, kw_only=True, forbid_unknown_fields=True):
             raise ValueError(f'the tag "{self.name}" needs a finite scale and offset, and a scale besides 0')
         if self.invalid and self.type and self.type != "text":
             try:
-                self.invalid = [as_read(number, self.type) for number in self.invalid]
+                self.invalid = [values.as_read(number, self.type) for number in self.invalid]
             except (OverflowError, ValueError):
                 raise ValueError(
                     f'the tag "{self.name}" is a {self.type}, which cannot hold one of its invalid values;'
@@ -74,7 +64,7 @@ class Tag(Struct, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def length(self) -> int:
-        return registers_in(self.type) if self.type and self.type != "text" else self.registers or 1
+        return values.registers_in(self.type) if self.type and self.type != "text" else self.registers or 1
 
     @property
     def end(self) -> int:
@@ -85,10 +75,11 @@ class Tag(Struct, kw_only=True, forbid_unknown_fields=True):
         at = self.address - first
         raw: float
         if self.type:
-            data, order = reply[2 * at : 2 * (at + self.length)], self.order or "ABCD"
+            data = reply[2 * at : 2 * (at + self.length)]
+            order = self.order or "ABCD"
             if self.type == "text":
-                return decode_text(data, order) or None
-            raw = decode(data, self.type, order)
+                return values.decode_text(data, order) or None
+            raw = values.decode(data, self.type, order)
         else:
             raw = reply[at // 8] >> at % 8 & 1
         if raw in self.invalid or not math.isfinite(raw):

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 
 from tuyere.errors import TuyereError
-from tuyere.sources.opcua.settings import OpcUaSettings
+from tuyere.sources.opcua.source import OpcUaSettings
 from tuyere.sources.opcua.subscription import Subscription
 from tuyere.sources.source import Inlet, SourceDownError
 
@@ -36,9 +36,11 @@ class Connection:
     """Making one reads the secret and the certificates, so that a mistake in them stops the start."""
 
     def __init__(self, settings: OpcUaSettings, inlet: Inlet) -> None:
-        self._settings, self._inlet = settings, inlet
+        self._settings = settings
+        self._inlet = inlet
         self._password = settings.password.reveal() if settings.password else None
-        self._uri, self._security = "urn:tuyere", None
+        self._uri = "urn:tuyere"
+        self._security = None
         if settings.certificate and settings.key and settings.server_certificate:
             ours, theirs = _certificate(settings.certificate), _certificate(settings.server_certificate)
             key = _key(settings.key)
@@ -51,15 +53,14 @@ class Connection:
     def run(self) -> None:
         try:
             asyncio.run(self._until_stopped())
-        except SourceDownError as error:
-            raise SourceDownError(f"{self._settings.url}: {error}") from None
         except Exception as error:  # asyncua lets through errors of every kind from a damaged reply
             raise SourceDownError(f"{self._settings.url}: {self._explain(error)}") from None
 
     async def _until_stopped(self) -> None:
         client = Client(self._settings.url, TIMEOUT, watchdog_intervall=TIMEOUT)
         client.name = client.description = "tuyere"
-        client.application_uri, client.session_timeout = self._uri, SESSION_MS
+        client.application_uri = self._uri
+        client.session_timeout = SESSION_MS
         if self._security:
             policy, *identity = self._security
             client.security_policy = policy(*identity, ua.MessageSecurityMode.SignAndEncrypt)
@@ -71,6 +72,8 @@ class Connection:
             await Subscription(client, self._settings, self._inlet).follow()
 
     def _explain(self, error: Exception) -> str:
+        if isinstance(error, SourceDownError):
+            return str(error)
         if isinstance(error, ua.UaStatusCodeError):
             name = ua.StatusCode(error.code).name
             return f"the server answered {name}" + (f"; {HINTS[name]}" if name in HINTS else "")

@@ -1,20 +1,19 @@
 """Finding the variables that the settings name."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from asyncua import ua
 
-from tuyere.sources.opcua.settings import MAX_NODES, NODE_ID, OpcUaSettings
+from tuyere.sources.opcua.source import MAX_NODES, NODE_ID, OpcUaSettings
 from tuyere.sources.source import SourceDownError
 
 MAX_DEPTH = 8
 AT_ONCE = 500  # operations in a request, at first
 TOO_MUCH = ("BadTooManyOperations", "BadRequestTooLarge", "BadResponseTooLarge", "BadEncodingLimitsExceeded")
 PROPERTY = ua.NodeId(ua.ObjectIds.PropertyType)
-PLAIN_TYPES = frozenset(
-    ua.NodeId(n) for n in range(1, 30) if n != ua.ObjectIds.Structure
-)  # the built-in ones
+BUILT_IN_TYPES = frozenset(ua.NodeId(n) for n in range(1, 30) if n != ua.ObjectIds.Structure)
 
 
 class Signal(NamedTuple):
@@ -72,15 +71,14 @@ def _node_id(text: str, spaces: list[str]) -> Any:
 
 async def _by_type(client: Any, variables: Sequence[Signal]) -> tuple[list[Signal], list[Signal]]:
     """Those that are numbers or text, and those that may be structures."""
-    nodes = [signal.node for signal in variables]
-    types = await in_parts(
-        lambda part: client.uaclient.read_attributes(part, ua.AttributeIds.DataType), nodes
-    )
-    kinds: tuple[list[Signal], list[Signal]] = [], []
+    read_types = partial(client.uaclient.read_attributes, attr=ua.AttributeIds.DataType)
+    types = await in_parts(read_types, [signal.node for signal in variables])
+    plain: list[Signal] = []
+    unusual: list[Signal] = []
     for signal, found in zip(variables, types, strict=True):
         kind = found.Value and found.Value.Value
-        kinds[isinstance(kind, ua.NodeId) and kind not in PLAIN_TYPES].append(signal)
-    return kinds
+        (unusual if isinstance(kind, ua.NodeId) and kind not in BUILT_IN_TYPES else plain).append(signal)
+    return plain, unusual
 
 
 async def _children(client: Any, parent: Signal, seen: set[Any]) -> tuple[list[Signal], list[Signal]]:
@@ -89,10 +87,8 @@ async def _children(client: Any, parent: Signal, seen: set[Any]) -> tuple[list[S
     folders: list[Signal] = []
     kinds = ua.NodeClass.Object | ua.NodeClass.Variable
     for child in await client.get_node(parent.node).get_children_descriptions(nodeclassmask=kinds) or ():
-        name, node = (
-            child.BrowseName.Name or "",
-            ua.NodeId(child.NodeId.Identifier, child.NodeId.NamespaceIndex),
-        )
+        name = child.BrowseName.Name or ""
+        node = ua.NodeId(child.NodeId.Identifier, child.NodeId.NamespaceIndex)
         # Properties, and what servers keep under a leading underscore, describe the data.
         if not ((parent.device, node) in seen or name.startswith("_") or child.TypeDefinition == PROPERTY):
             seen.add((parent.device, node))

@@ -15,7 +15,7 @@ from asyncua import ua
 from tuyere.delivery import Delivery
 from tuyere.formats.format import Reading, changes
 from tuyere.sources.opcua.nodes import Signal, find_signals, in_parts
-from tuyere.sources.opcua.settings import OpcUaSettings
+from tuyere.sources.opcua.source import OpcUaSettings
 from tuyere.sources.source import Inlet, SourceDownError
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,9 @@ MAX_FAULTS = 20
 
 class Subscription:
     def __init__(self, client: Any, settings: OpcUaSettings, inlet: Inlet) -> None:
-        self._client, self._settings, self._inlet = client, settings, inlet
+        self._client = client
+        self._settings = settings
+        self._inlet = inlet
         self._signals: list[Signal] = []
         self._names: dict[int, list[str]] = {}  # that each signal last gave: an array gives several
         self._heard = time.monotonic()
@@ -60,9 +62,9 @@ class Subscription:
         await self._monitor(made.SubscriptionId, range(1, len(self._signals) + 1))
         self._inlet.up()
         self._heard = tried_at = time.monotonic()
-        patience = made.RevisedPublishingInterval / 1000 * (made.RevisedMaxKeepAliveCount + 2) + GRACE
+        longest_silence = made.RevisedPublishingInterval / 1000 * (made.RevisedMaxKeepAliveCount + 2) + GRACE
         while not self._inlet.stopping.is_set():
-            if time.monotonic() - self._heard > patience:
+            if time.monotonic() - self._heard > longest_silence:
                 self._problem = self._problem or "the server has stopped publishing"
             if self._problem:
                 self._inlet.down(f"{self._settings.url}: {self._problem}")  # closing may take seconds
@@ -110,7 +112,8 @@ class Subscription:
         self._problem = "the connection was lost"
 
     def _published(self, result: Any) -> None:
-        self._heard, message = time.monotonic(), result.NotificationMessage
+        self._heard = time.monotonic()
+        message = result.NotificationMessage
         readings: dict[str | None, list[Reading]] = {}
         for notification in message.NotificationData or ():
             if isinstance(notification, ua.StatusChangeNotification):
@@ -129,7 +132,8 @@ class Subscription:
             self._inlet.deliver(Delivery(records=records))
 
     def _readings(self, handle: int, data: Any) -> list[Reading]:
-        name, before = self._signals[handle - 1].name, self._names.get(handle)
+        name = self._signals[handle - 1].name
+        before = self._names.get(handle)
         # An uncertain value is no better than a bad one: most often it is the last that was good.
         good = data.Value is not None and (data.StatusCode is None or data.StatusCode.is_good())
         value = data.Value.Value if good else None
@@ -140,12 +144,9 @@ class Subscription:
                 self._report(name, f"{name} is neither numbers nor text, and has no members that are")
         self._names[handle] = list(fields) or before or []
         # The first value comes with the time of its last change, which may be long ago.
-        stamp = (
-            (data.SourceTimestamp or data.ServerTimestamp)
-            if before and self._settings.time_field != ""
-            else None
-        )
-        when = stamp.timestamp() if stamp and stamp.year >= 1970 else None
+        stamp = data.SourceTimestamp or data.ServerTimestamp
+        dated = before and stamp and stamp.year >= 1970 and self._settings.time_field != ""
+        when = stamp.timestamp() if dated else None
         return [(when, *reading) for reading in (dict.fromkeys(before or ()) | fields).items()]
 
 

@@ -1,4 +1,4 @@
-"""What Modbus frames travel on. A wire that is lost raises OSError."""
+"""What Modbus frames travel on. One that is lost raises OSError."""
 
 import socket
 import time
@@ -7,22 +7,22 @@ from typing import Protocol
 import serial
 
 
-class Wire(Protocol):
-    def read(self, patience: float) -> bytes:
-        """Whatever has arrived, waiting at most about `patience` seconds for something."""
+class Transport(Protocol):
+    def read(self, timeout: float) -> bytes:
+        """Whatever has arrived, waiting at most about `timeout` seconds for something."""
 
     def write(self, data: bytes) -> None: ...
 
     def close(self) -> None: ...
 
 
-class SocketWire:
+class SocketTransport:
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def read(self, patience: float) -> bytes:
-        self._socket.settimeout(patience)
+    def read(self, timeout: float) -> bytes:
+        self._socket.settimeout(timeout)
         try:
             data = self._socket.recv(1024)
         except (TimeoutError, BlockingIOError):
@@ -39,21 +39,21 @@ class SocketWire:
         self._socket.close()
 
 
-class SerialWire:
-    GLANCE = 0.01  # seconds; changing a port's timeout reprograms it, so we keep a short one
+class SerialTransport:
+    POLL = 0.01  # seconds; changing a port's timeout reprograms it, so we keep a short one
 
     def __init__(self, port: str, baud: int, parity: str = "none", stop_bits: int = 1) -> None:
         try:
             self._port = serial.Serial(
-                port, baud, parity=parity[0].upper(), stopbits=stop_bits, timeout=self.GLANCE, exclusive=True
+                port, baud, parity=parity[0].upper(), stopbits=stop_bits, timeout=self.POLL, exclusive=True
             )
         except OSError:
             raise
         except Exception as error:  # pyserial lets ValueError and termios.error through
             raise OSError(f"cannot set up {port}: {error}") from None
 
-    def read(self, patience: float) -> bytes:
-        deadline = time.monotonic() + patience
+    def read(self, timeout: float) -> bytes:
+        deadline = time.monotonic() + timeout
         data = self._port.read(self._port.in_waiting)
         while not data and time.monotonic() < deadline:
             data = self._port.read(self._port.in_waiting or 1)
