@@ -200,7 +200,8 @@ def test_what_cannot_be_read_is_refused_in_one_line(read, content, cause):
 def test_where_blocks_end_does_not_matter(read, monkeypatch, encoding, line_end):
     notes = ["plain"] * 20 + ['"two\nlines"', "Kühl"] * 9
     content = line_end.join(["n,note", *(f"{n},{note}" for n, note in enumerate(notes))]).encode(encoding)
-    monkeypatch.setattr(text, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(text, "HEAD_SIZE", 100)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 100)
     recording = read(content)
     assert recording.column("n").tolist() == list(range(len(notes)))
     assert {"two\nlines", "Kühl"} < set(recording.words["note"].values())
@@ -212,7 +213,7 @@ def test_an_inch_mark_is_no_quote(read):
 
 
 def test_batches_add_up_to_the_whole(save, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 200)
     rows = "".join(f"host{n // 40},{n},{'tcp' if n < 90 else 'udp'}\n" for n in range(120))
     paths = [save("device,bytes,protocol\n" + rows, name) for name in ("a.csv", "b.csv")]
     whole, batches = read_tables(paths, roles=Roles(events=True)), list(read_batches(paths, rows=30))
@@ -308,8 +309,16 @@ def test_strings_padded_with_zeros_are_read_or_refused(read):
         read(f"{NAMES}\n{row * 50}".encode("cp1252"))
 
 
-def test_a_file_never_turns_into_utf_16_on_the_way(read, monkeypatch):
-    monkeypatch.setattr(text, "HEAD_BYTES", 1000)
-    monkeypatch.setattr(text, "BLOCK_BYTES", 1000)
+@pytest.mark.parametrize("rows", [25, 250])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_utf_16_that_was_appended_to_other_text_is_refused(read, monkeypatch, rows, encoding):
+    monkeypatch.setattr(text, "HEAD_SIZE", 1000)
     with pytest.raises(TuyereError, match="not text"):
-        read(("a,b\n" + "1,2\n" * 250).encode() + ("3,é\n" * 99).encode("utf-16-be"))
+        read(("a,b\n" + "1,2\n" * rows).encode() + ("3,é\n" * 999).encode(encoding))
+
+
+def test_a_line_without_end_is_refused(read, monkeypatch):
+    monkeypatch.setattr(text, "HEAD_SIZE", 100)
+    monkeypatch.setattr(text, "MAX_LINE", 1000)
+    with pytest.raises(TuyereError, match="a line of over"):
+        read("a,b\n" + "1," * 1000)

@@ -8,14 +8,14 @@ import gc
 import io
 import logging
 import pickle
-import platform
+import sysconfig
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -33,27 +33,57 @@ POLL = 0.25  # seconds
 BATCHES = 16  # for each thread. More jobs go several to a future, since each future costs milliseconds
 QUEUED = 4  # batches for each thread, of jobs that are generated so as not to be in memory at once
 SHARED_BYTES = 2**16  # a larger array travels once, however many jobs use it
-ALIKE = ("tuyere", "numpy", "scipy", "scikit-learn", "joblib")  # pickles of other versions may go wrong
+# Pickles of other versions may go wrong. These functions are the standard library's, which any worker has.
+VERSIONS: dict[str, Callable[[], str]] = {"Python": sysconfig.get_python_version}
+VERSIONS |= {name: partial(version, name) for name in ("tuyere", "numpy", "scipy", "scikit-learn", "joblib")}
 
 
 @contextmanager
-def connect(cluster: Any) -> Iterator["Cluster"]:
+def connect(cluster: Any) -> Iterator[Client]:
     """`cluster` is a scheduler's address, or a client, which is left open."""
-    with ExitStack() as stack:
-        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}))
-        client = cluster if isinstance(cluster, Client) else stack.enter_context(_client(str(cluster)))
-        with _scheduler_needed():
-            workers = _await_workers(client)
-            _compare_versions(client)
+    opened = nullcontext(cluster) if isinstance(cluster, Client) else _client(str(cluster))
+    with opened as client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        workers = _await_workers(client)
+        _compare_versions(client)
         emit(Status(f"Fitting on {counted(len(workers), 'worker')}."))
-        connected = Cluster(client)
-        stack.callback(connected.cancel)
-        yield connected
+        yield client
+
+
+def run_on(
+    client: Client, work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], total: int
+) -> Generator[Any, None, None]:
+    """`work(*job)` for each job, in order."""
+    threads = sum(_await_workers(client))
+    size = 1 + total // (BATCHES * threads)
+    remaining = iter(jobs)
+    sent: dict[int, Future] = {}
+    pending: deque[Future] = deque()
+    try:
+        while batch := list(islice(remaining, size)):
+            stop_if_cancelled()
+            pending.append(_submit(client, (work, batch), sent))
+            if len(pending) > QUEUED * threads and not isinstance(jobs, Sized):
+                yield from _result(client, pending.popleft())
+        while pending:
+            yield from _result(client, pending.popleft())
+    finally:  # Dask drops a job that has not begun once its future is released
+        for future in (*pending, *sent.values()):
+            future.release()
+        sent.clear()
+
+
+@contextmanager
+def _scheduler_needed() -> Iterator[None]:
+    try:
+        yield
+    except (CancelledError, OSError):
+        raise TuyereError("the cluster's scheduler went away; start it again, and train again") from None
 
 
 def _client(address: str) -> Client:
-    # Its tracebacks say no more than we do.
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    logging.getLogger("distributed.client").setLevel(
+        logging.CRITICAL
+    )  # its tracebacks say no more than we do
     try:
         if not address.strip():  # Dask would start a cluster of its own
             raise ValueError("the address is blank")
@@ -65,136 +95,79 @@ def _client(address: str) -> Client:
     raise TuyereError(f'cannot reach a Dask scheduler at "{address}" ({why}); {remedy}')
 
 
+@_scheduler_needed()
 def _await_workers(client: Client) -> list[int]:
     """How many threads each has."""
-    deadline = time.monotonic() + PATIENCE
-    threads = client.nthreads()
-    if not threads:
+    if not (threads := client.nthreads()):
         emit(Status("Waiting for a worker..."))
-    while not threads:
-        if time.monotonic() > deadline:
-            raise TuyereError(
-                f"the cluster has had no worker for {PATIENCE:.0f} s; start some with `dask worker ADDRESS`"
-            )
+    deadline = time.monotonic() + PATIENCE
+    while not threads and time.monotonic() < deadline:
         stop_if_cancelled()
         time.sleep(POLL)
         threads = client.nthreads()
+    if not threads:
+        raise TuyereError(
+            f"the cluster has had no worker for {PATIENCE:.0f} s; start some with `dask worker ADDRESS`"
+        )
     return list(threads.values())
 
 
+@_scheduler_needed()
 def _compare_versions(client: Client) -> None:
-    """With functions of the standard library, which a worker has even if it lacks ours."""
-    found = {"Python": client.run(platform.python_version)}
-    found |= {name: client.run(version, name, on_error="return") for name in ALIKE}
-    for name, by_worker in found.items():
-        ours = platform.python_version() if name == "Python" else version(name)
-        parts = 2 if name == "Python" else None
-        for worker, theirs in by_worker.items():
-            if not isinstance(theirs, str) or theirs.split(".")[:parts] != ours.split(".")[:parts]:
+    for name, ask in VERSIONS.items():
+        ours = ask()
+        for worker, theirs in client.run(ask, on_error="return").items():
+            if theirs != ours:
                 has = f"{name} {theirs}" if isinstance(theirs, str) else f"no {name}"
                 raise TuyereError(f"the worker {worker} has {has}; install {name} {ours} there, as here")
 
 
-@contextmanager
-def _scheduler_needed() -> Iterator[None]:
-    try:
-        yield
-    except (CancelledError, OSError):
-        raise TuyereError("the cluster's scheduler went away; start it again, and train again") from None
+@_scheduler_needed()
+def _submit(client: Client, call: Any, sent: dict[int, Future]) -> Future:
+    """The pickle of the call leaves out its large arrays. `sent` has the future of each, by `id`."""
+    needed: set[int] = set()
+
+    class Packer(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if not isinstance(value, np.ndarray) or value.nbytes < SHARED_BYTES:
+                return None
+            if id(value) not in sent:
+                # As a task, which unlike scattered data outlives the worker that holds it.
+                sent[id(value)] = client.submit(bytes, pickle.dumps(value), pure=False)
+                weakref.finalize(value, sent.pop, id(value), None)
+            needed.add(id(value))
+            return id(value)
+
+    def fit(packed: bytes, arrays: dict[int, bytes]) -> bytes:
+        """On a worker. Being local, it is sent whole, and not by the name of its module."""
+        loaded = {key: pickle.loads(array) for key, array in arrays.items()}
+
+        class Unpacker(pickle.Unpickler):
+            persistent_load = loaded.__getitem__
+
+        work, batch = Unpacker(io.BytesIO(packed)).load()
+        return pickle.dumps([work(*job) for job in batch])
+
+    content = io.BytesIO()
+    packer = Packer(content)  # while it lives, so do the arrays that it has met
+    packer.dump(call)
+    return client.submit(fit, content.getvalue(), {key: sent[key] for key in needed}, pure=False)
 
 
-class Cluster:
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
-
-    def run(
-        self, work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], total: int
-    ) -> Generator[Any, None, None]:
-        """`work(*job)` for each job, in order."""
-        with _scheduler_needed():
-            threads = sum(_await_workers(self._client))
-        size = 1 + total // (BATCHES * threads)
-        remaining = iter(jobs)
-        sent: dict[int, Future] = {}
-        pending: deque[Future] = deque()
-        while batch := list(islice(remaining, size)):
-            pending.append(self._submit(_fit_function(), *self._packed((work, batch), sent)))
-            if len(pending) > QUEUED * threads and not isinstance(jobs, Sized):
-                yield from self._result(pending.popleft())
-        while pending:
-            yield from self._result(pending.popleft())
-        sent.clear()
-
-    def cancel(self) -> None:
-        """Dask drops a job that has not begun once its future is released."""
-        for future in self._futures:
-            future.release()
-
-    def _submit(self, work: Callable[..., bytes], *arguments: bytes | Future) -> Future:
-        stop_if_cancelled()
-        with _scheduler_needed():
-            future = self._client.submit(work, *arguments, pure=False)
-        self._futures.add(future)
-        return future
-
-    def _packed(self, call: Any, sent: dict[int, Future]) -> list[bytes | Future]:
-        """The call as a pickle, and then the large arrays that it leaves out. `sent` has those by `id`."""
-        content = io.BytesIO()
-        arrays: list[Future] = []
-        submit = self._submit
-
-        class Packer(pickle.Pickler):
-            def persistent_id(self, value: Any) -> int | None:
-                if not isinstance(value, np.ndarray) or value.nbytes < SHARED_BYTES:
-                    return None
-                if id(value) not in sent:
-                    # As a task, which unlike scattered data outlives the worker that holds it.
-                    sent[id(value)] = submit(bytes, pickle.dumps(value))
-                    weakref.finalize(value, sent.pop, id(value), None)
-                if sent[id(value)] not in arrays:
-                    arrays.append(sent[id(value)])
-                return arrays.index(sent[id(value)])
-
-        Packer(content).dump(call)
-        return [content.getvalue(), *arrays]
-
-    def _result(self, future: Future) -> Any:
-        with _scheduler_needed():
-            while not future.done():
-                with suppress(TimeoutError):
-                    future.exception(POLL)
-                if not future.done():
-                    stop_if_cancelled()
-                    _await_workers(self._client)
-            error = future.exception()
-            if not error:
-                return pickle.loads(future.result())
-        if isinstance(error, KilledWorker):
-            raise TuyereError(
-                "a fit ended every worker that tried it; see their logs, and their --memory-limit"
-            )
-        if isinstance(error, ImportError):
-            raise TuyereError(f"a worker lacks {error.name or error}; install it there, as here")
-        raise error
-
-
-def _fit_function() -> Callable[..., bytes]:
-    """What a worker runs. A local function is pickled whole, and not by the name of its module."""
-
-    def fit(*packed: bytes) -> bytes:
-        from tuyere_trainer.cluster import run_packed
-
-        return run_packed(*packed)
-
-    return fit
-
-
-def run_packed(call: bytes, *arrays: bytes) -> bytes:
-    """On a worker. Each batch has its own copy of the arrays."""
-
-    class Unpacker(pickle.Unpickler):
-        persistent_load = staticmethod(cache(lambda place: pickle.loads(arrays[place])))
-
-    work, batch = Unpacker(io.BytesIO(call)).load()
-    return pickle.dumps([work(*job) for job in batch])
+def _result(client: Client, future: Future) -> Any:
+    with _scheduler_needed(), ExitStack() as stack:
+        stack.callback(future.release)
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(POLL)
+            if not future.done():
+                stop_if_cancelled()
+                _await_workers(client)
+        error = future.exception()
+        if not error:
+            return pickle.loads(future.result())
+    if isinstance(error, KilledWorker):
+        raise TuyereError("a fit ended every worker that tried it; see their logs, and their --memory-limit")
+    if isinstance(error, ImportError):
+        raise TuyereError(f"a worker lacks {error.name or error}; install it there, as here")
+    raise error

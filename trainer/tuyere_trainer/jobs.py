@@ -15,7 +15,7 @@ from tuyere_trainer.modelling.findings import Cancelled, Progress, emit
 Result = TypeVar("Result")
 PROGRESS_SECONDS = 5.0
 
-_cluster: ContextVar[Any] = ContextVar("cluster", default=None)
+_run_on_cluster: ContextVar[Any] = ContextVar("run_on_cluster", default=None)
 
 
 @contextmanager
@@ -26,14 +26,14 @@ def jobs_on(cluster: Any) -> Iterator[None]:
         return
     if not find_spec("distributed"):
         raise TuyereError("--cluster needs Dask; pip install 'tuyere[cluster]'")
-    from tuyere_trainer.cluster import connect
+    from tuyere_trainer.cluster import connect, run_on
 
-    with connect(cluster) as connected:
-        token = _cluster.set(connected)
+    with connect(cluster) as client:
+        token = _run_on_cluster.set(partial(run_on, client))
         try:
             yield
         finally:
-            _cluster.reset(token)
+            _run_on_cluster.reset(token)
 
 
 def run_jobs(
@@ -52,8 +52,8 @@ def run_jobs(
     """
     total = len(jobs) if isinstance(jobs, Sized) else total
     fit = partial(_on_one_thread, work)
-    if cluster := _cluster.get():
-        results = cluster.run(fit, jobs, total or 0)
+    if run := _run_on_cluster.get():
+        results = run(fit, jobs, total or 0)
     else:
         from joblib import Parallel, delayed
 
@@ -66,7 +66,7 @@ def run_jobs(
         try:
             emit(Progress(what, done, total), quiet=not due)
         except Cancelled as cancelled:
-            results.throw(cancelled)  # so that joblib stops its processes at once
+            results.throw(cancelled)  # so that the jobs that wait are dropped at once
         yield result
 
 

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TypeAlias, cast
+from typing import IO, Any, TypeAlias
 
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
@@ -83,8 +83,8 @@ def _open(path: Path, options: TableOptions, named: Sequence[str]) -> Sheet:
     def raw() -> IO[bytes]:
         return path.open("rb") if piped is None else io.BytesIO(piped)
 
-    def unzipped() -> IO[bytes]:
-        return cast(IO[bytes], gzip.open(path if piped is None else raw()))
+    def unzipped() -> Any:
+        return gzip.open(path if piped is None else raw())
 
     with raw() as file:
         magic = file.read(4)
@@ -96,17 +96,16 @@ def _open(path: Path, options: TableOptions, named: Sequence[str]) -> Sheet:
             return open_workbook(name, magic + file.read(), options.sheet, named)
     if magic == PARQUET:
         return _typed(name, pl.scan_parquet(piped or path.resolve(), glob=False))
-    text = Text(unzipped if magic.startswith(GZIP) else raw, options.encoding)
-    head = text.head()
-    if not head.strip():
+    text = Text(unzipped if magic.startswith(GZIP) else raw, options.encoding or "cp1252")
+    if not text.head.strip():
         raise TuyereError("it is empty; export it again")
-    if flows := open_flow_log(name, text, head, named):
+    if flows := open_flow_log(name, text, named):
         return flows
-    if JSON_START.match(head):
-        return open_json(name, text, head)
-    if INFLUX_HEADER.search(head, 0, 2**16):
-        return open_influx(name, text, head, options)
-    return open_delimited(name, text, head, named)
+    if JSON_START.match(text.head):
+        return open_json(name, text)
+    if INFLUX_HEADER.search(text.head, 0, 2**16):
+        return open_influx(name, text, options)
+    return open_delimited(name, text, named)
 
 
 def _typed(name: str, table: pl.LazyFrame) -> Sheet:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from statistics import multimode
-from typing import NamedTuple
 
 import polars as pl
 
@@ -20,16 +19,13 @@ SEPARATORS = "\t;,| "  # the first that fits wins, because the later ones also o
 UNREADABLE = "unreadable"  # a cell that is neither a number nor a time
 EMPTY_LINES = re.compile(rb"^(?: *|# [^,;|\t\n]*)(?:\n|\Z)", re.MULTILINE)  # blank, or a comment
 
-
-class Dialect(NamedTuple):
-    separator: str
-    header: Header
-    skip: int  # bytes before the data
+Dialect = tuple[str, Header, int]  # the separator, the names, and how many bytes stand before the data
 
 
-def open_delimited(name: str, text: Text, head: bytes, named: Sequence[str]) -> Sheet:
-    lines = head.splitlines(keepends=True)[: 2 * HEADER_ROWS]
+def open_delimited(name: str, text: Text, named: Sequence[str]) -> Sheet:
+    lines = text.head.splitlines(keepends=True)[: 2 * HEADER_ROWS]
     separator, header, skip = _find_dialect(lines, named)
+    notes = header.notes + text.notes
 
     def frames() -> Iterator[pl.DataFrame]:
         overlong = rows = 0
@@ -45,11 +41,10 @@ def open_delimited(name: str, text: Text, head: bytes, named: Sequence[str]) -> 
                 )
             yield frame
         if overlong:
-            header.notes.append(f"{overlong:,} rows with too many cells were taken as unreadable.")
-        header.notes.extend(text.notes)
+            notes.append(f"{overlong:,} rows with too many cells were taken as unreadable.")
 
-    first, _ = parse(head[skip:], separator, header.names)
-    return Sheet(name, first, frames, header.units, header.notes, separator)
+    first, _ = parse(text.head[skip:], separator, header.names)
+    return Sheet(name, first, frames, header.units, notes, separator)
 
 
 def _without_cut_number(block: bytes, separator: bytes) -> bytes:
@@ -77,15 +72,19 @@ def _find_dialect(lines: list[bytes], named: Sequence[str]) -> Dialect:
         if not widths or max(multimode(widths[len(widths) // 2 :])) < least_width:
             return None
         header = find_header(rows, named)
-        return Dialect(separator, header, sum(map(len, lines[: ends[header.start]])))
+        return separator, header, sum(map(len, lines[: ends[header.start]]))
 
     indexed = None
     for separator in SEPARATORS:
         dialect = cut_at(separator, 2) if separator in "".join(texts) else None
-        if dialect and dialect.header.written != 1:
+        if not dialect:
+            continue
+        _, header, _ = dialect
+        if header.written != 1:
             return dialect
-        # One name: a lone column, unless an unnamed index stands before it.
-        if dialect and dialect.header.names[0] == "Unnamed 1":
+        if (
+            header.names[0] == "Unnamed 1"
+        ):  # one name is a lone column, unless an unnamed index stands before it
             indexed = indexed or dialect
     dialect = indexed or cut_at("\t", 1)
     if not dialect:
@@ -131,7 +130,7 @@ def _mend(block: bytes, separator: str, width: int) -> tuple[bytes, int]:
         for row in reader:
             if any(cell.strip() for cell in row[width:]):
                 row = [UNREADABLE] * width
-                overlong = overlong + 1
+                overlong += 1
             writer.writerow(row[:width])
             done = reader.line_num
     except csv.Error:

@@ -18,12 +18,12 @@ from tuyere_trainer.tables.sheet import Sheet, as_text
 NOTE = "Read as a {} log. Only the flow features are used, and the source host is the device."
 
 
-def open_flow_log(name: str, text: Text, head: bytes, named: Sequence[str]) -> Sheet | None:
+def open_flow_log(name: str, text: Text, named: Sequence[str]) -> Sheet | None:
     """None if it is no log as those programs write it. `named` columns, such as a label, are kept."""
     strangers: Counter[str] = Counter()
     probe = FlowLines(strangers, named)
-    flows_may_come_late = b'"event_type"' in head and b'"stats"' in head  # in Suricata's log
-    blocks = text.blocks() if flows_may_come_late else [head]
+    flows_may_come_late = b'"event_type"' in text.head and b'"stats"' in text.head  # in Suricata's log
+    blocks = text.blocks() if flows_may_come_late else [text.head]
     runs = next(filter(None, (list(probe.cut([block])) for block in blocks)), [])
     own_names = probe.header and not probe.headed and strangers["not-a-flow"]
     if not runs or runs[0].shape is PLAIN or own_names:

@@ -16,9 +16,9 @@ INFLUX_HEADER = re.compile(rb'(?:\A|\n)(?:"?#.*\n){0,9}([",;\t ]{0,6}result"?[,;
 BOOKKEEPING = ("Unnamed 1", "result", "table", "_start", "_stop")
 
 
-def open_influx(name: str, text: Text, head: bytes, options: TableOptions) -> Sheet:
+def open_influx(name: str, text: Text, options: TableOptions) -> Sheet:
     def frames(blocks: Iterable[bytes]) -> Iterator[pl.DataFrame]:
-        names = list[str]()
+        names: list[str] = []
         separator = ","
         for block in blocks:
             parts = INFLUX_HEADER.split(block) if b"result" in block else [block]
@@ -31,7 +31,7 @@ def open_influx(name: str, text: Text, head: bytes, options: TableOptions) -> Sh
                     rows = rows.filter(pl.col("table").str.contains(r"^\d+$"))
                     yield _named(rows.drop(BOOKKEEPING, strict=False), options)
 
-    return Sheet(name, pl.concat(frames([head]), how="diagonal"), lambda: frames(text.blocks()))
+    return Sheet(name, pl.concat(frames([text.head]), how="diagonal"), lambda: frames(text.blocks()))
 
 
 def _named(frame: pl.DataFrame, options: TableOptions) -> pl.DataFrame:

@@ -21,8 +21,8 @@ DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 CONSTANTS: dict[object, str] = {None: "NaN", True: "true", False: "false"}
 
 
-def open_json(name: str, text: Text, head: bytes) -> Sheet:
-    start = JSON_START.match(head)
+def open_json(name: str, text: Text) -> Sheet:
+    start = JSON_START.match(text.head)
     if start and start["array"]:
         try:
             whole = b"".join(text.blocks())[start.start("array") :]
@@ -38,7 +38,7 @@ def open_json(name: str, text: Text, head: bytes) -> Sheet:
         if damaged:
             notes.append(f"Skipped {len(damaged):,} lines that are not JSON objects, such as {damaged[0]!r}.")
 
-    first = _read_block(head, [])
+    first = _read_block(text.head, [])
     if not first.height:
         raise TuyereError("no line of it is a whole JSON object; write one object on each line")
     return Sheet(name, first, frames, notes=notes)
