@@ -8,8 +8,8 @@ import pytest
 from support.anomaly import MIDNIGHT, noise, pump, raised, recorded, run, train
 from tuyere.errors import TuyereError
 from tuyere_trainer.recipes.anomaly.false_alarms import seconds_between, verdict
-from tuyere_trainer.recipes.anomaly.summary import AnomalySummary
 from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Performance
+from tuyere_trainer.recipes.anomaly.summary import AnomalySummary, Backtest
 
 
 def saved(path, columns):
@@ -109,12 +109,8 @@ def test_held_back_alarms_widen_the_limits_and_the_summary_says_so():
     ],
 )
 def test_the_summary_says_what_the_rows_prove(weeks, count, standing, said):
-    assert (
-        said
-        in verdict(
-            {"seconds": weeks * 604_800, "widened": 1, "figures": {"tuyere": [count, 0, standing]}}, None
-        ).text
-    )
+    proof = Backtest(weeks * 604_800, 1, {"tuyere": Performance(count, 0, standing)})
+    assert said in verdict(proof, None).text
 
 
 def test_rates_are_read_or_refused():

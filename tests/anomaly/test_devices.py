@@ -5,7 +5,7 @@ from support.anomaly import fleet, noise, pump, raised, recorded, run, train
 from tuyere import quality
 from tuyere.block import Block, Devices
 from tuyere.engine import Pipeline, drift
-from tuyere.engine.aligner import RECORDED
+from tuyere.engine.clocks import RECORDED
 from tuyere.engine.monitor import Monitor
 from tuyere.errors import TuyereError
 from tuyere_sim.motes import MoteOptions, simulate_motes

@@ -89,7 +89,7 @@ def answer(pipeline, rows, facts, start=0, stop=None):
                 _tell(pipeline, *fact)
         block = slice(first, end)
         result = pipeline.run(rows.device[block], rows.time[block], rows.values[block])
-        stepped = first + result.row
+        stepped = first + result.steps.row
         for column, name in enumerate(pipeline.model.outputs):
             outputs[stepped, column] = pipeline.output(result, name)
         quality[block] = result.verdicts

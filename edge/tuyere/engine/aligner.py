@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats, Indices
-from tuyere.engine.clocks import RECORDED, USUAL_GAPS, Clocks, Reading, Stream, follow_clock  # noqa: F401 TRANSITION
+from tuyere.engine.clocks import USUAL_GAPS, Clocks, Reading, Stream, follow_clock
 from tuyere.engine.state import StateTable
 from tuyere.errors import ModelError
 from tuyere.kernels import F64, I8, I32, Array, Record, cells_of, inline, kernel

@@ -103,9 +103,9 @@ class History(PerDevice):
 
     def around(self, result: Result, step: int) -> tuple[Floats, np.ndarray, int]:
         """The steps before and after one of a result not yet added, and how many more should follow."""
-        device = int(result.device[step])
+        device = int(result.steps.device[step])
         after = self.depth // 2
-        theirs = np.flatnonzero(result.device == device)
+        theirs = np.flatnonzero(result.steps.device == device)
         later = int(np.count_nonzero(theirs > step))
         theirs = theirs[: len(theirs) - max(0, later - after)]
         fresh = np.c_[result.matrices["inputs"][theirs], self._output.of(result.matrices)[theirs]]

@@ -33,14 +33,6 @@ class Result:
     alarm: NDArray[np.int8]  # for each step: 1 while any condition holds
     changes: list[Change]
 
-    @property
-    def row(self) -> np.ndarray:  # TRANSITION
-        return self.steps.row
-
-    @property
-    def device(self) -> np.ndarray:  # TRANSITION
-        return self.steps.device
-
 
 class Pipeline:
     """`zone` is the local wall clock, for a model that names none; None is the machine's own."""

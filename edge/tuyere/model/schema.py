@@ -88,7 +88,7 @@ class AlarmRule(Part, kw_only=True):
     priority: Priority = "medium"
     # May use $device, $signal, $level, $limit, $causes, $duration, and the keys of `details`.
     message: str = "$signal $level, limit $limit"
-    if_lasted: str | UnsetType = UNSET  # is added to the message, unless `$duration` is no time at all
+    if_lasted: str | UnsetType = UNSET  # goes at ${if_lasted} or at the end, unless $duration is no time
     # One column, or one for each of the rule's. `duration`, in seconds, replaces the delay waited.
     details: dict[str, Reference] = {}
     words: dict[str, list[str]] = {}  # for a detail that is an index: what each number stands for

@@ -58,8 +58,11 @@ class Chain:
             self.join(spec)
 
     def add(self, spec: StageSpec, *reads: Columns, writes: str = "") -> Columns:
-        """The stage reads these columns side by side. Its matrix is named after its kind, by default."""
-        references = [str(columns) for columns in reads if columns.count]
+        """The stage reads these columns side by side, or else those that its spec names.
+
+        Its matrix is named after its kind, by default.
+        """
+        references = [str(columns) for columns in reads if columns.count] or spec.reads
         return self.join(replace(spec, reads=references, writes=writes or spec.kind))
 
     def join(self, spec: StageSpec) -> Columns:

@@ -100,6 +100,10 @@ class Stage:
         """If it `interrupts`: each device of which it has something to `tell` the other stages, and what."""
         return ()
 
+    def column_names(self, read: list[str]) -> list[str]:
+        """What to call its columns, given the names of those that it reads. Empty if it has no words."""
+        return []
+
     def written(self) -> Columns:
         return Columns.of_matrix(self.spec.writes, self._layouts.get("out", self.width), self.sizes)
 

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from tuyere.block import Floats
 from tuyere.kernels import Record
-from tuyere.stages.columns import Columns, Matrices  # noqa: F401 TRANSITION
 from tuyere.times import LAST_TIME
 
 

@@ -50,10 +50,6 @@ class Prepared:
     def model(self) -> Model:
         return self.builder.model
 
-    @property
-    def reads(self) -> str:
-        return str(self.signals)
-
 
 def prepare(
     task: str,
@@ -81,10 +77,8 @@ def prepare(
     builder = ModelBuilder(model)
     written = builder.inputs[: len(signals)]
     if expressions:
-        model.stages.append(
-            expression_spec(expressions, columns, "computed", keep=len(signals), names=list(derived))
-        )
-        computed = builder.written("computed")
+        spec = expression_spec(expressions, columns, keep=len(signals), names=list(derived))
+        computed = builder.add(spec, writes="computed")
         written = builder.add(gate_spec(), computed, writes="running") if options.when else computed
         checked = {name: computed[j] for j, name in enumerate(derived, len(signals))}
         rows &= _running(model, recording, checked, options.when)

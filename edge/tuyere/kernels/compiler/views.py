@@ -123,13 +123,20 @@ class Place:
         return cgutils.make_anonymous_struct(self.builder, members)
 
     def write(self, kind: Any, value: Any) -> None:
-        value = self.context.cast(self.builder, value, kind, type_of(self.layout))
+        """A number fills every cell of a view, as in NumPy."""
+        cells = _word(self.layout.cells(self.sizes))
         if self.layout.is_number:
-            self.builder.store(value, self._typed())
-        else:
+            self.builder.store(
+                self.context.cast(self.builder, value, kind, type_of(self.layout)), self._typed()
+            )
+        elif isinstance(kind, View):
+            if kind.layout != self.layout:
+                raise TypeError(f"a view of {kind.layout} cannot be assigned to one of {self.layout}")
             source = self.builder.extract_value(value, 0)
-            cells = _word(self.layout.cells(self.sizes))
             cgutils.raw_memmove(self.builder, self.pointer, source, cells, self.layout.cell.itemsize)
+        else:
+            with cgutils.for_range(self.builder, cells) as loop:
+                self._moved(Layout(self.layout.cell), Register(self.builder, loop.index)).write(kind, value)
 
     def _typed(self) -> Any:
         cell = self.context.get_data_type(numba.from_dtype(self.layout.cell))
