@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuyere_trainer.report.charts import SIDE, date_axis, extent, number_axis, timeline_chart
-from tuyere_trainer.report.page import render_page
 from tuyere_trainer.report.parts import Bars, Plot, Table, Timeline, Verdict, terminal_text
+from tuyere_trainer.report.report import render_page
 
 
 def every_part(name, values):
@@ -38,7 +38,7 @@ def points(mark):
 
 def test_users_text_stays_text_and_nothing_is_fetched():
     odd = "\"'><b onclick=x>{{ 7 * 7 }}</title></svg>"
-    plain, page = (render_page(name, name, every_part(name, [1, 2]), [], name) for name in ("plain", odd))
+    plain, page = (render_page(name, name, every_part(name, [1, 2]), name) for name in ("plain", odd))
     assert elements(page) == elements(plain)
     assert "{{ 7 * 7 }}" in page
     assert not re.search(r"<script|src=|href=|url\(|@import", page)
@@ -46,7 +46,7 @@ def test_users_text_stays_text_and_nothing_is_fetched():
 
 @given(st.lists(st.floats(-1e300, 1e300) | st.sampled_from([np.nan, np.inf, 0.1]), max_size=6))
 def test_any_numbers_can_be_drawn(values):
-    page = render_page("", "", every_part("x", values), [], "")
+    page = render_page("", "", every_part("x", values), "")
     assert not re.search("nan|inf", "".join(re.findall(r' (?:d|x|y|style)="([^"]*)"', page)))
 
 

@@ -185,7 +185,7 @@ def _read(model: Model, tables: Tables, lab: Data | None, options: dict[str, Any
     results = lab if lab is None or isinstance(lab, str | PathLike) else as_tables(lab)
     recording = read_for(model, tables, results, **split_options(options, TableOptions)[0])
     for line in describe(recording):
-        log.info("%s", line)
+        emit(Status(line))
     return recording
 
 

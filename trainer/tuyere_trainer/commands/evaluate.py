@@ -9,21 +9,17 @@ example:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tuyere.options import add_options
+from tuyere_trainer.commands import replay
 from tuyere_trainer.commands.arguments import keywords
 from tuyere_trainer.outputs import beside
-from tuyere_trainer.tables import TableOptions
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL")
-    parser.add_argument("tables", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("--label", metavar="COL", help="the column that says what truly happened")
     parser.add_argument(
         "--report", type=Path, metavar="FILE", help="the report (default: MODEL-evaluation.html)"
     )
-    parser.add_argument("--lab", type=Path, metavar="FILE", help="for a soft sensor, a table of lab results")
-    add_options(parser, TableOptions)
+    replay.configure(parser)
 
 
 def main(arguments: Namespace) -> None:

@@ -13,11 +13,10 @@ from pathlib import Path
 from tuyere.engine import load_model
 from tuyere.errors import TuyereError
 from tuyere.files import write_atomic
+from tuyere.text import listed
 from tuyere_trainer.outputs import ONNX, check_writable
 
 log = logging.getLogger(__name__)
-
-LISTED_FEATURES = 12
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,9 +42,7 @@ def main(arguments: Namespace) -> None:
     check_writable(arguments.onnx, [arguments.model], ONNX)
     exported = export_onnx(load_model(arguments.model))
     write_atomic(arguments.onnx, exported.content)
-    names = exported.features
-    listed = "; ".join(names[:LISTED_FEATURES]) + ("; ..." if len(names) > LISTED_FEATURES else "")
-    outputs = ", ".join(exported.outputs)
-    log.info("It takes %d features, as doubles (%s), and gives %s.", len(names), listed, outputs)
+    takes = f"{len(exported.features)} features, as doubles ({listed(exported.features)})"
+    log.info("It takes %s, and gives %s.", takes, ", ".join(exported.outputs))
     log.info("It agrees with the kernels: %s.", exported.agreement)
     log.info("Wrote %s (%.0f kB).", arguments.onnx, len(exported.content) / 1000)

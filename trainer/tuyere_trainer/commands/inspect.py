@@ -9,7 +9,6 @@ examples:
   tuyere inspect pump.tuyere
 """
 
-import logging
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,12 +23,11 @@ from tuyere.model.file import is_model
 from tuyere.options import add_options, read_options
 from tuyere.text import counted, listed, print_table, printable
 from tuyere.times import format_duration
+from tuyere_trainer.modelling.findings import Status, emit
 from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.tables import Recording, Roles, TableOptions, describe, read_tables
 from tuyere_trainer.tables.frames import print_csv, readings
 from tuyere_trainer.tables.vocabulary import LABEL_NAMES, plain
-
-log = logging.getLogger(__name__)
 
 COLUMNS = ("signal", "unit", "readings", "bad", "min", "median", "max", "every", "gaps", "flat", "states")
 FOR_EVER = 1e9  # seconds
@@ -54,7 +52,7 @@ def main(arguments: Namespace) -> None:
     recording = read_tables(arguments.files, read_options(arguments, TableOptions), Roles(label, label))
     if arguments.readings:
         for line in describe(recording):
-            log.info("%s", line)
+            emit(Status(line))
         for number, frame in enumerate(readings(recording)):
             print_csv(frame, header=not number)
         return

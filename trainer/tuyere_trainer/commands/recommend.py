@@ -25,12 +25,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> None:
     advice = Ranker.of(load_model(arguments.model)).advise(arguments.user, arguments.top)
+    user = printable(arguments.user)
     if note := NOTES[advice.basis]:
-        log.warning("%s: %s", printable(arguments.user), note)
+        log.warning("%s: %s", user, note)
     if not advice.items:
-        log.warning(
-            "%s has had every item; train with --repeats yes to offer them again", printable(arguments.user)
-        )
+        log.warning("%s has had every item; train with --repeats yes to offer them again", user)
     table = writer(sys.stdout, lineterminator="\n")
     table.writerow(["rank", "item", "score", "basis"])
     for rank, item, score, basis in advice.rows():

@@ -1,4 +1,4 @@
-"""What a recipe may put in a report. Parts are data; all text in them is shown as text."""
+"""What a recipe may put in a report, and how its figures are written. All text in it is shown as text."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Literal
 
+import polars as pl
 from numpy.typing import ArrayLike
 
 from tuyere.text import printable
+from tuyere_trainer.tables.sheet import unique_names
 
 TERMINAL_ROWS = 30
 MOST_PLACES = 3
@@ -31,6 +33,45 @@ class Table:
     rows: Sequence[Sequence[str | float | None]]
     note: str = ""
     shaded: bool = False
+
+    def column(self, j: int) -> list[str | float | None]:
+        return [row[j] for row in self.rows]
+
+    def frame(self) -> pl.DataFrame:
+        names = unique_names(self.columns)
+        return pl.DataFrame([pl.Series(name, self.column(j), strict=False) for j, name in enumerate(names)])
+
+    def without_blank_columns(self) -> "Table":
+        """Such as the device's, where there is only one."""
+        kept = [j for j in range(len(self.columns)) if set(self.column(j)) != {""}]
+        rows = [[row[j] for j in kept] for row in self.rows]
+        return replace(self, columns=[self.columns[j] for j in kept], rows=rows)
+
+    def numeric_columns(self) -> list[bool]:
+        return [any(isinstance(cell, Real) for cell in self.column(j)) for j in range(len(self.columns))]
+
+    def formatted_rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*(_format_column(self.column(j)) for j in range(len(self.columns))), strict=True))
+
+    def tints(self, row: int) -> list[float]:
+        sizes = list(map(_size, self.rows[row]))
+        total = sum(sizes) if self.shaded else 0
+        return [round(0.6 * size / total, 2) if total else 0 for size in sizes]
+
+    def terminal_lines(self) -> Iterable[str]:
+        shown = replace(self, rows=self.rows[:TERMINAL_ROWS]).formatted_rows()
+        cells = [list(map(printable, row)) for row in (self.columns, *shown)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        forms = [
+            f"{'>' if right else '<'}{w}" for right, w in zip(self.numeric_columns(), widths, strict=True)
+        ]
+        yield from ("", self.title)
+        for row in cells:
+            yield "  " + "  ".join(map(format, row, forms)).rstrip()
+        if len(self.rows) > TERMINAL_ROWS:
+            yield f"  and {len(self.rows) - TERMINAL_ROWS:,} more rows in the report"
+        if self.note:
+            yield f"  {self.note}"
 
 
 @dataclass(frozen=True)
@@ -68,6 +109,12 @@ class Bars:
     values: Mapping[str, float]
     note: str = ""
 
+    def lengths(self) -> list[float]:
+        """In per cent of the longest."""
+        sizes = list(map(_size, self.values.values()))
+        longest = max(sizes, default=0) or 1
+        return [round(100 * size / longest, 1) for size in sizes]
+
 
 Part = Verdict | Table | Timeline | Plot | Bars
 
@@ -82,45 +129,19 @@ def format_cell(value: str | float | None) -> str:
     return f"{value:.4g}" if abs(value) >= 10 else f"{value:.3g}"
 
 
-def format_rows(table: Table) -> list[list[str]]:
-    """The fractions in a column get the same number of places, where few are enough."""
-    rows = [[format_cell(value) for value in row] for row in table.rows]
-    for j in range(len(table.columns)):
-        fractions = [
-            (cells, value)
-            for cells, value in zip(rows, (row[j] for row in table.rows), strict=True)
-            if isinstance(value, float) and abs(value) < 1000
-        ]
-        places = max((len(cells[j].partition(".")[2]) for cells, _ in fractions), default=0)
-        if places <= MOST_PLACES and not any("e" in cells[j] for cells, _ in fractions):
-            for cells, fraction in fractions:
-                cells[j] = f"{fraction:z.{places}f}"
-    return rows
+def _format_column(cells: Sequence[str | float | None]) -> list[str]:
+    """Its fractions get the same number of places, where few are enough."""
+    texts = list(map(format_cell, cells))
+    fractions = [i for i, cell in enumerate(cells) if isinstance(cell, float) and abs(cell) < 1000]
+    places = max((len(texts[i].partition(".")[2]) for i in fractions), default=0)
+    if places <= MOST_PLACES and not any("e" in texts[i] for i in fractions):
+        for i in fractions:
+            texts[i] = f"{cells[i]:z.{places}f}"
+    return texts
 
 
-def without_blank_columns(table: Table) -> Table:
-    """Such as the device's, where there is only one."""
-    kept = [j for j in range(len(table.columns)) if not table.rows or any(row[j] != "" for row in table.rows)]
-    rows = [[row[j] for j in kept] for row in table.rows]
-    return replace(table, columns=[table.columns[j] for j in kept], rows=rows)
-
-
-def numeric_columns(table: Table) -> list[bool]:
-    return [any(isinstance(row[j], Real) for row in table.rows) for j in range(len(table.columns))]
-
-
-def _table_lines(table: Table) -> Iterable[str]:
-    shown = format_rows(replace(table, rows=table.rows[:TERMINAL_ROWS]))
-    cells = [list(map(printable, row)) for row in (table.columns, *shown)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    forms = [f"{'>' if right else '<'}{w}" for right, w in zip(numeric_columns(table), widths, strict=True)]
-    yield from ("", table.title)
-    for row in cells:
-        yield "  " + "  ".join(map(format, row, forms)).rstrip()
-    if len(table.rows) > TERMINAL_ROWS:
-        yield f"  and {len(table.rows) - TERMINAL_ROWS:,} more rows in the report"
-    if table.note:
-        yield f"  {table.note}"
+def _size(cell: str | float | None) -> float:
+    return abs(cell) if isinstance(cell, Real) and math.isfinite(cell) else 0.0
 
 
 def terminal_text(parts: Iterable[Part]) -> str:
@@ -129,7 +150,7 @@ def terminal_text(parts: Iterable[Part]) -> str:
     verdicts = [""]
     for part in parts:
         if isinstance(part, Table):
-            tables += _table_lines(without_blank_columns(part))
+            tables += part.without_blank_columns().terminal_lines()
         elif isinstance(part, Verdict):
             verdicts.append(("Warning: " if part.warning else "") + part.text)
     return "\n".join(map(printable, tables + verdicts)).strip()

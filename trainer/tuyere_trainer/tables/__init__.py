@@ -16,9 +16,8 @@ from tuyere_trainer.tables.files import Tables
 from tuyere_trainer.tables.recording import Clock, Recording, Roles, TableOptions, describe
 from tuyere_trainer.tables.rows.clocks import common_clock
 from tuyere_trainer.tables.rows.join import Parts, join
-from tuyere_trainer.tables.rows.reader import Reader
+from tuyere_trainer.tables.rows.reader import Reader, read_wide, wide_batches
 from tuyere_trainer.tables.rows.tall import read_tall
-from tuyere_trainer.tables.rows.wide import read_wide, wide_batches
 from tuyere_trainer.tables.sheet import all_names, suggestions
 
 __all__ = ["Recording", "Roles", "TableOptions", "Tables", "describe", "read_batches", "read_tables"]

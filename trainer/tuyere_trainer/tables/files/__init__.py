@@ -14,9 +14,8 @@ from polars.exceptions import PanicException, PolarsError
 from tuyere.errors import TuyereError
 from tuyere.model.file import is_model
 from tuyere.text import printable
-from tuyere_trainer.tables.files.delimited import open_delimited
+from tuyere_trainer.tables.files.delimited import INFLUX_HEADER, open_delimited, open_influx
 from tuyere_trainer.tables.files.flow_logs import as_flows, open_flow_log
-from tuyere_trainer.tables.files.influx import INFLUX_HEADER, open_influx
 from tuyere_trainer.tables.files.json_lines import JSON_START, open_json
 from tuyere_trainer.tables.files.text import Text
 from tuyere_trainer.tables.recording import TableOptions

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from statistics import multimode
@@ -13,13 +13,18 @@ import polars as pl
 from tuyere.errors import TuyereError
 from tuyere_trainer.tables.files.header import HEADER_ROWS, Header, find_header
 from tuyere_trainer.tables.files.text import Text
-from tuyere_trainer.tables.sheet import Sheet
+from tuyere_trainer.tables.recording import TableOptions
+from tuyere_trainer.tables.sheet import Sheet, unique_names
+from tuyere_trainer.tables.vocabulary import DEVICE_NAMES, plain
 
 SEPARATORS = "\t;,| "  # the first that fits wins, because the later ones also occur within cells
 UNREADABLE = "unreadable"  # a cell that is neither a number nor a time
 EMPTY_LINES = re.compile(rb"^(?: *|# [^,;|\t\n]*)(?:\n|\Z)", re.MULTILINE)  # blank, or a comment
 
 Dialect = tuple[str, Header, int]  # the separator, the names, and how many bytes stand before the data
+# Annotations, then the names, which a spreadsheet may have quoted or given another separator.
+INFLUX_HEADER = re.compile(rb'(?:\A|\n)(?:"?#.*\n){0,9}([",;\t ]{0,6}result"?[,;\t] ?"?table"?[,;\t].*)\n?')
+INFLUX_OWN = ("Unnamed 1", "result", "table", "_start", "_stop")
 
 
 def open_delimited(name: str, text: Text, named: Sequence[str]) -> Sheet:
@@ -31,7 +36,7 @@ def open_delimited(name: str, text: Text, named: Sequence[str]) -> Sheet:
         overlong = rows = 0
         for number, block in enumerate(text.blocks()):
             block = _without_cut_number(block if number else block[skip:], separator.encode())
-            frame, too_long = parse(block, separator, header.names)
+            frame, too_long = _parse(block, separator, header.names)
             overlong += too_long
             rows += frame.height
             if overlong > max(1, rows // 10):
@@ -43,7 +48,7 @@ def open_delimited(name: str, text: Text, named: Sequence[str]) -> Sheet:
         if overlong:
             notes.append(f"{overlong:,} rows with too many cells were taken as unreadable.")
 
-    first, _ = parse(text.head[skip:], separator, header.names)
+    first, _ = _parse(text.head[skip:], separator, header.names)
     return Sheet(name, first, frames, header.units, notes, separator)
 
 
@@ -92,7 +97,7 @@ def _find_dialect(lines: list[bytes], named: Sequence[str]) -> Dialect:
     return dialect
 
 
-def parse(block: bytes, separator: str, names: list[str]) -> tuple[pl.DataFrame, int]:
+def _parse(block: bytes, separator: str, names: list[str]) -> tuple[pl.DataFrame, int]:
     """Also gives the number of rows that had too many cells."""
     overlong = 0
     frame = None
@@ -137,3 +142,35 @@ def _mend(block: bytes, separator: str, width: int) -> tuple[bytes, int]:
         start = lines[done].strip()[:60]
         raise TuyereError(f"the quotes do not pair up in the row {start!r}; mend it") from None
     return mended.getvalue().encode(), overlong
+
+
+def open_influx(name: str, text: Text, options: TableOptions) -> Sheet:
+    """InfluxDB's query results: several tables in one file, in which the tags are part of a signal's name."""
+
+    def frames(blocks: Iterable[bytes]) -> Iterator[pl.DataFrame]:
+        names: list[str] = []
+        separator = ","
+        for block in blocks:
+            parts = INFLUX_HEADER.split(block) if b"result" in block else [block]
+            for number, part in enumerate(parts):
+                if number % 2:
+                    separator = part.decode().partition("result")[2].lstrip('"')[0]
+                    names = unique_names(name.strip(' "') for name in part.decode().split(separator))
+                elif names:
+                    rows = _parse(part, separator, names)[0].select(pl.all().str.strip_chars())
+                    rows = rows.filter(pl.col("table").str.contains(r"^\d+$"))
+                    yield _influx_names(rows.drop(INFLUX_OWN, strict=False), options)
+
+    return Sheet(name, pl.concat(frames([text.head]), how="diagonal"), lambda: frames(text.blocks()))
+
+
+def _influx_names(frame: pl.DataFrame, options: TableOptions) -> pl.DataFrame:
+    """As `measurement,tag=value/field`. A pivoted result is a wide table already."""
+    if not {"_field", "_value"} <= set(frame.columns):
+        return frame
+    kept = [name for name in frame.columns if name == options.device or plain(name) in DEVICE_NAMES]
+    tags = sorted(name for name in frame.columns if name[0] != "_" and name not in (*kept, *options.ignore))
+    series = [pl.col("^_measurement$"), *(pl.lit(f"{tag}=") + pl.col(tag) for tag in tags)]
+    prefix = pl.concat_str(*series, pl.lit(None, pl.String), separator=",", ignore_nulls=True)
+    name = pl.concat_str(prefix.replace("", None), "_field", separator="/", ignore_nulls=True)
+    return frame.select(pl.col("^_time$"), *kept, "_value", name=name)

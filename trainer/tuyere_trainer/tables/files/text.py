@@ -9,10 +9,7 @@ import chardet
 from tuyere.errors import TuyereError
 
 UNICODE = "ascii", "utf-8", "utf-8-sig", "utf-16"
-UNMARKED = (
-    "utf-16-le",
-    "utf-16-be",
-)  # a file that has zeros only further down is damaged, and neither of these
+UNMARKED = "utf-16-le", "utf-16-be"  # only where zeros begin at once; those further down are damage
 HEAD_SIZE = 2**19
 BLOCK_SIZE = 2**23
 MAX_LINE = 2**24
@@ -28,16 +25,12 @@ class Text:
                 sample += next((piece for piece in pieces if not piece.isascii()), b"")
         candidates = [*UNICODE, *(UNMARKED if b"\0" in sample[:64] else ()), code_page]
         try:
-            encoding = chardet.detect(
-                sample,
-                include_encodings=candidates,
-                no_match_encoding=code_page,
-                max_bytes=MAX_LINE,
-            )["encoding"]
+            found = chardet.detect(
+                sample, max_bytes=MAX_LINE, include_encodings=candidates, no_match_encoding=code_page
+            )
         except ValueError:
-            raise TuyereError(
-                f'unknown --encoding "{code_page}"; write it like cp1251 or shift_jis'
-            ) from None
+            raise TuyereError(f'unknown --encoding "{code_page}"; write it like cp1251 or gbk') from None
+        encoding = found["encoding"]
         if encoding is None:
             raise TuyereError(
                 "it is not text; give a table as CSV, a workbook, Parquet or JSON, "
@@ -55,13 +48,12 @@ class Text:
         """None ends within quotes, unless the quote is a stray one, such as an inch mark."""
         with self._open() as file:
             while block := file.read(size or BLOCK_SIZE):
-                lines = [block]
                 quotes = block.count('"') if '"' in block else 0
+                rest = ""
                 for _ in range(QUOTED_LINES):
-                    lines.append(line := file.readline(MAX_LINE))
-                    if len(line) == MAX_LINE:
+                    rest += file.readline(MAX_LINE)
+                    if len(rest) >= MAX_LINE:
                         raise TuyereError(f"it has a line of over {MAX_LINE >> 20} MB, so it is not a table")
-                    quotes += line.count('"')
-                    if quotes % 2 == 0:
+                    if (quotes + rest.count('"')) % 2 == 0:
                         break
-                yield "".join(lines).encode()
+                yield (block + rest).encode()

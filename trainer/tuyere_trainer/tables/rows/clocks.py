@@ -12,7 +12,7 @@ from tuyere.errors import TuyereError
 from tuyere.times import LAST_TIME, unix_scale
 from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.tables.cells import dates
-from tuyere_trainer.tables.cells.numbers import Numbers
+from tuyere_trainer.tables.cells.values import Numbers
 from tuyere_trainer.tables.layout import Layout
 from tuyere_trainer.tables.recording import Clock, TableOptions
 from tuyere_trainer.tables.rows.arrival_order import Keys, newest_first

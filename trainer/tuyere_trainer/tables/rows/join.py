@@ -12,8 +12,7 @@ from tuyere_trainer.tables.recording import Recording
 from tuyere_trainer.tables.rows.arrival_order import in_arrival_order
 from tuyere_trainer.tables.rows.clocks import common_clock
 from tuyere_trainer.tables.rows.grid import find_grid
-from tuyere_trainer.tables.rows.reader import Reader
-from tuyere_trainer.tables.rows.wide import concatenate
+from tuyere_trainer.tables.rows.reader import Reader, concatenate
 from tuyere_trainer.tables.sheet import all_names
 from tuyere_trainer.tables.vocabulary import VALUE_NAMES, plain
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tuyere.block import ABSENT, BAD, Floats, Indices
 from tuyere.errors import TuyereError
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.tables.cells.qualities import bad_codes
 from tuyere_trainer.tables.cells.values import Lexicon
 from tuyere_trainer.tables.files import errors_about
@@ -152,7 +153,7 @@ def _rows_of(readings: Readings, batch: str | None, width: int, clock: Clock) ->
         lengths = np.diff(steps, prepend=0, append=len(time))
         segment = np.repeat(np.arange(len(steps) + 1, dtype=np.int32), lengths)
     grid = find_grid(time, segment * np.int64(devices) + device, width, len(time))
-    order = np.argsort(grid.group // devices, kind="stable")
+    order = Groups(grid.group // devices).order
     grid = Grid(np.argsort(order).astype(np.int32)[grid.row], grid.time[order], grid.group[order], grid.notes)
     return grid, (grid.group % devices).astype(np.int32)
 
