@@ -7,7 +7,7 @@ from fuzz import contents
 from fuzz.decoding import NOW, decoder, sound
 from tuyere.delivery import Delivery
 from tuyere.errors import PayloadError
-from tuyere.formats import Context, FormatSettings, Reader
+from tuyere.formats import Context, FormatSettings, MessageReader
 from tuyere.formats.flows import FEATURES, TEXT
 
 
@@ -25,4 +25,4 @@ def check(data: bytes) -> None:
     sound(block)
     assert not (block.values[:, : len(FEATURES)] < 0).any(), "no port, size or duration is negative"
     with suppress(PayloadError):
-        Reader(FormatSettings(format="flows"), [], Context("port", zone=UTC)).read(b"", data, NOW)
+        MessageReader(FormatSettings(format="flows"), [], Context("port", zone=UTC)).read(b"", data, NOW)

@@ -1,14 +1,13 @@
 """Every text format, in the agent and `listen`. An input is `FORMAT TOPIC` and messages, with NUL between."""
 
 import re
-from collections import Counter
 
 from numpy.testing import assert_array_equal
 
 from fuzz import contents
 from fuzz.decoding import NOW, decoder, sound
 from tuyere.delivery import Delivery
-from tuyere.formats import FORMATS
+from tuyere.formats import FORMATS, Context
 from tuyere.listening.summary import summarise
 from tuyere.listening.survey import EVERYTHING, Survey
 from tuyere.registry import look_up
@@ -61,7 +60,7 @@ def check(data: bytes) -> None:
     source = EVERYTHING if topic else "port"
     where = {"type": "mqtt", "topic": "#"} if topic else {"type": "serial", "port": "none"}
     settings = look_up(SOURCES, where["type"]).Settings(format=format, **where)
-    survey = Survey({source: settings}, Counter(), None, print, settled=False)
+    survey = Survey({source: settings}, Context(""), settled=False)
     survey.take(source, delivery, NOW)
     survey.tick(source, NOW + 1)
     assert all(line.isprintable() for line in summarise(survey, 1))

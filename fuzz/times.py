@@ -9,7 +9,7 @@ import polars as pl
 
 from fuzz.decoding import NOW
 from tuyere.errors import PayloadError, TuyereError
-from tuyere.formats.clock import LATEST, read_time
+from tuyere.formats.timestamps import LATEST, read_time
 from tuyere.times import find_zone, format_duration, format_time, parse_duration
 from tuyere_trainer.tables.cells.dates import is_date, is_time_of_day, read_dates, read_times_of_day
 

@@ -33,7 +33,7 @@ OPTIONAL = {
     "asyncua": "tuyere.sources.opcua.connection",
     "cryptography": "cryptography.hazmat.primitives.asymmetric.ed25519",
     "onnxruntime": "onnxruntime",
-    "protobuf": "tuyere.formats.sparkplug",
+    "protobuf": "tuyere.formats.sparkplug.wire",
     "pymodbus": "tuyere.modbus.client",
 }
 PIP_FLAGS = "-q --disable-pip-version-check --retries=2 --no-deps --only-binary=:all: --implementation=cp"

@@ -6,7 +6,7 @@ from support import wait_for
 from support.agent import Agent
 from tuyere.cli import main
 from tuyere.engine import load_model
-from tuyere.formats.flows.hosts import OTHER_HOSTS
+from tuyere.formats.flows.format import OTHER_HOSTS
 from tuyere_sim.flows import FlowOptions, flow_table, simulate_flows
 from tuyere_trainer.api import train
 from tuyere_trainer.replaying import replay

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.decoding import NOW, START, Decoding
 from tuyere.block import BAD, code_of
 from tuyere.formats.flows import FEATURES, TEXT
-from tuyere.formats.flows.hosts import FLOWS_TO_EARN, FREE_HOSTS, OTHER_HOSTS
+from tuyere.formats.flows.format import FLOWS_TO_EARN, FREE_HOSTS, OTHER_HOSTS
 from tuyere.model import Input
 from tuyere_sim.flows import FlowOptions, simulate_flows
 from tuyere_sim.flows.logs import SHAPES

@@ -121,4 +121,4 @@ def test_keys_in_another_order_than_the_inputs_reach_their_own_columns():
     for _ in range(3):
         rows = decoding.values("p", '{"b": 1, "n": {"x": null}, "state": 3, "a": 4}')
         assert rows == [{"b": 1, "n/x": BAD, "state": 3, "a": 4}]
-    assert decoding.decoder._bulk
+    assert decoding.decoder._fast_path

@@ -7,7 +7,7 @@ import pytest
 from support.decoding import BERLIN, NOW, SAMPLES, START, Decoding
 from tuyere.block import BAD, code_of
 from tuyere.errors import PayloadError
-from tuyere.formats import Context, FormatSettings, Reader
+from tuyere.formats import Context, FormatSettings, MessageReader
 from tuyere.sources.lines import LineCutter
 
 ENERGY = {
@@ -121,7 +121,7 @@ def test_a_sample_gives_its_readings(name, named):
 @pytest.mark.parametrize("name", CASES)
 def test_nothing_else_in_a_sample_is_offered_as_a_field(name):
     _, topic, rows, _ = CASES[name]
-    reader, found = Reader(FormatSettings(), [], Context("port", ["#"] * bool(topic), zone=BERLIN)), []
+    reader, found = MessageReader(FormatSettings(), [], Context("port", ["#"] * bool(topic), zone=BERLIN)), []
     for payload in messages(name):
         try:  # noqa: SIM105
             found += reader.read(topic.encode(), payload, NOW)

@@ -2,7 +2,7 @@ import pytest
 
 from support.decoding import NOW, START, Decoding
 from tuyere.block import BAD, code_of
-from tuyere.formats import Context, FormatSettings, Reader
+from tuyere.formats import Context, FormatSettings, MessageReader
 
 BOTH = [{"temp": 22.5, "hum": 40}]
 
@@ -116,7 +116,7 @@ def test_the_inputs_can_change_in_mid_stream(lines):
 
 
 def test_a_state_with_a_comma_is_not_taken_for_a_header():
-    reader = Reader(FormatSettings(), [], Context("hall", ["hall/+/+"]))
+    reader = MessageReader(FormatSettings(), [], Context("hall", ["hall/+/+"]))
     for state in ("hand, local", "AUTO"):
         assert reader.read(b"hall/oven/mode", state.encode(), NOW) == [("oven", None, {"mode": state})]
 

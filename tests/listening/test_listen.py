@@ -8,7 +8,6 @@ import signal
 import subprocess
 import time
 import tomllib
-from collections import Counter
 from contextlib import contextmanager
 
 import pytest
@@ -18,11 +17,11 @@ from support.agent import Agent
 from support.decoding import SAMPLES
 from tuyere.agent.settings.loader import read_settings
 from tuyere.delivery import Delivery
-from tuyere.listening.drafting import draft, write_beside
-from tuyere.listening.filters import Filters
+from tuyere.formats import Context
 from tuyere.listening.recorder import Recorder
+from tuyere.listening.settings_file import as_toml, write_beside
 from tuyere.listening.summary import summarise
-from tuyere.listening.survey import Survey
+from tuyere.listening.survey import Survey, choose_filter
 from tuyere.sources.serial import SerialSettings
 from tuyere_trainer.tables import Roles, TableOptions, read_tables
 
@@ -142,8 +141,8 @@ def test_a_users_files_are_never_overwritten(tmp_path, tuyere, broker):
 def test_the_settings_hold_no_password_and_topics_stay_text():
     topic = 'a"\n[x]\\\x7f\U0001f321'
     tables = {"broker": {"url": "mqtt://me:secret@host"}, "sources": {"a": {"topic": topic}}, "models": {}}
-    assert "secret" not in draft(tables)
-    assert tomllib.loads(draft(tables))["sources"] == {"a": {"topic": topic}}
+    assert "secret" not in as_toml(tables)
+    assert tomllib.loads(as_toml(tables))["sources"] == {"a": {"topic": topic}}
 
 
 def test_nothing_to_hear_is_one_clear_error(tmp_path, tuyere, broker):
@@ -159,18 +158,15 @@ def test_nothing_to_hear_is_one_clear_error(tmp_path, tuyere, broker):
 
 
 def test_chosen_filters_never_overlap():
-    filters, topics = (
-        Filters(),
-        ["p/a/state", "p/b/state", "p/a/temp", "p/hall/one", "q/a/x", "q/a/state", "a/data"],
-    )
-    for topic in topics:
-        filters.chosen.append(filters.choose(topic, bare=topic.endswith("temp")))
-    assert filters.chosen == ["p/+/state", "p/+/state", "p/+/temp", "p/hall/one", "q/+/+", "q/+/+", "+/data"]
+    chosen = []
+    for topic in ["p/a/state", "p/b/state", "p/a/temp", "p/hall/one", "q/a/x", "q/a/state", "a/data"]:
+        chosen.append(choose_filter(topic, topic.endswith("temp"), chosen))
+    assert chosen == ["p/+/state", "p/+/state", "p/+/temp", "p/hall/one", "q/+/+", "q/+/+", "+/data"]
 
 
 def test_train_reads_back_every_line_of_a_burst_and_names_that_look_like_formulas(tmp_path):
     source = SerialSettings(type="serial", port="none")
-    survey = Survey({"serial": source}, Counter(), None, print, settled=False)
+    survey = Survey({"serial": source}, Context(""), settled=False)
     survey.recorder = Recorder(tmp_path / "normal.csv")
     lines = [b'{"device": "-kiln", "@t": %d}' % (n * n % 97) for n in range(200)]
     survey.take("serial", Delivery([b""] * 200, lines), time.time())
@@ -184,7 +180,7 @@ def test_train_reads_back_every_line_of_a_burst_and_names_that_look_like_formula
 def test_a_flow_log_is_recognised_and_each_flow_is_recorded(tmp_path, log):
     path = SAMPLES.parents[1] / "flows" / log
     lines = [b'{"event_type": "stats", "stats": {"drops": 1}}', *path.read_bytes().splitlines() * 2]
-    survey = Survey({"serial": SerialSettings(type="serial", port="none")}, Counter(), None, print, False)
+    survey = Survey({"serial": SerialSettings(type="serial", port="none")}, Context(""), False)
     survey.recorder = Recorder(tmp_path / "normal.csv")
     survey.take("serial", Delivery([b""] * len(lines), lines), time.time())
     survey.recorder.close()
@@ -194,7 +190,7 @@ def test_a_flow_log_is_recognised_and_each_flow_is_recorded(tmp_path, log):
 
 
 def test_the_pace_of_a_backlog_is_that_of_its_own_times():
-    survey = Survey({"serial": SerialSettings(type="serial", port="none")}, Counter(), None, print, False)
+    survey = Survey({"serial": SerialSettings(type="serial", port="none")}, Context(""), False)
     lines = [b'{"time": %d, "device": "d%d", "t": 1}' % (1.7e9 + 300 * (n // 2), n % 2) for n in range(10)]
     survey.take("serial", Delivery([b""] * 10, lines), time.time())
     assert "5 min" in "".join(summarise(survey, 0.1))

@@ -12,9 +12,12 @@ import logging
 import math
 import os
 import shlex
+import signal
+import threading
+import time
 from argparse import ArgumentParser, Namespace
-from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +26,20 @@ from msgspec.structs import replace
 from tuyere.agent.settings import Settings
 from tuyere.agent.settings.loader import check_settings, read_settings
 from tuyere.errors import TuyereError
-from tuyere.listening.drafting import draft, write_beside
+from tuyere.formats import Context
 from tuyere.listening.recorder import Recorder
+from tuyere.listening.settings_file import as_toml, write_beside
 from tuyere.listening.summary import summarise
 from tuyere.listening.survey import EVERYTHING, Survey
-from tuyere.listening.watching import watch
 from tuyere.mqtt.settings import add_broker_flags, broker_table
 from tuyere.sources.intake import Intake
-from tuyere.times import find_zone, parse_duration
+from tuyere.times import format_duration, parse_duration
 
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 30.0
 NO_MODEL_YET = {"models": {"listen": {"file": "none"}}}  # settings are refused without one
+FIRST_REPORT, LAST_REPORT = 5.0, 600.0  # seconds between lines of progress
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -81,7 +85,7 @@ def main(arguments: Namespace) -> None:
             name: (given.get(name) or given[EVERYTHING]) | it.learnt for name, it in heard.items()
         }
         tables["models"] = {"anomaly": {"file": _seen_from(output.parent, model)}}
-        output = write_beside(output, draft(tables))
+        output = write_beside(output, as_toml(tables))
     for line in summarise(survey, spent):
         print(line)
     if not heard:
@@ -125,21 +129,95 @@ def _listen(settings: Settings, seconds: float, record: Path | None, settled: bo
     }
     needed = any(source.filters for source in sources.values())
     broker = replace(settings.broker, client_id=None) if settings.broker and needed else None
-    drops: Counter[str] = Counter()
-    intake = Intake(sources, broker, drops)
-
-    def publish(topic: str, payload: bytes) -> None:
-        if intake.link:
-            intake.link.publish_once(topic, payload)
-
-    survey = Survey(sources, drops, find_zone(settings.zone) if settings.zone else None, publish, settled)
+    context = Context("", zone=settings.tzinfo)
+    intake = Intake(sources, broker, context.drops)
+    context.publish = intake.link.publish_once if intake.link else None
+    survey = Survey(sources, context, settled)
     with ExitStack() as opened:
         if record:
             survey.recorder = Recorder(record)
             opened.callback(survey.recorder.close)
-        return survey, watch(intake, survey, seconds)
+        return survey, _loop(intake, survey, seconds)
 
 
 def _seen_from(folder: Path, path: Path) -> str:
     inside = path.absolute().is_relative_to(folder.absolute())
     return Path(os.path.relpath(path, folder) if inside else path.absolute()).as_posix()
+
+
+def _loop(intake: Intake, survey: Survey, seconds: float) -> float:
+    """Until the time is up, or Ctrl-C. Gives how long we listened."""
+    with _interruptible(intake) as stopping, ExitStack() as opened:
+        with _silenced("tuyere.sources.source"), _silenced("tuyere.mqtt.link"):  # they say "trying again"
+            _wait_for_a_source(opened.enter_context(intake), survey, stopping)
+        log.info("Listening. Press Ctrl-C to finish.")
+        start = time.monotonic()
+        ticked = 0.0
+        report = FIRST_REPORT
+        while (spent := time.monotonic() - start) < seconds and not stopping.is_set():
+            intake.wait(min(ticked + 1, seconds) - spent)
+            _take(intake, survey)
+            if spent - ticked >= 1:
+                ticked = spent
+                intake.tick()
+                for name in intake.inlets:
+                    if not intake.problem(name):
+                        survey.tick(name, time.time())
+            if spent >= report:
+                report += min(report, LAST_REPORT)
+                log.info("%s: %s messages", format_duration(round(spent)), f"{survey.messages:,}")
+        _take(intake, survey)
+        return time.monotonic() - start
+
+
+def _wait_for_a_source(intake: Intake, survey: Survey, stopping: threading.Event) -> None:
+    """A source that fails later is waited for. One that has never worked is more likely a mistake."""
+    while not stopping.is_set():
+        _take(intake, survey)
+        intake.tick()
+        problems = [intake.problem(name) for name in intake.inlets]
+        up = [name in intake.on_broker or inlet.connections for name, inlet in intake.inlets.items()]
+        if any(connected and not problem for connected, problem in zip(up, problems, strict=True)):
+            return
+        if all(problem not in (None, "connecting") for problem in problems):
+            on_broker = next(iter(intake.inlets)) in intake.on_broker
+            where = f" to {intake.link.settings}" if intake.link and on_broker else ""
+            raise TuyereError(f"cannot listen{where}: {problems[0]}")
+        intake.wait(0.2)
+
+
+def _take(intake: Intake, survey: Survey) -> None:
+    for name, delivery in intake.take():
+        survey.take(name, delivery, time.time())
+    if survey.recorder:
+        survey.recorder.flush()
+    intake.acknowledge()
+
+
+@contextmanager
+def _silenced(name: str) -> Iterator[None]:
+    logging.getLogger(name).disabled = True
+    try:
+        yield
+    finally:
+        logging.getLogger(name).disabled = False
+
+
+@contextmanager
+def _interruptible(intake: Intake) -> Iterator[threading.Event]:
+    """Ctrl-C ends the loop between two deliveries, and never in the middle of one."""
+    stopping = threading.Event()
+
+    def stop(*_: object) -> None:
+        stopping.set()
+        intake.wake()
+
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # Under nohup, a hang-up is to be ignored.
+    ours = [it for it in numbers if it.name != "SIGHUP" or signal.getsignal(it) != signal.SIG_IGN]
+    before = {number: signal.signal(number, stop) for number in ours}
+    try:
+        yield stopping
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,33 +1,33 @@
 """Tells formats apart by a message's topic and shape."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
 from tuyere.block import Block
 from tuyere.delivery import Delivery, Record
 from tuyere.errors import PayloadError
-from tuyere.formats.flows import FlowLog, are_flow_features
-from tuyere.formats.format import Context, Format
+from tuyere.formats.flows import are_flow_features
+from tuyere.formats.flows.format import FlowLog
+from tuyere.formats.format import Format
 from tuyere.formats.influx import Influx
 from tuyere.formats.objects import Objects
-from tuyere.formats.settings import FORMATS, FormatSettings
-from tuyere.formats.text import READING, Csv, Lines, Pairs, Value, split_cells
+from tuyere.formats.settings import FORMATS
+from tuyere.formats.text import READING, BareValue, Csv, Lines, Pairs, split_cells
 from tuyere.formats.topics import Topic
-from tuyere.model import Input
 from tuyere.registry import look_up
 
 SPARKPLUG = "spBv1.0/"
 
 
 class Auto(Lines):
-    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
-        super().__init__(settings, inputs, context)
-        self._objects = Objects(settings, inputs, context)
-        self._influx = Influx(settings, inputs, context)
-        self._value = Value(settings, inputs, context)
-        self._flows = FlowLog(settings, inputs, context) if are_flow_features(self.wanted) else None
-        self._csv = Csv(settings, inputs, context)
+    def prepare(self) -> None:
+        self._objects = Objects(self.settings, self.inputs, self.context)
+        self._influx = Influx(self.settings, self.inputs, self.context)
+        self._value = BareValue(self.settings, self.inputs, self.context)
+        self._flows = (
+            FlowLog(self.settings, self.inputs, self.context) if are_flow_features(self.wanted) else None
+        )
+        self._csv = Csv(self.settings, self.inputs, self.context)
         self.headers = self._csv.headers
 
     @cached_property
@@ -46,8 +46,8 @@ class Auto(Lines):
         if self._flows and old._flows:
             self._flows.inherit(old._flows)
 
-    def bulk_dialect(self, topic: Topic, document: dict[str, Any]) -> str | None:
-        return None if topic.name.startswith(SPARKPLUG) else self._objects.bulk_dialect(topic, document)
+    def dialect_of(self, topic: Topic, document: dict[str, Any]) -> str | None:
+        return None if topic.name.startswith(SPARKPLUG) else self._objects.dialect_of(topic, document)
 
     def read_all(self, delivery: Delivery, now: float) -> Block | None:
         if self._flows and self._flows.recognises(delivery.payloads):
@@ -90,9 +90,7 @@ class Auto(Lines):
             return True
         if not topic.name:
             return not READING.fullmatch(line)
-        if topic.signal or topic.value_of[1] in self.wanted:
-            return False
-        if READING.fullmatch(line):
+        if topic.signal or topic.value_of[1] in self.wanted or READING.fullmatch(line):
             return False
         cells = split_cells(line)
         if len(cells) == 1:

@@ -14,28 +14,35 @@ import numpy as np
 from tuyere.block import ABSENT, BAD, Block, code_of, number_of
 from tuyere.delivery import Delivery
 from tuyere.errors import PayloadError
-from tuyere.formats.advice import ADVICE
-from tuyere.formats.bulk import FAILURES, Bulk
-from tuyere.formats.clock import INSTANT, arrival_after
+from tuyere.formats.fast_path import FAILURES, FastPath, Shape
 from tuyere.formats.format import Context
-from tuyere.formats.reader import Reader, Row
+from tuyere.formats.reader import MessageReader, Row
 from tuyere.formats.settings import FormatSettings
-from tuyere.formats.shapes import Shape
+from tuyere.formats.timestamps import INSTANT, arrival_after
 from tuyere.formats.topics import NO_TOPIC
 from tuyere.model import Input
 
 log = logging.getLogger(__name__)
 
-REST = 200  # messages for which the fast path is left alone, after it was found not to fit
+REST = 200  # messages for which the kept path is left alone, after it was found not to fit
+# What to do about the reasons for a drop that a user can mend.
+ADVICE = {
+    "bad-time": 'a time is not ISO 8601 or Unix time; time_field = "" dates readings by their arrival',
+    "no-header": 'CSV comes without a header; name its columns, as in columns = ["temp", "hum"]',
+    "no-payload-formatter": "an uplink is not decoded; give the LoRaWAN server a payload formatter or codec",
+    "not-in-layout": "a topic does not fit the layout",
+    "too-many-devices": "there are too many devices; check which topic level or field names them",
+}
 
 
 class Decoder:
     """Never raises, whatever the bytes. Each message that gives nothing is counted in `context.drops`."""
 
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
-        self._devices, self._drops = context.devices, context.drops
-        self._source, self._advice = context.source, dict(ADVICE)
-        self._reader = Reader(settings, inputs, context)
+        self._context = context
+        self._devices = context.devices
+        self._advice = dict(ADVICE)  # not yet given
+        self._reader = MessageReader(settings, inputs, context)
         self._arrival = 0.0
         self._start_rows()
         self.want(inputs)
@@ -48,8 +55,8 @@ class Decoder:
         self._blank = array("d", [ABSENT]) * len(inputs)
         self._all_numeric = not any(signal.text for signal in inputs)
         self._pick = itemgetter(*self.names or [""])
-        self._bulk: Bulk | None = None
-        self._shapes: dict[Shape, Bulk | None] = {}
+        self._fast_path: FastPath | None = None
+        self._shapes: dict[Shape, FastPath | None] = {}
         self._resting = 0
 
     def decode(self, delivery: Delivery, now: float) -> Block:
@@ -58,8 +65,8 @@ class Decoder:
         block = self._reader.format.read_all(delivery, now)
         if block is not None:
             return self._dated(block, now)
-        if self._bulk and delivery.payloads and not (delivery.retained or delivery.records):
-            return self._decode_bulk(self._bulk, delivery, now)
+        if self._fast_path and delivery.payloads and not (delivery.retained or delivery.records):
+            return self._decode_fast(self._fast_path, delivery, now)
         self._add_messages(delivery, range(len(delivery.payloads)), now)
         self._resting -= len(delivery.payloads)
         if self._resting <= 0 and self._position:
@@ -77,48 +84,47 @@ class Decoder:
             self._add(self._reader.tick(now))
         return self._take_rows() if self._device else None
 
-    def _decode_bulk(self, bulk: Bulk, delivery: Delivery, now: float) -> Block:
-        device, time, values, odd, strangers = bulk.read(delivery, now)
-        if not odd:
+    def _decode_fast(self, fast: FastPath, delivery: Delivery, now: float) -> Block:
+        device, time, values, slow, new_devices = fast.read(delivery, now)
+        if not slow:
             block = Block(self.names, device, time, values)
-            return block if bulk.shape.time else self._dated(block, now)
-        self._add_messages(delivery, odd, now)
-        dialect, marked = bulk.shape.dialect, bulk.shape.likeness()
+            return block if fast.shape.time else self._dated(block, now)
+        self._add_messages(delivery, slow, now)
+        likeness = fast.shape.likeness()
         for position, index in zip(self._position, self._device, strict=True):
-            if (
-                position in strangers
-                and self._reader.bulk_dialect(delivery.topics[position], marked) == dialect
-            ):
-                bulk.learn(strangers[position], index)
-                strangers[position] = None
-        learnt = sum(key is None for key in strangers.values())
-        if self._position and 2 * (len(odd) - learnt) > len(device):
+            topic = delivery.topics[position]
+            if position in new_devices and self._reader.dialect_of(topic, likeness) == fast.shape.dialect:
+                fast.learn(new_devices[position], index)
+                new_devices[position] = None
+        learnt = sum(key is None for key in new_devices.values())
+        if self._position and 2 * (len(slow) - learnt) > len(device):
             self._choose_shape(delivery, now)
-        fast = np.delete(np.arange(len(device)), odd)
-        order = np.argsort(np.concatenate([fast, self._position]), kind="stable")
-        slow = self._take_rows()
-        device = np.concatenate([device[fast], slow.device])[order]
-        time = np.concatenate([time[fast], slow.time])[order]
-        values = np.concatenate([values[fast], slow.values])[order]
+        kept = np.delete(np.arange(len(device)), slow)
+        order = np.argsort(np.concatenate([kept, self._position]), kind="stable")
+        general = self._take_rows()
+        device = np.concatenate([device[kept], general.device])[order]
+        time = np.concatenate([time[kept], general.time])[order]
+        values = np.concatenate([values[kept], general.values])[order]
         return self._dated(Block(self.names, device, time, values), now)
 
     def _choose_shape(self, delivery: Delivery, now: float) -> None:
-        """Set the fast path for messages like the last that gave a row."""
+        """Set the kept path for messages like the last that gave a row."""
         topic, payload = delivery.topics[self._position[-1]], delivery.payloads[self._position[-1]]
-        bulk = None
+        fast = None
         with suppress(PayloadError, *FAILURES):
             document = msgspec.json.decode(payload, type=dict)
-            if dialect := self._reader.bulk_dialect(topic, document):
+            if dialect := self._reader.dialect_of(topic, document):
                 shape = Shape.of(document, dialect, self._reader.format)
                 if shape not in self._shapes:
                     self._shapes[shape] = None  # and stays so, if it cannot be made
-                    self._shapes[shape] = Bulk(shape, self._reader.format, document)
-                bulk = self._shapes[shape]
-        self._bulk = bulk if bulk and bulk.fits(payload, now) else None
+                    self._shapes[shape] = FastPath(shape, self._reader.format, document)
+                fast = self._shapes[shape]
+        self._fast_path = fast if fast and fast.fits(payload, now) else None
         self._resting = REST
 
     def _add_messages(self, delivery: Delivery, positions: Iterable[int], now: float) -> None:
-        read, topics, payloads = self._reader.read, delivery.topics, delivery.payloads
+        read = self._reader.read
+        topics, payloads = delivery.topics, delivery.payloads
         for position in positions:
             try:
                 self._add(read(topics[position], payloads[position], now, delivery.retained), position)
@@ -126,13 +132,14 @@ class Decoder:
                 self._drop(error.reason)
 
     def _drop(self, reason: str) -> None:
-        self._drops[reason] += 1
+        self._context.drops[reason] += 1
         if advice := self._advice.pop(reason, None):
-            log.warning("source %s drops messages: %s", self._source, advice)
+            log.warning("source %s drops messages: %s", self._context.source, advice)
 
     def _add(self, rows: list[Row], position: int = -1) -> None:
         """A row without a valid reading ends the holds of a known device, but makes no new one."""
-        problem, any_valid = None, not rows
+        problem = None
+        any_valid = not rows
         for device, time, fields in rows:
             values, valid = self._values_of(fields)
             any_valid |= valid
@@ -160,7 +167,8 @@ class Decoder:
                     return array("d", numbers), True
             except (KeyError, TypeError, ValueError, OverflowError):
                 pass
-        values, valid = self._blank[:], False
+        values = self._blank[:]
+        valid = False
         for name, value in fields.items():
             if found := self._columns.get(name):
                 values[found[0]] = number = found[1](value)
@@ -184,5 +192,6 @@ class Decoder:
         if count := int(np.count_nonzero(undated)):
             first = arrival_after(self._arrival, now)
             block.time[undated] = first + INSTANT * np.arange(count)
-            self._arrival, block.undated = first + INSTANT * (count - 1), count == len(block)
+            self._arrival = first + INSTANT * (count - 1)
+            block.undated = count == len(block)
         return block

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery, Record
-from tuyere.formats.clock import read_time
 from tuyere.formats.settings import FormatSettings
+from tuyere.formats.timestamps import read_time
 from tuyere.formats.topics import Topic
 from tuyere.model import Input
 
@@ -52,7 +52,8 @@ def changes(device: str | None, readings: list[Reading]) -> list[Record]:
         if name in fields:
             records.append(Change(device, newest, fields))
             fields = {}
-        fields[name], newest = value, time
+        fields[name] = value
+        newest = time
     return [*records, Change(device, newest, fields)]
 
 
@@ -60,16 +61,22 @@ class Format(ABC):
     """Made anew whenever its source connects. Without `inputs`, every field is wanted."""
 
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
-        self.settings, self.inputs, self.context = settings, inputs, context
+        self.settings = settings
+        self.inputs = inputs
+        self.context = context
         self.name = settings.format  # of what was read last
         self.headers: dict[str, Sequence[str]] = {}  # of CSV, by topic
         self.wanted = {signal.name for signal in inputs}
         if settings.gather or settings.layout:  # these put names in front of a payload's own
             self.wanted |= {name[i + 1 :] for name in self.wanted for i, c in enumerate(name) if c == "/"}
+        usual = DEVICE_FIELDS if context.filters else DEVICE_FIELDS + LOOSE_DEVICE_FIELDS
         by_topic = any("+" in pattern or "#" in pattern for pattern in context.filters)
-        usual = () if by_topic else DEVICE_FIELDS + (() if context.filters else LOOSE_DEVICE_FIELDS)
-        self.device_fields = self._fields(settings.device_field, usual)
+        self.device_fields = self._fields(settings.device_field, () if by_topic else usual)
         self.time_fields = self._fields(settings.time_field, TIME_FIELDS)
+        self.prepare()
+
+    def prepare(self) -> None:  # noqa: B027
+        """Set up whatever else the format needs."""
 
     @abstractmethod
     def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
@@ -87,7 +94,7 @@ class Format(ABC):
         """Called once a second while the source is up."""
         return []
 
-    def bulk_dialect(self, topic: Topic, document: dict[str, Any]) -> str | None:
+    def dialect_of(self, topic: Topic, document: dict[str, Any]) -> str | None:
         """The preset, or "json", by which this object is read, if that depends on no other message."""
         return None
 

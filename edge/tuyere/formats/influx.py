@@ -4,9 +4,9 @@ import re
 
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
-from tuyere.formats.clock import read_time
 from tuyere.formats.format import MAX_FIELDS
 from tuyere.formats.text import NUMBER, Lines
+from tuyere.formats.timestamps import read_time
 from tuyere.formats.topics import Topic
 
 KEY = r"(?:[^\\ ,=]++|\\.)++"
@@ -36,12 +36,7 @@ class Influx(Lines):
             parts = iter(match[3].replace("=", ",").split(","))
             fields = dict(zip(parts, parts, strict=False))
         elif match := LINE.fullmatch(line):
-            fields = {
-                _unescape(name): _unescape(text[1:-1])
-                if text[0] == '"'
-                else TRUTHS.get(text, text.rstrip("iu"))
-                for name, text in FIELD.findall(match[3])
-            }
+            fields = {_unescape(name): _value(text) for name, text in FIELD.findall(match[3])}
         else:
             return None
         if len(fields) > MAX_FIELDS:
@@ -51,6 +46,10 @@ class Influx(Lines):
             tags = "".join(sorted(TAG.findall(tags)))
         dated = stamp and self.settings.time_field != ""
         return Record(_unescape(measurement + tags), read_time(stamp, None, now) if dated else None, fields)
+
+
+def _value(text: str) -> object:
+    return _unescape(text[1:-1]) if text[0] == '"' else TRUTHS.get(text, text.rstrip("iu"))
 
 
 def _unescape(text: str) -> str:

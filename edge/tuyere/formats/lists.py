@@ -9,8 +9,8 @@ from msgspec.json import Decoder
 from tuyere.block import MAX_NAME_LENGTH
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
-from tuyere.formats.clock import read_time
 from tuyere.formats.format import MAX_RECORDS
+from tuyere.formats.timestamps import read_time
 
 SENML_RELATIVE = 2**28  # a smaller time counts from now (RFC 8428, 4.5.3)
 SENML_VALUES = frozenset(["v", "vb", "vs", "s"])
@@ -83,7 +83,9 @@ def is_kepware(document: dict[str, Any]) -> bool:
 def _read_senml(pack: list[SenmlEntry], now: float, dated: bool) -> list[Record]:
     """The base name is the device. Readings that have no name of their own are told apart by unit."""
     groups: dict[tuple[str, float], dict[str, object]] = {}
-    base, base_time, base_value, base_sum, base_unit = "", 0.0, 0.0, 0.0, None
+    base = ""
+    base_time = base_value = base_sum = 0.0
+    base_unit = None
     for entry in pack:
         base = base if entry.bn is None else entry.bn
         base_time = base_time if entry.bt is None else entry.bt
@@ -106,7 +108,8 @@ def _read_senml(pack: list[SenmlEntry], now: float, dated: bool) -> list[Record]
     for (base, time), fields in groups.items():
         if len(base) > MAX_NAME_LENGTH:
             raise PayloadError("device-name-too-long")
-        when = read_time(time + now * (time < SENML_RELATIVE), None, now) if time and dated else None
+        stamp = time + now if time < SENML_RELATIVE else time
+        when = read_time(stamp, None, now) if time and dated else None
         records.append(Record(base.rstrip(":/") or None, when, fields))
     return _oldest_first(records, now)
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
@@ -12,12 +11,10 @@ from tuyere.block import BAD, MAX_NAME_LENGTH, number_of
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
 from tuyere.formats import lists
-from tuyere.formats.clock import read_time
-from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Change, Context, Format
+from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Change, Format
 from tuyere.formats.presets import PRESETS, Preset
-from tuyere.formats.settings import FormatSettings
+from tuyere.formats.timestamps import read_time
 from tuyere.formats.topics import Topic
-from tuyere.model import Input
 
 MAX_DEPTH = 16  # what lies deeper is not read
 VENDOR_OF = {preset.mark: name for name, preset in PRESETS.items() if preset.mark}
@@ -38,14 +35,13 @@ class Notification(Change):
 
 
 class Objects(Format):
-    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
-        super().__init__(settings, inputs, context)
-        self._chosen = None if settings.format == "auto" else settings.format
-        self._link = settings.link or any(name.startswith("link/") for name in self.wanted)
-        self._dated = settings.time_field != ""
+    def prepare(self) -> None:
+        self._chosen = None if self.settings.format == "auto" else self.settings.format
+        self._link = self.settings.link or any(name.startswith("link/") for name in self.wanted)
+        self._dated = self.settings.time_field != ""
         self._last = b""
 
-    def bulk_dialect(self, topic: Topic, document: dict[str, Any]) -> str | None:
+    def dialect_of(self, topic: Topic, document: dict[str, Any]) -> str | None:
         name = self._chosen or topic.preset or _recognise(document)
         if preset := PRESETS.get(name):
             return None if preset.changes or preset.repeats or (preset.link and self._link) else name
@@ -53,11 +49,8 @@ class Objects(Format):
 
     def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
         try:
-            if (
-                self.name in lists.READERS
-                and not topic.preset
-                and (parsed := lists.parse_as(self.name, payload))
-            ):
+            as_before = self.name in lists.READERS and not topic.preset
+            if as_before and (parsed := lists.parse_as(self.name, payload)):
                 records = lists.READERS[self.name](parsed, now, self._dated)
             else:
                 records = self._read(topic, decode(payload), now)
@@ -95,9 +88,7 @@ class Objects(Format):
         link = _link_health(document, preset) if self._link else {}
         if type(readings) is not dict and not link:
             raise PayloadError(preset.absent)
-        device = preset.device and "/".join(
-            [str(part) for path in preset.device if (part := dig(document, path)) is not None]
-        )
+        parts = [str(part) for path in preset.device if (part := dig(document, path)) is not None]
         time = None
         for path in preset.time if self.settings.time_field is None else self.time_fields:
             if (stamp := dig(document, path)) is not None:
@@ -107,7 +98,7 @@ class Objects(Format):
         if preset.skip and not self.wanted:  # a model takes only its own inputs anyway
             fields = {key: value for key, value in fields.items() if not re.fullmatch(preset.skip, key)}
         fields.update(link)
-        return (Notification if preset.changes else Record)(device or None, time, fields)
+        return (Notification if preset.changes else Record)("/".join(parts) or None, time, fields)
 
 
 def flatten(document: dict[str, Any]) -> dict[str, object]:
@@ -168,7 +159,8 @@ def _parse_loosely(payload: bytes) -> list[Any]:
     text = payload.decode("utf-8-sig", "replace").strip(" \t\r\n\0")
     text = C_NUMBERS.sub(lambda match: match[1] or "null", text)
     documents: list[Any] = []
-    parser, at = json.JSONDecoder(strict=False), 0
+    parser = json.JSONDecoder(strict=False)
+    at = 0
     try:
         while at < len(text) and len(documents) <= MAX_RECORDS:
             document, at = parser.raw_decode(text, at)

@@ -7,7 +7,7 @@ from tuyere.block import MAX_NAME_LENGTH
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
 from tuyere.formats.format import MAX_PAYLOAD, Change, Context, Format
-from tuyere.formats.held import Held
+from tuyere.formats.last_values import LastValues
 from tuyere.formats.settings import FORMATS, FormatSettings
 from tuyere.formats.topics import NO_TOPIC, Topic, Topics
 from tuyere.model import Input
@@ -18,19 +18,21 @@ Row = tuple[str, float | None, Mapping[str, object]]  # device, time, fields
 OLDEST_RETAINED = 900.0  # seconds; an older message says nothing of the present
 
 
-class Reader:
+class MessageReader:
     """Without `inputs`, every field is wanted."""
 
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
-        self._settings, self._context = settings, context
+        self._settings = settings
+        self._context = context
         self._wanted = frozenset(signal.name for signal in inputs)
         self._topics = Topics(settings, context.filters)
         self.format: Format = look_up(FORMATS, settings.format)(settings, inputs, context)
-        self._held = Held()
+        self._held = LastValues()
 
     def want(self, inputs: Sequence[Input]) -> None:
         """Keeps headers, births and held values."""
-        old, self._wanted = self.format, frozenset(signal.name for signal in inputs)
+        old = self.format
+        self._wanted = frozenset(signal.name for signal in inputs)
         self.format = type(old)(self._settings, inputs, self._context)
         self.format.inherit(old)
         self._held.want(self._wanted)
@@ -38,7 +40,7 @@ class Reader:
     def restart(self) -> None:
         """Headers, births and held values may all have changed while the source was down."""
         self.format = type(self.format)(self._settings, self.format.inputs, self._context)
-        self._held = Held()
+        self._held = LastValues()
 
     def read(self, raw_topic: bytes, payload: bytes, now: float, retained: bool = False) -> list[Row]:
         """One message's rows that hold a wanted field; none for a header. Raises PayloadError."""
@@ -50,11 +52,7 @@ class Reader:
             raise PayloadError("not-readings")
         records = self.format.read(topic, payload, now)
         if retained and records:
-            records = [
-                record
-                for record in records
-                if record.time is not None and record.time > now - OLDEST_RETAINED
-            ]
+            records = [it for it in records if it.time is not None and it.time > now - OLDEST_RETAINED]
             if not records:
                 raise PayloadError("retained")
         rows = self.finish(records, topic, now, retained)
@@ -64,21 +62,18 @@ class Reader:
 
     def finish(self, records: list[Record], topic: Topic, now: float, retained: bool = False) -> list[Row]:
         """Also for the records of a source that needs no format."""
-        settings, rows = self._settings, []
+        settings = self._settings
+        wanted = self._wanted
+        rows = []
         for record in records:
             device, time, fields = record
             device = device or topic.device
             if topic.signal or settings.gather:
                 fields = _renamed(fields, device if settings.gather else None, topic.signal)
             device = device or settings.device or topic.name or self._context.source
-            if (
-                type(record) is Change
-                and self._wanted
-                and not retained
-                and not self._wanted.issuperset(fields)
-            ):
-                self._held.set_aside(device, fields, self._wanted)
-            if self._wanted.isdisjoint(fields) if self._wanted else not fields:
+            if type(record) is Change and wanted and not retained and not wanted.issuperset(fields):
+                self._held.set_aside(device, fields, wanted)
+            if not fields or (wanted and wanted.isdisjoint(fields)):
                 self._held.heard_from(device, now)
                 continue
             if not device.isprintable():
@@ -97,15 +92,14 @@ class Reader:
             ended = self.finish(self.format.tick(now), NO_TOPIC, now)
         except PayloadError:  # nothing that is wanted has ended
             ended = []
-        return ended + [
-            (self._settings.gather or device, time, fields) for device, time, fields in self._held.repeat(now)
-        ]
+        gather = self._settings.gather
+        return ended + [(gather or device, time, fields) for device, time, fields in self._held.repeat(now)]
 
-    def bulk_dialect(self, raw_topic: bytes, document: dict[str, Any]) -> str | None:
+    def dialect_of(self, raw_topic: bytes, document: dict[str, Any]) -> str | None:
         topic = self._topics.known.get(raw_topic)
         if not topic or topic.signal or self._settings.gather or self._settings.unchanged_for:
             return None
-        return self.format.bulk_dialect(topic, document)
+        return self.format.dialect_of(topic, document)
 
     def _hold(
         self, device: str, time: float | None, fields: Mapping[str, object], lasts: float, now: float

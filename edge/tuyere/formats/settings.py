@@ -5,29 +5,19 @@ import re
 from msgspec import Struct
 
 from tuyere.block import MAX_NAME_LENGTH
-from tuyere.formats.names import is_name
+from tuyere.formats.presets import PRESETS
 from tuyere.registry import either
 from tuyere.times import Duration
 
 FORMATS = {
     "auto": "tuyere.formats.auto:Auto",
     "csv": "tuyere.formats.text:Csv",
-    "flows": "tuyere.formats.flows:FlowLog",  # Zeek, Suricata and nfdump
+    "flows": "tuyere.formats.flows.format:FlowLog",  # Zeek, Suricata and nfdump
     "influx": "tuyere.formats.influx:Influx",
-    "json": "tuyere.formats.objects:Objects",
     "pairs": "tuyere.formats.text:Pairs",
-    "sparkplug": "tuyere.formats.sparkplug:Sparkplug",
-    "value": "tuyere.formats.text:Value",
-    # One decoder, with a preset for each
-    "chirpstack": "tuyere.formats.objects:Objects",
-    "kepware": "tuyere.formats.objects:Objects",
-    "rtl_433": "tuyere.formats.objects:Objects",
-    "senml": "tuyere.formats.objects:Objects",
-    "shelly": "tuyere.formats.objects:Objects",
-    "tasmota": "tuyere.formats.objects:Objects",
-    "tts": "tuyere.formats.objects:Objects",
-    "zigbee2mqtt": "tuyere.formats.objects:Objects",
-    "esphome": "tuyere.formats.text:Value",
+    "sparkplug": "tuyere.formats.sparkplug.format:Sparkplug",
+    **dict.fromkeys(["value", "esphome"], "tuyere.formats.text:BareValue"),
+    **dict.fromkeys(["json", "kepware", "senml", *PRESETS], "tuyere.formats.objects:Objects"),
 }
 LAYOUT = re.compile(r"((\{device\}|\{signal\}|\+|[^{}+#/]*)/)+")
 
@@ -56,3 +46,8 @@ class FormatSettings(Struct, kw_only=True, forbid_unknown_fields=True):
         for name in filter(None, (self.device, self.gather)):
             if not is_name(name):
                 raise ValueError(f"a device's name is at most {MAX_NAME_LENGTH} printable characters")
+
+
+def is_name(text: str) -> bool:
+    """Text from the network names a device, a signal or a state only if it can be shown and stored."""
+    return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable()

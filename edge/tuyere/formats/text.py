@@ -9,11 +9,9 @@ from typing import Self
 from tuyere.block import BAD, FAULT_WORDS, number_of
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
-from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Context, Format
-from tuyere.formats.names import is_name
-from tuyere.formats.settings import FormatSettings
+from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Format
+from tuyere.formats.settings import is_name
 from tuyere.formats.topics import Topic
-from tuyere.model import Input
 
 MAX_HEADERS = 2000  # topics whose header is remembered
 MAX_HEADER_TEXT = 2**20  # and the length of those headers together
@@ -42,7 +40,8 @@ class Lines(Format):
             return [record] if record else []
         if text.count("\n") > MAX_RECORDS:
             raise PayloadError("too-many-records")
-        records, reason = [], None
+        records = []
+        reason = None
         for line in text.split("\n"):
             try:
                 if (line := line.strip(" ")) and (record := self.read_line(topic, line, now)):
@@ -56,7 +55,7 @@ class Lines(Format):
         return records
 
 
-class Value(Lines):
+class BareValue(Lines):
     """The topic names the signal."""
 
     def read_line(self, topic: Topic, line: str, now: float) -> Record:
@@ -71,21 +70,21 @@ class Value(Lines):
 class Pairs(Lines):
     """`temp:22.8,hum:40` or `Temp = 22.8 C`. A line counts whole or not at all, so boot noise does not."""
 
-    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
-        super().__init__(settings, inputs, context)
+    def prepare(self) -> None:
         unusual = sorted((name for name in self.wanted if not re.fullmatch(NAME, name)), reverse=True)
         name = "|".join([*map(re.escape, unusual), NAME])
         end = r"(?:[,;\s]++|$)"
         garbled = r"x[\da-fA-F]|[^\w\s]\d|_|\S\d*\.\d"  # the rest of a number, and so no unit
         unit = rf" ?(?!{garbled})" r"[^\s\d,;:=.+-][^\s,;:=]{0,7}+(?! *[:=])"
         # Only the value of a field that is known to be text may hold spaces.
-        texts = [*self.time_fields, *self.device_fields, *(signal.name for signal in inputs if signal.text)]
+        texts = [*self.time_fields, *self.device_fields, *(it.name for it in self.inputs if it.text)]
         known = "|".join(rf"(?<=\b{re.escape(text)}[:=])" for text in texts) or "(?!)"
         spaced = rf"(?:{known})(?:[^\s,;]++| (?!(?:{name}) *+[:=]))++"
         value = rf"(?>{spaced}| *+{NUMBER}(?=(?:{unit})?{end})| *+(?!0x)[^\s,;]*+)"
         self._matches = re.compile(rf">?(?:(?:{name}) *+[:=]{value}(?:(?<=[\d.]){unit})?{end})++").fullmatch
         self._pair = re.compile(rf"({name}) *+[:=]({value})")
-        self._like_last, self._unlike = self._matches, 0
+        self._like_last = self._matches
+        self._unlike = 0
         self._names: list[str] = []
 
     def read_line(self, topic: Topic, line: str, now: float) -> Record:
@@ -113,7 +112,8 @@ class Pairs(Lines):
         """Firmware prints one line again and again, and a pattern for just that line is far quicker."""
         self._unlike += 1
         if self._unlike % RELEARN == 2 and len(line) < 16_384:
-            pattern, at = "", 0
+            pattern = ""
+            at = 0
             for match in self._pair.finditer(line):
                 start = match.end(2) - len(match[2].lstrip())
                 pattern += re.escape(line[at:start]) + r"([-+.\d]++)"
@@ -125,11 +125,10 @@ class Pairs(Lines):
 class Csv(Lines):
     """Columns are named by the last header on the topic, else by the settings, else `value1`, `value2`..."""
 
-    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
-        super().__init__(settings, inputs, context)
+    def prepare(self) -> None:
         self._room = MAX_HEADER_TEXT
         self._numbered = not self.wanted or "value1" in self.wanted
-        self._worded = {*self.time_fields, *(signal.name for signal in inputs if signal.text)}
+        self._worded = {*self.time_fields, *(signal.name for signal in self.inputs if signal.text)}
 
     def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
         cells = split_cells(line)
@@ -178,15 +177,13 @@ class Csv(Lines):
             return False
         if not (self.wanted and ours) and (_failed(cells) or len(set(cells)) < len(cells)):
             return False
-        return ours or (len(cells) == len(names) and not self._has_states(names))
+        has_states = self._worded.intersection(self.wanted, names)
+        return ours or (len(cells) == len(names) and not has_states)
 
     def _is_row(self, line: str, cells: list[str], names: Sequence[str]) -> bool:
         """A line without a number is still a row if its readings have failed, or may all be text."""
         wordy = ", " not in line and not self._worded.isdisjoint(names)
         return len(cells) == len(names) and (wordy or _failed(cells))
-
-    def _has_states(self, names: Sequence[str]) -> bool:
-        return any(name in self._worded and name in self.wanted for name in names)
 
     def _keep_header(self, topic: str, names: list[str]) -> None:
         if not names[-1]:
@@ -205,7 +202,9 @@ def _failed(cells: list[str]) -> bool:
 
 
 def split_cells(line: str) -> list[str]:
-    delimiter = "\t" if "\t" in line else ";" if ";" in line else "," if "," in line else " "
+    for delimiter in "\t;, ":  # the first that it has; else the last
+        if delimiter in line:
+            break
     if len(line) > MAX_FIELDS and line.count(delimiter) > MAX_FIELDS:
         raise PayloadError("too-many-fields")
     if '"' in line:

@@ -8,9 +8,9 @@ from tuyere.block import MAX_NAME_LENGTH
 from tuyere.errors import PayloadError
 from tuyere.formats.presets import PRESETS
 from tuyere.formats.settings import FormatSettings
+from tuyere.mqtt.topics import MAX_TOPIC_LENGTH
 
 MAX_TOPICS = 20_000  # that are remembered; others are worked out for each message
-MAX_TOPIC_LENGTH = 1024
 ESPHOME = re.compile(r"(.+)/(?:sensor|binary_sensor|switch|number|select|text_sensor)/([^/]+)/state")
 
 
@@ -82,12 +82,12 @@ class Topics:
 
 
 def _compile_layout(layout: str) -> re.Pattern[str]:
-    *levels, last = layout.split("/")
-
-    def part(i: int, level: str, text: str) -> str:
+    levels = layout.split("/")
+    parts = []
+    for number, level in enumerate(levels, 1):
         if level.startswith("{"):
-            return f"(?P<{level[1:-1]}{i}>{text})"
-        return "[^/]*" if level == "+" else re.escape(level)
-
-    parts = [part(i, level, "[^/]+") for i, level in enumerate(levels)]
-    return re.compile("/".join([*parts, part(len(levels), last, ".+")]))
+            text = ".+" if number == len(levels) else "[^/]+"
+            parts.append(f"(?P<{level[1:-1]}{number}>{text})")
+        else:
+            parts.append("[^/]*" if level == "+" else re.escape(level))
+    return re.compile("/".join(parts))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tuyere.block import BAD, number_of
 from tuyere.formats.format import DEVICE_FIELDS, TIME_FIELDS
-from tuyere.formats.names import is_name
+from tuyere.formats.settings import is_name
 from tuyere.formats.text import READING
 
 LEFT_OUT = {
@@ -19,7 +19,7 @@ EVIDENCE = 10  # rises without a fall, before we say that a field only rises
 
 
 @dataclass(slots=True)
-class Field:
+class FieldStats:
     name: str
     left_out: str | None = None  # what it is, if its name says that it is no signal
     count: int = 0
@@ -41,7 +41,8 @@ class Field:
         """Gives the value as a recording holds it: a number, NaN for a bad reading, or text."""
         self.count += 1
         if time > (latest := self.time_of.setdefault(device, time)):
-            self.spanned, self.time_of[device] = self.spanned + time - latest, time
+            self.spanned += time - latest
+            self.time_of[device] = time
         number = number_of(value)
         if number != BAD:
             before = self.last_of.get(device, number)

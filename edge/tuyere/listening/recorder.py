@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tuyere.errors import TuyereError
+from tuyere.files import sync_file
 from tuyere.text import cell_text
 
 HEADER = b"time,device,name,value\n"
@@ -19,7 +20,9 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() in OTHER_KINDS:
             raise TuyereError(f"a recording is CSV; name it {path.with_suffix('.csv')}")
-        self.path, self.readings, self._new = path, 0, not path.exists()
+        self.path = path
+        self.readings = 0
+        self._new = not path.exists()
         self._file = path.open("a+b")
         self._text = io.StringIO()
         self._writer = csv.writer(self._text, lineterminator="\n")
@@ -50,7 +53,7 @@ class Recorder:
     def close(self) -> None:
         with self._file:
             self.flush()
-            os.fsync(self._file.fileno())
+            sync_file(self._file)
         if self._new and not self.readings:
             self.path.unlink(missing_ok=True)
 

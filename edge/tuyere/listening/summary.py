@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from tuyere.formats.advice import ADVICE
-from tuyere.listening.fields import Field
-from tuyere.listening.stream import Stream
-from tuyere.listening.survey import Survey
+from tuyere.formats.decoder import ADVICE
+from tuyere.listening.fields import FieldStats
+from tuyere.listening.survey import Stream, Survey
+from tuyere.text import aligned, counted, listed
 from tuyere.times import format_duration
 
-MOST_DEVICES = 8  # that are named
+COLUMNS = "Field", "Kind", "Devices", "Every", "Bad", "Lowest", "Highest", "Last"
 
 
 def summarise(survey: Survey, seconds: float) -> Iterator[str]:
@@ -26,30 +26,26 @@ def summarise(survey: Survey, seconds: float) -> Iterator[str]:
 
 
 def _stream(name: str, stream: Stream, seconds: float) -> Iterator[str]:
-    messages, devices = stream.formats.total(), sorted(stream.devices)
+    messages = stream.formats.total()
     formats = ", ".join(format for format, _ in stream.formats.most_common())
     where = ", ".join(stream.context.filters) or name
     rate = f"{messages / seconds:,.0f}" if messages >= 100 * seconds else f"{messages / seconds:.3g}"
-    yield f"{where}: {formats}, {messages:,} message{'s' * (messages != 1)}, {rate} a second"
-    more = f" and {len(devices) - MOST_DEVICES:,} more" if len(devices) > MOST_DEVICES else ""
-    yield f"  Devices: {', '.join(devices[:MOST_DEVICES])}{more}"
+    yield f"{where}: {formats}, {counted(messages, 'message')}, {rate} a second"
+    yield f"  Devices: {listed(sorted(stream.devices), most=8)}"
     if stream.learnt.get("time_field") == "":
         yield "  Its times are no dates, so readings are dated by their arrival."
-    rows = [_field(field) for field in stream.fields.values()]
-    yield from _columns([("Field", "Kind", "Devices", "Every", "Bad", "Lowest", "Highest", "Last"), *rows])
+    rows = [COLUMNS, *map(_field, stream.fields.values())]
+    yield from (f"  {line}" for line in aligned(rows, str.ljust))
 
 
-def _field(field: Field) -> Sequence[str]:
+def _field(field: FieldStats) -> Sequence[str]:
     devices = len(field.time_of)
     every = format_duration(field.spanned / (field.count - devices)) if field.count > devices else "once"
-    values = (
-        it[:24] if isinstance(it, str) else f"{it:.6g}" if math.isfinite(it) else ""
-        for it in (field.low, field.high, field.last)
-    )
+    values = map(_shown, (field.low, field.high, field.last))
     return field.name, field.kind, f"{devices:,}", every, f"{field.bad:,}", *values
 
 
-def _columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+def _shown(value: float | str) -> str:
+    if isinstance(value, str):
+        return value[:24]
+    return f"{value:.6g}" if math.isfinite(value) else ""

@@ -1,54 +1,150 @@
-"""Sorts what arrives into streams, and passes their readings on to the recording."""
+"""Sorts what arrives into streams, and passes their readings on to the recording.
+
+A stream is one source of the settings that we will write. Topics that are heard under `#` get a stream for
+each family, whose filter's wildcards match the device's name. A filter is never changed once chosen, since a
+recording may already hold the names that it gave.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace as with_fields
-from datetime import tzinfo
+from typing import Any
 
 from msgspec.structs import replace
+from paho.mqtt.client import topic_matches_sub
 
-from tuyere.delivery import Delivery
+from tuyere.delivery import Delivery, Record
 from tuyere.errors import PayloadError
-from tuyere.formats import Context
-from tuyere.formats.clock import INSTANT, arrival_after
+from tuyere.formats import Context, MessageReader
+from tuyere.formats.flows.lines import FlowLines
+from tuyere.formats.format import DEVICE_FIELDS
 from tuyere.formats.reader import Row
-from tuyere.formats.topics import MAX_TOPIC_LENGTH, MAX_TOPICS
-from tuyere.listening.filters import NO_READINGS, Filters
+from tuyere.formats.settings import is_name
+from tuyere.formats.timestamps import INSTANT, arrival_after
+from tuyere.formats.topics import ESPHOME, MAX_TOPICS, NO_TOPIC
+from tuyere.listening.fields import FieldStats
 from tuyere.listening.recorder import Recorder
-from tuyere.listening.stream import Stream
+from tuyere.mqtt.topics import MAX_TOPIC_LENGTH
 from tuyere.sources.source import SourceSettings
 
+NO_READINGS = re.compile(r"(tuyere|homeassistant|cmnd)/.*|.*/(set|get|cmd|commands?|config|LWT|availability)")
+SAYS_NOTHING = re.compile(r"(?i)state|status|data|telemetry|sensors?|values?|readings?|events?|json|senml|up")
+VENDORS = ("spBv1.0/#", "zigbee2mqtt/#", "+/events/rpc")
+MAX_FIELDS = 5000
+SURICATA = re.compile(rb'"event_type": ?"(stats", ?"stats|\w+", ?"src_ip)"')  # it logs much besides flows
+OLDEST_DATE = 1e9  # a time before 2001 counts from a reset, and not from 1970
 EVERYTHING = "everything"  # the source whose topics are sorted into streams of their own
 MAX_STREAMS = 200
 STRUCTURE = re.compile(rb"[{\[,;=:\t]")
 
 
+def choose_filter(topic: str, bare: bool, chosen: Collection[str]) -> str:
+    """`bare` says that its payload is a single value, whose signal the last level names."""
+    for pattern in (*chosen, *VENDORS):
+        if topic_matches_sub(pattern, topic):
+            return pattern
+    *levels, last = topic.split("/")
+    if bare and ESPHOME.fullmatch(topic):
+        return "/".join([*["+"] * (len(levels) - 2), levels[-2], "+", last])
+    if not levels:
+        return topic
+    if len(levels) == 1:
+        return f"+/{last}" if SAYS_NOTHING.fullmatch(last) and not bare else f"{levels[0]}/+"
+    start = "/".join([levels[0], *["+"] * (len(levels) - 1), ""])
+    taken = any(it.startswith(start) and it.count("/") == len(levels) for it in chosen)
+    if SAYS_NOTHING.fullmatch(last) or (taken and bare):
+        return start + last
+    return topic if taken else start + "+"  # filters that overlapped would give messages twice
+
+
+class Stream:
+    """If its settings are `open`, its first reading may change them. Names and times are then fixed."""
+
+    def __init__(self, settings: SourceSettings, context: Context, open: bool, guessed: bool = False) -> None:
+        self.settings = settings
+        self.context = context
+        self.learnt: dict[str, Any] = {}  # settings that the user did not give
+        self.formats: Counter[str] = Counter()
+        self.devices: dict[str, None] = {}
+        self.fields: dict[str, FieldStats] = {}
+        self._open = open
+        self._device_fields = DEVICE_FIELDS if guessed else ()  # which a filter that we chose would overrule
+        self._flow_sniffer = FlowLines(Counter()) if settings.format == "auto" else None
+        self.reader = MessageReader(settings, [], context)
+
+    def read(self, topic: bytes, payload: bytes, now: float, retained: bool) -> list[Row]:
+        sniffer = None if self.devices else self._flow_sniffer
+        if sniffer and (SURICATA.search(payload) or sniffer.recognises([payload])):
+            self._flow_sniffer = None
+            self._open = False
+            self._learn(format="flows")
+        try:
+            rows = self.reader.read(topic, payload, now, retained)
+        except PayloadError as error:
+            if not (self._open and error.reason == "bad-time" and self._learn(time_field="")):
+                raise
+            return self.read(topic, payload, now, retained)
+        if self._open and rows:
+            _, time, fields = rows[0]
+            undated = time is not None and time < OLDEST_DATE
+            named_by = next((name for name in self._device_fields if name in fields), None)
+            if (undated and self._learn(time_field="")) or (named_by and self._learn(device_field=named_by)):
+                return self.read(topic, payload, now, retained)
+            self._open = False
+        if rows:
+            self.formats[self.reader.format.name] += 1
+            if not topic and (header := self.reader.format.headers.get("")):
+                self.learnt["columns"] = header  # the agent may well join after it has been printed
+        return rows
+
+    def take(self, record: Record, now: float) -> list[Row]:
+        self.formats[self.settings.type] += 1
+        return self.reader.finish([record], NO_TOPIC, now)
+
+    def note(self, device: str, time: float, fields: Mapping[str, object]) -> list[tuple[str, float | str]]:
+        """Gives the readings that belong in a recording."""
+        self.context.devices.index(device)
+        self.devices[device] = None
+        readings = []
+        for name, value in fields.items():
+            if not (seen := self.fields.get(name)):
+                if len(self.fields) >= MAX_FIELDS or not is_name(name):
+                    self.context.drops["some-fields-unread"] += 1
+                    continue
+                seen = self.fields[name] = FieldStats(name)
+            reading = seen.add(device, time, value)
+            if not seen.left_out:
+                readings.append((name, reading))
+        return readings
+
+    def _learn(self, **setting: str) -> bool:
+        if setting.keys() <= self.learnt.keys() or self.reader.format.name == "sparkplug":
+            return False
+        self.learnt |= setting
+        headers = self.reader.format.headers
+        self.reader = MessageReader(replace(self.settings, **self.learnt), [], self.context)
+        self.reader.format.headers.update(headers)
+        return True
+
+
 class Survey:
-    def __init__(
-        self,
-        sources: Mapping[str, SourceSettings],
-        drops: Counter[str],
-        zone: tzinfo | None,
-        publish: Callable[[str, bytes], None],
-        settled: bool,
-    ) -> None:
-        """`settled` says that the settings are the user's own, to be taken as they are."""
-        self.drops, self.messages = drops, 0
+    def __init__(self, sources: Mapping[str, SourceSettings], context: Context, settled: bool) -> None:
+        """Each stream gets a copy of `context`. `settled` settings are the user's own, and never change."""
+        self.drops = context.drops
+        self.messages = 0
         self.recorder: Recorder | None = None
-        self._context = Context("", drops=drops, zone=zone, publish=publish)
+        self._context = context
         self._sorted = None if settled else sources.get(EVERYTHING)
         self.streams = {
-            name: Stream(
-                settings, with_fields(self._context, source=name, filters=settings.filters), not settled
-            )
-            for name, settings in sources.items()
-            if settings is not self._sorted
+            name: Stream(it, with_fields(context, source=name, filters=it.filters), open=not settled)
+            for name, it in sources.items()
+            if it is not self._sorted
         }
-        self._filters = Filters()
         self._of_filter: dict[str, Stream] = {}
         self._of_topic: dict[bytes, Stream] = {}
-        self._arrival, self._flows = 0.0, 0
+        self._arrival = 0.0
+        self._flows = 0
 
     def take(self, source: str, delivery: Delivery, now: float) -> None:
         self.messages += len(delivery.payloads) + len(delivery.records)
@@ -93,7 +189,7 @@ class Survey:
         usable = len(raw) <= MAX_TOPIC_LENGTH and topic.isprintable() and not {"+", "#"} & set(topic)
         if not usable or NO_READINGS.fullmatch(topic):
             raise PayloadError("not-readings")
-        pattern = self._filters.choose(topic, bare=not STRUCTURE.search(payload))
+        pattern = choose_filter(topic, not STRUCTURE.search(payload), self._of_filter)
         if pattern not in self._of_filter:
             self._add_stream(pattern)
         if len(self._of_topic) < MAX_TOPICS:
@@ -111,5 +207,4 @@ class Survey:
         context = with_fields(self._context, source=name, filters=[pattern])
         stream = Stream(replace(self._sorted, topic=pattern), context, open=True, guessed=True)
         stream.learnt["topic"] = pattern
-        self._filters.chosen.append(pattern)
         self.streams[name] = self._of_filter[pattern] = stream

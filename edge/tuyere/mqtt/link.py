@@ -250,7 +250,8 @@ class Link:
             self._will_qos &= reason != "QoS not supported"
             self._will_retained &= reason != "Retain not supported"
             return
-        limits = Limits(*(getattr(properties, name, usual) for name, usual in Limits()._asdict().items()))
+        usual = Limits._field_defaults
+        limits = Limits._make(getattr(properties, name, usual[name]) for name in Limits._fields)
         if not self.admissions and not (limits.MaximumQoS and limits.RetainAvailable):
             lack = "retains nothing" if limits.MaximumQoS else "offers only QoS 0"
             log.warning("the broker at %s %s, so subscribers may miss alarms", self.settings, lack)

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from tuyere.formats.flows.features import ETHERNET_HEADER
 from tuyere.formats.flows.lines import NFDUMP_FIELDS, ZEEK_FIELDS
-from tuyere.formats.flows.shapes import ETHERNET_HEADER
 from tuyere_sim.flows.traffic import HEADERS
 
 Lines = tuple[list[str], list[str]]  # the header, and a line for each flow

@@ -11,7 +11,7 @@ from tuyere.agent.gateway import Gateway, Kind, Service
 from tuyere.alarms import Event, State
 from tuyere.alarms.book import MAX_SHELVE
 from tuyere.errors import PayloadError, TuyereError
-from tuyere.formats.clock import read_time
+from tuyere.formats.timestamps import read_time
 from tuyere.mqtt import topics
 from tuyere.text import counted
 from tuyere.times import format_duration, parse_duration

@@ -11,9 +11,9 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.json import Decoder
 
-from tuyere.formats.flows.columns import Columns
-from tuyere.formats.flows.shapes import SURICATA, ZEEK, Shape, any_case, shape_of
+from tuyere.formats.flows.features import SURICATA, ZEEK, Columns, Dialect, any_case, dialect_of
 
 Number = float | None
 Text = str | None
@@ -85,7 +85,8 @@ class Lazy(Mapping[str, Sequence[Any]]):
     """Most of a log's columns are never asked for."""
 
     def __init__(self, keys: Mapping[str, Any], column: Callable[[Any], Sequence[Any]]) -> None:
-        self._keys, self._column = keys, column
+        self._keys = keys
+        self._column = column
 
     def __getitem__(self, name: str) -> Sequence[Any]:
         return self._column(self._keys[name])
@@ -101,24 +102,24 @@ class Lazy(Mapping[str, Sequence[Any]]):
 
 
 class Run(NamedTuple):
-    """Records of one shape that follow each other."""
+    """Records of one dialect that follow each other."""
 
-    shape: Shape
+    dialect: Dialect
     columns: Columns
     rows: int
 
     def without_summary(self) -> "Run":
         """A spreadsheet pads nfdump's summary, or a row of totals, to the width of a record."""
-        needed = [self.columns[name] for name in self.shape.never_blank if name in self.columns]
+        needed = [self.columns[name] for name in self.dialect.never_blank if name in self.columns]
         if all(map(all, needed)):
             return self
         keep = list(map(all, zip(*needed, strict=True)))
         columns = Lazy({name: name for name in self.columns}, lambda it: [*compress(self.columns[it], keep)])
-        return Run(self.shape, columns, sum(keep))
+        return Run(self.dialect, columns, sum(keep))
 
 
 class Header(NamedTuple):
-    shape: Shape
+    dialect: Dialect
     separator: str
     width: int
     positions: dict[str, int]
@@ -128,8 +129,10 @@ class Header(NamedTuple):
         line = line.removeprefix("#fields\t")
         separator = "\t" if "\t" in line else ","
         names = [name.strip(' "') for name in line.split(separator)]
-        shape = shape_of(names)
-        return shape and cls(shape, separator, len(names), any_case({it: j for j, it in enumerate(names)}))
+        dialect = dialect_of(names)
+        return dialect and cls(
+            dialect, separator, len(names), any_case({it: j for j, it in enumerate(names)})
+        )
 
     @classmethod
     def usual(cls, line: str) -> "Header | None":
@@ -140,15 +143,13 @@ class Header(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def _event_reader(
-    extra: tuple[str, ...],
-) -> tuple[msgspec.json.Decoder[Any], dict[str, Callable[[Any], Any]]]:
+def _event_reader(extra: tuple[str, ...]) -> tuple[Decoder[Any], dict[str, Callable[[Any], Any]]]:
     """A decoder of events that also keeps these fields, and a getter for each field's name."""
     paths = {field.encode_name: field.name for field in msgspec.structs.fields(Event)}
     extra = tuple([name for name in dict.fromkeys(extra) if name not in paths and MATCHABLE.fullmatch(name)])
     added = {f"extra{j}": name for j, name in enumerate(extra)}
     fields = [(name, str | int | float | bool | None, None) for name in added]
-    decoder = msgspec.json.Decoder(
+    decoder = Decoder(
         msgspec.defstruct("Event", fields, bases=(Event,), rename=added, gc=False), strict=False
     )
     paths |= {name: field for field, name in added.items()}
@@ -180,18 +181,17 @@ class FlowLines:
 
     def _of_events(self, events: list[Any]) -> Iterator[Run]:
         flows = [e for e in events if (e.src_ip if e.event_type == "flow" else e.id_orig_h and e.conn_state)]
-        if len(flows) < len(events) and (
-            strangers := sum(not (e.event_type or (e.id_orig_h and e.conn_state)) for e in events)
-        ):
-            self._drops["not-a-flow"] += strangers  # Suricata's other events are expected
+        if len(flows) < len(events):  # Suricata's other events are expected
+            strangers = (e for e in events if not (e.event_type or (e.id_orig_h and e.conn_state)))
+            self._drops.update("not-a-flow" for _ in strangers)
         for event_type, group in groupby(flows, attrgetter("event_type")):
             yield self._event_run(SURICATA if event_type == "flow" else ZEEK, list(group))
 
-    def _event_run(self, shape: Shape, events: list[Any]) -> Run:
-        return Run(shape, Lazy(self._getters, lambda get: list(map(get, events))), len(events))
+    def _event_run(self, dialect: Dialect, events: list[Any]) -> Run:
+        return Run(dialect, Lazy(self._getters, lambda get: list(map(get, events))), len(events))
 
     def _of_lines(self, lines: list[str]) -> Iterator[Run]:
-        if min(lines) >= "0" and max(lines) < ":":  # a record of either text shape begins with its time
+        if min(lines) >= "0" and max(lines) < ":":  # a record of either text dialect begins with its time
             yield from self._of_records(lines)
             return
         for first, group in groupby(lines, lambda line: "0" if "0" <= line[:1] <= "9" else line[:1]):
@@ -215,7 +215,9 @@ class FlowLines:
         for line in lines:
             if (header := Header.parse(line)) or line.startswith("#fields"):
                 yield from self._of_records(records)
-                self.header, self.headed, records = header, True, []
+                self.header = header
+                self.headed = True
+                records = []
             elif not line.startswith(("#", *NFDUMP_REMARKS)):
                 records.append(line)
         yield from self._of_records(records)
@@ -235,8 +237,8 @@ class FlowLines:
             rows = [line.split(separator) if plain else _unquoted(line) for line in lines]
             self._drops.update("malformed" for row in rows if len(row) not in (width, NFDUMP_TOTALS))
             cells = [cell for row in rows if len(row) == width for cell in row]
-        columns, count = Lazy(header.positions, lambda j: cells[j::width]), len(cells) // width
-        run = Run(header.shape, columns, count).without_summary()
+        count = len(cells) // width
+        run = Run(header.dialect, Lazy(header.positions, lambda j: cells[j::width]), count).without_summary()
         self._drops.update(repeat("not-a-flow", count - run.rows))
         if run.rows:
             yield run

@@ -3,20 +3,16 @@
 import logging
 import math
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
 
 from tuyere.delivery import Record
 from tuyere.errors import PayloadError
-from tuyere.formats.clock import read_time
-from tuyere.formats.format import Change, Context, Format, changes
-from tuyere.formats.settings import FormatSettings
+from tuyere.formats.format import Change, Format, changes
 from tuyere.formats.sparkplug import wire
-from tuyere.formats.sparkplug.device import MAX_METRICS, Device, Found
-from tuyere.formats.sparkplug.node import REORDER_SECONDS, Node
+from tuyere.formats.sparkplug.session import MAX_METRICS, REORDER_SECONDS, Device, MessageState, Node
+from tuyere.formats.timestamps import read_time
 from tuyere.formats.topics import Topic
-from tuyere.model import Input
 from tuyere.mqtt.topics import pattern_of
 
 log = logging.getLogger(__name__)
@@ -29,16 +25,15 @@ ONE_NODE = re.compile(r"spBv1\.0/([^/+#]+)/[^/#]+/([^/+#]+)(?:/.+)?")
 
 
 class Sparkplug(Format):
-    def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
-        super().__init__(settings, inputs, context)
+    def prepare(self) -> None:
         self._nodes: dict[str, Node] = {}
         self._unsure: dict[str, Node] = {}  # nodes whose births we need
         self._room = MAX_METRICS
         self._told = False
-        self._heard = pattern_of(context.filters).fullmatch
-        for match in filter(None, map(ONE_NODE.fullmatch, context.filters)):
+        self._heard = pattern_of(self.context.filters).fullmatch
+        for match in filter(None, map(ONE_NODE.fullmatch, self.context.filters)):
             node = self._node(match[1], match[2])
-            if settings.rebirth:  # a node at rest might never speak by itself
+            if self.settings.rebirth:  # a node at rest might never speak by itself
                 self._unsure[node.name] = node
 
     def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
@@ -53,13 +48,13 @@ class Sparkplug(Format):
         time = self._time(message.timestamp, now) if event == "BIRTH" else None
         if below:
             order = node.order_of(message, payload, now)
-            ended = self._bury(node, [device])
+            ended = self._end_devices(node, [device])
             if not node.births_heard:  # else we would wait for one, and ask again, for ever
                 self._unsure.pop(node.name, None)
         else:
             if event == "DEATH" and len({node.session, _session_of(message)} - {None}) > 1:
                 raise PayloadError("old-death")  # the will of an earlier connection
-            ended = self._bury(node, list(node.devices))
+            ended = self._end_devices(node, list(node.devices))
             node.start_over()
             self._unsure.pop(node.name, None)
             if event == "BIRTH":
@@ -68,7 +63,10 @@ class Sparkplug(Format):
         return ended if event == "DEATH" else self._birth(node, device, message, order, time, ended)
 
     def inherit(self, old: Self) -> None:
-        self._nodes, self._unsure, self._room, self._told = old._nodes, old._unsure, old._room, old._told
+        self._nodes = old._nodes
+        self._unsure = old._unsure
+        self._room = old._room
+        self._told = old._told
 
     def tick(self, now: float) -> list[Record]:
         records = []
@@ -101,14 +99,15 @@ class Sparkplug(Format):
         self, node: Node, name: str, message: Any, order: int, time: float | None, ended: list[Record]
     ) -> list[Record]:
         device = Device(message.metrics, order)
-        found = Found(order, self._room - device.size)
+        found = MessageState(order, self._room - device.size)
         with suppress(PayloadError):  # there is no room
             for metric in message.metrics if found.room >= 0 else ():
                 device.read(metric, found)
         if found.room < 0 or found.reason == "too-many-fields" or len(found.readings) > MAX_METRICS:
             self.context.drops["too-many-fields"] += 1
             return ended
-        node.devices[name], self._room = device, found.room
+        node.devices[name] = device
+        self._room = found.room
         # What the device had before and has no more is ended by the same record, with no gap between.
         before = next((record.fields for record in ended if record.device == name), {})
         others = [record for record in ended if record.device != name]
@@ -118,15 +117,17 @@ class Sparkplug(Format):
 
     def _data(self, node: Node, name: str, message: Any, order: int, now: float) -> list[Record]:
         born = node.devices.get(name)
-        device, size = born or Device(message.metrics, order), born.size if born else 0
-        found, dated = Found(order, self._room), None
+        device = born or Device(message.metrics, order)
+        found = MessageState(order, self._room)
+        dated = None
         try:
             for metric in message.metrics:
                 if (stamp := metric.timestamp or message.timestamp) != dated:
-                    found.time, dated = self._time(stamp, now), stamp
+                    found.time = self._time(stamp, now)
+                    dated = stamp
                 device.read(metric, found)
         finally:
-            self._room -= born.size - size if born else 0
+            self._room = found.room if born else self._room
         if found.unknown or not born:
             self._need_births(node)
         if not found.readings:
@@ -141,7 +142,7 @@ class Sparkplug(Format):
         except PayloadError:
             return None
 
-    def _bury(self, node: Node, names: list[str]) -> list[Record]:
+    def _end_devices(self, node: Node, names: list[str]) -> list[Record]:
         ended: list[Record] = []
         for name in filter(node.devices.__contains__, names):
             device = node.devices.pop(name)

@@ -16,7 +16,7 @@ from itertools import count
 from tuyere.backoff import Backoff
 from tuyere.delivery import Delivery, Record
 from tuyere.errors import PayloadError
-from tuyere.formats.clock import read_time
+from tuyere.formats.timestamps import read_time
 from tuyere.modbus.client import BAD_REQUEST, Client, NoReplyError, RefusedError, Request
 from tuyere.modbus.values import ADDRESSES, BIT_TABLES, MOST_BITS, MOST_REGISTERS
 from tuyere.sources.modbus.settings import TIME, ModbusSettings, Tag

@@ -8,10 +8,10 @@ from datetime import UTC
 import polars as pl
 
 from tuyere.block import Devices
-from tuyere.formats.flows.columns import GAPS
-from tuyere.formats.flows.hosts import Hosts
+from tuyere.formats.flows import FEATURES
+from tuyere.formats.flows.features import GAPS, PLAIN, SPELLINGS, Dialect, Log, any_case, dialect_of
+from tuyere.formats.flows.format import Hosts
 from tuyere.formats.flows.lines import FlowLines, Lazy, Run
-from tuyere.formats.flows.shapes import FEATURES, PLAIN, SPELLINGS, Log, Shape, any_case, shape_of
 from tuyere_trainer.tables.files.text import Text
 from tuyere_trainer.tables.sheet import Sheet, as_text
 
@@ -26,11 +26,11 @@ def open_flow_log(name: str, text: Text, named: Sequence[str]) -> Sheet | None:
     blocks = text.blocks() if flows_may_come_late else [text.head]
     runs = next(filter(None, (list(probe.cut([block])) for block in blocks)), [])
     own_names = probe.header and not probe.headed and strangers["not-a-flow"]
-    if not runs or runs[0].shape is PLAIN or own_names:
+    if not runs or runs[0].dialect is PLAIN or own_names:
         return None
     columns = runs[0].columns
     kept = [each for each in named if each in columns and any(v is not None for v in columns[each])]
-    notes = [NOTE.format(runs[0].shape.name)]
+    notes = [NOTE.format(runs[0].dialect.name)]
 
     def frames() -> Iterator[pl.DataFrame]:
         drops: Counter[str] = Counter()
@@ -47,23 +47,23 @@ def open_flow_log(name: str, text: Text, named: Sequence[str]) -> Sheet | None:
 
 def as_flows(sheet: Sheet, named: Sequence[str]) -> Sheet:
     """For such a log that was saved by another program, such as a spreadsheet. Any other stays as it is."""
-    shape = shape_of(sheet.head.columns)
-    if shape is None:
+    dialect = dialect_of(sheet.head.columns)
+    if dialect is None:
         return sheet
-    if shape is PLAIN:
+    if dialect is PLAIN:
         spelt = any_case({name: name for name in sheet.head.columns})
         renamed = {spelt[name]: name for name in PLAIN.signature}
         sheet = sheet.changed(lambda frame: frame.rename(renamed, strict=False))
     else:
-        sheet.notes.append(NOTE.format(shape.name))
+        sheet.notes.append(NOTE.format(dialect.name))
         kept = [name for name in named if name in sheet.head]
         commas = sheet.separator == ";"
-        sheet = sheet.changed(lambda frame: _frame([_run(shape, frame, kept, commas)], kept))
+        sheet = sheet.changed(lambda frame: _frame([_run(dialect, frame, kept, commas)], kept))
     frames = sheet.frames
     return replace(sheet, frames=lambda: map(_host_namer(), frames()))
 
 
-def _run(shape: Shape, frame: pl.DataFrame, kept: Sequence[str], decimal_commas: bool) -> Run:
+def _run(dialect: Dialect, frame: pl.DataFrame, kept: Sequence[str], decimal_commas: bool) -> Run:
     def column(name: str) -> list[str | None]:
         cells = as_text(frame[name]).str.strip_chars()
         if decimal_commas and name not in kept:
@@ -71,9 +71,9 @@ def _run(shape: Shape, frame: pl.DataFrame, kept: Sequence[str], decimal_commas:
         return cells.to_list()
 
     names = any_case({name: name for name in frame.columns})
-    filled = (frame[names[name]].is_not_null() for name in shape.signature if name in names)
+    filled = (frame[names[name]].is_not_null() for name in dialect.signature if name in names)
     frame = frame.filter(pl.any_horizontal(False, *filled))
-    return Run(shape, Lazy(names, column), frame.height).without_summary()
+    return Run(dialect, Lazy(names, column), frame.height).without_summary()
 
 
 def _text(cells: Iterable[object]) -> pl.Series:
@@ -82,11 +82,13 @@ def _text(cells: Iterable[object]) -> pl.Series:
 
 def _frame(runs: Sequence[Run], kept: Sequence[str]) -> pl.DataFrame:
     parts = []
-    for shape, columns, rows in runs:
+    for dialect, columns, rows in runs:
         log = Log(columns, rows, UTC)
-        flows = shape.read(log)
+        flows = dialect.read(log)
         time = pl.Series(flows.time, nan_to_null=True)
-        if shape.name == "nfdump":  # it writes local times, which are left for the reader to place in a zone
+        if (
+            dialect.name == "nfdump"
+        ):  # it writes local times, which are left for the reader to place in a zone
             wall_clock = (time * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
             time = _text(columns["te"]) if "te" in columns else wall_clock
         features = pl.DataFrame(flows.values, FEATURES, orient="row").fill_nan(None)

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from tuyere.mqtt.settings import PASSWORD_VARIABLE
 
 
-def draft(tables: Mapping[str, Any]) -> str:
+def as_toml(tables: Mapping[str, Any]) -> str:
     lines = ["# Written by `tuyere listen`."]
     lines += _members({name: value for name, value in tables.items() if not isinstance(value, dict)})
     if "broker" in tables:
@@ -40,12 +40,8 @@ def _without_password(broker: Mapping[str, Any]) -> Mapping[str, Any]:
     if not parts.password:
         return broker
     url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    return {
-        **broker,
-        "url": url,
-        "username": unquote(parts.username or ""),
-        "password": {"env": PASSWORD_VARIABLE},
-    }
+    login = {"username": unquote(parts.username or ""), "password": {"env": PASSWORD_VARIABLE}}
+    return {**broker, "url": url, **login}
 
 
 def _members(table: Mapping[str, Any]) -> Iterator[str]:

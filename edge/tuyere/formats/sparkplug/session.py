@@ -1,16 +1,20 @@
-"""The metrics of one node or device as its birth declared them, and the readings that each gives."""
+"""What is known of an edge node since its birth: its messages' order, and its devices' metrics."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from tuyere.block import MAX_NAME_LENGTH
+from tuyere.delivery import Record
 from tuyere.errors import PayloadError
-from tuyere.formats.format import Reading
+from tuyere.formats.format import Change, Reading
 from tuyere.formats.sparkplug import wire
 
 MAX_METRICS = 200_000  # of all nodes together, counting each part of an array or data set
 HOUSEKEEPING = ("bdSeq", "Node Control/", "Device Control/", "Properties/", "Node Info/")
+SEQUENCE = 256  # `seq` counts up to this and starts again
+REORDER_SECONDS = 2.0  # how long a skipped message may take to come
 
 
 @dataclass(slots=True)
@@ -25,7 +29,7 @@ class Metric:
 
 
 @dataclass(slots=True)
-class Found:
+class MessageState:
     """What one message has given so far."""
 
     order: int
@@ -60,20 +64,22 @@ class Device:
         """Of the metrics that were last set before this order."""
         return [name for metric in self.metrics.values() if metric.order < before for name in metric.signals]
 
-    def read(self, metric: Any, found: Found, prefix: str = "") -> None:
+    def read(self, metric: Any, found: MessageState, prefix: str = "") -> None:
         if metric.is_historical:
             found.reason = "historical"
         elif metric.name:
             if born := self.metrics.get(name := prefix + wire.name_of(metric)):
                 self._set(born, wire.value_of(metric, born.datatype), found)
             elif not name.startswith(HOUSEKEEPING):
-                found.reason, found.unknown = "not-in-birth", True
+                found.reason = "not-in-birth"
+                found.unknown = True
         elif (born := self.aliases.get(metric.alias)) and (metric.alias or metric.HasField("alias")):
             self._set(born, wire.value_of(metric, born.datatype), found)
         else:
-            found.reason, found.unknown = "unknown-alias", True
+            found.reason = "unknown-alias"
+            found.unknown = True
 
-    def _set(self, born: Metric, value: Any, found: Found) -> None:
+    def _set(self, born: Metric, value: Any, found: MessageState) -> None:
         if born.plain and born.order <= found.order and type(value) in wire.PLAIN:
             born.order = found.order
             found.readings.append((found.time, born.name, value))
@@ -87,13 +93,68 @@ class Device:
         elif born.order > found.order:
             found.reason = "late"
         elif not born.ignored:
-            parts = value if type(value) is dict else {"": value} if type(value) in wire.PLAIN else {}
-            self._replace(born, {born.name + ending: part for ending, part in parts.items()}, found)
+            if type(value) is dict:
+                self._replace(born, {born.name + ending: part for ending, part in value.items()}, found)
+            else:
+                self._replace(born, {born.name: value} if type(value) in wire.PLAIN else {}, found)
 
-    def _replace(self, born: Metric, fields: dict[str, object], found: Found) -> None:
+    def _replace(self, born: Metric, fields: dict[str, object], found: MessageState) -> None:
         """What it gave before and gives no more has ended."""
         if (growth := max(len(fields), 1) - max(len(born.signals), 1)) > max(found.room, 0):
-            found.reason, fields, growth = "too-many-fields", dict.fromkeys(born.signals), 0
-        self.size, found.room = self.size + growth, found.room - growth
+            found.reason = "too-many-fields"
+            fields = dict.fromkeys(born.signals)
+            growth = 0
+        self.size += growth
+        found.room -= growth
         found.readings += [(found.time, *it) for it in (dict.fromkeys(born.signals) | fields).items()]
-        born.order, born.signals, born.plain = found.order, tuple(fields), [*fields] == [born.name]
+        born.order = found.order
+        born.signals = tuple(fields)
+        born.plain = born.signals == (born.name,)
+
+
+@dataclass(slots=True)
+class Node:
+    name: str
+    deaths_heard: bool  # else silence proves nothing, and no value is held
+    births_heard: bool  # its own, as well as its devices'
+    all_heard: bool  # else messages that we did not subscribe to would look like gaps
+    session: int | None = None  # `bdSeq` of its birth
+    devices: dict[str, Device] = field(default_factory=dict)  # the node itself is one of them
+    newest: int = -1  # the order of its messages: `seq`, counted on past each wrap
+    skipped: dict[int, int] = field(default_factory=dict)  # their order, by `seq`
+    skipped_at: float = 0.0  # since when there have been any
+    recent: dict[int, int] = field(default_factory=dict)  # payloads' hashes, by `seq`
+    asked_at: float = -math.inf
+
+    def order_of(self, message: Any, payload: bytes, now: float) -> int:
+        seq: int = message.seq % SEQUENCE
+        if not seq and not message.HasField("seq"):  # against the specification
+            return self.newest
+        if self.recent.get(seq) == hash(payload):
+            raise PayloadError("repeat")
+        self.recent[seq] = hash(payload)
+        self.recent.pop((seq - 16) % SEQUENCE, None)
+        if seq in self.skipped and self.newest - self.skipped[seq] < SEQUENCE // 2:
+            return self.skipped.pop(seq)
+        order = self.newest + 1 + (seq - self.newest - 1) % SEQUENCE
+        if order > self.newest + 1 and self.all_heard and self.newest >= 0:
+            self.skipped_at = min(self.skipped_at, now) if self.skipped else now
+            self.skipped.update({lost % SEQUENCE: lost for lost in range(self.newest + 1, order)})
+        self.newest = order
+        return order
+
+    def give_up_on_skipped(self) -> list[Record]:
+        """A lost message may have changed any metric that has not been set since."""
+        last = max(self.skipped.values())
+        self.skipped.clear()
+        return [
+            Change(name, None, dict.fromkeys(unsure))
+            for name, device in self.devices.items()
+            if (unsure := device.signals(before=last))
+        ]
+
+    def start_over(self) -> None:
+        self.session = None
+        self.newest = -1
+        self.skipped.clear()
+        self.recent.clear()

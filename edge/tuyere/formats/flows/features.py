@@ -1,20 +1,25 @@
-"""The flow features, and how each program's log maps to them."""
+"""How each program's columns become the flow features, a whole column at a time."""
 
+import math
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import tzinfo
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta, tzinfo
+from itertools import repeat
+from operator import sub
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tuyere.block import ABSENT, BAD, Floats, code_of, number_of
-from tuyere.formats.flows.columns import GAPS, Columns, Value, numbers, reading, times
+from tuyere.formats.flows import FEATURES, TEXT
+from tuyere.formats.timestamps import LATEST
+from tuyere.times import EPOCH, unix_scale
 
-FEATURES = (
-    "destination", "source_port", "destination_port", "protocol", "tcp_state", "duration",
-    "packets_out", "bytes_out", "packets_back", "bytes_back",
-)  # fmt: skip
-TEXT = "destination", "protocol", "tcp_state"
+Columns = Mapping[str, Sequence[Any]]
+T = TypeVar("T")
+
+GAPS: dict[Any, Any] = dict.fromkeys([None, "", "-", "(empty)"], ABSENT)
+MAX_REMEMBERED = 8192
 PROTOCOLS = "tcp", "udp", "icmp", "other"
 TCP_STATES = "not-tcp", "attempt", "open", "closed", "reset"
 TCP, UDP, ICMP, OTHER = map(code_of, PROTOCOLS)
@@ -28,6 +33,64 @@ PROTOCOL_NAME = re.compile(r"[a-z0-9]++(?:[-_/. ][a-z0-9]++)*+\+*")  # such as G
 ZEEK_STATES = {"S0": ATTEMPT, "S1": OPEN, "OTH": OPEN} | dict.fromkeys(
     ["SF", "S2", "S3", "SH", "SHR"], CLOSED
 )
+
+
+class Memo(dict[Any, float]):
+    """A function's answers. Logs repeat themselves, so it seldom runs."""
+
+    def __init__(self, function: Callable[[Any], float]) -> None:
+        self._function = function
+
+    def __missing__(self, key: Any) -> float:
+        if len(self) >= MAX_REMEMBERED:
+            self.clear()
+        value = self[key] = self._function(key)
+        return value
+
+    def over(self, column: Sequence[Any]) -> Floats:
+        return np.fromiter(map(self.__getitem__, column), float, len(column))
+
+
+def _by_cell(convert: Callable[[Any], float]) -> Callable[[Sequence[Any]], Floats]:
+    return Memo(lambda value: ABSENT if value in GAPS else convert(value)).over
+
+
+def numbers(column: Sequence[Any]) -> Floats:
+    """Ports, sizes and durations, none of which can be negative."""
+    try:
+        found = np.fromiter(map(float, column), float, len(column))
+    except (TypeError, ValueError, OverflowError):
+        try:
+            filled: Iterator[Any] = map(GAPS.get, column, column)
+            found = np.fromiter(map(float, filled), float, len(column))
+        except (TypeError, ValueError, OverflowError):
+            found = np.array([ABSENT if value in GAPS else number_of(value) for value in column])
+    found[found < 0] = BAD
+    return found
+
+
+def times(column: Sequence[Any], zone: tzinfo | None) -> Floats:
+    """Unix seconds, or NaN. Text without an offset is read in `zone`; None is the machine's own."""
+
+    def seconds(text: Any) -> float:
+        try:
+            moment = datetime.fromisoformat(text)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+        except (TypeError, ValueError, OverflowError, OSError):
+            return number_of(text)
+
+    try:
+        found = np.fromiter(map(float, column), float, len(column))
+    except (TypeError, ValueError, OverflowError):
+        try:  # with offsets, as Suricata writes them
+            spans = map(sub, map(datetime.fromisoformat, column), repeat(EPOCH))
+            found = np.fromiter(map(timedelta.total_seconds, spans), float, len(column))
+        except (TypeError, ValueError):
+            found = Memo(seconds).over(column)
+    for row in np.flatnonzero(found >= LATEST):
+        found[row] /= unix_scale(found[row])
+    found[~((found >= 0) & (found < LATEST))] = math.nan
+    return found
 
 
 def _protocol_of(cell: object) -> float:
@@ -45,14 +108,16 @@ def _state_of_flags(flags: str) -> float:
         return BAD
     if "R" in flags:
         return RESET
-    return CLOSED if "F" in flags else ATTEMPT if "S" in flags and "A" not in flags else OPEN
+    if "F" in flags:
+        return CLOSED
+    return ATTEMPT if "S" in flags and "A" not in flags else OPEN
 
 
-_protocols = reading(_protocol_of).over
-_zeek_states = reading(lambda state: RESET if state.startswith("R") else ZEEK_STATES.get(state, ABSENT)).over
-_suricata_states = reading(lambda state: {"new": ATTEMPT, "closed": CLOSED}.get(state, OPEN)).over
-_nfdump_states = reading(_state_of_flags).over
-codes = reading(code_of).over
+_protocols = _by_cell(_protocol_of)
+_zeek_states = _by_cell(lambda state: RESET if state.startswith("R") else ZEEK_STATES.get(state, ABSENT))
+_suricata_states = _by_cell(lambda state: {"new": ATTEMPT, "closed": CLOSED}.get(state, OPEN))
+_nfdump_states = _by_cell(_state_of_flags)
+codes = _by_cell(code_of)
 
 
 class Flows(NamedTuple):
@@ -66,12 +131,13 @@ class Log:
     """The columns of some records. Of several names, the first that the log has is used."""
 
     def __init__(self, columns: Columns, rows: int, zone: tzinfo | None) -> None:
-        self.columns, self._rows, self._zone = columns, rows, zone
+        self.columns = columns
+        self._rows = rows
+        self._zone = zone
 
     def text(self, *names: str) -> Sequence[Any]:
-        return (
-            next((self.columns[name] for name in names if name in self.columns), None) or [None] * self._rows
-        )
+        found = (self.columns[name] for name in names if name in self.columns)
+        return next(found, None) or [None] * self._rows
 
     def numbers(self, *names: str) -> Floats:
         return numbers(self.text(*names))
@@ -116,10 +182,12 @@ def _zeek(log: Log) -> Flows:
 
 
 def _suricata(log: Log) -> Flows:
-    end, state = log.times("flow.end"), _suricata_states(log.text("flow.state"))
+    end = log.times("flow.end")
+    state = _suricata_states(log.text("flow.state"))
     duration = end - log.times("flow.start")
     if (undated := np.isnan(duration)).any():
-        end[undated], duration[undated] = log.times("timestamp")[undated], log.numbers("flow.age")[undated]
+        end[undated] = log.times("timestamp")[undated]
+        duration[undated] = log.numbers("flow.age")[undated]
     state[log.numbers("tcp.fin") == 1] = CLOSED
     state[log.numbers("tcp.rst") == 1] = RESET
     out, back = log.numbers("flow.pkts_toserver"), log.numbers("flow.pkts_toclient")
@@ -168,39 +236,32 @@ def _plain(log: Log) -> Flows:
     return _flows(log.text("device"), log.text("destination"), log.times("time"), **features)
 
 
-class Shape(NamedTuple):
+class Dialect(NamedTuple):
     name: str
-    signature: frozenset[str]  # a log with all of these columns has this shape
+    signature: frozenset[str]  # a log with all of these columns has this dialect
     read: Callable[[Log], Flows]
     never_blank: tuple[str, ...] = ()  # a row that is blank in one of these is a summary, and no flow
 
 
-ZEEK = Shape("Zeek", frozenset({"ts", "id.orig_h", "id.resp_h", "conn_state", "orig_ip_bytes"}), _zeek)
-SURICATA = Shape("Suricata", frozenset({"src_ip", "flow.pkts_toserver", "flow.bytes_toserver"}), _suricata)
-PLAIN = Shape("flow features", frozenset({"time", "device", *FEATURES}), _plain)
-SHAPES = (
+ZEEK = Dialect("Zeek", frozenset({"ts", "id.orig_h", "id.resp_h", "conn_state", "orig_ip_bytes"}), _zeek)
+SURICATA = Dialect("Suricata", frozenset({"src_ip", "flow.pkts_toserver", "flow.bytes_toserver"}), _suricata)
+PLAIN = Dialect("flow features", frozenset({"time", "device", *FEATURES}), _plain)
+NFDUMP = Dialect("nfdump", frozenset({"td", "sp", "dp", "pr", "flg"}), _nfdump, ("pr", "ibyt", "byt"))
+LONG_NAMES = frozenset({"firstseen", "duration", "proto", "srcaddr", "dstport"})  # of nfdump's columns
+DIALECTS = (
     ZEEK,
     SURICATA,
-    Shape("nfdump", frozenset({"td", "sp", "dp", "pr", "flg"}), _nfdump, ("pr", "ibyt", "byt")),
-    Shape(
-        "nfdump",
-        frozenset({"firstseen", "duration", "proto", "srcaddr", "dstport"}),
-        _nfdump,
-        ("proto", "bytes", "inbytes"),
-    ),
+    NFDUMP,
+    Dialect("nfdump", LONG_NAMES, _nfdump, ("proto", "bytes", "inbytes")),
     PLAIN,
 )
 
 
-def are_flow_features(names: Collection[str]) -> bool:
-    return {"source_port", "destination_port", "packets_out", "bytes_out"}.issubset(names)
-
-
-def any_case(columns: Mapping[str, Value]) -> dict[str, Value]:
-    """Each column also by its name in lower case, which is how the shapes spell them."""
+def any_case(columns: Mapping[str, T]) -> dict[str, T]:
+    """Each column also by its name in lower case, which is how the dialects spell them."""
     return {name.lower(): column for name, column in columns.items()} | dict(columns)
 
 
-def shape_of(names: Collection[str]) -> Shape | None:
+def dialect_of(names: Collection[str]) -> Dialect | None:
     lower = set(map(str.lower, names))
-    return next((shape for shape in SHAPES if shape.signature <= lower), None)
+    return next((dialect for dialect in DIALECTS if dialect.signature <= lower), None)
