@@ -52,7 +52,6 @@ def remember(
     for row, order in enumerate(orders):
         own = state[order.slot]
         own.corners[1] = row
-        own.latest = math.nan
         for j, point in enumerate(values[row]):
             push(own.rings[j], point)
             own.latest = point

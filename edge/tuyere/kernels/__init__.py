@@ -12,9 +12,9 @@ A kernel is a Python function over numbers and shaped views of memory, which nei
             latch.rows += level > limits[rule]
 
 A view has `len`, iteration, and whole-number indices that count from 0; a record has its fields. Assigning
-one view to another of the same layout copies it, and assigning a number fills it. There are no slices. Shapes
-are checked against the annotations when a kernel is bound. Compiled code checks no index, so a stage checks
-those it is given.
+one view to another of the same layout copies it, and `view[index] = number` fills that part. There are no
+slices. Shapes are checked against the annotations when a kernel is bound. Compiled code checks no index, so a
+stage checks those it is given.
 """
 
 from tuyere.kernels.calling import KERNELS, BoundKernel, Kernel, kernel

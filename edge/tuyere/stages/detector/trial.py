@@ -73,7 +73,8 @@ def pool_on_trial(
         if doubted:
             step.quality = WARMING_UP
             tried.pooled.score = tried.pooled.duration = math.nan
-            tried.outside = math.nan
+            for j in range(len(tried.outside)):
+                tried.outside[j] = math.nan
         elif judged:
             conclude(own.pool, charted, step, judged, joint, tried.pooled)
 
