@@ -62,8 +62,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    seconds = math.inf if arguments.record else LOOK_SECONDS
-    seconds = parse_duration(arguments.seconds) if arguments.seconds else seconds
+    usual = math.inf if arguments.record else LOOK_SECONDS
+    seconds = parse_duration(arguments.seconds) if arguments.seconds else usual
     tables = _tables(arguments)
     output = arguments.output or Path("gateway.toml")
     if arguments.settings and (tables or arguments.output):
@@ -175,10 +175,10 @@ def _wait_for_a_source(intake: Intake, survey: Survey, stopping: threading.Event
     while not stopping.is_set():
         _take(intake, survey)
         intake.tick()
+        for name, inlet in intake.inlets.items():
+            if (name in intake.on_broker or inlet.connections) and not intake.problem(name):
+                return
         problems = [intake.problem(name) for name in intake.inlets]
-        up = [name in intake.on_broker or inlet.connections for name, inlet in intake.inlets.items()]
-        if any(connected and not problem for connected, problem in zip(up, problems, strict=True)):
-            return
         if all(problem not in (None, "connecting") for problem in problems):
             on_broker = next(iter(intake.inlets)) in intake.on_broker
             where = f" to {intake.link.settings}" if intake.link and on_broker else ""

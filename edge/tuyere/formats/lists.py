@@ -127,7 +127,9 @@ def _read_kepware(message: KepwareMessage, now: float, dated: bool) -> list[Reco
 
 
 def _oldest_first(records: list[Record], now: float) -> list[Record]:
-    return sorted(records, key=lambda it: now if it.time is None else it.time) if records[1:] else records
+    if len(records) > 1:
+        records.sort(key=lambda it: now if it.time is None else it.time)
+    return records
 
 
 READERS: dict[str, Callable[..., list[Record]]] = {"senml": _read_senml, "kepware": _read_kepware}

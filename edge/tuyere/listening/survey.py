@@ -31,7 +31,7 @@ from tuyere.sources.source import SourceSettings
 NO_READINGS = re.compile(r"(tuyere|homeassistant|cmnd)/.*|.*/(set|get|cmd|commands?|config|LWT|availability)")
 SAYS_NOTHING = re.compile(r"(?i)state|status|data|telemetry|sensors?|values?|readings?|events?|json|senml|up")
 VENDORS = ("spBv1.0/#", "zigbee2mqtt/#", "+/events/rpc")
-MAX_FIELDS = 5000
+MOST_FIELDS = 5000  # of a stream
 SURICATA = re.compile(rb'"event_type": ?"(stats", ?"stats|\w+", ?"src_ip)"')  # it logs much besides flows
 OLDEST_DATE = 1e9  # a time before 2001 counts from a reset, and not from 1970
 EVERYTHING = "everything"  # the source whose topics are sorted into streams of their own
@@ -109,7 +109,7 @@ class Stream:
         readings = []
         for name, value in fields.items():
             if not (seen := self.fields.get(name)):
-                if len(self.fields) >= MAX_FIELDS or not is_name(name):
+                if len(self.fields) >= MOST_FIELDS or not is_name(name):
                     self.context.drops["some-fields-unread"] += 1
                     continue
                 seen = self.fields[name] = FieldStats(name)

@@ -39,9 +39,12 @@ class Framer:
         self._to_skip = 0
 
     def cut(self, data: bytes) -> Inbound:
-        data, found, version_5 = self._rest + data, Inbound(), self._version_5
+        data = self._rest + data
+        found = Inbound()
+        version_5 = self._version_5
         topics, payloads, packet_ids = found.topics, found.payloads, found.packet_ids
-        at, size = self._to_skip, len(data)
+        at = self._to_skip
+        size = len(data)
         try:
             while True:  # ends on the IndexError of a packet that is not all here
                 kind, length = data[at], data[at + 1]
@@ -79,7 +82,8 @@ class Framer:
         except IndexError:
             if at < size and _is_whole(data, at):
                 raise ProtocolError from None
-        self._rest, self._to_skip = data[at:], max(0, at - size)
+        self._rest = data[at:]
+        self._to_skip = max(0, at - size)
         return found
 
     @staticmethod
@@ -104,7 +108,8 @@ def _variable_integer(data: bytes, at: int) -> tuple[int, int]:
 
 def counted(kind: int, body: bytes) -> bytes:
     """A packet: its kind, its length as a variable integer, and its body."""
-    head, rest = [kind], len(body)
+    head = [kind]
+    rest = len(body)
     while rest >= 128:
         head.append(128 | rest & 127)
         rest >>= 7
@@ -134,7 +139,9 @@ class BulkClient(paho.Client):
         self.more_to_read = False
 
     def read(self) -> Inbound:
-        chunks, size, lost = [], 0, False
+        chunks = []
+        size = 0
+        lost = False
         try:
             while size < MAX_READ and not lost:
                 chunks.append(chunk := super()._sock_recv(2**16))
@@ -150,7 +157,8 @@ class BulkClient(paho.Client):
         try:
             found = self._framer.cut(b"".join(chunks))
         except ProtocolError:
-            found, lost = Inbound(), True
+            found = Inbound()
+            lost = True
         if size:
             self._last_bytes_received = time.monotonic()
         for packet in found.others:

@@ -17,7 +17,8 @@ from tuyere.sources.source import SourceDownError, SourceSettings, ThreadedSourc
 CHUNK = 2**18  # bytes read at once
 POLL = 0.025  # seconds
 MARK = 256  # bytes by which a place is recognised
-BOOKMARK, BOOKMARK_FORMAT = struct.Struct("<BQ"), 1  # its format and the offset; then the bytes before
+BOOKMARK = struct.Struct("<BQ")  # its format and the offset; then the bytes before
+BOOKMARK_FORMAT = 1
 DATA = re.compile(rb"^\s*[{\[]|(^|[,;\t=:])[\s\"]*[-+]?\.?\d")  # JSON, or a field that is a number
 
 
