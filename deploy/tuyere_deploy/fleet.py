@@ -18,7 +18,7 @@ from tuyere.delivery import Delivery
 from tuyere.errors import TuyereError
 from tuyere.model.file import MAX_BYTES
 from tuyere.mqtt import topics
-from tuyere.mqtt.settings import BrokerSettings, broker_from_flags
+from tuyere.mqtt.settings import broker_from_flags
 from tuyere.sources.intake import Intake
 from tuyere.times import format_duration
 
@@ -84,18 +84,14 @@ class Member:
         return order if order and (not done or done.sequence < order.sequence) else None
 
 
-def broker_of(arguments: Namespace) -> BrokerSettings:
-    broker = broker_from_flags(arguments)
-    if not broker:
-        raise TuyereError("give the gateways' broker, as in --broker mqtt://HOST")
-    return broker
-
-
 class Fleet(ExitStack):
     """Within `with`, `members` is kept up to date by `wait`."""
 
-    def __init__(self, broker: BrokerSettings, alarms: bool = False) -> None:
+    def __init__(self, arguments: Namespace, alarms: bool = False) -> None:
         super().__init__()
+        broker = broker_from_flags(arguments)
+        if not broker:
+            raise TuyereError("give the gateways' broker, as in --broker mqtt://HOST")
         self.members: dict[str, Member] = {}
         self._intake = Intake({}, broker, Counter())
         assert self._intake.link

@@ -14,6 +14,7 @@ from tuyere.errors import TuyereError
 from tuyere.mqtt.settings import add_broker_flags
 from tuyere.registry import either
 from tuyere.text import print_table, printable
+from tuyere.times import parse_duration
 from tuyere_deploy.fleet import Fleet, Member, describe, running
 from tuyere_deploy.keys import Signer, add_key_flag
 
@@ -29,7 +30,6 @@ def add_order_flags(parser: ArgumentParser) -> None:
     add(
         "--to",
         action="append",
-        default=[],
         metavar="NAME",
         help="a gateway, or a pattern like 'mill-*'; may be repeated",
     )
@@ -42,6 +42,7 @@ def add_order_flags(parser: ArgumentParser) -> None:
     )
     add(
         "--timeout",
+        type=parse_duration,
         default="5min",
         metavar="D",
         help="how long to wait for gateways that are online (default: 5min)",

@@ -15,7 +15,7 @@ from msgspec import to_builtins
 
 from tuyere.mqtt.settings import add_broker_flags
 from tuyere.text import print_table
-from tuyere_deploy.fleet import Fleet, Member, broker_of, describe, running, short
+from tuyere_deploy.fleet import Fleet, Member, describe, running, short
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    with Fleet(broker_of(arguments), alarms=True) as fleet:
+    with Fleet(arguments, alarms=True) as fleet:
         if arguments.forget:
             fleet.forget(arguments.forget)
         members = [member for _, member in sorted(fleet.members.items())]

@@ -19,7 +19,7 @@ from tuyere.errors import TuyereError
 from tuyere.text import printable
 from tuyere.times import parse_duration
 from tuyere_deploy import rollout
-from tuyere_deploy.fleet import Fleet, Member, broker_of
+from tuyere_deploy.fleet import Fleet, Member
 from tuyere_deploy.keys import Signer
 from tuyere_deploy.rollout import Update
 
@@ -43,10 +43,17 @@ def configure(parser: ArgumentParser) -> None:
     )
     add(
         "--probation",
+        type=parse_duration,
         metavar="D",
         help="how long gateways watch it; 0 for not at all (default: theirs, 10min)",
     )
-    add("--watch", default="0", metavar="D", help="go on this long, or until every probation is over")
+    add(
+        "--watch",
+        type=parse_duration,
+        default=0,
+        metavar="D",
+        help="go on this long, or until every probation is over",
+    )
     add("--show-key", action="store_true", help="print the public key, for updates.trusted_keys, and stop")
 
 
@@ -56,39 +63,34 @@ def main(arguments: Namespace) -> None:
         return
     if not arguments.model:
         raise TuyereError("give the model to push")
-    timeout = parse_duration(arguments.timeout)
-    watch = parse_duration(arguments.watch)
-    probation = None if arguments.probation is None else parse_duration(arguments.probation)
-    broker = broker_of(arguments)
+    fleet = Fleet(arguments)
     task = load_model(arguments.model).task
     content = arguments.model.read_bytes()
-    size = len(content)
     signer = Signer(arguments.signing_key)
     digest = orders.digest_of(content)
-    action = "shadow" if arguments.shadow else "install"
     file = printable(arguments.model.name)
+    action = "shadow" if arguments.shadow else "install"
+    order = {"action": action, "digest": digest, "size": len(content), "file": file}
 
     def send(updates: list[Update]) -> None:
         for update in updates:
-            update.sign(signer, action=action, digest=digest, size=size, file=file, probation=probation)
-        rollout.send(fleet, updates, timeout)
+            update.sign(signer, **order, probation=arguments.probation)
+        rollout.send(fleet, updates, arguments.timeout)
 
-    with Fleet(broker) as fleet:
+    with fleet:
         updates = [_update(member, signer, arguments, task) for member in rollout.chosen(fleet, arguments)]
         waiting = [update for update in updates if not update.problem]
         canary = _canary(waiting, arguments.canary) if arguments.canary is not None and waiting else None
         if waiting:
             step = orders.PART_BYTES
             whom = f"{len(waiting)} gateways" if len(waiting) > 1 else printable(waiting[0].member.name)
-            log.info("Sending %s (%s, %.0f kB) to %s", file, digest[:12], size / 1e3, whom)
-            fleet.retain(
-                (orders.part_topic(digest, n), content[n * step : (n + 1) * step])
-                for n in range(orders.count_parts(size))
-            )
+            log.info("Sending %s (%s, %.0f kB) to %s", file, digest[:12], len(content) / 1e3, whom)
+            starts = enumerate(range(0, len(content), step))
+            fleet.retain((orders.part_topic(digest, n), content[at : at + step]) for n, at in starts)
         if canary:
             log.info("Trying it on %s first", printable(canary.member.name))
             send([canary])
-            _await_probation(fleet, canary, timeout)
+            _await_probation(fleet, canary, arguments.timeout)
             waiting = [update for update in waiting if update is not canary]
         if canary and canary.state != "running":
             for update in waiting:
@@ -99,7 +101,7 @@ def main(arguments: Namespace) -> None:
                 "the canary has not passed its probation; it may be offline, or get no readings"
             )
         send(waiting)
-        rollout.follow(fleet, waiting, ("probation", "shadow"), watch)
+        rollout.follow(fleet, waiting, ("probation", "shadow"), arguments.watch)
     rollout.conclude(updates)
 
 

@@ -10,9 +10,8 @@ For the agent itself, see `tuyere flash --back`.
 from argparse import ArgumentParser, Namespace
 
 from tuyere.agent.updates.orders import ModelReport
-from tuyere.times import parse_duration
 from tuyere_deploy import rollout
-from tuyere_deploy.fleet import Fleet, Member, broker_of
+from tuyere_deploy.fleet import Fleet, Member
 from tuyere_deploy.keys import Signer
 
 NOTHING = "it has no earlier model"
@@ -24,11 +23,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    broker = broker_of(arguments)
-    timeout = parse_duration(arguments.timeout)
+    fleet = Fleet(arguments)
     signer = Signer(arguments.signing_key)
     updates = []
-    with Fleet(broker) as fleet:
+    with fleet:
         for member in rollout.chosen(fleet, arguments):
             fitting = [name for name in member.models if _earlier(member, name)]
             update = rollout.update_for(member, signer, arguments.name, fitting, NOTHING)
@@ -38,7 +36,7 @@ def main(arguments: Namespace) -> None:
                 update.note = UNDONE if _is_undone(member.models[update.model]) else ""
             update.problem = update.problem or NOTHING
             updates.append(update)
-        rollout.send(fleet, updates, timeout)
+        rollout.send(fleet, updates, arguments.timeout)
     rollout.conclude(updates)
 
 

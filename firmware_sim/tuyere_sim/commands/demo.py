@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
 from tuyere.times import parse_duration
-from tuyere_sim.interrupts import terminate_as_interrupt
+from tuyere_sim.commands import terminate_as_interrupt
 
 
 def configure(parser: ArgumentParser) -> None:

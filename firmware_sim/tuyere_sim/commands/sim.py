@@ -13,7 +13,7 @@ from pkgutil import resolve_name
 from typing import get_type_hints
 
 from tuyere.options import add_options, read_options
-from tuyere_sim.interrupts import terminate_as_interrupt
+from tuyere_sim.commands import terminate_as_interrupt
 from tuyere_trainer.commands.arguments import add_kinds
 from tuyere_trainer.outputs import check_apart
 

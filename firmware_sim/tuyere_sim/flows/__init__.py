@@ -1,6 +1,6 @@
 """Labelled flow records of a small plant network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -77,13 +77,12 @@ def simulate_flows(options: FlowOptions) -> Simulated:
       tuyere sim flows --seed 1 --attacks 1 --only scan --flows 10000 --shape zeek --csv conn.log
     """
     table = flow_table(options)
-    recording = to_recording(table.drop("attack"))
     attacks = table.with_columns(time_column(table["time"].to_numpy(), "utc")).drop_nulls("attack")
     truth = attacks.group_by("attack", maintain_order=True).agg(
         pl.first("device"), kind=pl.first("label"), start=pl.min("time"), end=pl.max("time"), flows=pl.len()
     )
-    truth = truth.drop("attack")
+    simulated = Simulated(to_recording(table.drop("attack")), truth.drop("attack"), ("label",))
     if not options.shape:
-        return Simulated(recording, truth, ("label",))
+        return simulated
     header, lines = SHAPES[options.shape](table if options.labelled else table.drop("label"))
-    return Simulated(recording, truth, ("label",), header=header, lines=lines)
+    return replace(simulated, header=header, lines=lines)
