@@ -116,6 +116,5 @@ def _column_names(model: Model, chain: Chain) -> dict[str, list[str]]:
         names[matrix][: len(told[matrix])] = map(str, told[matrix])
     for reads, stage in chain.links:
         read = [name for each in reads for name in names[each.matrix][each.start : each.stop]]
-        if hasattr(stage, "column_names"):
-            names[stage.spec.writes] = stage.column_names(read)
+        names[stage.spec.writes] = stage.column_names(read) or names[stage.spec.writes]
     return names
