@@ -82,7 +82,8 @@ class Devices:
                 raise PayloadError("device-name-too-long")
             if len(self.known) >= self.limit:
                 raise PayloadError("too-many-devices")
-            index = self.known[name] = self._free.pop() if self._free else len(self.names)
+            index = self._free.pop() if self._free else len(self.names)
+            self.known[name] = index
             self.names[index : index + 1] = [name]
         return self.known[name]
 

@@ -70,7 +70,7 @@ def test_a_signed_model_that_will_not_do_is_refused_with_its_reason_while_the_ol
     good = site.model(50).read_bytes()
     model = load_model(site.model(50))
     wrong = file.encode(replace(model, known=replace(model.known, outputs=model.known.outputs + 1)))
-    newer = rewritten(good, lambda text: text.replace(b'"format": 1', b'"format": 99'))
+    newer = rewritten(good, lambda text: text.replace(b'"format": %d' % file.FORMAT, b'"format": 99'))
     other_task = site.model(50, "other", task="endpoint").read_bytes()
     cases = [  # what is signed, what the broker has, and the reason
         (good, good[:-10], {}, "cut short"),

@@ -87,7 +87,8 @@ def main(arguments: Namespace) -> None:
     address = arguments.http
     subject = ACTIONS[action]
     if bool(subject) != (target is not None):
-        raise TuyereError(f"{action} {f'needs the {subject}' if subject else 'takes nothing'} after it")
+        wanted = f"needs the {subject}" if subject else "takes nothing"
+        raise TuyereError(f"{action} {wanted} after it")
     if subject is None:
         path = "/api/alarms" if action == "list" else f"/api/journal?skip={arguments.skip}"
         alarms = request(address, path)

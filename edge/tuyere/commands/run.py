@@ -74,13 +74,12 @@ def tables_from(arguments: Namespace) -> dict[str, Any]:
     for path in arguments.model:
         taken = path.stem in models or path.stem in RESERVED_MODELS
         models[f"{path.stem}-{len(models) + 1}" if taken else path.stem] = {"file": str(path.absolute())}
+    token = {"env": TOKEN_VARIABLE} if os.getenv(TOKEN_VARIABLE) else None
     return _given(
         name=arguments.name,
         zone=arguments.zone,
         broker=broker_table(arguments),
-        http=_given(
-            listen=arguments.http, token={"env": TOKEN_VARIABLE} if os.getenv(TOKEN_VARIABLE) else None
-        ),
+        http=_given(listen=arguments.http, token=token),
         sources=sources,
         models=models,
     )
@@ -102,14 +101,8 @@ def main(arguments: Namespace) -> None:
             Gateway(replace(settings, state=Path(folder)), plans).close()
         for plan in plans:
             if plan.key in settings.models and plan.sources:
-                sources = ", ".join(plan.sources)
-                log.info(
-                    "%s (%s) takes from %s: %s",
-                    plan.key,
-                    plan.model.task,
-                    sources,
-                    ", ".join(plan.live_names),
-                )
+                takes = f"{', '.join(plan.sources)}: {', '.join(plan.live_names)}"
+                log.info("%s (%s) takes from %s", plan.key, plan.model.task, takes)
         log.info("The settings and models are sound.")
         return
     with Gateway(settings, plans) as gateway:

@@ -14,7 +14,7 @@ from tuyere.stages.columns import Columns, Matrices
 from tuyere.times import format_duration
 
 MAX_CAUSES = 3
-LEAST_SHARE = 0.5  # of the worst signal's, to be named beside it
+LEAST_CONTRIBUTION = 0.5  # as a share of the worst signal's, to be named beside it
 IF_LASTED = "${if_lasted}"  # where a message takes its rule's clause of that name, if not at its end
 
 
@@ -61,13 +61,10 @@ class Explainer:
             raise ModelError("an alarm's explanation is incomplete")
 
     def causes(self, matrices: Matrices, step: int) -> tuple[Cause, ...]:
-        contribution, *readings = (columns.of(matrices)[step] for columns in self._columns)
-        worst = np.argsort(-contribution, kind="stable")[:MAX_CAUSES]  # NaN sorts last
-        named = [
-            j
-            for j in worst
-            if contribution[j] > 0 and contribution[j] >= LEAST_SHARE * contribution[worst[0]]
-        ]
+        contributions, *readings = (columns.of(matrices)[step] for columns in self._columns)
+        worst = np.argsort(-contributions, kind="stable")[:MAX_CAUSES]  # NaN sorts last
+        least = LEAST_CONTRIBUTION * contributions[worst[0]]
+        named = [j for j in worst if contributions[j] > 0 and contributions[j] >= least]
         return tuple(Cause(self._signals[j], *(finite(each[j]) for each in readings)) for j in named)
 
 
@@ -86,7 +83,8 @@ class Condition:
         return -1 if self.rule.below else 1
 
     def raised(self, device: str, time: float, matrices: Matrices, step: int, waited: float) -> Change:
-        rule, level = self.rule, matrices[self.matrix][step, self.column]
+        rule = self.rule
+        level = matrices[self.matrix][step, self.column]
         details = {name: matrices[matrix][step, column] for name, (matrix, column) in self.details.items()}
         causes = self.explainer.causes(matrices, step) if self.explainer else ()
         if not causes and self.signal:
@@ -104,7 +102,8 @@ class Condition:
 
     def at_peak(self, device: str, on: bool, time: float, peak: float, step: int = -1) -> Change:
         """Going off; or, for a rule that reports its peak, still on."""
-        rule, level = self.rule, self.sign * peak if self.rule.reports_peak else math.nan
+        rule = self.rule
+        level = self.sign * peak if rule.reports_peak else math.nan
         message = self._message(device, level, {}) if math.isfinite(level) else ""
         return Change(
             device, rule.name, self.signal, on, time, rule.priority, finite(level), (), message, step

@@ -106,8 +106,9 @@ class Monitor(PerDevice):
             self._releases = self._devices.releases
             self._own[:] = picking.UNSEEN
             for name in self.index.keys() - self._devices.known.keys():
-                self._free.append(self.index.pop(name))
-                self.forget(self._free[-1])
+                device = self.index.pop(name)
+                self.forget(device)
+                self._free.append(device)
 
     def tick(
         self,
@@ -120,9 +121,8 @@ class Monitor(PerDevice):
         """What time alone changes. `reported` says whether a device's silence is an alarm already."""
         self._follow_releases()
         if self.index:
-            heard = self.silence.count(
-                elapsed * ~np.isin(self.source, sources_out) if sources_out else elapsed
-            )
+            audible = ~np.isin(self.source, sources_out) if sources_out else 1
+            heard = self.silence.count(elapsed * audible)
             yield from self.pipeline.conditions.tick(self.silence.seconds, now, peaks)
             yield from self.silence.judge(heard, now, reported)
 

@@ -75,7 +75,8 @@ class Server(ThreadingTCPServer):
                     f"cannot listen on {settings.listen}: {error.strerror}; give another --http"
                 ) from None
             super().__init__((host, 0), Handler)
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_address[1]}/"
+        in_url = f"[{host}]" if ":" in host else host
+        self.url = f"http://{in_url}:{self.server_address[1]}/"
         threading.Thread(target=self._serve, name="http", daemon=True).start()
 
     def _serve(self) -> None:

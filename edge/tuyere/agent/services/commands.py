@@ -95,7 +95,7 @@ class Forget(OnDevice):
         return f"{self.device} is no longer expected"
 
 
-class Lab(OnDevice, kw_only=True, forbid_unknown_fields=False):
+class LabResult(OnDevice, tag="lab", kw_only=True, forbid_unknown_fields=False):
     time: float | str  # when the sample was taken
     value: float
     output: str | None = None  # needed only if the device has several soft sensors
@@ -118,7 +118,7 @@ class Lab(OnDevice, kw_only=True, forbid_unknown_fields=False):
         return f"took {self.value:g} for {self.device}"
 
 
-COMMANDS = Acknowledge | Shelve | Unshelve | Rebaseline | Forget | Lab
+COMMANDS = Acknowledge | Shelve | Unshelve | Rebaseline | Forget | LabResult
 
 
 def read_command(payload: bytes, **given: Any) -> Command:

@@ -2,10 +2,11 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
-from itertools import compress, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,7 @@ from tuyere import quality
 from tuyere.agent.gateway import Gateway, Service
 from tuyere.agent.running.runners import Runner
 from tuyere.agent.services.commands import read_command
-from tuyere.agent.services.metrics import metrics
-from tuyere.agent.services.status import Status
+from tuyere.agent.services.status import Status, metrics
 from tuyere.alarms import Alarm, Key
 from tuyere.engine.changes import finite
 from tuyere.errors import TuyereError
@@ -30,6 +30,7 @@ MAX_PREDICTIONS = 24
 AT_ONCE = 50  # devices, or entries of the journal
 HEALTHS = ("alarm", "stale", "drift", "missing", "partial", "warming-up", "waiting", "not-running", "good")
 RANK = {health: rank for rank, health in enumerate(HEALTHS)}
+UNRANKED = len(HEALTHS)
 RANK_OF_QUALITY = np.array([RANK.get(name, RANK["good"]) for name in quality.NAMES])
 
 encode = Encoder(enc_hook=list).encode  # a view may give an iterator
@@ -108,41 +109,37 @@ class Page(Service):
         return runner.monitor.silence.on | np.isin(runner.monitor.source, self.gateway.outages.out)
 
     def _ranks(self, runner: Runner) -> np.ndarray:
-        """The health of each of its devices, alarms aside; -1 for one that is neither heard nor expected."""
+        """The health of each of its devices, alarms aside. One neither heard nor expected has none."""
         unheard = runner.monitor.history.written == 0
         ranks: np.ndarray = RANK_OF_QUALITY[runner.monitor.history.quality]
         ranks[list(runner.notices.found)] = RANK["drift"]
         ranks[unheard] = RANK["waiting"]
         ranks[self._out_of_date(runner)] = RANK["stale"]
-        ranks[unheard & ~runner.monitor.silence.expected] = -1
+        ranks[unheard & ~runner.monitor.silence.expected] = UNRANKED
         return ranks
 
     def _devices(self, query: dict[str, str]) -> Any:
         """The worst first, a page at a time."""
         gateway = self.gateway
         wanted = query.get("search", "").casefold()
-        ranked: list[dict[str, Runner]] = [{} for _ in HEALTHS]
-        for runner in reversed(gateway.alarm_runners.values()):
-            index = runner.monitor.index
-            ranks = self._ranks(runner)[np.fromiter(index.values(), int, len(index))]
-            for rank in np.unique(ranks[ranks >= 0]).tolist():
-                ranked[rank] |= dict.fromkeys(compress(index, (ranks == rank).tolist()), runner)
-        alarmed = {
-            key.device for key, alarm in gateway.book.standing.items() if alarm.on and not key.is_silence
+        ranks: dict[str, int] = {}
+        runners: dict[str, Runner] = {}  # the one by which each device is worst
+        for runner in gateway.alarm_runners.values():
+            own = self._ranks(runner).tolist()
+            for name, device in runner.monitor.index.items():
+                if own[device] < ranks.get(name, UNRANKED) and wanted in name.casefold():
+                    ranks[name] = own[device]
+                    runners[name] = runner
+        for key, alarm in gateway.book.standing.items():
+            if alarm.on and not key.is_silence and key.device in ranks:
+                ranks[key.device] = RANK["alarm"]
+        # Stable sorts, so that pump-9 comes before pump-10 within each rank.
+        in_order = sorted(sorted(sorted(ranks), key=len), key=ranks.__getitem__)
+        page = in_order[_number(query, "skip") :][:AT_ONCE]
+        return {
+            "counts": {HEALTHS[rank]: count for rank, count in sorted(Counter(ranks.values()).items())},
+            "devices": [_summary(HEALTHS[ranks[name]], name, runners[name]) for name in page],
         }
-        for runners in ranked[:0:-1]:
-            ranked[0] |= {name: runners[name] for name in alarmed.intersection(runners)}
-        counts = {}
-        devices: list[dict[str, Any]] = []
-        placed: set[str] = set()
-        for health, runners in zip(HEALTHS, ranked, strict=True):
-            if names := [name for name in runners if name not in placed and wanted in name.casefold()]:
-                counts[health] = len(names)
-                first = max(0, _number(query, "skip") - len(placed))
-                page = sorted(sorted(names), key=len)[first : first + AT_ONCE - len(devices)]
-                devices += [_summary(health, name, runners[name]) for name in page]
-                placed.update(names)
-        return {"counts": counts, "devices": devices}
 
     def _device(self, query: dict[str, str]) -> Any:
         name = query.get("name", "")

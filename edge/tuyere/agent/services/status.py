@@ -1,8 +1,9 @@
-"""The gateway's health, and the retained topic that carries it."""
+"""The gateway's health: as a retained topic, and as Prometheus's metrics."""
 
 import platform
 import time
 from collections import Counter
+from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -16,9 +17,10 @@ from tuyere.times import format_time
 
 EVERY = 15.0  # seconds, unless something has changed
 NO_READING = (quality.REPEAT, quality.LATE, quality.FUTURE, quality.NO_INPUT)
+ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def dropped(gateway: Gateway) -> dict[str, int]:
+def _dropped(gateway: Gateway) -> dict[str, int]:
     """By reason. A row that several models turned down counts once."""
     counts = dict(gateway.drops)
     tallies = [runner.monitor.history.tally for runner in list(gateway.runners.values())]
@@ -28,18 +30,48 @@ def dropped(gateway: Gateway) -> dict[str, int]:
     return counts
 
 
-def alarms(gateway: Gateway) -> dict[str, int]:
+def _alarms(gateway: Gateway) -> dict[str, int]:
     """Those that stand, by state."""
     states = Counter(map(attrgetter("state"), list(gateway.book.standing.values())))
     return {state.value: states[state] for state in State if state != State.NORMAL}
 
 
-def rows(gateway: Gateway) -> dict[str, int]:
+def _rows(gateway: Gateway) -> dict[str, int]:
     """For each model, the rows whose readings it took in."""
     return {
         key: runner.monitor.steps + int(runner.monitor.history.tally[quality.MERGED])
         for key, runner in gateway.alarm_runners.items()
     }
+
+
+def metrics(gateway: Gateway) -> bytes:
+    """It reads only counters, so that another thread can answer while the loop is busy."""
+    feeds = gateway.feeds.feeds
+    runners = dict(gateway.runners)
+    messages = {name: feed.messages for name, feed in feeds.items()}
+    devices = {key: len(runner.monitor.index) for key, runner in runners.items()}
+    sources = {name: not gateway.intake.problem(name) for name in feeds}
+    sinks = {sink.name: not sink.problem for sink in gateway.sinks}
+    notices = {key: len(runner.notices.current) for key, runner in runners.items()}
+    families: list[tuple[str, str, str, Mapping[str, float]]] = [
+        ("info", "The agent's version.", "version", {__version__: 1}),
+        ("messages_total", "Messages, lines and polls received.", "source", messages),
+        ("rows_total", "Rows that went through a model, warm-up included.", "model", _rows(gateway)),
+        ("dropped_total", "Messages in or out that were given up.", "reason", _dropped(gateway)),
+        ("devices", "Devices that a model knows.", "model", devices),
+        ("alarms", "Alarms that stand.", "state", _alarms(gateway)),
+        ("source_up", "1 while it is connected.", "source", sources),
+        ("sink_up", "1 while it gets through.", "sink", sinks),
+        ("outbox", "Messages undelivered.", "kind", gateway.outbox.waiting),
+        ("notices", "Findings of drift.", "model", notices),
+    ]
+    lines = []
+    for name, meaning, label, values in families:
+        lines.append(f"# HELP tuyere_{name} {meaning}\n")
+        lines.append(f"# TYPE tuyere_{name} {'counter' if name.endswith('_total') else 'gauge'}\n")
+        for key, value in values.items():
+            lines.append(f'tuyere_{name}{{{label}="{key.translate(ESCAPES)}"}} {int(value)}\n')
+    return "".join(lines).encode()
 
 
 class Status(Service):
@@ -61,7 +93,7 @@ class Status(Service):
 
     def snapshot(self) -> dict[str, Any]:
         gateway = self.gateway
-        counts = rows(gateway)
+        counts = _rows(gateway)
         notices = [line for runner in gateway.runners.values() for line in runner.notices.current]
         return {
             "state": "online",
@@ -73,7 +105,7 @@ class Status(Service):
             "uptime": round(time.monotonic() - self._started),
             "rate": round(self._rate, 1),
             "devices": len(set().union(*(runner.monitor.index for runner in gateway.runners.values()))),
-            "alarms": alarms(gateway),
+            "alarms": _alarms(gateway),
             "models": [
                 {
                     "name": key,
@@ -97,7 +129,7 @@ class Status(Service):
             ],
             "sinks": [{"name": sink.name, "problem": sink.problem} for sink in gateway.sinks],
             "outbox": gateway.outbox.waiting,
-            "dropped": dropped(gateway),
+            "dropped": _dropped(gateway),
             "notices": [gateway.database.loss, *notices] if gateway.database.loss else notices,
             **self.extras,
         }

@@ -33,9 +33,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(content.decode(json.detect_encoding(content)))
     except UnicodeError:
-        raise TuyereError(
-            f"{path} is not Unicode text; save it as UTF-8, or if it is a model use --model"
-        ) from None
+        remedy = "save it as UTF-8, or if it is a model use --model"
+        raise TuyereError(f"{path} is not Unicode text; {remedy}") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         escaped = re.search(r"\\|hex", str(error))
         hint = "; put a path or name with backslashes in 'single quotes'" if escaped else ""

@@ -1,4 +1,9 @@
-"""Two models on the same readings, of which one is muted: a shadow, or a probation."""
+"""Two models on the same readings, of which one is muted: a shadow, or a probation.
+
+Two alarms are the same event if they are on one device and close in time; the rest are the difference that
+is reported. A new model is at fault if it throws, floods, can use no rows, or is nearly always in alarm,
+each judged against what the old one does with the same readings.
+"""
 
 import time
 from collections import deque
@@ -131,9 +136,10 @@ class Comparison:
             own.rows_in_alarm += fresh * in_alarm // max(1, len(side.monitor.index))
 
     def _match(self, alarm: Raised, own: Scorecard, other: Scorecard) -> None:
-        for when, device in other.unmatched:
-            if device == alarm[1] and abs(when - alarm[0]) <= self._tolerance:
-                other.unmatched.remove((when, device))
+        raised, device = alarm
+        for when, where in other.unmatched:
+            if where == device and abs(when - raised) <= self._tolerance:
+                other.unmatched.remove((when, where))
                 self._both += 1
                 return
         own.unmatched.append(alarm)
@@ -154,11 +160,8 @@ class Comparison:
             return f"it flooded: {new} alarms in {span}, where the old model gave {old}"
         patience = max(LEAST_SECONDS, *(signal.hold for signal in self.new.plan.model.inputs))
         usable = self.old.usable
-        if (
-            self.seconds > patience
-            and usable > FIRST_ROWS * len(self.old.monitor.index)
-            and not self.new.usable
-        ):
+        had_its_chance = self.seconds > patience and usable > FIRST_ROWS * len(self.old.monitor.index)
+        if had_its_chance and not self.new.usable:
             return f"it could use none of {usable} rows that the old model did; check its inputs' names"
         if self.rows >= LEAST_ROWS and (ending or self.seconds > LEAST_SECONDS):
             old_share, new_share = (card.rows_in_alarm / self.rows for card in self._cards)

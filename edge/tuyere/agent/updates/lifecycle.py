@@ -74,9 +74,8 @@ def after(
     entry: Entry, trigger: Trigger, digest: str = "", probation: float = 0.0, reason: str = ""
 ) -> Entry:
     phase, outcome = NEXT[phase_of(entry), trigger]
-    if (
-        trigger != Trigger.PASS or entry.state != "refused"
-    ):  # whoever was refused may still be waiting to hear it
+    # Whoever was refused may still be waiting to hear it.
+    if trigger != Trigger.PASS or entry.state != "refused":
         entry = replace(entry, state=outcome, reason=reason)
     if trigger == Trigger.CONFIRM:
         return entry

@@ -76,9 +76,8 @@ class Updates(Service):
         now = time.monotonic()
         if gist == self._gist and not (differences and now - self._said_at >= EVERY):
             return
-        report = Report(
-            models={slot.name: slot.report() for slot in slots}, refusals=refusals, keys=self._keys
-        )
+        models = {slot.name: slot.report() for slot in slots}
+        report = Report(models=models, refusals=refusals, keys=self._keys)
         if link.publish(report_topic(self.gateway.name), encode(report), retain=True):
             self._gist = gist
             self._said_at = now

@@ -105,9 +105,8 @@ class Slot:
         if order.file:
             files[order.digest] = order.file
         trigger = trigger_of(order, self.entry, probation)
-        entry = replace(
-            after(self.entry, trigger, order.digest, probation), files=files, sequence=order.sequence
-        )
+        entry = after(self.entry, trigger, order.digest, probation)
+        entry = replace(entry, files=files, sequence=order.sequence)
         # A model that replaces one on probation is compared with the proven one, which is muted already.
         proven = self.comparison.old if self.comparison and self.entry.probation else None
         if trigger in (Trigger.ROLL_BACK, Trigger.CONFIRM):
