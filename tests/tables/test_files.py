@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import threading
 from contextlib import suppress
 from datetime import datetime
 
@@ -16,6 +17,7 @@ from numpy.testing import assert_array_equal
 
 from tuyere.block import BAD, code_of
 from tuyere.errors import TuyereError
+from tuyere_trainer.modelling.findings import Cancelled, listening
 from tuyere_trainer.tables import Roles, TableOptions, describe, read_batches, read_tables
 from tuyere_trainer.tables.files import column_names, text, workbook
 
@@ -322,3 +324,10 @@ def test_a_line_without_end_is_refused(read, monkeypatch):
     monkeypatch.setattr(text, "MAX_LINE", 1000)
     with pytest.raises(TuyereError, match="a line of over"):
         read("a,b\n" + "1," * 1000)
+
+
+def test_reading_can_be_cancelled(read):
+    cancel = threading.Event()
+    cancel.set()
+    with pytest.raises(Cancelled), listening(None, cancel):
+        read(PLAIN)

@@ -59,7 +59,8 @@ def replay(
     place = np.cumsum(only) - 1
     kept = {key: np.full((only.sum(), columns.count), np.nan) for key, columns in wanted.items()}
     outputs = {name: np.full(rows, np.nan) for name in model.outputs}
-    stepped, alarm = np.zeros((2, rows), bool)
+    stepped = np.zeros(rows, bool)
+    alarm = np.zeros(rows, bool)
     quality = np.empty(rows, np.int8)
     changes: list[Change] = []
     block_rows = min(block_rows, max(64, BLOCK_CELLS // sum(pipeline.widths.values())))

@@ -72,7 +72,7 @@ def _show_model(model: Model, digest: str) -> None:
     facts = {
         "Task": f"{model.task} ({model.method})" if model.method else model.task,
         "Digest": digest[:12],  # as `push` and `fleet` show it
-        "Target": f"{model.target}, in {model.unit}" if model.target and model.unit else model.target or "",
+        "Target": f"{model.target}, in {model.unit}" if model.target and model.unit else model.target,
         "Classes": listed(model.classes),
         "Batch": timing.batch,
         "Step": timing.period and format_duration(timing.period),

@@ -70,7 +70,6 @@ def report_on(model: Model, recording: Recording, name: str, training: bool) -> 
         parts = recipe_for(model.task).evaluate(model, recording, replayed, training)
     else:
         parts = _outputs_alone(recording, replayed)
-
     report = Report(terminal_text(parts))
     report._parts = parts
     report._render = partial(_page, model, recording, replayed, parts, name, training)
@@ -78,7 +77,7 @@ def report_on(model: Model, recording: Recording, name: str, training: bool) -> 
 
 
 def _page(
-    model: Model, recording: Recording, replayed: Replay, parts: list[Part], name: str, training: bool
+    model: Model, recording: Recording, replayed: Replay, parts: Sequence[Part], name: str, training: bool
 ) -> str:
     rows = counted(len(recording), "row")
     rows += f" from {len(recording.devices):,} devices" if len(recording.devices) > 1 else ""
@@ -95,9 +94,8 @@ def _page(
         _qualities(replayed),
         _inputs(model, recording),
     ]
-    return render_page(
-        title, lead, [*parts, *(table for table in facts if table.rows)], CLOCK_NAMES.get(recording.clock, "")
-    )
+    shown = [*parts, *(table for table in facts if table.rows)]
+    return render_page(title, lead, shown, CLOCK_NAMES.get(recording.clock, ""))
 
 
 def render_page(title: str, lead: str, parts: Sequence[Part], clock_name: str) -> str:
@@ -128,15 +126,12 @@ def _outputs_alone(recording: Recording, replayed: Replay) -> list[Part]:
     dated = recording.clock in CLOCK_NAMES
     spans = {"alarm": replayed.alarm[rows]} if replayed.changes else {}
     whose = f" of {device}" if len(recording.devices) > 1 else ""
-    return [
-        Verdict(
-            "This model was not fitted by tuyere, so the report shows its outputs but cannot judge them."
-        ),
-        *(
-            Timeline(name + whose, recording.time[rows], {name: values[rows]}, spans=spans, dated=dated)
-            for name, values in replayed.outputs.items()
-        ),
+    charts = [
+        Timeline(name + whose, recording.time[rows], {name: values[rows]}, spans=spans, dated=dated)
+        for name, values in replayed.outputs.items()
     ]
+    caveat = "This model was not fitted by tuyere, so the report shows its outputs but cannot judge them."
+    return [Verdict(caveat), *charts]
 
 
 def _qualities(replay: Replay) -> Table:

@@ -4,7 +4,7 @@ files/ opens a file as a `Sheet`, layout.py says what each column is for, and ro
 sheets, asking cells/ what each cell means.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +15,8 @@ from tuyere.text import listed
 from tuyere_trainer.tables.files import Tables
 from tuyere_trainer.tables.recording import Clock, Recording, Roles, TableOptions, describe
 from tuyere_trainer.tables.rows.clocks import common_clock
-from tuyere_trainer.tables.rows.join import Parts, join
-from tuyere_trainer.tables.rows.reader import Reader, read_wide, wide_batches
+from tuyere_trainer.tables.rows.join import ByFile, join
+from tuyere_trainer.tables.rows.reader import TableReader, read_wide, wide_batches
 from tuyere_trainer.tables.rows.tall import read_tall
 from tuyere_trainer.tables.sheet import all_names, suggestions
 
@@ -27,9 +27,9 @@ NO_ROLES = Roles()
 
 
 def read_tables(tables: Tables, options: TableOptions = NO_OPTIONS, roles: Roles = NO_ROLES) -> Recording:
-    reader = Reader(tables, options, roles)
+    reader = TableReader(tables, options, roles)
     tall = [layout for layout in reader.layouts if layout.tag]
-    parts = Parts()
+    parts = ByFile()
     if not tall and not any(layout.sheet.separator == "" for layout in reader.layouts):
         _require(reader, all_names(layout.signals() for layout in reader.layouts))  # before the long part
     for layout in reader.layouts:
@@ -38,7 +38,7 @@ def read_tables(tables: Tables, options: TableOptions = NO_OPTIONS, roles: Roles
     if tall:
         parts.append((tall[0].sheet.name, read_tall(reader, tall)))
     recording = _without_blank_columns(join(reader, parts))
-    _require(reader, recording.names, recording.left_out)
+    _require(reader, recording.names)
     if len(reader.devices.words) > MAX_DEVICES and not reader.roles.events:
         raise TuyereError(f"the tables name more than {MAX_DEVICES:,} devices; give --device another column")
     return reader.finish(recording)
@@ -51,7 +51,7 @@ def read_batches(
 
     All have the same names, and the first decides which are text. `devices`, `words` and `file_row` run on.
     """
-    reader = Reader(tables, options, replace(roles, events=True))
+    reader = TableReader(tables, options, replace(roles, events=True))
     names = all_names(layout.signals() for layout in reader.layouts)
     done = 0
     clocks: dict[str, Clock] = {}
@@ -66,11 +66,11 @@ def read_batches(
             done += len(batch)
 
 
-def _require(reader: Reader, names: list[str], left_out: Collection[str] = ()) -> None:
+def _require(reader: TableReader, names: list[str]) -> None:
     options = reader.options
     where = reader.layouts[0].sheet.name if len(reader.layouts) == 1 else "the tables"
     present = set(names)
-    lacking = [name for name in reader.roles.required if name not in present or name in left_out]
+    lacking = [name for name in reader.roles.required if name not in present]
     flagged = [name for name in lacking if name in (*options.ignore, options.device, options.time)]
     if flagged:
         raise TuyereError(
@@ -80,7 +80,7 @@ def _require(reader: Reader, names: list[str], left_out: Collection[str] = ()) -
         others = suggestions(names, lacking[0])
         raise TuyereError(f"{where}: there is no column {listed(lacking, 5)}; there are {others}")
     columns = {name for layout in reader.layouts for name in layout.sheet.head.columns}
-    present.update(left_out, columns)
+    present.update(reader.left_out, columns)
     unknown = [name for name in options.ignore if name not in present]
     if unknown and not reader.roles.lenient and "_value" not in columns:  # InfluxDB's tags are gone by now
         others = suggestions(names, unknown[0])

@@ -23,7 +23,7 @@ VALUE_OF = re.compile(r"(.+?)[\W_]*(?:value|val|pv)\W*", re.IGNORECASE)
 
 
 @dataclass
-class Layout:
+class SheetLayout:
     sheet: Sheet
     time: str | None = None
     time_of_day: str | None = None  # where `time` holds only the date, or there is no date
@@ -72,7 +72,7 @@ class Layout:
         return notes + self.sheet.notes
 
 
-def find_layouts(sheet: Sheet, options: TableOptions, roles: Roles) -> list[Layout]:
+def find_layouts(sheet: Sheet, options: TableOptions, roles: Roles) -> list[SheetLayout]:
     """One, unless the sheet is a trend export in which every signal has a time column of its own."""
     flagged = (options.time, options.device, options.tag_column, options.value_column, *options.ignore)
     sheet = _spelt_as(sheet, [*roles.named, *filter(None, flagged)])
@@ -80,8 +80,8 @@ def find_layouts(sheet: Sheet, options: TableOptions, roles: Roles) -> list[Layo
     dated = [name for name in names if _mostly(sheet, name, is_date) and not _is_clock(sheet, name)]
     if len(dated) > 1 and dated == names[::2] and len(names) % 2 == 0 and not (options.time or roles.events):
         pairs = [names[j : j + 2] for j in range(0, len(names), 2)]
-        return [Layout(sheet.changed(methodcaller("select", pair)), time=pair[0]) for pair in pairs]
-    layout = Layout(sheet, left_out={n: "--ignore names it" for n in options.ignore if n in sheet.head})
+        return [SheetLayout(sheet.changed(methodcaller("select", pair)), time=pair[0]) for pair in pairs]
+    layout = SheetLayout(sheet, left_out={n: "--ignore names it" for n in options.ignore if n in sheet.head})
     free = [name for name in names if name not in roles.named and name not in flagged]
     layout.device = _given(sheet, "--device", options.device, roles) or _named(free, known.DEVICE_NAMES)
     tag = _given(sheet, "--tag-column", options.tag_column, roles) or _named(free, known.TAG_NAMES)
@@ -129,7 +129,9 @@ def _mostly(sheet: Sheet, name: str, test: Callable[[str], bool]) -> bool:
     return 2 * sum(map(test, examples)) > len(examples)
 
 
-def _find_time(layout: Layout, given: str | None, tag: str | None, free: list[str], dated: list[str]) -> None:
+def _find_time(
+    layout: SheetLayout, given: str | None, tag: str | None, free: list[str], dated: list[str]
+) -> None:
     sheet = layout.sheet
     rank = cache(time_rank)
     asked = [given] if given else []
@@ -211,7 +213,7 @@ def _only_days(sheet: Sheet, name: str) -> bool:
     return not any(re.search(r"[1-9]\d?:\d|:0?[1-9]", example) for example in examples)
 
 
-def _find_tall(layout: Layout, names: list[str], options: TableOptions, roles: Roles) -> None:
+def _find_tall(layout: SheetLayout, names: list[str], options: TableOptions, roles: Roles) -> None:
     sheet = layout.sheet
     free = [name for name in names if name not in roles.named]
     likely = _named(names, known.TAG_NAMES)
@@ -262,7 +264,7 @@ def _refuse_unnamed_devices(sheet: Sheet, key: list[str], others: list[str]) -> 
             )
 
 
-def _find_qualities(layout: Layout, free: list[str], signals: list[str], good_code: str | None) -> None:
+def _find_qualities(layout: SheetLayout, free: list[str], signals: list[str], good_code: str | None) -> None:
     stems = {found[1]: found.string for found in map(VALUE_OF.fullmatch, signals) if found}
     stems |= {name: name for name in signals}
     for name in free:

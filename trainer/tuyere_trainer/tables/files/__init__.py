@@ -17,7 +17,7 @@ from tuyere.text import printable
 from tuyere_trainer.tables.files.delimited import INFLUX_HEADER, open_delimited, open_influx
 from tuyere_trainer.tables.files.flow_logs import as_flows, open_flow_log
 from tuyere_trainer.tables.files.json_lines import JSON_START, open_json
-from tuyere_trainer.tables.files.text import Text
+from tuyere_trainer.tables.files.text import TextFile
 from tuyere_trainer.tables.recording import TableOptions
 from tuyere_trainer.tables.sheet import HEAD_ROWS, Sheet, all_names, unique_names, unnested
 
@@ -95,7 +95,7 @@ def _open(path: Path, options: TableOptions, named: Sequence[str]) -> Sheet:
             return open_workbook(name, magic + file.read(), options.sheet, named)
     if magic == PARQUET:
         return _typed(name, pl.scan_parquet(piped or path.resolve(), glob=False))
-    text = Text(unzipped if magic.startswith(GZIP) else raw, options.encoding or "cp1252")
+    text = TextFile(unzipped if magic.startswith(GZIP) else raw, options.encoding or "cp1252")
     if not text.head.strip():
         raise TuyereError("it is empty; export it again")
     if flows := open_flow_log(name, text, named):

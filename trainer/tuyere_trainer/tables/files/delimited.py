@@ -12,7 +12,7 @@ import polars as pl
 
 from tuyere.errors import TuyereError
 from tuyere_trainer.tables.files.header import HEADER_ROWS, Header, find_header
-from tuyere_trainer.tables.files.text import Text
+from tuyere_trainer.tables.files.text import TextFile
 from tuyere_trainer.tables.recording import TableOptions
 from tuyere_trainer.tables.sheet import Sheet, unique_names
 from tuyere_trainer.tables.vocabulary import DEVICE_NAMES, plain
@@ -27,7 +27,7 @@ INFLUX_HEADER = re.compile(rb'(?:\A|\n)(?:"?#.*\n){0,9}([",;\t ]{0,6}result"?[,;
 INFLUX_OWN = ("Unnamed 1", "result", "table", "_start", "_stop")
 
 
-def open_delimited(name: str, text: Text, named: Sequence[str]) -> Sheet:
+def open_delimited(name: str, text: TextFile, named: Sequence[str]) -> Sheet:
     lines = text.head.splitlines(keepends=True)[: 2 * HEADER_ROWS]
     separator, header, skip = _find_dialect(lines, named)
     notes = header.notes + text.notes
@@ -144,7 +144,7 @@ def _mend(block: bytes, separator: str, width: int) -> tuple[bytes, int]:
     return mended.getvalue().encode(), overlong
 
 
-def open_influx(name: str, text: Text, options: TableOptions) -> Sheet:
+def open_influx(name: str, text: TextFile, options: TableOptions) -> Sheet:
     """InfluxDB's query results: several tables in one file, in which the tags are part of a signal's name."""
 
     def frames(blocks: Iterable[bytes]) -> Iterator[pl.DataFrame]:

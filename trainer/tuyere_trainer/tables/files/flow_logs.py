@@ -12,13 +12,13 @@ from tuyere.formats.flows import FEATURES
 from tuyere.formats.flows.features import GAPS, PLAIN, SPELLINGS, Dialect, Log, any_case, dialect_of
 from tuyere.formats.flows.format import Hosts
 from tuyere.formats.flows.lines import FlowLines, Lazy, Run
-from tuyere_trainer.tables.files.text import Text
+from tuyere_trainer.tables.files.text import TextFile
 from tuyere_trainer.tables.sheet import Sheet, as_text
 
 NOTE = "Read as a {} log. Only the flow features are used, and the source host is the device."
 
 
-def open_flow_log(name: str, text: Text, named: Sequence[str]) -> Sheet | None:
+def open_flow_log(name: str, text: TextFile, named: Sequence[str]) -> Sheet | None:
     """None if it is no log as those programs write it. `named` columns, such as a label, are kept."""
     strangers: Counter[str] = Counter()
     probe = FlowLines(strangers, named)

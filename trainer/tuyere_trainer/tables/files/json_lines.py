@@ -10,7 +10,7 @@ import polars as pl
 
 from tuyere.errors import PayloadError, TuyereError
 from tuyere.formats.objects import flatten
-from tuyere_trainer.tables.files.text import Text
+from tuyere_trainer.tables.files.text import TextFile
 from tuyere_trainer.tables.sheet import Sheet, unique_names, unnested
 
 # A first line that opens with other punctuation than a table's or JSON's own is a comment.
@@ -21,7 +21,7 @@ DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 CONSTANTS: dict[object, str] = {None: "NaN", True: "true", False: "false"}
 
 
-def open_json(name: str, text: Text) -> Sheet:
+def open_json(name: str, text: TextFile) -> Sheet:
     start = JSON_START.match(text.head)
     if start and start["array"]:
         try:

@@ -16,7 +16,7 @@ MAX_LINE = 2**24
 QUOTED_LINES = 200  # that one cell may span
 
 
-class Text:
+class TextFile:
     def __init__(self, opener: Callable[[], IO[bytes]], code_page: str) -> None:
         with opener() as file:
             pieces = iter(lambda: file.read(HEAD_SIZE) + file.readline(HEAD_SIZE), b"")
@@ -38,7 +38,7 @@ class Text:
             )
         note = f"The text is not Unicode, and was read as {encoding} (see --encoding)."
         self.notes = [] if encoding.lower() in UNICODE + UNMARKED else [note]
-        self._open = lambda: io.TextIOWrapper(opener(), encoding, "replace")
+        self._open: Callable[[], IO[str]] = lambda: io.TextIOWrapper(opener(), encoding, "replace")
         try:
             self.head = next(self.blocks(HEAD_SIZE), b"")
         except UnicodeError:

@@ -5,15 +5,14 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.times import LAST_TIME, unix_scale
-from tuyere_trainer.modelling.groups import Groups
+from tuyere_trainer.modelling.groups import Groups, Mask
 from tuyere_trainer.tables.cells import dates
 from tuyere_trainer.tables.cells.values import Numbers
-from tuyere_trainer.tables.layout import Layout
+from tuyere_trainer.tables.layout import SheetLayout
 from tuyere_trainer.tables.recording import Clock, TableOptions
 from tuyere_trainer.tables.rows.arrival_order import Keys, newest_first
 from tuyere_trainer.tables.rows.grid import slices
@@ -24,7 +23,7 @@ DAY = 86_400
 DOTTED_DATE = r"^\D*\d\d?\. ?\d\d?\. ?\d\d"  # those who write dates with dots put the day first
 SERIAL_EPOCH = 25_569  # 1970, in a spreadsheet's days
 SERIAL_DAYS = 32_874, 62_094  # 1990 to 2070
-CLOCK_NAMES = {
+CLOCK_KINDS = {
     "utc": "times with an offset",
     "local": "times without an offset",
     "seconds": "times that count seconds",
@@ -40,7 +39,7 @@ def common_clock(clocks: Mapping[str, Clock]) -> Clock:
         return "seconds"
     if len(examples) == 1:
         return next(iter(examples))
-    cause = " and ".join(f"{name} has {CLOCK_NAMES[clock]}" for clock, name in examples.items())
+    cause = " and ".join(f"{name} has {CLOCK_KINDS[clock]}" for clock, name in examples.items())
     if examples.keys() == {"utc", "local"}:
         raise TuyereError(f"{cause}; give --zone, like Europe/Berlin, to say where the clock without one was")
     raise TuyereError(f"{cause}, so they cannot be joined; give each a column of dates, or name it by --time")
@@ -49,7 +48,7 @@ def common_clock(clocks: Mapping[str, Clock]) -> Clock:
 class DateOrder:
     """Says whether the day comes first. Unless told, it reads on through the tables until a date shows it."""
 
-    def __init__(self, layouts: Sequence[Layout], options: TableOptions) -> None:
+    def __init__(self, layouts: Sequence[SheetLayout], options: TableOptions) -> None:
         if options.day_first and options.month_first:
             raise TuyereError("--day-first and --month-first contradict each other; give one")
         self._layouts = layouts
@@ -93,7 +92,7 @@ class DateOrder:
 class Times:
     """Reads the times of one sheet, frame by frame."""
 
-    def __init__(self, layout: Layout, numbers: Numbers, day_first: DateOrder) -> None:
+    def __init__(self, layout: SheetLayout, numbers: Numbers, day_first: DateOrder) -> None:
         self._layout = layout
         self._numbers = numbers
         self._day_first = day_first
@@ -139,7 +138,7 @@ class Times:
             column = self._numbers.read(as_text(column))
         return column.cast(pl.Float64).to_numpy(writable=True)
 
-    def read(self, frame: pl.DataFrame) -> tuple[Floats, NDArray[np.bool_]]:
+    def read(self, frame: pl.DataFrame) -> tuple[Floats, Mask]:
         """Seconds, NaN where unreadable, and for each whether it is a date that lacks a zone."""
         layout = self._layout
         rows = frame.height
@@ -178,7 +177,7 @@ class Times:
         return clock
 
 
-def localise(time: Floats, local: NDArray[np.bool_], series: Keys, zone: str) -> None:
+def localise(time: Floats, local: Mask, series: Keys, zone: str) -> None:
     """Wall-clock times, in the file's order, become UTC in place. One that was skipped becomes NaN."""
     twice = []
     shifts = []
@@ -200,7 +199,7 @@ def localise(time: Floats, local: NDArray[np.bool_], series: Keys, zone: str) ->
     if newest_first(time, series):
         rows = rows[::-1]
         shift = shift[::-1]
-    nights = np.rint((time[rows] - time[rows[0]]) / (30 * 86_400))
+    nights = np.rint((time[rows] - time[rows[0]]) / (30 * DAY))
     for night in np.unique(nights):
         own = rows[nights == night]
         time[own] += shift[nights == night] * _second_pass(time[own], series[own])
@@ -212,7 +211,7 @@ def _to_utc(wall: pl.Series, zone: str, ambiguous: Literal["earliest", "latest"]
     return (placed.dt.epoch("s") - wall.dt.epoch("s")).to_numpy()
 
 
-def _second_pass(time: Floats, series: Keys) -> NDArray[np.bool_]:
+def _second_pass(time: Floats, series: Keys) -> Mask:
     """Only the order of the rows tells the two passes apart: the second begins where a series steps back."""
     second = np.zeros(len(time), bool)
     members = Groups(series).members().values()

@@ -12,14 +12,14 @@ from tuyere_trainer.tables.recording import Recording
 from tuyere_trainer.tables.rows.arrival_order import in_arrival_order
 from tuyere_trainer.tables.rows.clocks import common_clock
 from tuyere_trainer.tables.rows.grid import find_grid
-from tuyere_trainer.tables.rows.reader import Reader, concatenate
+from tuyere_trainer.tables.rows.reader import TableReader, concatenate
 from tuyere_trainer.tables.sheet import all_names
 from tuyere_trainer.tables.vocabulary import VALUE_NAMES, plain
 
-Parts = list[tuple[str, Recording]]
+ByFile = list[tuple[str, Recording]]  # each after its file's name
 
 
-def join(reader: Reader, parts: Parts) -> Recording:
+def join(reader: TableReader, parts: ByFile) -> Recording:
     if len(parts) == 1:
         return parts[0][1]
     clock = common_clock({name: part.clock for name, part in parts})
@@ -29,9 +29,7 @@ def join(reader: Reader, parts: Parts) -> Recording:
     recordings = [part for _, part in parts]
     beside = not reader.roles.events and _are_side_by_side(recordings)
     whole = _side_by_side(recordings) if beside else _one_after_another(reader, recordings)
-    units = {name: unit for part in recordings for name, unit in part.units.items()}
-    left_out = {name: why for part in recordings for name, why in part.left_out.items()}
-    return replace(whole, clock=clock, notes=notes + whole.notes, units=units, left_out=left_out)
+    return replace(whole, clock=clock, notes=notes + whole.notes)
 
 
 def _overlap(one: Recording, other: Recording) -> float:
@@ -41,7 +39,7 @@ def _overlap(one: Recording, other: Recording) -> float:
     return float(shared / shorter if shorter else shared >= 0)
 
 
-def told_apart(reader: Reader, parts: Parts, notes: list[str]) -> Parts:
+def told_apart(reader: TableReader, parts: ByFile, notes: list[str]) -> ByFile:
     """Files that give the same columns other values over the same time are not about the same thing."""
     ordered = sorted((part for _, part in parts), key=lambda part: part.time.min())
     if len(reader.devices.words) > 1 or not any(_disagree(*pair) for pair in pairwise(ordered)):
@@ -97,7 +95,7 @@ def _side_by_side(parts: list[Recording]) -> Recording:
     return Recording(names, values, grid.time, device, [], np.arange(len(values)), notes=notes)
 
 
-def _one_after_another(reader: Reader, parts: list[Recording]) -> Recording:
+def _one_after_another(reader: TableReader, parts: list[Recording]) -> Recording:
     whole = concatenate(list(parts))
     start = 0
     for part in parts:

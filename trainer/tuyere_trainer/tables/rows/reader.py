@@ -21,7 +21,7 @@ from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.tables.cells.qualities import bad_codes
 from tuyere_trainer.tables.cells.values import Cells, Lexicon, Numbers
 from tuyere_trainer.tables.files import Tables, errors_about, open_sheets
-from tuyere_trainer.tables.layout import Layout, find_layouts
+from tuyere_trainer.tables.layout import SheetLayout, find_layouts
 from tuyere_trainer.tables.recording import Clock, Recording, Roles, TableOptions
 from tuyere_trainer.tables.rows.arrival_order import Keys, in_arrival_order
 from tuyere_trainer.tables.rows.clocks import DateOrder, Times, localise
@@ -46,7 +46,7 @@ class Chunk:
         return column_or_blanks(self.frame, name)
 
 
-class Reader:
+class TableReader:
     def __init__(self, tables: Tables, options: TableOptions, roles: Roles) -> None:
         if options.zone:
             find_zone(options.zone)
@@ -55,7 +55,7 @@ class Reader:
             roles = replace(roles, events=True, lenient=True)
         self.options = options
         self.roles = roles
-        self.layouts: list[Layout] = []
+        self.layouts: list[SheetLayout] = []
         for sheet in sheets:
             with errors_about(sheet.name):
                 if sheet.head.height:
@@ -64,11 +64,13 @@ class Reader:
             raise TuyereError(f"{sheet.name}: {NO_ROWS}")
         self.cells = Cells(roles.text, roles.numeric)
         self.devices = Lexicon()
+        self.units = {name: unit for layout in self.layouts for name, unit in layout.sheet.units.items()}
+        self.left_out = {name: why for layout in self.layouts for name, why in layout.left_out.items()}
         self._order = DateOrder(self.layouts, options)
         self._rows = 0
         self._said_at = monotonic()
 
-    def chunks(self, layout: Layout) -> Iterator[Chunk]:
+    def chunks(self, layout: SheetLayout) -> Iterator[Chunk]:
         numbers = Numbers(layout.sheet, self.options.decimal)
         times = Times(layout, numbers, self._order)
         for frame in layout.sheet.frames():
@@ -116,16 +118,12 @@ class Reader:
         day_first = self._order.day_first
         if day_first is not None:
             options = replace(options, day_first=day_first, month_first=not day_first)
-        units = {name: unit for layout in self.layouts for name, unit in layout.sheet.units.items()}
-        units |= recording.units
-        left_out = {name: why for layout in self.layouts for name, why in layout.left_out.items()}
-        left_out |= recording.left_out
         return replace(
             recording,
             devices=self.devices.words,
             words=self.cells.spellings(recording.names),
-            units={name: units[name] for name in recording.names if units.get(name)},
-            left_out={name: why for name, why in left_out.items() if name not in recording.names},
+            units={name: self.units[name] for name in recording.names if self.units.get(name)},
+            left_out={name: why for name, why in self.left_out.items() if name not in recording.names},
             notes=self._notes(recording, options),
             options=options,
         )
@@ -134,22 +132,23 @@ class Reader:
         notes = [note for layout in self.layouts for note in layout.notes(recording.clock, options)]
         notes = list(dict.fromkeys(notes + recording.notes))
         if len(notes) > MAX_NOTES:
-            notes[MAX_NOTES:] = [
-                f"And {len(notes) - MAX_NOTES} more such notes; inspect each file to see them."
-            ]
+            more = len(notes) - MAX_NOTES
+            notes[MAX_NOTES:] = [f"And {more} more such notes; inspect each file to see them."]
         if count := len(recording.undated):
             rows = ", ".join(str(row + 1) for row in recording.undated[:3]) + (", ..." if count > 3 else "")
             notes.append(f"The time cannot be read in {counted(count, 'row')} (data row {rows}).")
         return notes
 
 
-def read_wide(reader: Reader, layout: Layout) -> Recording:
+def read_wide(reader: TableReader, layout: SheetLayout) -> Recording:
     for recording in wide_batches(reader, layout, np.inf, names=()):
         return in_arrival_order(recording, reader.roles)
     raise TuyereError(printable(f"{layout.sheet.name}: {NO_ROWS}"))
 
 
-def wide_batches(reader: Reader, layout: Layout, rows: float, names: Sequence[str]) -> Iterator[Recording]:
+def wide_batches(
+    reader: TableReader, layout: SheetLayout, rows: float, names: Sequence[str]
+) -> Iterator[Recording]:
     """In the file's order, and in batches of about `rows`."""
     parts: list[Recording] = []
     local: list[Mask] = []
@@ -164,7 +163,7 @@ def wide_batches(reader: Reader, layout: Layout, rows: float, names: Sequence[st
             yield _dated(reader, concatenate(parts, names), np.concatenate(local))
 
 
-def _parse(reader: Reader, layout: Layout, chunk: Chunk) -> Recording:
+def _parse(reader: TableReader, layout: SheetLayout, chunk: Chunk) -> Recording:
     names = layout.signals(chunk.frame.columns)
     columns = np.empty((len(names), chunk.frame.height))
     for j, name in enumerate(names):
@@ -207,7 +206,7 @@ def concatenate(parts: list[Recording], names: Sequence[str] = ()) -> Recording:
     return whole
 
 
-def _dated(reader: Reader, recording: Recording, local: Mask) -> Recording:
+def _dated(reader: TableReader, recording: Recording, local: Mask) -> Recording:
     """With its zone applied, and a time in every row."""
     time = recording.time
     clock = reader.clock(recording.clock, time, local, recording.device)

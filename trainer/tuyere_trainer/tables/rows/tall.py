@@ -15,13 +15,13 @@ from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.tables.cells.qualities import bad_codes
 from tuyere_trainer.tables.cells.values import Lexicon
 from tuyere_trainer.tables.files import errors_about
-from tuyere_trainer.tables.layout import Layout
+from tuyere_trainer.tables.layout import SheetLayout
 from tuyere_trainer.tables.recording import Clock, Recording
 from tuyere_trainer.tables.rows.arrival_order import Keys, in_arrival_order, newest_first
 from tuyere_trainer.tables.rows.clocks import common_clock
 from tuyere_trainer.tables.rows.grid import Grid, find_grid, slices
 from tuyere_trainer.tables.rows.join import told_apart
-from tuyere_trainer.tables.rows.reader import Reader
+from tuyere_trainer.tables.rows.reader import TableReader
 from tuyere_trainer.tables.sheet import MAX_COLUMNS, NO_ROWS, all_names
 from tuyere_trainer.tables.vocabulary import BOOKKEEPING_TAG, STOP_TAGS
 
@@ -32,16 +32,15 @@ RECENT = 20_000  # readings among which a tag's last is sought
 Readings = dict[str, NDArray[Any]]
 
 
-def read_tall(reader: Reader, layouts: Sequence[Layout]) -> Recording:
+def read_tall(reader: TableReader, layouts: Sequence[SheetLayout]) -> Recording:
     """All the tall sheets at once, since each may hold some of the tags, or some of the days."""
     tags = Lexicon()
-    units: dict[str, str] = {}
     sheets: list[Readings] = []
     clocks: dict[str, Clock] = {}
     extras = all_names(layout.signals() for layout in layouts)
     for layout in layouts:
         with errors_about(layout.sheet.name):
-            readings, clocks[layout.sheet.name] = _read_sheet(reader, layout, extras, tags, units)
+            readings, clocks[layout.sheet.name] = _read_sheet(reader, layout, extras, tags)
         sheets.append(readings)
     clock = common_clock(clocks)
     notes: list[str] = []
@@ -52,6 +51,7 @@ def read_tall(reader: Reader, layouts: Sequence[Layout]) -> Recording:
     asked = {name.casefold(): name for name in (*reader.roles.named, *reader.options.ignore)}
     words = [asked.get(tag.casefold(), tag) if tag not in asked.values() else tag for tag in tags.words]
     left_out = {tag: "--ignore names it" for tag in words if tag in reader.options.ignore}
+    reader.left_out |= left_out
     real = [tag for tag in words if tag and tag not in left_out and not BOOKKEEPING_TAG.fullmatch(tag)]
     names = all_names([real, extras])
     position = {name: j for j, name in enumerate(names)}
@@ -72,12 +72,11 @@ def read_tall(reader: Reader, layouts: Sequence[Layout]) -> Recording:
     grid, device = _rows_of(readings, reader.roles.batch, len(names), clock)
     values = _pivot(readings, grid, names)
     rows = np.arange(len(values))
-    found = Recording(names, values, grid.time, device, [], rows, clock, units=units, left_out=left_out)
-    found = in_arrival_order(replace(found, notes=notes + grid.notes), reader.roles)
-    return replace(found, file_row=rows)
+    found = Recording(names, values, grid.time, device, [], rows, clock, notes=notes + grid.notes)
+    return replace(in_arrival_order(found, reader.roles), file_row=rows)
 
 
-def _tell_files_apart(reader: Reader, sheets: list[Readings], notes: list[str]) -> None:
+def _tell_files_apart(reader: TableReader, sheets: list[Readings], notes: list[str]) -> None:
     """Two machines' exports have the same tags. Files are compared by the tag that varies most."""
     first = pl.DataFrame({key: sheets[0][key][:RECENT] for key in ("tag", "value")})
     tag = first.group_by("tag").n_unique().sort("value", "tag")["tag"][-1]
@@ -101,9 +100,9 @@ def _join(parts: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 def _read_sheet(
-    reader: Reader, layout: Layout, extras: list[str], tags: Lexicon, units: dict[str, str]
+    reader: TableReader, layout: SheetLayout, extras: list[str], tags: Lexicon
 ) -> tuple[Readings, Clock]:
-    """It adds to `tags` and `units`."""
+    """It adds to `tags`."""
     assert layout.tag and layout.value
     parts = defaultdict[str, list[NDArray[Any]]](list)
     qualities = Lexicon()
@@ -122,7 +121,7 @@ def _read_sheet(
             parts[key].append(part)
         if layout.unit:
             pairs = chunk.frame.select(layout.tag, layout.unit).cast(pl.String).drop_nulls()
-            units |= {name.strip(): unit.strip() for name, unit in pairs.unique(layout.tag).rows()}
+            reader.units |= {name.strip(): unit.strip() for name, unit in pairs.unique(layout.tag).rows()}
     if not parts:
         raise TuyereError(NO_ROWS)
     readings = {key: _join(parts.pop(key)) for key in list(parts)}
