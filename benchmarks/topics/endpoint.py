@@ -14,10 +14,10 @@ from tuyere.model import Input, Model, StageSpec, Timing
 from tuyere.stages.batch.grey import Forecasts
 from tuyere_sim.furnace import SIGNALS, FurnaceOptions, campaign
 from tuyere_trainer.modelling.builder import ModelBuilder
-from tuyere_trainer.recipes.endpoint import EndpointOptions
 from tuyere_trainer.recipes.endpoint.batches import find_batches
 from tuyere_trainer.recipes.endpoint.evaluation import last_reading, naive_rules
 from tuyere_trainer.recipes.endpoint.examples import outcomes_of, truth
+from tuyere_trainer.recipes.endpoint.options import EndpointOptions
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import TableOptions
 from tuyere_trainer.training import fit, read_for

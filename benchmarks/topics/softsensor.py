@@ -9,7 +9,7 @@ import polars as pl
 
 from benchmarks.common import data, table
 from tuyere.model import Model
-from tuyere_trainer.recipes.softsensor import SoftSensorOptions
+from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
 from tuyere_trainer.recipes.softsensor.samples import last_known
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import Recording, TableOptions

@@ -12,7 +12,7 @@ from tuyere.errors import ModelError
 from tuyere.model import Input, Model, StageSpec, Timing
 from tuyere.stages.batch.clock import BatchRow
 from tuyere.stages.batch.grey import Forecasts
-from tuyere.stages.batch.history import STEADYING, Features
+from tuyere.stages.batch.history import STEADYING, CourseFeatures
 
 NAN = np.nan
 SCALES, EARLY = np.array([1.0, 4.0, 15.0]), 6.0
@@ -162,8 +162,8 @@ def test_history_matches_its_slow_twin_in_each_batch(seed, rows, offset):
     for part in (slice(0, rows), slice(rows + 1, None)):
         for j in range(2):
             wanted = slow_history(time[part] - time[part][0], values[part, j].astype(float))
-            found = Features.view(out[part][-1], signals=2)
-            for name in Features.layout.fields:
+            found = CourseFeatures.view(out[part][-1], signals=2)
+            for name in CourseFeatures.layout.fields:
                 assert_allclose(found[name][j], wanted[name], rtol=0, atol=1e-6, err_msg=name)
 
 

@@ -10,12 +10,13 @@ from tuyere import quality
 from tuyere.engine.opening import answers
 from tuyere.model import Input, Model, Timing
 from tuyere.stages import Columns
+from tuyere.stages.predictors.interval import IntervalSettings
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.splits import Fold, Split, forward_folds
 from tuyere_trainer.recipes.regression.candidates import boosted, forest, linear, network
 from tuyere_trainer.recipes.regression.ensemble import Ensemble, add_ensemble, select_ensemble
 from tuyere_trainer.recipes.regression.evaluation import held_out_parts, summarise_held_out
-from tuyere_trainer.recipes.regression.interval import add_interval, calibrate
+from tuyere_trainer.recipes.regression.interval import calibrate
 from tuyere_trainer.recipes.regression.problem import Problem
 from tuyere_trainer.recipes.regression.screening import screen_features
 
@@ -59,9 +60,7 @@ def test_the_stages_give_what_the_search_measured(builder, rooted):
     found = replace(
         select_ensemble(problem, candidates), weights={"forest": 0.5, "network": 0.3, "boosted trees": 0.2}
     )
-    assert_allclose(
-        outputs(builder, add_ensemble(builder, problem, found), rows)[:, 1], found.predicted, rtol=1e-6
-    )
+    assert_allclose(outputs(builder, add_ensemble(builder, found), rows)[:, 1], found.predicted, rtol=1e-6)
 
 
 def test_each_fold_screens_many_signals_without_its_own_rows():
@@ -84,8 +83,9 @@ def test_the_interval_holds_nine_in_ten_where_errors_are_small_and_where_they_ar
     rows, target = uneven_noise(0, 3000)
     problem = Problem({INPUT: rows}, target, forward_folds(np.arange(3000.0)))
     found = select_ensemble(problem, [linear()])
-    predicted = add_ensemble(builder, problem, found)
-    estimate = add_interval(builder, calibrate(problem, found.predicted), predicted, {INPUT: rows})
+    predicted = add_ensemble(builder, found)
+    interval = calibrate(problem, found.predicted).spec(IntervalSettings(), [rows])
+    estimate = builder.add(interval, predicted, INPUT)
     new, truth = uneven_noise(1, 1000)
     _, _, low, high = outputs(builder, estimate, new).T
     for part in (new[:, 0] < 4, new[:, 0] > 7):
@@ -101,5 +101,7 @@ def test_the_interval_holds_nine_in_ten_where_errors_are_small_and_where_they_ar
 )
 def test_the_verdict_says_how_the_model_stands_to_the_naive_rule(gain, scatter, words):
     problem = Problem({}, np.zeros(20), Split.between(np.arange(20)).folds(), groups=np.arange(20))
-    found = Ensemble([], {"it": 1 - gain + scatter * (-1) ** np.arange(20)}, {"it": 1})
-    assert words in held_out_parts(summarise_held_out(problem, found, {"rule": np.ones(20)}, ""))[0].text
+    found = Ensemble(problem, [], {"it": 1 - gain + scatter * (-1) ** np.arange(20)}, {"it": 1})
+    assert (
+        words in held_out_parts(summarise_held_out(found, found.predicted, {"rule": np.ones(20)}, ""))[0].text
+    )

@@ -111,7 +111,7 @@ def read_for(model: Model, tables: Tables, lab: Any = None, **table_options: Any
     )
     recording = read_tables(tables, replace(remembered, **table_options), roles)
     if lab is not None:
-        from tuyere_trainer.recipes.softsensor.lab_file import with_lab
+        from tuyere_trainer.recipes.softsensor.samples import with_lab
 
         return with_lab(recording, lab, model.options["target"])
     return recording

@@ -11,7 +11,6 @@ the network alone, on the readings.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,13 +19,23 @@ from tuyere.stages.batch.grey import GreySettings, grey_spec
 from tuyere.stages.predictors.standardise import standardise_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.search import Trial, best
+from tuyere_trainer.recipes.endpoint.examples import BatchExamples
 from tuyere_trainer.recipes.predictors import apply
-from tuyere_trainer.recipes.regression import Ensemble, Problem, Regressor, linear, network, select_ensemble
-from tuyere_trainer.recipes.regression.screening import MOST_SIGNALS, correlations
-
-if TYPE_CHECKING:
-    from tuyere_trainer.recipes.endpoint.boundaries import Signals
-    from tuyere_trainer.recipes.endpoint.examples import BatchExamples
+from tuyere_trainer.recipes.regression.candidates import (
+    Regressor,
+    linear,
+    network,
+)
+from tuyere_trainer.recipes.regression.ensemble import (
+    Ensemble,
+    predict_held_back,
+    select_ensemble,
+)
+from tuyere_trainer.recipes.regression.problem import Problem
+from tuyere_trainer.recipes.regression.screening import (
+    MOST_SIGNALS,
+    correlations,
+)
 
 HIDDEN_UNITS = 50
 WINDOW = 8  # points in each grey fit
@@ -34,44 +43,42 @@ POINTS_A_BATCH = 30
 SAME_AS_TIME = 0.999  # a signal that correlates so with the time elapsed is the paper's smelting time
 
 
-def fit_grey(examples: "BatchExamples", signals: "Signals", blend: bool) -> tuple[Problem, Ensemble]:
-    grey = _add_grey_model(examples, signals)
+def fit_grey(examples: BatchExamples, blend: bool) -> Ensemble:
+    grey = _add_grey_model(examples)
     answers = grey["at_end" if examples.options.target else "time_left"]
-    by_signal = {name: answers[j] for j, name in enumerate(signals.names)}
-    forecasts = [grey["forecast"], *_smelting_time(examples, signals)]
+    by_signal = {name: answers[j] for j, name in enumerate(examples.signals.names)}
+    forecasts = [grey["forecast"], *_smelting_time(examples)]
     problem = examples.problem([*by_signal.values(), *forecasts])
     candidates = [_best_curve(problem, by_signal)]
     if blend:
         problem, bp = _with_network(examples.builder, problem, forecasts, "network on grey forecasts")
         candidates.append(bp)
-    ensemble = select_ensemble(problem, candidates)
-    precisions = {
-        name: 1 / (np.var(each - problem.target) + 1e-300) for name, each in ensemble.predictions.items()
-    }
+    predictions = predict_held_back(problem, candidates)
+    precisions = {name: 1 / (np.var(each - problem.target) + 1e-300) for name, each in predictions.items()}
     weights = {name: float(each / sum(precisions.values())) for name, each in precisions.items()}
-    return problem, replace(ensemble, weights=weights)
+    return Ensemble(problem, candidates, predictions, weights)
 
 
-def fit_network_alone(
-    examples: "BatchExamples", signals: "Signals", course: bool
-) -> tuple[Problem, Ensemble]:
-    reads = [*signals.reads, *_smelting_time(examples, signals)] if course else signals.reads
+def fit_network_alone(examples: BatchExamples) -> Ensemble:
+    reads = [*examples.signals.reads, *_smelting_time(examples)]
     problem, bp = _with_network(examples.builder, examples.problem(reads), reads, "network")
-    return problem, select_ensemble(problem, [bp])
+    return select_ensemble(problem, [bp])
 
 
-def _add_grey_model(examples: "BatchExamples", signals: "Signals") -> Columns:
+def _add_grey_model(examples: BatchExamples) -> Columns:
     shortest, usual, longest = (float(pick(examples.lengths)) for pick in (np.min, np.median, np.max))
     stride = max(usual / POINTS_A_BATCH, examples.builder.model.timing.period or 1.0)
     settings = GreySettings(WINDOW, stride, ahead=1.0, lengths=(shortest, usual, longest))
-    goals = np.median(examples.last_readings(signals), axis=0)
-    return examples.builder.add(grey_spec(settings, goals), examples.clock, *signals.reads)
+    goals = np.median(examples.last_readings(), axis=0)
+    return examples.builder.add(grey_spec(settings, goals), examples.clock, *examples.signals.reads)
 
 
-def _smelting_time(examples: "BatchExamples", signals: "Signals") -> list[Columns]:
+def _smelting_time(examples: BatchExamples) -> list[Columns]:
     """The time so far is one of the paper's inputs. It is added if no signal is a timer."""
+    if not examples.have_course:
+        return []
     with np.errstate(invalid="ignore", divide="ignore"):
-        alike = np.corrcoef(examples.elapsed, examples.readings(signals).T)[0, 1:]
+        alike = np.corrcoef(examples.elapsed, examples.readings().T)[0, 1:]
     return [] if (alike > SAME_AS_TIME).any() else [examples.clock["elapsed"]]
 
 
@@ -80,7 +87,7 @@ def _best_curve(problem: Problem, answers: dict[str, Columns]) -> Regressor:
     lines = [linear(f"grey model of {name}", [answer], alpha=1.0) for name, answer in answers.items()]
     alike = correlations(problem.matrix([*answers.values()]), problem.target)
     lines = [lines[j] for j in np.sort(np.argsort(-alike)[:MOST_SIGNALS])]
-    predictions = select_ensemble(problem, lines).predictions
+    predictions = predict_held_back(problem, lines)
     return best(Trial(line, problem.error(predictions[line.name])) for line in lines).candidate
 
 

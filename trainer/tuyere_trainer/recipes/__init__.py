@@ -7,10 +7,10 @@ __all__ = ["RECIPES", "Recipe", "TrainOptions", "recipe_for"]
 
 RECIPES = {
     "anomaly": "tuyere_trainer.recipes.anomaly:RECIPE",
-    "endpoint": "tuyere_trainer.recipes.endpoint:RECIPE",
+    "endpoint": "tuyere_trainer.recipes.endpoint.recipe:RECIPE",
     "intrusion": "tuyere_trainer.recipes.intrusion:RECIPE",
     "recommender": "tuyere_trainer.recipes.recommender:RECIPE",
-    "softsensor": "tuyere_trainer.recipes.softsensor:RECIPE",
+    "softsensor": "tuyere_trainer.recipes.softsensor.recipe:RECIPE",
 }
 
 

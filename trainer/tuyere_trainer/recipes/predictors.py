@@ -52,7 +52,9 @@ def _last_layer(estimator: Any, layer: Floats) -> tuple[Floats, Link]:
     """Of two classes, scikit-learn keeps only the second's row."""
     if not hasattr(estimator, "classes_"):
         return layer, "identity"
-    return np.vstack([0 * layer, layer]) if len(layer) == 1 else layer, "softmax"
+    if len(layer) == 1:
+        layer = np.vstack([0 * layer, layer])
+    return layer, "softmax"
 
 
 def _linear(estimator: Any) -> StageSpec:

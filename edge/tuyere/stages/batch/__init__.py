@@ -4,7 +4,7 @@ STAGES = {  # kind: "module:Class"
     "batch": "clock:BatchClock",
     "earlier-batches": "previous_batches:PreviousBatches",
     "either": "either:Either",
-    "widening": "widening:Widening",
+    "widening": "adaptive_interval:AdaptiveInterval",
     "history": "history:History",
     "grey": "grey:Grey",
 }

@@ -22,7 +22,7 @@ EARLY_SHARE = 0.15
 STEADYING = 0.25  # of a time scale: a slope over less time than this is shrunk towards 0
 
 
-class Features(Record):
+class CourseFeatures(Record):
     """Those before `now` are smooth, and `level_medium` to `change` say where a signal stands."""
 
     level_long: Array[F64, "signals"]
@@ -80,7 +80,7 @@ class HistoryState(Record):
 
 
 @inline
-def fit_lines(past: HistoryState, k: int, scale: float, given: BatchRow, out: Features) -> None:
+def fit_lines(past: HistoryState, k: int, scale: float, given: BatchRow, out: CourseFeatures) -> None:
     gap = given.clock.gap
     fade = math.exp(-gap / scale)
     time = past.sums[k]
@@ -109,7 +109,7 @@ def fit_lines(past: HistoryState, k: int, scale: float, given: BatchRow, out: Fe
 
 
 @inline
-def follow_courses(past: HistoryState, early: float, given: BatchRow, out: Features) -> None:
+def follow_courses(past: HistoryState, early: float, given: BatchRow, out: CourseFeatures) -> None:
     elapsed = given.clock.elapsed
     if elapsed <= early:
         past.early_rows += 1
@@ -147,7 +147,7 @@ def history(
     state: Array[HistoryState, "slots"],
     steps: Array[Step, "rows"],
     values: Array[BatchRow, "rows"],
-    out: Array[Features, "rows"],
+    out: Array[CourseFeatures, "rows"],
 ) -> None:
     for row, step in enumerate(steps):
         given = values[row]
@@ -177,7 +177,7 @@ class History(Stage):
 
     def column_names(self, read: list[str]) -> list[str]:
         titles = []
-        for field in Features.layout.fields:
+        for field in CourseFeatures.layout.fields:
             title, _, scale = field.partition("_")
             titles.append(f"{title} over {SHARES[scale]:.0%}" if scale else title)
         return [f"{signal}, {title}" for title in titles for signal in read[CLOCK_COLUMNS:]]

@@ -43,7 +43,7 @@ def interval(
         predicted = values[row]
         estimate = out[row]
         if step.quality >= WARMING_UP or not math.isfinite(predicted.value):
-            estimate.value = estimate.low = estimate.high = math.nan
+            out[row] = math.nan
             if step.quality < WARMING_UP:
                 step.quality = MISSING
             continue
@@ -77,14 +77,6 @@ class PredictionInterval(Stage):
 
 
 def interval_spec(
-    knots: Floats,
-    below: Floats,
-    above: Floats,
-    least: Floats,
-    most: Floats,
-    floor: float | None = None,
-    ceiling: float | None = None,
-    by: bool = False,
+    settings: IntervalSettings, knots: Floats, below: Floats, above: Floats, least: Floats, most: Floats
 ) -> StageSpec:
-    settings = IntervalSettings(floor, ceiling, by)
     return stage_spec("interval", settings, knots=knots, below=below, above=above, least=least, most=most)

@@ -193,9 +193,7 @@ def nearest(
     """
     for row, found in enumerate(out):
         whole = transform(space, values[row], point)
-        found.distance = 0.0 if whole else math.nan
-        for j in range(len(found.targets)):
-            found.targets[j] = found.distance
+        out[row] = 0.0 if whole else math.nan
         if not whole:
             continue
         add_differences(how, references, point, sums, zeros)

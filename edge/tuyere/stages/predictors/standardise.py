@@ -33,8 +33,7 @@ def standardise(
             usable += finite
             out[row, j] = min(max(x, -bound), bound) if finite else 0.0
         if usable == 0:
-            for j in range(len(centre)):
-                out[row, j] = math.nan
+            out[row] = math.nan
 
 
 class Standardise(Predictor):

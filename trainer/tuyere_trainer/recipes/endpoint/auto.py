@@ -10,20 +10,24 @@ from tuyere.stages import Columns
 from tuyere.stages.batch.history import history_spec
 from tuyere.stages.predictors.linear import linear_spec
 from tuyere_trainer.modelling.findings import Choice, emit
-from tuyere_trainer.recipes.endpoint.boundaries import Signals
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples
 from tuyere_trainer.recipes.endpoint.previous_batches import add_previous_batches
-from tuyere_trainer.recipes.regression import (
-    Ensemble,
-    Problem,
+from tuyere_trainer.recipes.regression.candidates import (
     Regressor,
-    add_ensemble,
     forest,
     linear,
     network,
+)
+from tuyere_trainer.recipes.regression.ensemble import (
+    Ensemble,
+    add_ensemble,
     select_ensemble,
 )
-from tuyere_trainer.recipes.regression.screening import MOST_SIGNALS, importance
+from tuyere_trainer.recipes.regression.problem import Problem
+from tuyere_trainer.recipes.regression.screening import (
+    MOST_SIGNALS,
+    importance,
+)
 
 NARROW = 160  # features, up to which there is time to fit the boosted trees three times
 FEW_ROWS = 20  # in a batch: its rows are then events, such as probes, whose number and pace tell something
@@ -37,25 +41,24 @@ def random_boosting(name: str, reads: Sequence[Columns] = (), copies: int = 1, *
     )
 
 
-def fit_rows_alone(examples: BatchExamples, signals: Signals) -> tuple[Problem, Ensemble]:
+def fit_rows_alone(examples: BatchExamples) -> Ensemble:
     """From each row's own readings."""
-    problem = examples.problem(signals.reads)
-    candidates = [linear(), _network(problem, signals.reads), forest(), random_boosting("boosted trees")]
-    return problem, select_ensemble(problem, candidates)
+    problem = examples.problem(examples.signals.reads)
+    return select_ensemble(problem, [linear(), _network(problem), forest(), random_boosting("boosted trees")])
 
 
-def fit_history(examples: BatchExamples, signals: Signals) -> tuple[Problem, Ensemble, Columns]:
+def fit_history(examples: BatchExamples) -> tuple[Ensemble, Columns]:
+    examples = _most_important(examples)
     builder = examples.builder
     clock = examples.clock
     elapsed = clock["elapsed"]
-    signals = _most_important(examples, signals)
     length = float(np.median(examples.lengths)) or 1.0
-    history = builder.add(history_spec(length), clock, *signals.reads)
+    history = builder.add(history_spec(length), clock, *examples.signals.reads)
 
     def features(first: str, last: str) -> Columns:
         return history[history[first].start : history[last].stop]
 
-    smooth = [elapsed, features("level_long", "level_medium"), *add_previous_batches(examples, signals)]
+    smooth = [elapsed, features("level_long", "level_medium"), *add_previous_batches(examples)]
     every = [*smooth, features("now", "stillness")]
     if examples.rows.sum() < FEW_ROWS * examples.whole.sum():
         smooth = every = [*every, history["step"], clock["rows"], clock["gap"]]
@@ -63,7 +66,7 @@ def fit_history(examples: BatchExamples, signals: Signals) -> tuple[Problem, Ens
 
     # The time left may be easier to learn as the batch's length, and an end value as the change to come.
     target = examples.options.target
-    known = signals.column(target) if target in signals.names else elapsed
+    known = examples.signals.columns.get(target or "", elapsed)
     sign = 1 if target else -1
     problem = examples.problem([*every, *present, known])
     offset = sign * problem.features[known][:, 0]
@@ -84,23 +87,21 @@ def fit_history(examples: BatchExamples, signals: Signals) -> tuple[Problem, Ens
         # With few batches, trees can tell them apart by their past. These see only the present.
         random_boosting("boosted trees on the present", present, rows=2000),
     ]
+    ensemble = select_ensemble(problem if as_it_is else rest, candidates)
     if as_it_is:
-        ensemble = select_ensemble(problem, candidates)
-        return problem, ensemble, add_ensemble(builder, problem, ensemble)
-    ensemble = select_ensemble(rest, candidates)
-    learnt = add_ensemble(builder, rest, ensemble, "rest")
+        return ensemble, add_ensemble(builder, ensemble)
+    learnt = add_ensemble(builder, ensemble, "rest")
     predicted = builder.add(linear_spec([[1, sign]]), learnt, known, writes="predicted")
     predictions = {name: offset + each for name, each in ensemble.predictions.items()}
-    return problem, replace(ensemble, predictions=predictions), predicted
+    return replace(ensemble, problem=problem, predictions=predictions), predicted
 
 
-def _network(problem: Problem, reads: list[Columns]) -> Regressor:
+def _network(problem: Problem, reads: Sequence[Columns] = ()) -> Regressor:
     rows = min(len(problem.target), 8000)
     batch = min(128, rows // 4)
     epochs = min(max(1600 * batch // rows, 30), 300)
-    return network(
-        reads=reads, copies=3, most_rows=rows, alpha=batch / 128, batch_size=batch, max_iter=epochs
-    )
+    training = {"alpha": batch / 128, "batch_size": batch, "max_iter": epochs}
+    return network("network", reads, copies=3, most_rows=rows, **training)
 
 
 def _probe(problem: Problem, reads: list[Columns]) -> float:
@@ -109,15 +110,16 @@ def _probe(problem: Problem, reads: list[Columns]) -> float:
     return problem.error(select_ensemble(problem, [quick]).predicted)
 
 
-def _most_important(examples: BatchExamples, signals: Signals) -> Signals:
+def _most_important(examples: BatchExamples) -> BatchExamples:
     """Each signal has twenty features, so beyond MOST_SIGNALS a forest picks those that it leans on most."""
+    signals = examples.signals
     if len(signals.names) <= MOST_SIGNALS:
-        return signals
+        return examples
     reads = [*signals.reads, examples.clock["elapsed"]]
     problem = examples.problem(reads)
     use = importance(problem.matrix(reads), problem.target, problem.seed)[:-1]
     use += [name == examples.options.target for name in signals.names]
-    kept = signals.chosen(sorted(np.argsort(-use)[:MOST_SIGNALS].tolist()))
+    kept = examples.with_signals(sorted(np.argsort(-use)[:MOST_SIGNALS].tolist()))
     text = f"Kept the history of the {MOST_SIGNALS} most telling of {len(use)} signals."
-    emit(Choice(text, "signals", kept.names))
+    emit(Choice(text, "signals", kept.signals.names))
     return kept

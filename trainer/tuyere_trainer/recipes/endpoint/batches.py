@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tuyere.block import Floats, Indices
-from tuyere.model import Model, StageSpec
+from tuyere.model import Model
 from tuyere.stages import Columns
 from tuyere.stages.batch.clock import Clock
 from tuyere_trainer.modelling.builder import ModelBuilder
@@ -98,12 +98,11 @@ class Batches:
 
 def find_batches(model: Model, recording: Recording) -> Batches:
     rows = np.arange(len(recording))
-    stages = stages_until(model, [MATRIX])
-    if not stages:
+    model = cut_after(model, [MATRIX])
+    if not model.stages:
         every = np.ones(len(rows), bool)
         zeros = np.zeros(len(rows))
         return Batches(None, rows, every, every, zeros, ~every, rows, rows, recording.device, every)
-    model = replace(model, stages=stages, outputs={}, alarms=[])
     columns = ModelBuilder(model).written(MATRIX)["clock"]
     replayed = replay(model, recording, [columns])
     clock = Clock.view(np.where(replayed.stepped[:, None], replayed.kept[columns], np.nan))
@@ -123,7 +122,7 @@ def find_batches(model: Model, recording: Recording) -> Batches:
     return Batches(columns, number, running, inside, clock.elapsed, late, first, last, device, ended)
 
 
-def stages_until(model: Model, matrices: Collection[str]) -> list[StageSpec]:
-    """Those that must run to write these matrices."""
+def cut_after(model: Model, matrices: Collection[str]) -> Model:
+    """With only the stages that must run to write these matrices."""
     count = max((k for k, stage in enumerate(model.stages, 1) if stage.writes in matrices), default=0)
-    return model.stages[:count]
+    return replace(model, stages=model.stages[:count], outputs={}, alarms=[])

@@ -4,8 +4,11 @@ A batch's rows are so alike that a tree which searches for its best cuts learns 
 Random cuts cannot, and cost far less.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.tree import ExtraTreeRegressor
 
 from tuyere.block import Floats
@@ -13,19 +16,17 @@ from tuyere.block import Floats
 SMALL_ERRORS = 0.25  # the share of errors that count squared; larger ones count by their size (Huber's loss)
 
 
-class RandomBoosting(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+@dataclass(eq=False, repr=False)
+class RandomBoosting(BaseEstimator):  # type: ignore[misc]
     """Its trees are scaled so that their average is the prediction, as in a forest."""
 
-    def __init__(
-        self, trees: int = 200, rate: float = 0.12, leaves: int = 16, rows: int = 3000, random_state: int = 0
-    ) -> None:
-        self.trees = trees
-        self.rate = rate
-        self.leaves = leaves
-        self.rows = rows
-        self.random_state = random_state
+    trees: int = 200
+    rate: float = 0.12
+    leaves: int = 16
+    rows: int = 3000
+    random_state: int = 0
 
-    def fit(self, features: Floats, target: Floats, sample_weight: Floats) -> "RandomBoosting":
+    def fit(self, features: Floats, target: Floats, sample_weight: Floats) -> Self:
         random = np.random.default_rng(self.random_state)
         single = np.asfortranarray(features, np.float32)
         count, width = single.shape

@@ -1,6 +1,7 @@
 """The first stages of an end-point model: its signals, and what begins and ends a batch."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from tuyere_trainer.recipes.endpoint.batches import MATRIX, Batches, find_batche
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
 from tuyere_trainer.recipes.inputs import usable_signals
 from tuyere_trainer.recipes.preparing import Prepared, check_expression, prepare
-from tuyere_trainer.recipes.regression import add_one_hot
+from tuyere_trainer.recipes.regression.one_hot import add_one_hot
 from tuyere_trainer.replaying import groups, replay
 from tuyere_trainer.tables import Recording
 
@@ -39,57 +40,58 @@ class Signals(NamedTuple):
         run = self.among[self.places[0] : self.places[-1] + 1]
         return [run] if run.count == len(self.places) else [self.among[j] for j in self.places]
 
-    def column(self, name: str) -> Columns:
-        return self.among[self.places[self.names.index(name)]]
+    @property
+    def columns(self) -> dict[str, Columns]:
+        return {name: self.among[j] for name, j in zip(self.names, self.places, strict=True)}
 
     def chosen(self, which: list[int]) -> "Signals":
         return Signals(self.among, [self.places[j] for j in which], [self.names[j] for j in which])
 
 
-class Marked(NamedTuple):
+@dataclass(frozen=True)
+class MarkedBatches:
     builder: ModelBuilder
+    recording: Recording
+    options: EndpointOptions
     signals: Signals
     states: list[Columns]  # the one-hot columns of text signals
     batches: Batches
     allowed: Mask  # the rows that --when and --exclude leave
-    marks: list[str]  # the inputs that say where batches begin and end
 
 
-def mark_batches(recording: Recording, options: EndpointOptions) -> Marked:
-    if options.batch and not np.isfinite(recording.column(options.batch)).any():
-        raise TuyereError(f'the batch column "{options.batch}" is empty; name another with --batch')
-    name = groups(recording, options.batch).astype(np.intp) if options.batch else None
-    one_row_each = not options.marked or (name is not None and np.mean(Groups(name).sizes == 1) > 0.9)
+def mark_batches(recording: Recording, options: EndpointOptions) -> MarkedBatches:
+    one_row_each = not options.marked
+    if options.batch:
+        if not np.isfinite(recording.column(options.batch)).any():
+            raise TuyereError(f'the batch column "{options.batch}" is empty; name another with --batch')
+        one_row_each = np.mean(Groups(groups(recording, options.batch)).sizes == 1) > 0.9
     if one_row_each and not options.target:
         raise TuyereError(
             f'nearly every "{options.batch}" has a single row, so no time left can be worked out; '
             "give the column that holds each batch's length as --target"
         )
     names = usable_signals(recording, [options.batch, options.target])
-    expressions = [parse(text) for text in (options.when, options.start, options.end) if text]
-    marks = [column for expression in expressions for column in expression.names]
     if one_row_each:
         prepared = prepare("endpoint", recording, options, names)
         prepared.model.timing.events = True
         prepared.model.timing.silence = None
         signals, states = _as_numbers(prepared, recording)
         batches = find_batches(prepared.model, recording)
-        return Marked(prepared.builder, signals, states, batches, prepared.rows, marks)
+        return MarkedBatches(prepared.builder, recording, options, signals, states, batches, prepared.rows)
     target = options.target
     if not target:
-        return _follow_batches(recording, options, names, name, marks)
-    marked = _follow_batches(recording, options, [*names, target], name, marks)
+        return _follow_batches(recording, options, names)
+    marked = _follow_batches(recording, options, [*names, target])
     if marked.batches.varies_within(recording.column(target)):
         return marked
     text = f'"{target}" is no input: it has one value for each batch, known at its end.'
     emit(Choice(text, "target is an input", False))
-    marked = _follow_batches(recording, options, names, name, marks)
+    marked = _follow_batches(recording, options, names)
     if target in [signal.name for signal in marked.builder.model.inputs]:
         raise TuyereError(f'no expression can use "{target}", which is known only after its batch')
     if marked.batches.trails(recording.column(target)):
-        emit(
-            Note("It changes between batches, so each new value is taken as the result of the batch before.")
-        )
+        text = "It changes between batches, so each new value is taken as the result of the batch before."
+        emit(Note(text))
     return marked
 
 
@@ -103,13 +105,7 @@ def _as_numbers(prepared: Prepared, recording: Recording) -> tuple[Signals, list
     return Signals(numbers, range(len(names)), names), states
 
 
-def _follow_batches(
-    recording: Recording,
-    options: EndpointOptions,
-    names: list[str],
-    name: RowNumbers | None,
-    marks: list[str],
-) -> Marked:
+def _follow_batches(recording: Recording, options: EndpointOptions, names: list[str]) -> MarkedBatches:
     batch = options.batch
     conditions = [parse(text) for text in (options.start, options.end) if text]
     for condition in conditions:
@@ -123,7 +119,8 @@ def _follow_batches(
     signals, states = _as_numbers(prepared, recording)
     reads = signals.reads
     settings = BatchSettings(bool(batch), bool(options.start), bool(options.end), recording.clock == "rows")
-    if batch and name is not None:
+    if batch:
+        name = groups(recording, batch).astype(np.intp)
         blanks_are_pauses = _blanks_are_pauses(recording.column(batch), name)
         model.inputs[inputs.index(batch)].hold = 0.0 if blanks_are_pauses else FOR_EVER
         model.timing.period = model.timing.period or 1.0
@@ -131,13 +128,14 @@ def _follow_batches(
         if not settings.counts_rows:
             settings.abandon = ABANDON_AFTER * _long_batch(recording, name) or None
         if not options.independent_batches:
-            _let_readings_last(model, recording, name, marks)
+            _let_readings_last(model, recording, name, options.marks)
     if conditions:
         model.stages.append(expression_spec(conditions, inputs, "marks"))
         reads.append(builder.written("marks"))
     written = builder.add(clock_spec(settings, len(signals.names)), *reads, writes=MATRIX)
     held = signals._replace(among=written["signals"])
-    return Marked(builder, held, states, find_batches(model, recording), prepared.rows, [*marks, batch or ""])
+    batches = find_batches(model, recording)
+    return MarkedBatches(builder, recording, options, held, states, batches, prepared.rows)
 
 
 def _blanks_are_pauses(column: Floats, name: RowNumbers) -> bool:
@@ -159,7 +157,7 @@ def _long_batch(recording: Recording, name: RowNumbers) -> float:
     return float(np.quantile(np.maximum.reduceat(time, starts) - np.minimum.reduceat(time, starts), 0.95))
 
 
-def _let_readings_last(model: Model, recording: Recording, name: RowNumbers, marks: list[str]) -> None:
+def _let_readings_last(model: Model, recording: Recording, name: RowNumbers, marks: list[str | None]) -> None:
     """States, and signals that run on from one batch into the next, need not be sent again for a new name.
 
     Any other, such as a probe or a charge weight, would tell of the wrong batch.
@@ -181,10 +179,12 @@ def _let_readings_last(model: Model, recording: Recording, name: RowNumbers, mar
         signal.lasting = bool(lasts) and signal.name != model.timing.batch
 
 
-def learn_starts(model: Model, signals: Signals, recording: Recording, batches: Batches, whole: Mask) -> bool:
+def learn_starts(marked: MarkedBatches, whole: Mask) -> bool:
     """Tell the last stage, `batch`, how batches begin. True if it can then notice joining one late."""
+    model = marked.builder.model
+    batches = marked.batches
     arrays = model.stages[-1].arrays
-    values = replay(model, recording, [signals.among]).kept[signals.among]
+    (values,) = replay(model, marked.recording, [marked.signals.among]).kept.values()
     rows = batches.before_the_end(whole)
     for j, column in enumerate(values.T):
         valid = Groups(batches.number, rows & np.isfinite(column))
@@ -201,7 +201,7 @@ def learn_starts(model: Model, signals: Signals, recording: Recording, batches: 
             arrays["low"][j] = low
             arrays["high"][j] = high
     notices = bool(np.isfinite(arrays["low"]).any())
-    _allow_for_pauses(model, recording, batches, notices)
+    _allow_for_pauses(model, marked.recording, batches, notices)
     return notices
 
 

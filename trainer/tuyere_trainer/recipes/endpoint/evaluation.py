@@ -1,6 +1,5 @@
 """Sets an end-point model beside the naive rule, in training and on new batches."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,19 +8,23 @@ from tuyere.block import Floats
 from tuyere.model import Model
 from tuyere_trainer.modelling.findings import emit
 from tuyere_trainer.modelling.groups import Mask
+from tuyere_trainer.modelling.search import out_of_fold
 from tuyere_trainer.modelling.summary import Summary
 from tuyere_trainer.recipes.endpoint.batches import Batches, find_batches
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples, outcomes_of, truth
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
-from tuyere_trainer.recipes.regression import (
+from tuyere_trainer.recipes.regression.ensemble import (
     Ensemble,
+)
+from tuyere_trainer.recipes.regression.evaluation import (
     HeldOut,
-    Problem,
+    beside_rules,
     held_out_parts,
     measured_parts,
     summarise_held_out,
+    with_unit,
 )
-from tuyere_trainer.recipes.regression.evaluation import beside_rules, with_unit
+from tuyere_trainer.recipes.regression.problem import Predictions
 from tuyere_trainer.replaying import Replay, last_marked_row
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
 from tuyere_trainer.tables import Recording
@@ -69,7 +72,7 @@ def last_reading(model: Model, recording: Recording, batches: Batches, target: s
 
 
 def errors_by_quarter(
-    batches: Batches, rows: Mask, wanted: Floats, predictions: Mapping[str, Floats], weights: Floats
+    batches: Batches, rows: Mask, wanted: Floats, predictions: Predictions, weights: Floats
 ) -> list[list[Any]]:
     """MAE by how far the batch has come: a row for each model, whose name comes first."""
     length = batches.each_row(batches.lengths)[rows]
@@ -83,29 +86,27 @@ def errors_by_quarter(
 
 
 def summarise(
-    examples: BatchExamples, problem: Problem, ensemble: Ensemble, predicted: Floats, by: Floats | None
+    examples: BatchExamples, ensemble: Ensemble, predicted: Floats, by: Floats | None
 ) -> EndpointSummary:
+    problem = ensemble.problem
     batches = examples.batches
     number = batches.number[examples.rows]
-    usual = np.empty(len(number))
-    for train, test in problem.folds:
-        usual[test] = np.median(examples.outcomes[np.unique(number[train])])
+    medians = [np.median(examples.outcomes[np.unique(number[fold.train])]) for fold in problem.folds]
+    usual = out_of_fold(problem.folds, medians, len(number))
     reading = last_reading(examples.builder.model, examples.recording, batches, examples.options.target)
     reading = None if reading is None else reading[examples.rows]
     rules = naive_rules(usual, examples.elapsed, reading, examples.options)
-    held_out = summarise_held_out(problem, ensemble, rules, HOW, predicted, by)
+    held_out = summarise_held_out(ensemble, predicted, rules, HOW, by)
     emit(held_out.finding())
     weights = problem.weights_of(np.arange(len(number)))
-    quarters = errors_by_quarter(
-        batches, examples.rows, problem.target, beside_rules(predicted, rules), weights
-    )
+    predictions = beside_rules(predicted, rules)
+    quarters = errors_by_quarter(batches, examples.rows, problem.target, predictions, weights)
     outcomes = examples.outcomes[examples.whole]
     return EndpointSummary(len(outcomes), float(np.median(outcomes)), examples.shortest, held_out, quarters)
 
 
-def report_parts(
-    model: Model, recording: Recording, replay: Replay, options: EndpointOptions, training: bool
-) -> list[Part]:
+def evaluate(model: Model, recording: Recording, replay: Replay, training: bool) -> list[Part]:
+    options = EndpointOptions(**model.options)
     summary = EndpointSummary.of(model)
     batches = find_batches(model, recording)
     if not len(batches):
@@ -139,9 +140,7 @@ def report_parts(
     return [*parts, _timeline(with_unit(model.target, unit), outputs, batches, wanted, note)]
 
 
-def _timeline(
-    what: str, outputs: Mapping[str, Floats], batches: Batches, wanted: Floats, note: str
-) -> Timeline:
+def _timeline(what: str, outputs: Predictions, batches: Batches, wanted: Floats, note: str) -> Timeline:
     """The last batches laid end to end, because their own clocks may overlap or start from 0."""
     shown = np.arange(len(batches))[-SHOWN_BATCHES:]
     lengths = batches.lengths[shown]

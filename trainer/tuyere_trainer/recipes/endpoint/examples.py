@@ -1,23 +1,21 @@
 """The rows that an end-point model learns from, and what it should say at each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from msgspec.structs import replace
 
 from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.stages import Columns
-from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import RowsLeftOut, WeakEvidence, emit
 from tuyere_trainer.modelling.groups import Groups, Mask
 from tuyere_trainer.modelling.splits import Split
-from tuyere_trainer.recipes.endpoint.batches import Batches, stages_until
-from tuyere_trainer.recipes.endpoint.boundaries import Marked, Signals
+from tuyere_trainer.recipes.endpoint.batches import Batches, cut_after
+from tuyere_trainer.recipes.endpoint.boundaries import MarkedBatches
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
-from tuyere_trainer.recipes.regression import Problem, without_outliers
-from tuyere_trainer.recipes.regression.outliers import is_outlier
+from tuyere_trainer.recipes.regression.outliers import is_outlier, without_outliers
+from tuyere_trainer.recipes.regression.problem import Problem
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import Recording
 
@@ -31,17 +29,18 @@ SHORT = 0.1  # the quantile of lengths below which a batch at the table's edge i
 
 
 @dataclass(frozen=True)
-class BatchExamples:
+class BatchExamples(MarkedBatches):
     """Their features come from replaying the model as far as it has been built."""
 
-    builder: ModelBuilder
-    recording: Recording
-    options: EndpointOptions
-    batches: Batches
     outcomes: Floats  # for each batch: its length, or its end value
     whole: Mask  # the batches to learn from
     shortest: float  # see SHORT
     rows: Mask
+
+    @property
+    def have_course(self) -> bool:
+        """The model may use a batch's earlier rows."""
+        return self.batches.clock is not None and not self.options.no_history
 
     @property
     def clock(self) -> Columns:
@@ -58,18 +57,20 @@ class BatchExamples:
 
     def kept(self, columns: Sequence[Columns], rows: Mask | None = None) -> dict[Columns, Floats]:
         """At the rows learnt from, or at others."""
-        model = self.builder.model
-        model = replace(model, stages=stages_until(model, {each.matrix for each in columns}))
+        model = cut_after(self.builder.model, {each.matrix for each in columns})
         return replay(model, self.recording, columns, only=self.rows if rows is None else rows).kept
 
-    def readings(self, signals: Signals, rows: Mask | None = None) -> Floats:
-        return np.column_stack([*self.kept(signals.reads, rows).values()])
+    def readings(self, rows: Mask | None = None) -> Floats:
+        return np.column_stack([*self.kept(self.signals.reads, rows).values()])
 
-    def last_readings(self, signals: Signals) -> Floats:
+    def last_readings(self) -> Floats:
         """A row for each whole batch."""
         last = self.batches.last[self.whole]
-        readings = self.readings(signals, np.isin(np.arange(len(self.rows)), last))
+        readings = self.readings(np.isin(np.arange(len(self.rows)), last))
         return readings[last.argsort().argsort()]
+
+    def with_signals(self, which: list[int]) -> "BatchExamples":
+        return replace(self, signals=self.signals.chosen(which))
 
     def problem(self, features: Sequence[Columns]) -> Problem:
         """Each batch weighs the same."""
@@ -99,11 +100,12 @@ def truth(batches: Batches, outcomes: Floats, options: EndpointOptions) -> Float
     return wanted if options.target else np.minimum(wanted - batches.elapsed, options.horizon or np.inf)
 
 
-def choose_examples(marked: Marked, recording: Recording, options: EndpointOptions) -> BatchExamples:
+def choose_examples(marked: MarkedBatches) -> BatchExamples:
+    options = marked.options
     batches = marked.batches
     inner = batches.lengths[~batches.at_edge]
     shortest = float(np.quantile(inner, SHORT)) if len(inner) >= FEWEST_BATCHES // 2 else 0.0
-    outcomes = outcomes_of(batches, recording, options)
+    outcomes = outcomes_of(batches, marked.recording, options)
     excluded = np.isin(np.arange(len(batches)), batches.number[batches.running & ~marked.allowed])
     faults = {
         "of which the table seems to hold only a part": batches.cut_off(shortest),
@@ -129,12 +131,13 @@ def choose_examples(marked: Marked, recording: Recording, options: EndpointOptio
         raise TuyereError(
             f'"{options.target}" always ends at {outcomes[whole][0]:g}; there is nothing to learn'
         )
-    signals = [signal.name for signal in marked.builder.model.inputs if signal.name not in marked.marks]
+    signals = {signal.name for signal in marked.builder.model.inputs}.difference(options.marks)
     tame = without_outliers(
-        recording, signals, lambda rows: len(np.unique(batches.number[rows])) > RARE * len(batches)
+        marked.recording, signals, lambda rows: len(np.unique(batches.number[rows])) > RARE * len(batches)
     )
     rows = _sample(batches, whole, options.seed)
-    return BatchExamples(marked.builder, tame, options, batches, outcomes, whole, shortest, rows)
+    given = vars(replace(marked, recording=tame))
+    return BatchExamples(**given, outcomes=outcomes, whole=whole, shortest=shortest, rows=rows)
 
 
 def _sample(batches: Batches, whole: Mask, seed: int) -> Mask:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tuyere.errors import TuyereError
+from tuyere.expressions import parse
 from tuyere.options import option
 from tuyere.registry import either
 from tuyere.times import parse_duration
@@ -47,3 +48,13 @@ class EndpointOptions(PreparingOptions):
     @property
     def marked(self) -> bool:
         return bool(self.batch or self.start or self.end or self.when)
+
+    @property
+    def floor(self) -> float | None:
+        return None if self.target else 0.0
+
+    @property
+    def marks(self) -> list[str | None]:
+        """The columns that say where batches begin and end."""
+        conditions = [parse(text) for text in (self.when, self.start, self.end) if text]
+        return [self.batch, *(name for condition in conditions for name in condition.names)]

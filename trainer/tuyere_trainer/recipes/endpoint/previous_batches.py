@@ -4,11 +4,10 @@ import numpy as np
 
 from tuyere.block import Floats, Indices
 from tuyere.stages import Columns
+from tuyere.stages.batch.adaptive_interval import AdaptiveSettings, adaptive_interval_spec
 from tuyere.stages.batch.previous_batches import previous_batches_spec
-from tuyere.stages.batch.widening import WideningSettings, widening_spec
 from tuyere_trainer.modelling.findings import Choice, emit
 from tuyere_trainer.modelling.groups import Groups
-from tuyere_trainer.recipes.endpoint.boundaries import Signals
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples
 
 CONVINCING = 3.0  # standard errors of a rank correlation
@@ -18,15 +17,15 @@ MOST_OTHERS = 3  # signals besides the outcome
 BATCHES_FOR_EACH = 200  # of those, as each tells of a batch and not of a row
 
 
-def add_previous_batches(examples: BatchExamples, signals: Signals) -> list[Columns]:
+def add_previous_batches(examples: BatchExamples) -> list[Columns]:
     """Gives their features, for the columns that tend to end as they did before."""
     if not _take_turns(examples):
         return []
     ends = {examples.clock["elapsed"]: examples.lengths}
-    ends |= zip(map(signals.column, signals.names), examples.last_readings(signals).T, strict=True)
+    ends |= zip(examples.signals.columns.values(), examples.last_readings().T, strict=True)
     device = examples.batches.device[examples.whole]
     evidence = {column: _persistence(values, device) for column, values in ends.items()}
-    outcome = _outcome(examples, signals)
+    outcome = _outcome(examples)
     others = sorted((column for column in ends if column != outcome), key=lambda column: -evidence[column])
     others = others[: min(MOST_OTHERS, len(device) // BATCHES_FOR_EACH)]
     features = []
@@ -49,29 +48,26 @@ def start_where_training_ended(examples: BatchExamples) -> None:
             stage.arrays["initial"] = examples.kept([averages], last)[averages][0]
 
 
-def add_widening(
-    examples: BatchExamples, signals: Signals, estimate: Columns, floor: float | None
-) -> Columns:
+def add_adaptive_interval(examples: BatchExamples, estimate: Columns) -> Columns:
     """Where a gateway sees how each batch ends, it can keep the interval honest."""
-    outcome = _outcome(examples, signals)
+    outcome = _outcome(examples)
     if not outcome or not _take_turns(examples):
         return estimate
-    settings = WideningSettings(
+    settings = AdaptiveSettings(
         time_left=not examples.options.target,
         stride=float(np.median(examples.lengths)) / CHECKS,
         shortest=float(examples.lengths.min()) / 2,
-        floor=floor,
+        floor=examples.options.floor,
         ceiling=examples.options.horizon,
     )
-    return examples.builder.add(widening_spec(settings), examples.clock, estimate, outcome, writes="widened")
+    spec = adaptive_interval_spec(settings)
+    return examples.builder.add(spec, examples.clock, estimate, outcome, writes="widened")
 
 
-def _outcome(examples: BatchExamples, signals: Signals) -> Columns | None:
+def _outcome(examples: BatchExamples) -> Columns | None:
     """The column whose last value in a batch is what the model predicts, if it has one."""
     target = examples.options.target
-    if not target:
-        return examples.clock["elapsed"]
-    return signals.column(target) if target in signals.names else None
+    return examples.signals.columns.get(target) if target else examples.clock["elapsed"]
 
 
 def _take_turns(examples: BatchExamples) -> bool:

@@ -1,7 +1,5 @@
 """`tuyere train endpoint`."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tuyere.block import Floats
@@ -9,25 +7,22 @@ from tuyere.errors import TuyereError
 from tuyere.model import AlarmRule, Model
 from tuyere.stages import Columns
 from tuyere.stages.batch.either import either_spec
+from tuyere.stages.predictors.interval import IntervalSettings
 from tuyere.times import format_duration
 from tuyere_trainer.modelling.findings import Choice, ColumnLeftOut, Note, emit
 from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.published import grey_bp
 from tuyere_trainer.recipes.endpoint import auto, evaluation, previous_batches
-from tuyere_trainer.recipes.endpoint.boundaries import Signals, learn_starts, mark_batches
+from tuyere_trainer.recipes.endpoint.boundaries import learn_starts, mark_batches
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples, choose_examples
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
 from tuyere_trainer.recipes.recipe import Recipe
-from tuyere_trainer.recipes.regression import (
+from tuyere_trainer.recipes.regression.ensemble import (
     Ensemble,
-    Problem,
     add_ensemble,
-    add_interval,
-    calibrate,
     select_ensemble,
 )
-from tuyere_trainer.replaying import Replay
-from tuyere_trainer.report.parts import Part
+from tuyere_trainer.recipes.regression.interval import calibrate
 from tuyere_trainer.tables import Recording, Roles
 
 CLOCK_NAMES = "rows so far", "time so far", "time since the row before", "joined late"
@@ -42,6 +37,7 @@ class EndpointRecipe(Recipe):
     """
 
     Options = EndpointOptions
+    evaluate = staticmethod(evaluation.evaluate)
 
     def roles(self, options: EndpointOptions) -> Roles:
         batch = (options.batch,) if options.batch else ()
@@ -55,77 +51,71 @@ class EndpointRecipe(Recipe):
         )
 
     def fit(self, recording: Recording, options: EndpointOptions) -> Model:
-        marked = mark_batches(recording, options)
-        examples = choose_examples(marked, recording, options)
-        builder = marked.builder
+        unscreened = choose_examples(mark_batches(recording, options))
+        emit(Note(_describe_batches(unscreened)))
+        followed = unscreened.batches.clock is not None
+        notices_late = followed and learn_starts(unscreened, unscreened.whole)
+        examples = _of_use(unscreened)
+        builder = examples.builder
         model = builder.model
         model.method = options.method
         model.target = options.target or "remaining"
         seconds = "rows" if recording.clock == "rows" else "s"
         model.unit = recording.units.get(options.target, "") if options.target else seconds
-        followed = marked.batches.clock is not None
-        course = followed and not options.no_history
-        emit(Note(_describe_batches(examples)))
-        every = marked.signals
-        notices_late = followed and learn_starts(
-            model, every, examples.recording, marked.batches, examples.whole
-        )
-        signals = _of_use(examples, every)
-        unused = set(every.names) - {*signals.names, *marked.marks}
+        every = unscreened.signals
+        unused = set(every.names) - {*examples.signals.names, *options.marks}
         for signal in model.inputs:
             derived_from = any(signal.name in text for text in options.derive)
             signal.optional = signal.name in unused and not derived_from
 
-        problem, ensemble, prediction = _fit_method(examples, signals, course)
-        floor = None if options.target else 0.0
+        ensemble, prediction = _fit_method(examples)
         predicted = ensemble.predicted if options.target else np.clip(ensemble.predicted, 0, options.horizon)
         # An end value grows surer as its batch goes on, and the time left as it runs out.
-        along = examples.clock["elapsed"] if options.target and course else None
+        along = [examples.clock["elapsed"]] if options.target and examples.have_course else []
         by = examples.elapsed if along else None
-        interval = calibrate(problem, predicted, by=by)
-        watched = _watched(examples, signals, marked.states, course)
-        estimate = add_interval(
-            builder, interval, prediction, watched, "estimate", floor, options.horizon, along
-        )
-        if course:
+        watched = _watched(examples)
+        settings = IntervalSettings(options.floor, options.horizon, bool(along))
+        interval = calibrate(ensemble.problem, predicted, by=by).spec(settings, watched.values())
+        estimate = builder.add(interval, prediction, *along, *watched, writes="estimate")
+        if examples.have_course:
             if notices_late:
-                estimate = _add_late_stand_in(examples, signals, estimate, floor)
+                estimate = _add_late_stand_in(examples, estimate)
             previous_batches.start_where_training_ended(examples)
-            estimate = previous_batches.add_widening(examples, every, estimate, floor)
+            estimate = previous_batches.add_adaptive_interval(unscreened, estimate)
         builder.set_outputs(value=estimate[0], low=estimate[1], high=estimate[2])
         if options.warn:
             model.alarms = [_ending_alarm(model, options.warn)]
-        summary = evaluation.summarise(examples, problem, ensemble, predicted, by)
+        summary = evaluation.summarise(examples, ensemble, predicted, by)
         summary.columns = {every.among.matrix: [*CLOCK_NAMES, *every.names] if followed else every.names}
         summary.store(model)
         return model
 
-    def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
-        return evaluation.report_parts(model, recording, replay, self.Options(**model.options), training)
+
+RECIPE = EndpointRecipe()
 
 
-def _of_use(examples: BatchExamples, signals: Signals) -> Signals:
+def _of_use(examples: BatchExamples) -> BatchExamples:
     """Without a running flag and its like, and without a number that counts the batches."""
-    readings = examples.readings(signals)
+    readings = examples.readings()
     batches = Groups(examples.batches.number[examples.rows])
     counts = (batches.differences(readings) == 0).all(axis=0)
     counts &= (np.diff(readings[batches.order[batches.first]], axis=0) > 0).all(axis=0)
     counts &= (readings == np.round(readings)).all(axis=0)
     for j in np.flatnonzero(counts):
-        emit(ColumnLeftOut(signals.names[j], "it counts the batches"))
+        emit(ColumnLeftOut(examples.signals.names[j], "it counts the batches"))
     useful = np.flatnonzero(~counts & (np.fmax.reduce(readings) > np.fmin.reduce(readings))).tolist()
-    return signals.chosen(useful) if useful else signals
+    return examples.with_signals(useful) if useful else examples
 
 
-def _fit_method(examples: BatchExamples, signals: Signals, course: bool) -> tuple[Problem, Ensemble, Columns]:
+def _fit_method(examples: BatchExamples) -> tuple[Ensemble, Columns]:
     """Adds the stages up to the prediction, and gives its column last."""
     method = examples.options.method
-    if method == "auto" and course:
-        return auto.fit_history(examples, signals)
+    if method == "auto" and examples.have_course:
+        return auto.fit_history(examples)
     if method == "auto":
-        problem, ensemble = auto.fit_rows_alone(examples, signals)
-    elif course and method != "bp":
-        problem, ensemble = grey_bp.fit_grey(examples, signals, blend=method == "grey-bp")
+        ensemble = auto.fit_rows_alone(examples)
+    elif examples.have_course and method != "bp":
+        ensemble = grey_bp.fit_grey(examples, blend=method == "grey-bp")
     elif method == "grey":
         raise TuyereError(
             "the grey model follows a batch's course, and these rows stand alone; use auto or bp"
@@ -134,35 +124,30 @@ def _fit_method(examples: BatchExamples, signals: Signals, course: bool) -> tupl
         if method == "grey-bp":
             text = "These rows stand alone, with no course for the grey model to follow: fitting the network."
             emit(Choice(text, "method", "bp"))
-        problem, ensemble = grey_bp.fit_network_alone(examples, signals, course)
-    return problem, ensemble, add_ensemble(examples.builder, problem, ensemble)
+        ensemble = grey_bp.fit_network_alone(examples)
+    return ensemble, add_ensemble(examples.builder, ensemble)
 
 
-def _watched(
-    examples: BatchExamples, signals: Signals, states: list[Columns], course: bool
-) -> dict[Columns, Floats]:
+def _watched(examples: BatchExamples) -> dict[Columns, Floats]:
     """The columns whose training range a row should keep to, and their training rows."""
-    elapsed = [examples.clock["elapsed"]] if course else []
-    watched = examples.kept([*signals.reads, *elapsed, *states])
-    if course and examples.options.method == "auto":  # a stray reading stays in the history of its batch
+    elapsed = [examples.clock["elapsed"]] if examples.have_course else []
+    watched = examples.kept([*examples.signals.reads, *elapsed, *examples.states])
+    if examples.have_course and examples.options.method == "auto":
+        # A stray reading stays in the history of its batch.
         history = examples.builder.written("history")
         extremes = examples.kept([history["highest"], history["lowest"]])
         watched |= dict.fromkeys(extremes, np.vstack([*extremes.values()]))
     return watched
 
 
-def _add_late_stand_in(
-    examples: BatchExamples, signals: Signals, estimate: Columns, floor: float | None
-) -> Columns:
+def _add_late_stand_in(examples: BatchExamples, estimate: Columns) -> Columns:
     """With its start unseen, a batch's history would mislead. A small model of the readings stands in."""
     builder = examples.builder
-    problem = examples.problem(signals.reads)
-    ensemble = select_ensemble(
-        problem, [auto.random_boosting("readings alone", trees=64, rate=0.25, rows=1500)]
-    )
-    prediction = add_ensemble(builder, problem, ensemble, "late.predicted")
-    interval = calibrate(problem, ensemble.predicted)
-    late = add_interval(builder, interval, prediction, {}, "late", floor, examples.options.horizon)
+    small = auto.random_boosting("readings alone", trees=64, rate=0.25, rows=1500)
+    ensemble = select_ensemble(examples.problem(examples.signals.reads), [small])
+    settings = IntervalSettings(examples.options.floor, examples.options.horizon)
+    interval = calibrate(ensemble.problem, ensemble.predicted).spec(settings)
+    late = builder.add(interval, add_ensemble(builder, ensemble, "late.predicted"), writes="late")
     return builder.add(either_spec(), examples.clock["joined_late"], estimate, late, writes="chosen")
 
 

@@ -24,7 +24,7 @@ from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.modelling.search import Trial, best, cross_validate
 from tuyere_trainer.recipes.predictors import apply, estimator_spec, standardiser
 from tuyere_trainer.recipes.regression.candidates import SHRINKAGE, Regressor
-from tuyere_trainer.recipes.regression.problem import Problem
+from tuyere_trainer.recipes.regression.problem import Predictions, Problem
 
 BOUND = 8.0  # deviations; an outlier can push a linear model or a network no further
 ROUNDS = 10
@@ -36,8 +36,9 @@ WORTH_WORKERS = 200_000  # cells times fits; less is done before other processes
 class Ensemble:
     """Predictions have an entry for each row, which is NaN where no fold tests it."""
 
+    problem: Problem
     candidates: Sequence[Regressor]
-    predictions: Mapping[str, Floats]  # by candidate
+    predictions: Predictions
     weights: Mapping[str, float]  # of the candidates in the average
 
     @property
@@ -80,22 +81,20 @@ class Fit(NamedTuple):
     test: RowNumbers | None
 
 
-def select_ensemble(
-    problem: Problem, candidates: Sequence[Regressor], previous: Ensemble | None = None
-) -> Ensemble:
-    """The candidates of a `previous` ensemble of the same rows compete too, and are not fitted again."""
+def predict_held_back(problem: Problem, candidates: Sequence[Regressor]) -> dict[str, Floats]:
     plan, heavy = _plan(problem, candidates, range(len(problem.folds)))
     held_back = cross_validate(
         _fit, list(plan), problem.folds, lambda name, k: plan[name][k], rows=len(problem.target), heavy=heavy
     )
-    predictions = dict(zip(plan, held_back, strict=True))
-    if previous:
-        candidates = [*previous.candidates, *candidates]
-        predictions = {**previous.predictions, **predictions}
-    return Ensemble(candidates, predictions, select_weights(problem, predictions))
+    return dict(zip(plan, held_back, strict=True))
 
 
-def select_weights(problem: Problem, predictions: Mapping[str, Floats]) -> dict[str, float]:
+def select_ensemble(problem: Problem, candidates: Sequence[Regressor]) -> Ensemble:
+    predictions = predict_held_back(problem, candidates)
+    return Ensemble(problem, candidates, predictions, select_weights(problem, predictions))
+
+
+def select_weights(problem: Problem, predictions: Predictions) -> dict[str, float]:
     chosen: list[str] = []
     total = np.zeros(len(problem.target))
     for count in range(1, ROUNDS + 1):
@@ -108,10 +107,9 @@ def select_weights(problem: Problem, predictions: Mapping[str, Floats]) -> dict[
     return {name: chosen.count(name) / ROUNDS for name in dict.fromkeys(chosen)}
 
 
-def add_ensemble(
-    builder: ModelBuilder, problem: Problem, ensemble: Ensemble, writes: str = "predicted"
-) -> Columns:
+def add_ensemble(builder: ModelBuilder, ensemble: Ensemble, writes: str = "predicted") -> Columns:
     """Fits its members to all rows, and gives the column of their average."""
+    problem = ensemble.problem
     chosen = [candidate for candidate in ensemble.candidates if candidate.name in ensemble.weights]
     plan, heavy = _plan(problem, chosen, [None])
     fits = [fit for (copies,) in plan.values() for fit in copies]
@@ -122,33 +120,33 @@ def add_ensemble(
         reads: builder.add(_scaler(problem.matrix(reads)), *reads, writes=f"{writes}.scaled{j}")
         for j, reads in enumerate(standardised)
     }
-    plain: list[tuple[float, list[Columns]]] = []  # each member's weight, and the columns whose sum it is
-    roots = plain.copy()
+    scale = TargetScale.of(problem.target, sqrt=False)
+    terms: dict[Columns, float] = {}  # of the average, with their weights
+    roots: dict[tuple[Columns, ...], float] = {}  # sums that are yet to be squared, likewise
     numbers = itertools.count()
     for (candidate, *_), estimators in zip(fits, fitted, strict=True):
         reads = _reads(problem, candidate)
         if candidate.standardise:
             reads = (scaled[reads],)
-        parts = [
+        parts = tuple(
             builder.add(estimator_spec(each), *reads, writes=f"{writes}.member{next(numbers)}")
             for each in estimators
-        ]
-        members = roots if candidate.sqrt_target else plain
-        members.append((ensemble.weights[candidate.name] / candidate.copies, parts))
+        )
+        weight = ensemble.weights[candidate.name] / candidate.copies
+        if candidate.sqrt_target:
+            roots[parts] = weight
+        else:
+            terms |= dict.fromkeys(parts, weight * scale.spread)
 
-    scale = TargetScale.of(problem.target, sqrt=False)
+    columns = list(terms)
     root = TargetScale.of(problem.target, sqrt=True)
-    columns = [part for _, parts in plain for part in parts]
-    weights = [weight * scale.spread for weight, parts in plain for _ in parts]
     if roots:
-        sums = np.repeat(np.eye(len(roots)), [len(parts) for _, parts in roots], axis=1)
+        sums = np.repeat(np.eye(len(roots)), [len(parts) for parts in roots], axis=1)
         squares = linear_spec(root.spread * sums, root.centre, "square")
-        summed = [part for _, parts in roots for part in parts]
-        columns.append(builder.add(squares, *summed, writes=f"{writes}.squared"))
-        weights += [weight for weight, _ in roots]
-    of_roots = sum(weight for weight, _ in roots)
+        columns.append(builder.add(squares, *itertools.chain(*roots), writes=f"{writes}.squared"))
+    of_roots = sum(roots.values())
     bias = root.origin * of_roots + scale.centre * (1 - of_roots)
-    return builder.add(linear_spec([weights], bias), *columns, writes=writes)
+    return builder.add(linear_spec([[*terms.values(), *roots.values()]], bias), *columns, writes=writes)
 
 
 def _reads(problem: Problem, candidate: Regressor) -> tuple[Columns, ...]:

@@ -11,7 +11,7 @@ from tuyere.block import Floats
 from tuyere_trainer.modelling.findings import HeldBack
 from tuyere_trainer.recipes.regression.ensemble import Ensemble
 from tuyere_trainer.recipes.regression.interval import COVERAGE, held_out_coverage
-from tuyere_trainer.recipes.regression.problem import Loss, Problem, error_of
+from tuyere_trainer.recipes.regression.problem import Loss, Predictions, Problem, error_of
 from tuyere_trainer.report.parts import Part, Plot, Table, Verdict
 
 MEASURES = {"squared": "RMSE", "absolute": "MAE"}
@@ -42,15 +42,10 @@ class HeldOut(msgspec.Struct):
 
 
 def summarise_held_out(
-    problem: Problem,
-    ensemble: Ensemble,
-    naive: Mapping[str, Floats],
-    how: str,
-    predicted: Floats | None = None,
-    by: Floats | None = None,
+    ensemble: Ensemble, predicted: Floats, naive: Predictions, how: str, by: Floats | None = None
 ) -> HeldOut:
-    """`naive` has each naive rule's predictions. `predicted` is the ensemble's, if later stages change it."""
-    predicted = ensemble.predicted if predicted is None else predicted
+    """`predicted` is the ensemble's, as later stages leave it. `naive` has each naive rule's predictions."""
+    problem = ensemble.problem
     rule = min(naive.values(), key=problem.error)
     dots = problem.tested[:: math.ceil(len(problem.tested) / DOTS)]
     return HeldOut(
@@ -101,12 +96,7 @@ def held_out_parts(held_out: HeldOut, unit: str = "", per: float = 1.0) -> list[
 
 
 def measured_parts(
-    truth: Floats,
-    outputs: Mapping[str, Floats],
-    naive: Mapping[str, Floats],
-    loss: Loss = "squared",
-    unit: str = "",
-    weights: Floats | None = None,
+    truth: Floats, outputs: Predictions, naive: Predictions, loss: Loss, unit: str, weights: Floats | None
 ) -> list[Part]:
     """For rows that training never saw. `outputs` has `value`, `low` and `high`; `truth` may have gaps."""
     known = np.isfinite(truth)

@@ -4,15 +4,14 @@ Rows are sorted by their prediction, or by another column, and cut into parts. E
 how far the interval reaches at a knot there. Then all of it is stretched until it holds enough of the rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere.stages import Columns
-from tuyere.stages.predictors.interval import interval_spec
-from tuyere_trainer.modelling.builder import ModelBuilder
+from tuyere.model import StageSpec
+from tuyere.stages.predictors.interval import IntervalSettings, interval_spec
 from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.recipes.regression.problem import Problem
 
@@ -30,11 +29,19 @@ class Interval(NamedTuple):
     below: Floats
     above: Floats
 
-    def stretch_needed(self, predicted: Floats, truth: Floats, by: Floats) -> Floats:
-        """At most 1 where the interval holds the truth."""
-        below = np.interp(by, self.knots, self.below)
-        above = np.interp(by, self.knots, self.above)
-        return np.abs(truth - predicted) / np.where(truth < predicted, below, above)
+    def reach(self, by: Floats) -> tuple[Floats, Floats]:
+        return np.interp(by, self.knots, self.below), np.interp(by, self.knots, self.above)
+
+    def stretch_needed(self, errors: Floats, by: Floats) -> Floats:
+        """At most 1 where the interval holds the truth, which lies `errors` above the prediction."""
+        return np.abs(errors) / np.where(errors < 0, *self.reach(by))
+
+    def spec(self, settings: IntervalSettings, watched: Collection[Floats] = ()) -> StageSpec:
+        """`watched` has the training rows of the last columns read. A row beyond their range is marked so."""
+        least = np.concatenate([[], *(np.fmin.reduce(seen, initial=np.inf) for seen in watched)])
+        most = np.concatenate([[], *(np.fmax.reduce(seen, initial=-np.inf) for seen in watched)])
+        margin = RANGE_MARGIN * np.maximum(most - least, 0)
+        return interval_spec(settings, *self, least - margin, most + margin)
 
 
 def calibrate(
@@ -45,15 +52,14 @@ def calibrate(
     `by` is finite, and has for each row what the width is to follow in place of the prediction.
     """
     rows = problem.tested if rows is None else rows
-    guess = predicted[rows]
     truth = problem.target[rows]
+    errors = truth - predicted[rows]
     weights = problem.weights_of(rows)
-    along = guess if by is None else by[rows]
+    along = (predicted if by is None else by)[rows]
 
     def quantile(values: Floats, level: float, part: RowNumbers | slice = slice(None)) -> float:
         return float(np.quantile(values[part], level, weights=weights[part], method="inverted_cdf"))
 
-    errors = truth - guess
     tail = (1 - COVERAGE) / 2
     most = MOST_KNOTS if problem.groups is None else MOST_BATCH_KNOTS
     parts = np.array_split(np.argsort(along), np.clip(len(rows) // ROWS_A_KNOT, 1, most))
@@ -62,7 +68,7 @@ def calibrate(
     # Which way the held-back rows erred says little about later ones, so each side is half the other's.
     reach = (np.maximum(reach[first], 0) + np.abs(reach[first]).mean(axis=1, keepdims=True)) / 2
     reach = np.maximum(reach, max(1e-3 * reach.max(), 1e-12 * np.abs(truth).max(), 1e-300))
-    needed = Interval(knots, *reach.T).stretch_needed(guess, truth, along)
+    needed = Interval(knots, *reach.T).stretch_needed(errors, along)
     # The next batch is as likely as any of these to be the worst, so few of them ask for more (conformal).
     evidence = len(rows if problem.groups is None else np.unique(problem.groups[rows]))
     stretch = max(quantile(needed, min(1, COVERAGE * (1 + 1 / evidence))), 1e-3)
@@ -81,23 +87,5 @@ def held_out_coverage(problem: Problem, predicted: Floats, by: Floats | None = N
     held = []
     for _, test in problem.folds:
         interval = calibrate(problem, predicted, np.setdiff1d(problem.tested, test), by)
-        held.append(interval.stretch_needed(predicted[test], problem.target[test], by[test]) <= 1)
+        held.append(interval.stretch_needed(problem.target[test] - predicted[test], by[test]) <= 1)
     return float(np.average(np.concatenate(held), weights=problem.weights_of(problem.tested)))
-
-
-def add_interval(
-    builder: ModelBuilder,
-    interval: Interval,
-    predicted: Columns,
-    watched: Mapping[Columns, Floats],
-    writes: str = "estimate",
-    floor: float | None = None,
-    ceiling: float | None = None,
-    by: Columns | None = None,
-) -> Columns:
-    """`watched` has the training rows of some columns. A row beyond their range is marked so."""
-    least = np.concatenate([[], *(np.fmin.reduce(seen, initial=np.inf) for seen in watched.values())])
-    most = np.concatenate([[], *(np.fmax.reduce(seen, initial=-np.inf) for seen in watched.values())])
-    margin = RANGE_MARGIN * np.maximum(most - least, 0)
-    spec = interval_spec(*interval, least - margin, most + margin, floor, ceiling, by is not None)
-    return builder.add(spec, predicted, *([by] if by else []), *watched, writes=writes)

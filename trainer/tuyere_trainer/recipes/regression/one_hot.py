@@ -18,7 +18,7 @@ def add_one_hot(
     for each text signal, which is 1 in a state that training never saw, for the interval stage to watch.
     """
     known: list[tuple[str, int, list[float]]] = []  # name, source, codes
-    unknown = known.copy()
+    unknown = []
     for j, name in enumerate(signals):
         if words := recording.words.get(name):
             known += [(f"{name} = {word}", j, [code]) for code, word in words.items()]

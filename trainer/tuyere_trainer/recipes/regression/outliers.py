@@ -26,7 +26,8 @@ def without_outliers(
         if outliers.any() and not belongs(outliers):
             example = values[outliers, j][0]
             emit(ReadingsLeftOut(name, outliers.sum(), "far from all its other readings", example))
-            values = values.copy() if values is recording.values else values
+            if values is recording.values:
+                values = values.copy()
             values[outliers, j] = BAD
     return replace(recording, values=values)
 

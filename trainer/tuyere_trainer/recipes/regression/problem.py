@@ -12,6 +12,7 @@ from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.modelling.splits import Fold
 
 Loss = Literal["squared", "absolute"]
+Predictions = Mapping[str, Floats]  # for every row, by the name of a candidate, a naive rule or an output
 
 
 def error_of(errors: Floats, loss: Loss, weights: Floats | None = None) -> float:
@@ -50,15 +51,3 @@ class Problem:
         """Of predictions for every row, over those given or else all that the folds test."""
         rows = self.tested if rows is None else rows
         return error_of(predicted[rows] - self.target[rows], self.loss, self.weights_of(rows))
-
-    def baseline(self) -> Floats:
-        """The simplest naive rule: the mean, or the median, of each fold's training rows."""
-        predicted = np.full(len(self.target), np.nan)
-        for train, test in self.folds:
-            values = self.target[train]
-            weights = self.weights_of(train)
-            if self.loss == "squared":
-                predicted[test] = np.average(values, weights=weights)
-            else:
-                predicted[test] = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
-        return predicted

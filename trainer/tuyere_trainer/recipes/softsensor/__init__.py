@@ -1,6 +1,1 @@
-"""`tuyere train softsensor`."""
-
-from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
-from tuyere_trainer.recipes.softsensor.recipe import RECIPE
-
-__all__ = ["RECIPE", "SoftSensorOptions"]
+"""Soft sensors: a value that is measured rarely or late, estimated from live signals."""

@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 
 from tuyere.stages import Columns
-from tuyere_trainer.recipes.regression import (
+from tuyere_trainer.recipes.regression.candidates import (
     SHRINKAGE,
-    Ensemble,
-    Problem,
     Regressor,
     boosted,
     forest,
     linear,
     network,
+)
+from tuyere_trainer.recipes.regression.ensemble import (
+    Ensemble,
+    predict_held_back,
     select_ensemble,
     select_weights,
 )
+from tuyere_trainer.recipes.regression.problem import Problem
+from tuyere_trainer.recipes.regression.screening import screen_features
 
 CENTRES = 2, 4, 8, 16, 32, 64
 PLAIN_CENTRES = 4, 8, 16, 32, 64, 128
@@ -31,24 +35,21 @@ CLEAR_GAIN = 0.05  # the share of the error by which fitted weights must win, or
 
 def best_rbf(problem: Problem, refined: bool, centres: int | None) -> Ensemble:
     """Doubles the number of centres until that has twice failed to pay."""
-    counts = CENTRES if refined else PLAIN_CENTRES
     most = max(len(problem.target) // ROWS_A_CENTRE, min(PLAIN_CENTRES))
-    ensemble = None
+    counts = [count for count in (CENTRES if refined else PLAIN_CENTRES) if count <= most]
+    candidates = [_rbf(count, refined) for count in ([centres] if centres else counts)]
+    predictions = {}
     least_error = np.inf
-    misses = 0
-    for count in [centres] if centres else [count for count in counts if count <= most]:
-        candidate = _rbf(count, refined)
-        ensemble = select_ensemble(problem, [candidate], ensemble)
-        error = problem.error(ensemble.predictions[candidate.name])
-        misses += 1
+    chosen = 0
+    for k, candidate in enumerate(candidates):
+        predictions |= predict_held_back(problem, [candidate])
+        error = problem.error(predictions[candidate.name])
         if error < least_error * (1 - WORTH_MORE_CENTRES):
-            best = candidate.name
+            chosen = k
             least_error = error
-            misses = 0
-        if misses == 2:
+        elif k - chosen == 2:
             break
-    assert ensemble
-    return replace(ensemble, weights={best: 1.0})
+    return Ensemble(problem, candidates[: len(predictions)], predictions, {candidates[chosen].name: 1.0})
 
 
 def _rbf(centres: int, refined: bool, **how: Any) -> Regressor:
@@ -59,12 +60,11 @@ def _rbf(centres: int, refined: bool, **how: Any) -> Regressor:
     return Regressor(f"RBF, {centres} centres", estimator, family="RBF", most_rows=30_000)
 
 
-def auto_candidates(
-    problem: Problem, screened: Sequence[Columns], lagged: Sequence[Columns], centres: int | None
-) -> list[Regressor]:
-    """The linear models read all the problem's features, and the others only those `screened`."""
+def auto_ensemble(problem: Problem, lagged: Sequence[Columns], centres: int | None) -> Ensemble:
+    """The linear models read all the problem's features, and the others only those that pass screening."""
     rows = len(problem.target)
     every = list(problem.features)
+    problem, screened = screen_features(problem)
     batch = min(max(rows // 10, 16), 200, len(problem.folds[0].train))
     epochs = int(np.clip(NETWORK_STEPS * batch / rows, 20, 200))
     tried = [
@@ -82,14 +82,16 @@ def auto_candidates(
     standard = (problem.target - problem.target.mean()) / problem.target.std()
     if np.mean(standard**3) > LONG_TAIL:
         tried += [replace(each, name=f"{each.name}, of the root", sqrt_target=True) for each in tried]
-    return tried
+    ensemble = select_ensemble(problem, tried)
+    return replace(ensemble, weights=robust_weights(ensemble))
 
 
-def robust_weights(problem: Problem, ensemble: Ensemble) -> dict[str, float]:
+def robust_weights(ensemble: Ensemble) -> dict[str, float]:
     """Weights that fit one period often fail in the next, and equal ones then do better.
 
     So both are set without one fold and judged on that fold, and fitted ones count as far as they win.
     """
+    problem = ensemble.problem
     predictions = ensemble.predictions
 
     def fitted(problem: Problem) -> dict[str, float]:

@@ -10,7 +10,11 @@ from tuyere.quality import OUTSIDE_TRAINING_RANGE
 from tuyere.times import format_duration, parse_duration
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.summary import Summary
-from tuyere_trainer.recipes.regression import HeldOut, held_out_parts, measured_parts
+from tuyere_trainer.recipes.regression.evaluation import (
+    HeldOut,
+    held_out_parts,
+    measured_parts,
+)
 from tuyere_trainer.recipes.softsensor.samples import hold_of, last_known, repeats, truth_at_steps
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
@@ -47,7 +51,7 @@ def evaluate(model: Model, recording: Recording, replay: Replay, training: bool)
         if LAST_KNOWN in summary.held_out.naive:
             delay = parse_duration(model.options["lab_delay"] or 0)
             naive[LAST_KNOWN] = last_known(recording.device, recording.time, truth, delay, summary.mean)
-        parts = measured_parts(truth, replay.outputs, naive, unit=model.unit)
+        parts = measured_parts(truth, replay.outputs, naive, "squared", model.unit, None)
     outside = replay.quality == OUTSIDE_TRAINING_RANGE
     share = outside.sum() / max(replay.stepped.sum(), 1)
     if share > OFTEN:

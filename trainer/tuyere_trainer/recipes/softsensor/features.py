@@ -15,7 +15,8 @@ from tuyere_trainer.modelling.groups import Groups, RowNumbers
 from tuyere_trainer.modelling.splits import Split, forward_folds
 from tuyere_trainer.recipes.inputs import usable_signals
 from tuyere_trainer.recipes.preparing import Prepared, prepare
-from tuyere_trainer.recipes.regression import Problem, add_one_hot
+from tuyere_trainer.recipes.regression.one_hot import add_one_hot
+from tuyere_trainer.recipes.regression.problem import Problem
 from tuyere_trainer.recipes.softsensor.lag_selection import Pool, pool_windows
 from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
 from tuyere_trainer.recipes.softsensor.samples import LEAST_ROWS, hold_of, period_of, repeats, truth_at_steps

@@ -1,25 +1,25 @@
 """Sets up the `lab` stage's Kalman filter, and tunes it by a backtest on held-back predictions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
 
 from tuyere.block import Floats
-from tuyere.model import StageSpec
 from tuyere.stages import Steps
 from tuyere.stages.predictors.linear import linear_spec
 from tuyere.stages.softsensor.lab import MAX_FEATURES, Lab, LabSettings, lab_spec
 from tuyere_trainer.modelling.search import Trial, best
 from tuyere_trainer.recipes.predictors import apply, standardiser
-from tuyere_trainer.recipes.regression import (
+from tuyere_trainer.recipes.regression.ensemble import (
     Ensemble,
+)
+from tuyere_trainer.recipes.regression.evaluation import (
     HeldOut,
-    Interval,
-    Problem,
-    calibrate,
     summarise_held_out,
 )
+from tuyere_trainer.recipes.regression.interval import Interval, calibrate
+from tuyere_trainer.recipes.regression.problem import Predictions
 from tuyere_trainer.recipes.softsensor.candidates import robust_weights
 from tuyere_trainer.recipes.softsensor.features import Features
 from tuyere_trainer.recipes.softsensor.samples import hold_of, period_of, usual_gap
@@ -53,34 +53,30 @@ def usual_settings(
     )
 
 
-def regressor_specs(problem: Problem) -> tuple[dict[str, StageSpec], Floats]:
-    """What the filter may have slopes on: the features, or the principal components of many."""
-    values = np.column_stack([*problem.features.values()])
-    specs = {"slopes": standardiser(values, FEATURE_BOUND)}
-    values = np.nan_to_num(apply(specs["slopes"], values))
-    if values.shape[1] > MAX_FEATURES:
-        axes = np.linalg.eigh(values.T @ values).eigenvectors[:, -MAX_FEATURES:]
-        specs["components"] = linear_spec(axes.T)
-        values = apply(specs["components"], values)
-    return specs, values
-
-
-@dataclass(frozen=True)
 class Backtest:
-    """Plays each fold's held-back predictions through the lab stage, as a gateway that starts afresh."""
+    """Plays each fold's held-back predictions through the lab stage, as a gateway that starts afresh.
 
-    features: Features
-    regressors: Floats
+    The filter may have slopes on the features, or on the principal components of many. `stages` give those.
+    """
+
+    def __init__(self, features: Features) -> None:
+        self.features = features
+        values = np.column_stack([*features.problem.features.values()])
+        self.stages = {"slopes": standardiser(values, FEATURE_BOUND)}
+        self.regressors = np.nan_to_num(apply(self.stages["slopes"], values))
+        if values.shape[1] > MAX_FEATURES:
+            axes = np.linalg.eigh(self.regressors.T @ self.regressors).eigenvectors[:, -MAX_FEATURES:]
+            self.stages["components"] = linear_spec(axes.T)
+            self.regressors = apply(self.stages["components"], self.regressors)
 
     def run(self, settings: LabSettings, predicted: Floats, interval: Interval | None = None) -> Floats:
         """Value, low and high for each row."""
         problem = self.features.problem
-        low = high = predicted
-        if interval:
-            low = predicted - np.interp(predicted, interval.knots, interval.below)
-            high = predicted + np.interp(predicted, interval.knots, interval.above)
+        below, above = interval.reach(predicted) if interval else (0.0, 0.0)
         regressors = [self.regressors] if settings.slope_drift else []
-        values = np.column_stack([predicted, low, high, *regressors, problem.target])
+        values = np.column_stack(
+            [predicted, predicted - below, predicted + above, *regressors, problem.target]
+        )
         stage = Lab(lab_spec(structs.replace(settings, reach=settings.period)), values.shape[1])
         corrected = np.full((len(values), 3), np.nan)
         for _, test in problem.folds:
@@ -114,18 +110,18 @@ class Backtest:
         return current.candidate
 
     def judge(
-        self, settings: LabSettings, ensemble: Ensemble, reweight: bool, naive: dict[str, Floats], how: str
+        self, settings: LabSettings, ensemble: Ensemble, reweight: bool, naive: Predictions, how: str
     ) -> tuple[Ensemble, HeldOut]:
         """Judges the candidates, and weights them again if asked, as they are once corrected."""
         problem = self.features.problem
         predictions = {name: self.run(settings, own)[:, 0] for name, own in ensemble.predictions.items()}
         if reweight:
-            weights = robust_weights(problem, replace(ensemble, predictions=predictions))
+            weights = robust_weights(replace(ensemble, predictions=predictions))
             ensemble = replace(ensemble, weights=weights)
         value, low, high = self.run(settings, ensemble.predicted, calibrate(problem, ensemble.predicted)).T
         corrected = replace(ensemble, predictions=predictions)
         how += " All were corrected by late lab values."
-        held_out = summarise_held_out(problem, corrected, naive, how, value)
+        held_out = summarise_held_out(corrected, value, naive, how)
         held_out.coverage = float(((low <= problem.target) & (problem.target <= high))[problem.tested].mean())
         held_out.candidates["this model, with no lab values"] = problem.error(ensemble.predicted)
         return ensemble, held_out

@@ -15,7 +15,8 @@ from tuyere.block import Floats, Indices
 from tuyere.stages.softsensor.lags import Window, lags_spec
 from tuyere_trainer.modelling.groups import Groups, RowNumbers
 from tuyere_trainer.recipes.preparing import Prepared
-from tuyere_trainer.recipes.regression import Problem, correlations, standardised
+from tuyere_trainer.recipes.regression.problem import Problem
+from tuyere_trainer.recipes.regression.screening import correlations, standardised
 from tuyere_trainer.recipes.softsensor.samples import hold_of, period_of
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import Recording

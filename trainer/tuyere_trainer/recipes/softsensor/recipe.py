@@ -1,36 +1,26 @@
 """Builds a soft sensor: features, the predictor, its interval, and the correction by lab results."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tuyere.model import Input, Model
+from tuyere.stages.predictors.interval import IntervalSettings
 from tuyere.stages.softsensor.lab import lab_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import ReadingsLeftOut, Status, emit
+from tuyere_trainer.modelling.search import out_of_fold
 from tuyere_trainer.recipes.recipe import Recipe
-from tuyere_trainer.recipes.regression import (
-    Ensemble,
-    Problem,
+from tuyere_trainer.recipes.regression.ensemble import (
     add_ensemble,
-    add_interval,
-    calibrate,
-    screen_features,
-    select_ensemble,
-    summarise_held_out,
-    without_outliers,
 )
-from tuyere_trainer.recipes.softsensor.candidates import auto_candidates, best_rbf, robust_weights
+from tuyere_trainer.recipes.regression.evaluation import summarise_held_out
+from tuyere_trainer.recipes.regression.interval import calibrate
+from tuyere_trainer.recipes.regression.outliers import without_outliers
+from tuyere_trainer.recipes.softsensor.candidates import auto_ensemble, best_rbf
 from tuyere_trainer.recipes.softsensor.evaluation import LAST_KNOWN, MEAN, SoftSensorSummary, evaluate
-from tuyere_trainer.recipes.softsensor.features import Features, find_features
-from tuyere_trainer.recipes.softsensor.lab_correction import (
-    Backtest,
-    regressor_specs,
-    usual_settings,
-)
-from tuyere_trainer.recipes.softsensor.lab_file import with_lab
+from tuyere_trainer.recipes.softsensor.features import find_features
+from tuyere_trainer.recipes.softsensor.lab_correction import Backtest, usual_settings
 from tuyere_trainer.recipes.softsensor.options import SoftSensorOptions
-from tuyere_trainer.recipes.softsensor.samples import last_known
+from tuyere_trainer.recipes.softsensor.samples import last_known, with_lab
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables
 
 IN_TIME = "Each of {} stretches was predicted by a model of the rows before it."
@@ -62,8 +52,13 @@ class SoftSensor(Recipe):
             emit(ReadingsLeftOut(options.target, wordy, "they are no numbers. --lab reads limits like <0.05"))
         features = find_features(without_outliers(recording, recording.names), options)
         emit(Status(f'Learning "{options.target}" from {len(features.time):,} rows.'))
-        problem, ensemble = _select(features, options)
-        naive = {MEAN: problem.baseline()}
+        problem = features.problem
+        if options.method == "auto":
+            ensemble = auto_ensemble(problem, features.lagged, options.centres)
+        else:
+            ensemble = best_rbf(problem, options.method == "rbf", options.centres)
+        means = [problem.target[fold.train].mean() for fold in problem.folds]
+        naive = {MEAN: out_of_fold(problem.folds, means, len(problem.target))}
         if options.delay is not None or features.held or np.isfinite(target).mean() < SPARSE:
             delay = options.delay or 0.0
             naive[LAST_KNOWN] = last_known(features.device, features.time, problem.target, delay, naive[MEAN])
@@ -72,10 +67,9 @@ class SoftSensor(Recipe):
         floor = 0.0 if 0 <= problem.target.min() < 0.1 * problem.target.mean() else None
         settings = usual_settings(features, ensemble.predicted, options.delay, floor)
         if options.delay is None:
-            held_out = summarise_held_out(problem, ensemble, naive, how)
+            held_out = summarise_held_out(ensemble, ensemble.predicted, naive, how)
         else:
-            slope_specs, regressors = regressor_specs(features.problem)
-            backtest = Backtest(features, regressors)
+            backtest = Backtest(features)
             settings = backtest.tune(settings, ensemble.predicted)
             ensemble, held_out = backtest.judge(settings, ensemble, options.method == "auto", naive, how)
         emit(held_out.finding())
@@ -85,12 +79,14 @@ class SoftSensor(Recipe):
         model.method = options.method
         model.target = options.target
         model.unit = recording.units.get(options.target, "")
-        predicted = add_ensemble(builder, problem, ensemble)
-        interval = calibrate(problem, ensemble.predicted)
-        reads = [add_interval(builder, interval, predicted, features.watched, floor=floor)]
+        predicted = add_ensemble(builder, ensemble)
+        interval = calibrate(problem, ensemble.predicted).spec(
+            IntervalSettings(floor), features.watched.values()
+        )
+        reads = [builder.add(interval, predicted, *features.watched, writes="estimate")]
         if settings.slope_drift:
-            columns = list(features.problem.features)
-            for name, spec in slope_specs.items():
+            columns = list(problem.features)
+            for name, spec in backtest.stages.items():
                 columns = [builder.add(spec, *columns, writes=name)]
             reads += columns
         if options.delay is not None:
@@ -101,16 +97,6 @@ class SoftSensor(Recipe):
         mean = float(problem.target.mean())
         SoftSensorSummary(held_out, mean, features.lags, features.names, features.held).store(model)
         return model
-
-
-def _select(features: Features, options: SoftSensorOptions) -> tuple[Problem, Ensemble]:
-    """The problem that it gives has all the features that the candidates read."""
-    if options.method != "auto":
-        return features.problem, best_rbf(features.problem, options.method == "rbf", options.centres)
-    problem, screened = screen_features(features.problem)
-    candidates = auto_candidates(features.problem, screened, features.lagged, options.centres)
-    ensemble = select_ensemble(problem, candidates)
-    return problem, replace(ensemble, weights=robust_weights(problem, ensemble))
 
 
 def _with_input(builder: ModelBuilder, signal: Input) -> ModelBuilder:

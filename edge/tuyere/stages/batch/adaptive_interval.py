@@ -6,6 +6,8 @@ batch begins, unless this one was cut short, joined late or overlapped.
 
 import math
 
+from msgspec.structs import asdict
+
 from tuyere.kernels import Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import Settings, Stage, Step, stage_spec
@@ -88,7 +90,7 @@ def widen(
             coverage.kept += 1
 
 
-class WideningSettings(Settings):
+class AdaptiveSettings(Settings):
     time_left: bool  # the value is what the outcome has still to gain
     stride: float  # seconds between the steps that are checked
     shortest: float  # a batch that lasted less was cut off, and does not count
@@ -96,21 +98,16 @@ class WideningSettings(Settings):
     ceiling: float | None = None
 
 
-class Widening(Stage):
+class AdaptiveInterval(Stage):
     per_device = True
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
-        settings = self.settings(WideningSettings)
-        self.bind(
-            widen,
-            time_left=settings.time_left,
-            stride=settings.stride,
-            shortest=settings.shortest,
-            floor=-math.inf if settings.floor is None else settings.floor,
-            ceiling=math.inf if settings.ceiling is None else settings.ceiling,
-        )
+        settings = self.settings(AdaptiveSettings)
+        floor = -math.inf if settings.floor is None else settings.floor
+        ceiling = math.inf if settings.ceiling is None else settings.ceiling
+        self.bind(widen, **asdict(settings) | {"floor": floor, "ceiling": ceiling})
 
 
-def widening_spec(settings: WideningSettings) -> StageSpec:
+def adaptive_interval_spec(settings: AdaptiveSettings) -> StageSpec:
     return stage_spec("widening", settings)
