@@ -13,8 +13,15 @@ from tuyere.stages import Columns
 from tuyere.stages.predictors.interval import IntervalSettings
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.splits import Fold, Split, forward_folds
-from tuyere_trainer.recipes.regression.candidates import boosted, forest, linear, network
-from tuyere_trainer.recipes.regression.ensemble import Ensemble, add_ensemble, select_ensemble
+from tuyere_trainer.recipes.regression.ensemble import (
+    Ensemble,
+    add_ensemble,
+    boosted,
+    forest,
+    linear,
+    network,
+    select_ensemble,
+)
 from tuyere_trainer.recipes.regression.evaluation import held_out_parts, summarise_held_out
 from tuyere_trainer.recipes.regression.interval import calibrate
 from tuyere_trainer.recipes.regression.problem import Problem

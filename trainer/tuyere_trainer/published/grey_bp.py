@@ -21,21 +21,16 @@ from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.search import Trial, best
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples
 from tuyere_trainer.recipes.predictors import apply
-from tuyere_trainer.recipes.regression.candidates import (
+from tuyere_trainer.recipes.regression.ensemble import (
+    Ensemble,
     Regressor,
     linear,
     network,
-)
-from tuyere_trainer.recipes.regression.ensemble import (
-    Ensemble,
     predict_held_back,
     select_ensemble,
 )
 from tuyere_trainer.recipes.regression.problem import Problem
-from tuyere_trainer.recipes.regression.screening import (
-    MOST_SIGNALS,
-    correlations,
-)
+from tuyere_trainer.recipes.regression.screening import MOST_SIGNALS, correlations
 
 HIDDEN_UNITS = 50
 WINDOW = 8  # points in each grey fit

@@ -69,7 +69,7 @@ def widen(
             if coverage.next_row > 0 and coverage.counted > 0 and step.time >= coverage.seen_at:
                 check_batch(coverage)
             coverage.kept = 0
-            coverage.next_row = -clock.joined_late
+            coverage.next_row = -1 if clock.joined_late else 0
         out[row] = values[row].estimate
         wide = out[row]
         if coverage.doubt > SLACK:

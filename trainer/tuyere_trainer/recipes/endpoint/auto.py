@@ -12,22 +12,17 @@ from tuyere.stages.predictors.linear import linear_spec
 from tuyere_trainer.modelling.findings import Choice, emit
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples
 from tuyere_trainer.recipes.endpoint.previous_batches import add_previous_batches
-from tuyere_trainer.recipes.regression.candidates import (
+from tuyere_trainer.recipes.regression.ensemble import (
+    Ensemble,
     Regressor,
+    add_ensemble,
     forest,
     linear,
     network,
-)
-from tuyere_trainer.recipes.regression.ensemble import (
-    Ensemble,
-    add_ensemble,
     select_ensemble,
 )
 from tuyere_trainer.recipes.regression.problem import Problem
-from tuyere_trainer.recipes.regression.screening import (
-    MOST_SIGNALS,
-    importance,
-)
+from tuyere_trainer.recipes.regression.screening import MOST_SIGNALS, importance
 
 NARROW = 160  # features, up to which there is time to fit the boosted trees three times
 FEW_ROWS = 20  # in a batch: its rows are then events, such as probes, whose number and pace tell something
@@ -118,7 +113,7 @@ def _most_important(examples: BatchExamples) -> BatchExamples:
     reads = [*signals.reads, examples.clock["elapsed"]]
     problem = examples.problem(reads)
     use = importance(problem.matrix(reads), problem.target, problem.seed)[:-1]
-    use += [name == examples.options.target for name in signals.names]
+    use[np.array(signals.names) == examples.options.target] = np.inf
     kept = examples.with_signals(sorted(np.argsort(-use)[:MOST_SIGNALS].tolist()))
     text = f"Kept the history of the {MOST_SIGNALS} most telling of {len(use)} signals."
     emit(Choice(text, "signals", kept.signals.names))

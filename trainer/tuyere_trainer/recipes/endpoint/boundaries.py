@@ -64,7 +64,7 @@ def mark_batches(recording: Recording, options: EndpointOptions) -> MarkedBatche
     if options.batch:
         if not np.isfinite(recording.column(options.batch)).any():
             raise TuyereError(f'the batch column "{options.batch}" is empty; name another with --batch')
-        one_row_each = np.mean(Groups(groups(recording, options.batch)).sizes == 1) > 0.9
+        one_row_each = bool(np.mean(Groups(groups(recording, options.batch)).sizes == 1) > 0.9)
     if one_row_each and not options.target:
         raise TuyereError(
             f'nearly every "{options.batch}" has a single row, so no time left can be worked out; '

@@ -13,12 +13,11 @@ from tuyere_trainer.modelling.summary import Summary
 from tuyere_trainer.recipes.endpoint.batches import Batches, find_batches
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples, outcomes_of, truth
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
-from tuyere_trainer.recipes.regression.ensemble import (
-    Ensemble,
-)
+from tuyere_trainer.recipes.regression.ensemble import Ensemble
 from tuyere_trainer.recipes.regression.evaluation import (
     HeldOut,
     beside_rules,
+    divided,
     held_out_parts,
     measured_parts,
     summarise_held_out,
@@ -56,7 +55,7 @@ def naive_rules(
     """What an operator would say without a model. `usual` is the median length, or end value."""
     if not options.target:
         return {"the usual length less the time so far": np.clip(usual - elapsed, 0, options.horizon)}
-    rules = {"the usual end value": usual + 0 * elapsed}
+    rules = {"the usual end value": np.full_like(elapsed, usual)}
     if reading is not None:
         rules["the last reading"] = np.where(np.isfinite(reading), reading, usual)
     return rules
@@ -118,7 +117,7 @@ def evaluate(model: Model, recording: Recording, replay: Replay, training: bool)
     rows = batches.before_the_end(whole) & np.isfinite(wanted)
     if training:
         parts = held_out_parts(summary.held_out, unit, per)
-        quarters = [[name, *(each and each / per for each in errors)] for name, *errors in summary.quarters]
+        quarters = [[name, *(divided(each, per) for each in errors)] for name, *errors in summary.quarters]
     else:
         reading = last_reading(model, recording, batches, options.target)
         rules = naive_rules(summary.usual, batches.elapsed, reading, options)

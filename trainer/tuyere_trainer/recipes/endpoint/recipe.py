@@ -17,11 +17,7 @@ from tuyere_trainer.recipes.endpoint.boundaries import learn_starts, mark_batche
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples, choose_examples
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
 from tuyere_trainer.recipes.recipe import Recipe
-from tuyere_trainer.recipes.regression.ensemble import (
-    Ensemble,
-    add_ensemble,
-    select_ensemble,
-)
+from tuyere_trainer.recipes.regression.ensemble import Ensemble, add_ensemble, select_ensemble
 from tuyere_trainer.recipes.regression.interval import calibrate
 from tuyere_trainer.tables import Recording, Roles
 

@@ -83,7 +83,7 @@ def held_out_parts(held_out: HeldOut, unit: str = "", per: float = 1.0) -> list[
     measure = MEASURES[held_out.loss]
     rows: list[list[Any]] = [[name, each, None] for name, each in beside_rules(error, naive).items()]
     for name, each in held_out.candidates.items():
-        rows.append([name, each and each / per, held_out.shares.get(name)])
+        rows.append([name, divided(each, per), held_out.shares.get(name)])
     columns = ["model", with_unit(measure, unit), "share in this model"]
     note = f"{held_out.how} These {held_out.rows:,} held-back rows also chose the model, which flatters it."
     truth, predicted = np.divide(held_out.dots, per)
@@ -148,6 +148,10 @@ def _coverage(which: str, coverage: float | None) -> list[Verdict]:
     text = f"The {COVERAGE:.0%} interval held the true value in {coverage:.1%} of {which} rows"
     narrow = coverage < COVERAGE - COVERAGE_SLACK
     return [Verdict(f"{text}, so it is too narrow for them." if narrow else f"{text}.", narrow)]
+
+
+def divided(error: float | None, per: float) -> float | None:
+    return None if error is None else error / per
 
 
 def with_unit(title: str, unit: str) -> str:

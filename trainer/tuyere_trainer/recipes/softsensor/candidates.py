@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 
 from tuyere.stages import Columns
-from tuyere_trainer.recipes.regression.candidates import (
+from tuyere_trainer.recipes.regression.ensemble import (
     SHRINKAGE,
+    Ensemble,
     Regressor,
     boosted,
     forest,
     linear,
     network,
-)
-from tuyere_trainer.recipes.regression.ensemble import (
-    Ensemble,
     predict_held_back,
     select_ensemble,
     select_weights,

@@ -10,11 +10,7 @@ from tuyere.quality import OUTSIDE_TRAINING_RANGE
 from tuyere.times import format_duration, parse_duration
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.summary import Summary
-from tuyere_trainer.recipes.regression.evaluation import (
-    HeldOut,
-    held_out_parts,
-    measured_parts,
-)
+from tuyere_trainer.recipes.regression.evaluation import HeldOut, held_out_parts, measured_parts
 from tuyere_trainer.recipes.softsensor.samples import hold_of, last_known, repeats, truth_at_steps
 from tuyere_trainer.replaying import Replay
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict

@@ -11,13 +11,8 @@ from tuyere.stages.predictors.linear import linear_spec
 from tuyere.stages.softsensor.lab import MAX_FEATURES, Lab, LabSettings, lab_spec
 from tuyere_trainer.modelling.search import Trial, best
 from tuyere_trainer.recipes.predictors import apply, standardiser
-from tuyere_trainer.recipes.regression.ensemble import (
-    Ensemble,
-)
-from tuyere_trainer.recipes.regression.evaluation import (
-    HeldOut,
-    summarise_held_out,
-)
+from tuyere_trainer.recipes.regression.ensemble import Ensemble
+from tuyere_trainer.recipes.regression.evaluation import HeldOut, summarise_held_out
 from tuyere_trainer.recipes.regression.interval import Interval, calibrate
 from tuyere_trainer.recipes.regression.problem import Predictions
 from tuyere_trainer.recipes.softsensor.candidates import robust_weights

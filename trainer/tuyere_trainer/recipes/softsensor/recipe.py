@@ -9,9 +9,7 @@ from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import ReadingsLeftOut, Status, emit
 from tuyere_trainer.modelling.search import out_of_fold
 from tuyere_trainer.recipes.recipe import Recipe
-from tuyere_trainer.recipes.regression.ensemble import (
-    add_ensemble,
-)
+from tuyere_trainer.recipes.regression.ensemble import add_ensemble
 from tuyere_trainer.recipes.regression.evaluation import summarise_held_out
 from tuyere_trainer.recipes.regression.interval import calibrate
 from tuyere_trainer.recipes.regression.outliers import without_outliers
