@@ -5,6 +5,6 @@ STAGES = {  # kind: "module:Class"
     "earlier-batches": "previous_batches:PreviousBatches",
     "either": "either:Either",
     "widening": "adaptive_interval:AdaptiveInterval",
-    "history": "history:History",
+    "history": "history:BatchHistory",
     "grey": "grey:Grey",
 }

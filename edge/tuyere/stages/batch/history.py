@@ -168,7 +168,7 @@ class HistorySettings(Settings):
     early: Annotated[float, msgspec.Meta(ge=0)]
 
 
-class History(Stage):
+class BatchHistory(Stage):
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
         self.bind(history, early=self.settings(HistorySettings).early)

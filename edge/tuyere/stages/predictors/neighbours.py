@@ -51,7 +51,7 @@ class Space(Record):
     turned: Array[F64, "features"]
 
 
-class Found(Record):
+class Neighbourhood(Record):
     distance: float
     targets: Array[F64, "targets"]
 
@@ -185,7 +185,7 @@ def nearest(
     keys: Array[I32, "references"],  # the memory of `sums`
     least: Array[I32, "chunks"],  # of each chunk of `keys`
     values: Array[F64, "rows features"],
-    out: Array[Found, "rows"],
+    out: Array[Neighbourhood, "rows"],
 ) -> None:
     """Floats that are not negative keep their order as integers, whose minimum is found without a branch.
 

@@ -34,18 +34,18 @@ class Test(Record):
     missing: float
 
 
-class Node(Record):
+class TreeNode(Record):
     test: I32
     left: I32  # the right child follows it; a leaf is its own left child, and never goes right
 
 
 @inline
-def descend(nodes: Node, cuts: F64, tested: F64, node: I32) -> I32:
+def descend(nodes: TreeNode, cuts: F64, tested: F64, node: I32) -> I32:
     return nodes[node].left + (tested[nodes[node].test] > cuts[node])
 
 
 @inline
-def walk(roots: I32, nodes: Node, cuts: F64, tested: F64, ends: I32) -> None:
+def walk(roots: I32, nodes: TreeNode, cuts: F64, tested: F64, ends: I32) -> None:
     """Takes one row to a leaf of each tree. Variables stay in registers, as an array's cells would not."""
     a, b, c, d, e, f, g, h = roots
     before = -1
@@ -68,7 +68,7 @@ def trees(
     roots: Array[I32, "groups", ABREAST],
     columns: Array[I32, "groups", ABREAST],
     tests: Array[Test, "tests"],
-    nodes: Array[Node, "nodes"],
+    nodes: Array[TreeNode, "nodes"],
     cuts: Array[F64, "nodes"],
     leaf: Array[I32, "nodes"],
     leaves: Array[F32, "leaves leaf_width"],
@@ -122,7 +122,7 @@ class Trees(Predictor):
         # One more leaf, of zeros, stands for the trees that fill the last group.
         spare = (0, -len(columns) % ABREAST)
         roots = np.pad(np.arange(len(columns), dtype=np.int32), spare, constant_values=len(features))
-        nodes = Node.zeros(len(features) + 1)
+        nodes = TreeNode.zeros(len(features) + 1)
         nodes.left = np.arange(len(nodes))
         nodes.left[splits] = self.left
         nodes.test[splits] = test[:-1]

@@ -1,3 +1,3 @@
 """Stages of a soft sensor: the past of its signals, and the correction by lab results."""
 
-STAGES = {"lags": "lags:Lags", "lab": "lab:Lab"}  # kind: "module:Class"
+STAGES = {"lags": "lags:Lags", "lab": "lab:LabCorrection"}  # kind: "module:Class"

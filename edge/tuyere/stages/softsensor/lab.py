@@ -50,7 +50,7 @@ class LabSettings(Settings, kw_only=True):
     floor: float | None = None
 
 
-class Tuning(Record):
+class FilterTuning(Record):
     """The settings that the kernels need."""
 
     delay: float
@@ -72,7 +72,7 @@ class Uncorrected(Record):
     result: Array[F64, "results"]  # one column if there is a delay, or else none
 
 
-class Sample(Record):
+class KeptStep(Record):
     """What is kept of a step."""
 
     time: float
@@ -85,7 +85,7 @@ class Sample(Record):
 
 class Tier(Record):
     newest: float
-    samples: Array[Sample, TIER]
+    samples: Array[KeptStep, TIER]
 
 
 class Filter(Record):
@@ -98,18 +98,18 @@ class Filter(Record):
     queued: float
     terms: Array[F64, "terms"]
     covariance: Array[F64, "terms terms"]
-    queue: Array[Sample, "queue"]  # results that wait for their delay
+    queue: Array[KeptStep, "queue"]  # results that wait for their delay
     history: Array[Tier, "tiers"]
     told: Array[F64, REMEMBERED, 2]  # times and results, the newest first
 
 
 @inline
-def regressor(sample: Sample, term: int) -> float:
+def regressor(sample: KeptStep, term: int) -> float:
     return 1.0 if term < SLOPES else float(sample.features[term - SLOPES])
 
 
 @inline
-def time_update(tuning: Tuning, own: Filter, seconds: float) -> None:
+def time_update(tuning: FilterTuning, own: Filter, seconds: float) -> None:
     """The passing error fades, and all terms grow less certain, but never less than at the start."""
     kept = math.exp(-seconds / tuning.fading)
     own.terms[PASSING] *= kept
@@ -124,7 +124,7 @@ def time_update(tuning: Tuning, own: Filter, seconds: float) -> None:
 
 
 @inline
-def robust(tuning: Tuning, own: Filter, time: float, innovation: float) -> float:
+def robust(tuning: FilterTuning, own: Filter, time: float, innovation: float) -> float:
     """The wilder a result, the less it counts. If a run of them agrees, the bias has really jumped."""
     if abs(innovation) <= tuning.limit:
         own.suspect = 0.0
@@ -142,7 +142,7 @@ def robust(tuning: Tuning, own: Filter, time: float, innovation: float) -> float
 
 
 @inline
-def measurement_update(tuning: Tuning, gain: F64, own: Filter, sample: Sample) -> bool:
+def measurement_update(tuning: FilterTuning, gain: F64, own: Filter, sample: KeptStep) -> bool:
     """False if the result cannot be true. `gain` is scratch, for the Kalman gain times `variance`."""
     innovation = sample.result - sample.value
     if not abs(innovation) <= tuning.wildest:
@@ -168,12 +168,12 @@ def measurement_update(tuning: Tuning, gain: F64, own: Filter, sample: Sample) -
 
 
 @kernel
-def take_result(tuning: Tuning, gain: Array[F64, "terms"], own: Filter, sample: Sample) -> int:
+def take_result(tuning: FilterTuning, gain: Array[F64, "terms"], own: Filter, sample: KeptStep) -> int:
     return 1 if measurement_update(tuning, gain, own, sample) else 0
 
 
 @inline
-def take_due_results(tuning: Tuning, gain: F64, own: Filter, now: float) -> None:
+def take_due_results(tuning: FilterTuning, gain: F64, own: Filter, now: float) -> None:
     if now < own.now:  # the clock was set back, so no queued result would fall due
         own.queued = 0
         own.sampled += now - own.now
@@ -185,7 +185,7 @@ def take_due_results(tuning: Tuning, gain: F64, own: Filter, now: float) -> None
 
 
 @inline
-def keep(tuning: Tuning, own: Filter, sample: Sample) -> None:
+def keep(tuning: FilterTuning, own: Filter, sample: KeptStep) -> None:
     """In the queue if it has a result, and in each tier of the history that is due another."""
     room = len(own.queue)
     if own.queued < room and not math.isnan(sample.result):
@@ -204,9 +204,9 @@ def keep(tuning: Tuning, own: Filter, sample: Sample) -> None:
 
 @kernel
 def correct(
-    tuning: Tuning,
+    tuning: FilterTuning,
     gain: Array[F64, "terms"],
-    sample: Sample,
+    sample: KeptStep,
     state: Array[Filter, "slots"],
     steps: Array[Step, "rows"],
     values: Array[Uncorrected, "rows"],
@@ -239,7 +239,7 @@ def correct(
             keep(tuning, own, sample)
 
 
-class Lab(Stage):
+class LabCorrection(Stage):
     takes_lab_results = True
 
     def __init__(self, spec: StageSpec, in_width: int) -> None:
@@ -255,11 +255,11 @@ class Lab(Stage):
             "queue": 0 if given.delay is None else int(min(2 * given.delay / given.period + 4, MAX_QUEUE)),
             "tiers": 1 + int((spans < given.reach).sum()),
         }
-        numbers = {name: getattr(given, name) or 0.0 for name in Tuning.layout.fields}
+        numbers = {name: getattr(given, name) or 0.0 for name in FilterTuning.layout.fields}
         if given.floor is None:
             numbers["floor"] = -math.inf
-        shared = {"tuning": Tuning.pack(**numbers), "gain": np.empty(SLOPES + features)}
-        self.bind(correct, sizes, sample=Sample.zeros(features=features), **shared)
+        shared = {"tuning": FilterTuning.pack(**numbers), "gain": np.empty(SLOPES + features)}
+        self.bind(correct, sizes, sample=KeptStep.zeros(features=features), **shared)
         self._take_result = take_result.bind(sizes, **shared)
 
     def initial_state(self, device: str | None) -> Floats:
@@ -280,7 +280,7 @@ class Lab(Stage):
         cells = self._sample_at(own, numbers[0])
         if cells is None or (own.told == numbers).all(axis=1).any():
             return False
-        sample = Sample.view(cells, **self.sizes)
+        sample = KeptStep.view(cells, **self.sizes)
         sample.time, sample.result = numbers
         if not self._take_result(state, cells):
             return False

@@ -21,7 +21,7 @@ MAX_CELLS = 1024
 ROUNDING = 1e-6  # of a cell
 
 
-class Window(NamedTuple):
+class Lag(NamedTuple):
     """The mean of a signal between two ages, in cells, from 1. The present reading begins and ends at 0."""
 
     cell: int  # in periods
@@ -80,7 +80,7 @@ def mean_between(past: Past, begins: int, ends: int) -> float:
 
 @kernel
 def lagged_means(
-    windows: Array[I32, "windows", len(Window._fields)],
+    windows: Array[I32, "windows", len(Lag._fields)],
     grids: Array[I32, "grids", 2],  # the windows' distinct cells and signals
     grid_of: Array[I32, "windows"],
     period: float,
@@ -137,5 +137,5 @@ class Lags(Stage):
         return names
 
 
-def lags_spec(windows: Sequence[Window], period: float, hold: float) -> StageSpec:
+def lags_spec(windows: Sequence[Lag], period: float, hold: float) -> StageSpec:
     return stage_spec("lags", LagSettings(period, hold), windows=np.array(windows, np.int32))

@@ -8,7 +8,7 @@ from tuyere import quality
 from tuyere.block import ABSENT, Floats, Indices
 from tuyere.errors import TuyereError
 from tuyere.stages import Columns
-from tuyere.stages.softsensor.lags import Window, lags_spec
+from tuyere.stages.softsensor.lags import Lag, lags_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import Note, emit
 from tuyere_trainer.modelling.groups import Groups, RowNumbers
@@ -101,9 +101,9 @@ def _add_lags(features: Features, prepared: Prepared, pool: Pool) -> None:
     period = period_of(model)
     states = dict(problem.features)
     signals = states.pop(prepared.signals)
-    present = [Window(0, j, 0, 0) for j in range(signals.shape[1])]
+    present = [Lag(0, j, 0, 0) for j in range(signals.shape[1])]
 
-    def choose(rows: RowNumbers) -> tuple[list[Window], list[Window]]:
+    def choose(rows: RowNumbers) -> tuple[list[Lag], list[Lag]]:
         chosen = pool.choose(problem.target, rows)
         return [window for window in present if window not in chosen], chosen
 
@@ -111,7 +111,7 @@ def _add_lags(features: Features, prepared: Prepared, pool: Pool) -> None:
     lags = features.builder.add(lags_spec(others + chosen, period, hold_of(model)), prepared.signals)
     best = lags[len(others) :]
 
-    def matrices(left: list[Window], windows: list[Window]) -> dict[Columns, Floats]:
+    def matrices(left: list[Lag], windows: list[Lag]) -> dict[Columns, Floats]:
         unchosen = signals[:, [window.signal for window in left]]
         if others:
             return {lags[: len(others)]: unchosen, best: pool.of(windows), **states}

@@ -8,7 +8,7 @@ from msgspec import structs
 from tuyere.block import Floats
 from tuyere.stages import Steps
 from tuyere.stages.predictors.linear import linear_spec
-from tuyere.stages.softsensor.lab import MAX_FEATURES, Lab, LabSettings, lab_spec
+from tuyere.stages.softsensor.lab import MAX_FEATURES, LabCorrection, LabSettings, lab_spec
 from tuyere_trainer.modelling.search import Trial, best
 from tuyere_trainer.recipes.predictors import apply, standardiser
 from tuyere_trainer.recipes.regression.ensemble import Ensemble
@@ -72,7 +72,7 @@ class Backtest:
         values = np.column_stack(
             [predicted, predicted - below, predicted + above, *regressors, problem.target]
         )
-        stage = Lab(lab_spec(structs.replace(settings, reach=settings.period)), values.shape[1])
+        stage = LabCorrection(lab_spec(structs.replace(settings, reach=settings.period)), values.shape[1])
         corrected = np.full((len(values), 3), np.nan)
         for _, test in problem.folds:
             devices, slot = np.unique(self.features.device[test], return_inverse=True)

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from tuyere.block import Floats, Indices
-from tuyere.stages.softsensor.lags import Window, lags_spec
+from tuyere.stages.softsensor.lags import Lag, lags_spec
 from tuyere_trainer.modelling.groups import Groups, RowNumbers
 from tuyere_trainer.recipes.preparing import Prepared
 from tuyere_trainer.recipes.regression.problem import Problem
@@ -36,14 +36,14 @@ ROOM = 2**24  # numbers in memory at once
 class Pool:
     """Windows that might matter, with their values at the rows that have a target."""
 
-    windows: list[Window]
+    windows: list[Lag]
     values: Floats
     density: float  # such rows to a period
 
-    def of(self, windows: Sequence[Window]) -> Floats:
+    def of(self, windows: Sequence[Lag]) -> Floats:
         return self.values[:, [self.windows.index(window) for window in windows]]
 
-    def choose(self, target: Floats, rows: RowNumbers) -> list[Window]:
+    def choose(self, target: Floats, rows: RowNumbers) -> list[Lag]:
         """Among the windows of the signals that are most correlated with the target on these rows."""
         signal = np.array([window.signal for window in self.windows])
         ranked = signal[np.argsort(-correlations(self.values[rows], target[rows]), kind="stable")]
@@ -51,7 +51,7 @@ class Pool:
         narrowed = Pool([self.windows[j] for j in kept], self.values[np.ix_(rows, kept)], self.density)
         return narrowed.select_forwards(target[rows])
 
-    def select_forwards(self, target: Floats) -> list[Window]:
+    def select_forwards(self, target: Floats) -> list[Lag]:
         """Adds one window at a time: that which most helps a linear model on left-out blocks of rows."""
         table = np.column_stack([standardised(self.values), np.ones(len(target)), target - target.mean()])
         # Every fit and its error follow from these sums of products: of each block, and of the rest.
@@ -99,11 +99,11 @@ def pool_windows(
     only = np.isin(np.arange(len(recording)), rows)
     count = len(prepared.names)
     cells = max(len(rows) * len(spans), len(recording.devices) * len(CELLS) * EDGES[-1])  # for one signal
-    best: list[tuple[float, list[Window], Floats]] = []
+    best: list[tuple[float, list[Lag], Floats]] = []
     at_once = max(1, ROOM // cells)
     for first in range(0, count, at_once):
         some = range(first, min(first + at_once, count))
-        windows = [[sharp[j], *(Window(cell, j, begins, ends) for cell, begins, ends in spans)] for j in some]
+        windows = [[sharp[j], *(Lag(cell, j, begins, ends) for cell, begins, ends in spans)] for j in some]
         builder = prepared.builder.branch()
         spec = lags_spec([window for own in windows for window in own], period, hold_of(builder.model))
         lags = builder.add(spec, prepared.signals)
@@ -117,7 +117,7 @@ def pool_windows(
 
 def _dead_times(
     device: Indices, signals: Floats, rows: RowNumbers, target: Floats, longest: float
-) -> list[Window]:
+) -> list[Lag]:
     """For each signal, the one cell that is most correlated with the target. Wider windows would blur it.
 
     Ages are counted in rows here. Where rows are uneven, that only offers a window that is then not chosen.
@@ -132,4 +132,4 @@ def _dead_times(
     ]
     then = (signals[order[np.maximum(place[rows] - cell * age - cell // 2, 0)]] for cell, age in cells)
     best = np.argmax([correlations(values, target) for values in then], axis=0)
-    return [Window(cell, j, age, age + 1) for j, (cell, age) in enumerate(cells[k] for k in best)]
+    return [Lag(cell, j, age, age + 1) for j, (cell, age) in enumerate(cells[k] for k in best)]
