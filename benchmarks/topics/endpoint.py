@@ -80,10 +80,10 @@ def cases():
 
 def plain_boosting(model, training, testing, options):
     """scikit-learn's boosted trees as they come, on four of the features of each signal."""
-    written = ModelBuilder(model).written
+    written = ModelBuilder(model).columns
     references = [
-        written("batch")["clock"]["elapsed"],
-        *(written("history")[name] for name in PLAIN_FEATURES),
+        written["batch"]["clock"]["elapsed"],
+        *(written["history"][name] for name in PLAIN_FEATURES),
     ]
     known, asked = (
         np.column_stack([*replay(model, r, references).kept.values()]) for r in (training, testing)

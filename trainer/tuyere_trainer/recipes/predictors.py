@@ -9,7 +9,7 @@ from tuyere.model import StageSpec
 from tuyere.stages import build_stage
 from tuyere.stages.predictors.linear import linear_spec
 from tuyere.stages.predictors.network import network_spec
-from tuyere.stages.predictors.predictor import Link, Predictor
+from tuyere.stages.predictors.predictor import LinkName, Predictor
 from tuyere.stages.predictors.standardise import standardise_spec
 from tuyere.stages.predictors.trees import Tree, trees_spec
 
@@ -48,7 +48,7 @@ def apply(spec: StageSpec, features: Floats) -> Floats:
     return out
 
 
-def _last_layer(estimator: Any, layer: Floats) -> tuple[Floats, Link]:
+def _last_layer(estimator: Any, layer: Floats) -> tuple[Floats, LinkName]:
     """Of two classes, scikit-learn keeps only the second's row."""
     if not hasattr(estimator, "classes_"):
         return layer, "identity"
@@ -115,21 +115,3 @@ def _boosted(estimator: Any) -> StageSpec:
     ]
     columns = list(range(len(base) - len(rounds[0]), len(base)))  # of one round
     return trees_spec(trees, columns * len(rounds), base[:, 0], link)
-
-
-def _wired(spec: StageSpec, reads: Any, writes: str) -> StageSpec:  # TEMPORARY, as is all below
-    from msgspec.structs import replace
-
-    return replace(spec, reads=list(reads), writes=writes)
-
-
-def convert(estimator: Any, reads: Any, writes: str) -> StageSpec:
-    return _wired(estimator_spec(estimator), reads, writes)
-
-
-def standardise(features: Floats, reads: Any, writes: str, bound: float | None = None) -> StageSpec:
-    return _wired(standardiser(features, bound), reads, writes)
-
-
-def average(reads: Any, weights: Any, writes: str) -> StageSpec:
-    return _wired(linear_spec([weights]), reads, writes)

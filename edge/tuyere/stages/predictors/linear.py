@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from tuyere.kernels import F64, Array, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import stage_spec
-from tuyere.stages.predictors.predictor import LINKS, Link, Linked, Predictor, apply_link
+from tuyere.stages.predictors.predictor import LINKS, Linked, LinkName, Predictor, apply_link
 
 
 @kernel(reorder=True)
@@ -31,6 +31,6 @@ class Linear(Predictor):
         self.bind(linear, link=LINKS.index(self.settings(Linked).link))
 
 
-def linear_spec(weights: ArrayLike, bias: ArrayLike = 0.0, link: Link = "identity") -> StageSpec:
+def linear_spec(weights: ArrayLike, bias: ArrayLike = 0.0, link: LinkName = "identity") -> StageSpec:
     weights = np.array(weights, float, order="C")
     return stage_spec("linear", Linked(link), weights=weights, bias=np.full(len(weights), bias, float))

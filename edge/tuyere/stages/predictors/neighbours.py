@@ -275,11 +275,3 @@ def neighbours_spec(
     known = np.empty((count, 0)) if targets is None else np.reshape(targets, (count, -1))
     arrays |= {"references": references.T.copy(), "targets": known.astype(np.float32)}
     return stage_spec("neighbours", NeighbourSettings(min(k, count), metric), **arrays)
-
-
-def neighbour_stage(
-    points: ArrayLike, reads: list[str], writes: str, *more: F64, **how: F64
-) -> StageSpec:  # TEMPORARY
-    spec = neighbours_spec(points, *more, **how)
-    spec.reads, spec.writes = reads, writes
-    return spec

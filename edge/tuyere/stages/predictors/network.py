@@ -15,7 +15,7 @@ from tuyere.block import Floats
 from tuyere.kernels import F32, F64, I64, Array, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import stage_spec
-from tuyere.stages.predictors.predictor import LINKS, Link, Linked, Predictor, apply_link
+from tuyere.stages.predictors.predictor import LINKS, Linked, LinkName, Predictor, apply_link
 
 MAX_UNITS = 50_000  # in one layer
 TILE = 4  # units in a group
@@ -156,6 +156,6 @@ def _tiled(layer: Floats) -> tuple[F32, F32]:
     return single[:, 0].reshape(-1, TILE), tiles.reshape(-1, TILE, TILE)
 
 
-def network_spec(layers: Sequence[Floats], activation: Activation, link: Link = "identity") -> StageSpec:
+def network_spec(layers: Sequence[Floats], activation: Activation, link: LinkName = "identity") -> StageSpec:
     arrays = {f"layer{depth}": np.ascontiguousarray(layer, float) for depth, layer in enumerate(layers)}
     return stage_spec("network", NetworkSettings(link, activation), **arrays)

@@ -10,13 +10,13 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, inline
 from tuyere.stages.stage import Settings, Stage
 
-Link = Literal["identity", "softmax", "square"]
-LINKS = get_args(Link)
+LinkName = Literal["identity", "softmax", "square"]
+LINKS = get_args(LinkName)
 IDENTITY, SOFTMAX, SQUARE = range(3)
 
 
 class Linked(Settings):
-    link: Link = "identity"
+    link: LinkName = "identity"
 
 
 @inline

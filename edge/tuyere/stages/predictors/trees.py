@@ -20,7 +20,7 @@ from tuyere.block import Floats
 from tuyere.kernels import F32, F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import stage_spec
-from tuyere.stages.predictors.predictor import LINKS, Link, Linked, Predictor, apply_link
+from tuyere.stages.predictors.predictor import LINKS, Linked, LinkName, Predictor, apply_link
 
 ABREAST = 8  # trees walked together, without branching, so that the processor overlaps their waits
 CHUNK = 64  # rows that go through a group of trees while it is in the nearest cache
@@ -154,7 +154,7 @@ class Tree(NamedTuple):
 
 
 def trees_spec(
-    members: Sequence[Tree], columns: Sequence[int], base: Floats, link: Link = "identity"
+    members: Sequence[Tree], columns: Sequence[int], base: Floats, link: LinkName = "identity"
 ) -> StageSpec:
     sizes = [len(tree.feature) for tree in members]
     roots = np.cumsum(sizes) - sizes

@@ -103,7 +103,7 @@ def find_batches(model: Model, recording: Recording) -> Batches:
         every = np.ones(len(rows), bool)
         zeros = np.zeros(len(rows))
         return Batches(None, rows, every, every, zeros, ~every, rows, rows, recording.device, every)
-    columns = ModelBuilder(model).written(MATRIX)["clock"]
+    columns = ModelBuilder(model).columns[MATRIX]["clock"]
     replayed = replay(model, recording, [columns])
     clock = Clock.view(np.where(replayed.stepped[:, None], replayed.kept[columns], np.nan))
     running = np.isfinite(clock.elapsed)

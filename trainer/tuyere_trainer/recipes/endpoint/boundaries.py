@@ -73,10 +73,10 @@ def mark_batches(recording: Recording, options: EndpointOptions) -> MarkedBatche
     names = usable_signals(recording, [options.batch, options.target])
     if one_row_each:
         prepared = prepare("endpoint", recording, options, names)
-        prepared.model.timing.events = True
-        prepared.model.timing.silence = None
+        prepared.builder.model.timing.events = True
+        prepared.builder.model.timing.silence = None
         signals, states = _as_numbers(prepared, recording)
-        batches = find_batches(prepared.model, recording)
+        batches = find_batches(prepared.builder.model, recording)
         return MarkedBatches(prepared.builder, recording, options, signals, states, batches, prepared.rows)
     target = options.target
     if not target:
@@ -130,8 +130,7 @@ def _follow_batches(recording: Recording, options: EndpointOptions, names: list[
         if not options.independent_batches:
             _let_readings_last(model, recording, name, options.marks)
     if conditions:
-        model.stages.append(expression_spec(conditions, inputs, "marks"))
-        reads.append(builder.written("marks"))
+        reads.append(builder.add(expression_spec(conditions, inputs), writes="marks"))
     written = builder.add(clock_spec(settings, len(signals.names)), *reads, writes=MATRIX)
     held = signals._replace(among=written["signals"])
     batches = find_batches(model, recording)

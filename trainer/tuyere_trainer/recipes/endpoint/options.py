@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from tuyere.errors import TuyereError
 from tuyere.expressions import parse
 from tuyere.options import option
-from tuyere.registry import either
 from tuyere.times import parse_duration
 from tuyere_trainer.recipes.preparing import PreparingOptions
 
@@ -28,8 +27,6 @@ class EndpointOptions(PreparingOptions):
     independent_batches: bool = option("use nothing from earlier batches", False)
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise TuyereError(f'unknown method "{self.method}"; choose {either(METHODS)}')
         if not self.marked and not self.target:
             raise TuyereError(
                 "say what a batch is, with --batch COL, --start and --end, or --when; "

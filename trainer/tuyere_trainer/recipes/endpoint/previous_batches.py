@@ -44,7 +44,7 @@ def start_where_training_ended(examples: BatchExamples) -> None:
     last = np.arange(len(examples.rows)) == examples.batches.first[-1]
     for stage in examples.builder.model.stages:
         if stage.kind == "earlier-batches":
-            averages = examples.builder.written(stage.writes)["averages"]
+            averages = examples.builder.columns[stage.writes]["averages"]
             stage.arrays["initial"] = examples.kept([averages], last)[averages][0]
 
 

@@ -130,7 +130,7 @@ def _watched(examples: BatchExamples) -> dict[Columns, Floats]:
     watched = examples.kept([*examples.signals.reads, *elapsed, *examples.states])
     if examples.have_course and examples.options.method == "auto":
         # A stray reading stays in the history of its batch.
-        history = examples.builder.written("history")
+        history = examples.builder.columns["history"]
         extremes = examples.kept([history["highest"], history["lowest"]])
         watched |= dict.fromkeys(extremes, np.vstack([*extremes.values()]))
     return watched

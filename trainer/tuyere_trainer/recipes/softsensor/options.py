@@ -5,7 +5,6 @@ from pathlib import Path
 
 from tuyere.errors import TuyereError
 from tuyere.options import option
-from tuyere.registry import either
 from tuyere.times import parse_duration
 from tuyere_trainer.recipes.preparing import PreparingOptions
 
@@ -28,8 +27,6 @@ class SoftSensorOptions(PreparingOptions):
     )
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise TuyereError(f'unknown method "{self.method}"; choose {either(METHODS)}')
         if self.centres is not None and not 1 <= self.centres <= MAX_CENTRES:
             raise TuyereError(f"--centres must be from 1 to {MAX_CENTRES}")
         if self.delay is not None and self.no_history:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tuyere.model import Input, Model
+from tuyere.stages import Chain
 from tuyere.stages.predictors.interval import IntervalSettings
 from tuyere.stages.softsensor.lab import lab_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
@@ -99,12 +100,12 @@ class SoftSensor(Recipe):
 
 def _with_input(builder: ModelBuilder, signal: Input) -> ModelBuilder:
     """The stages so far go on reading only the inputs so far."""
-    builder.model.inputs.append(signal)
-    wider = ModelBuilder(builder.model)
-    narrowed = {str(every): str(every[:-1]) for every in (wider.inputs, wider.ages)}
-    for spec in wider.model.stages:
+    model = builder.model
+    model.inputs.append(signal)
+    narrowed = {name: str(every[:-1]) for name, every in Chain(len(model.inputs)).columns.items()}
+    for spec in model.stages:
         spec.reads = [narrowed.get(reference, reference) for reference in spec.reads]
-    return wider
+    return ModelBuilder(model)
 
 
 RECIPE = SoftSensor()
