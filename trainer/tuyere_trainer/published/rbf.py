@@ -7,7 +7,6 @@ regression, with the width and the penalty chosen by generalised cross-validatio
 """
 
 from dataclasses import dataclass
-from itertools import product
 from typing import Self
 
 import numpy as np
@@ -63,7 +62,7 @@ def best_width(
     """Of every width and penalty, the pair with the least generalised cross-validation error."""
     radius = float(np.sqrt(features.var(axis=0).sum())) or 1.0
     choices = [np.stack([centres, np.full_like(centres, -np.log(width * radius))]) for width in WIDTHS]
-    fits = (OutputLayer(features, target, *pair, tail) for pair in product(choices, penalties))
+    fits = (OutputLayer(features, target, units, each, tail) for units in choices for each in penalties)
     return min(fits, key=lambda fit: fit.squared_error / max(len(target) - fit.degrees_of_freedom, 1e-9) ** 2)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tuyere.block import Floats
 from tuyere.stages import Columns
 from tuyere_trainer.recipes.regression.ensemble import (
     SHRINKAGE,
@@ -36,7 +37,7 @@ def best_rbf(problem: Problem, refined: bool, centres: int | None) -> Ensemble:
     most = max(len(problem.target) // ROWS_A_CENTRE, min(PLAIN_CENTRES))
     counts = [count for count in (CENTRES if refined else PLAIN_CENTRES) if count <= most]
     candidates = [_rbf(count, refined) for count in ([centres] if centres else counts)]
-    predictions = {}
+    predictions: dict[str, Floats] = {}
     least_error = np.inf
     chosen = 0
     for k, candidate in enumerate(candidates):
