@@ -19,8 +19,13 @@ from tuyere_trainer.export.onnx_file import export_onnx
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.splits import Split
 from tuyere_trainer.recipes.predictors import apply, estimator_spec, standardiser
-from tuyere_trainer.recipes.regression.candidates import Regressor, boosted
-from tuyere_trainer.recipes.regression.ensemble import Ensemble, add_ensemble, select_ensemble
+from tuyere_trainer.recipes.regression.ensemble import (
+    Ensemble,
+    Regressor,
+    add_ensemble,
+    boosted,
+    select_ensemble,
+)
 from tuyere_trainer.recipes.regression.interval import add_interval, calibrate
 from tuyere_trainer.recipes.regression.problem import Problem
 from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork

@@ -44,17 +44,16 @@ class Batches:
         """Each running row gets its batch's value, and any other NaN."""
         return np.where(self.running, np.append(values, np.nan)[self.number], np.nan)
 
-    def last_values(self, column: Floats, rows: Mask) -> Floats:
-        """Each batch's last valid reading among these rows, or NaN."""
-        rows = rows & np.isfinite(column) & (self.number >= 0)
-        found = np.full(len(self), np.nan)
-        found[self.number[rows]] = column[rows]
+    def _last_values(self, column: Floats) -> Floats:
+        """Two rows: each batch's last valid reading, and the last in the pause after it, or NaN."""
+        rows = np.isfinite(column) & (self.number >= 0)
+        found = np.full((2, len(self)), np.nan)
+        found[np.where(self.inside[rows], 0, 1), self.number[rows]] = column[rows]
         return found
 
     def end_values(self, column: Floats) -> Floats:
         """Each batch's last valid reading or, if it has none, the last in the pause after it."""
-        own = self.last_values(column, self.inside)
-        later = self.last_values(column, ~self.inside)
+        own, later = self._last_values(column)
         if self.trails(column):  # a result that has not changed may not have come
             return np.where(later == own, np.nan, later)
         return np.where(np.isnan(own), later, own)
@@ -68,8 +67,7 @@ class Batches:
 
     def trails(self, column: Floats) -> bool:
         """True for a result that comes in the pause after its batch, and is then held through the next."""
-        own = self.last_values(column, self.inside)
-        later = self.last_values(column, ~self.inside)
+        own, later = self._last_values(column)
         earlier, following = Groups(self.device).pairs()
         handed_on = (later[earlier] == own[following]) & (own[earlier] != own[following])
         lingers = ~self.inside & (column == np.append(own, np.nan)[self.number])

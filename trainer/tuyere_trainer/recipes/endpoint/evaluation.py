@@ -6,7 +6,6 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere.model import Model
-from tuyere_trainer.modelling.findings import emit
 from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.search import out_of_fold
 from tuyere_trainer.modelling.summary import Summary
@@ -96,7 +95,6 @@ def summarise(
     reading = None if reading is None else reading[examples.rows]
     rules = naive_rules(usual, examples.elapsed, reading, examples.options)
     held_out = summarise_held_out(ensemble, predicted, rules, HOW, by)
-    emit(held_out.finding())
     weights = problem.weights_of(np.arange(len(number)))
     predictions = beside_rules(predicted, rules)
     quarters = errors_by_quarter(batches, examples.rows, problem.target, predictions, weights)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from tuyere.block import Floats
-from tuyere_trainer.modelling.findings import HeldBack
+from tuyere_trainer.modelling.findings import HeldBack, emit
 from tuyere_trainer.recipes.regression.ensemble import Ensemble
 from tuyere_trainer.recipes.regression.interval import COVERAGE, held_out_coverage
 from tuyere_trainer.recipes.regression.problem import Loss, Predictions, Problem, error_of
@@ -36,17 +36,15 @@ class HeldOut(msgspec.Struct):
     shares: dict[str, float]  # the ensemble's weights
     dots: list[list[float]]  # some true values, and their predictions
 
-    def finding(self) -> HeldBack:
-        rule = min(self.naive, key=self.naive.__getitem__)
-        return HeldBack(MEASURES[self.loss], self.error, rule, self.naive[rule])
-
 
 def summarise_held_out(
     ensemble: Ensemble, predicted: Floats, naive: Predictions, how: str, by: Floats | None = None
 ) -> HeldOut:
     """`predicted` is the ensemble's, as later stages leave it. `naive` has each naive rule's predictions."""
     problem = ensemble.problem
-    rule = min(naive.values(), key=problem.error)
+    errors = {name: problem.error(values) for name, values in naive.items()}
+    rule = min(errors, key=errors.__getitem__)
+    emit(HeldBack(MEASURES[problem.loss], problem.error(predicted), rule, errors[rule]))
     dots = problem.tested[:: math.ceil(len(problem.tested) / DOTS)]
     return HeldOut(
         how=how,
@@ -54,8 +52,8 @@ def summarise_held_out(
         rows=len(problem.tested),
         error=problem.error(predicted),
         coverage=held_out_coverage(problem, predicted, by),
-        steady=_surely_better(problem, predicted, rule),
-        naive={name: problem.error(values) for name, values in naive.items()},
+        steady=_surely_better(problem, predicted, naive[rule]),
+        naive=errors,
         candidates={name: problem.error(values) for name, values in ensemble.predictions.items()},
         shares=dict(ensemble.weights),
         dots=[[float(f"{x:.6g}") for x in values[dots]] for values in (problem.target, predicted)],

@@ -71,7 +71,6 @@ class SoftSensor(Recipe):
             backtest = Backtest(features)
             settings = backtest.tune(settings, ensemble.predicted)
             ensemble, held_out = backtest.judge(settings, ensemble, options.method == "auto", naive, how)
-        emit(held_out.finding())
 
         builder = features.builder
         model = builder.model
