@@ -7,72 +7,91 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere.engine.changes import Change, conditions_of
-from tuyere.engine.latches import Latches
+from tuyere.engine.changes import Change, Condition, conditions_of
+from tuyere.engine.latches import Latch, Switching, Threshold, latch
+from tuyere.engine.state import PerDevice
 from tuyere.model import Model
-from tuyere.stages.columns import Matrices
-from tuyere.stages.steps import Steps
+from tuyere.stages import Columns, Steps
+from tuyere.stages.columns import Matrices, side_by_side
+
+LATCH_CELLS = Latch.layout.cells({})
+SWITCHING_CELLS = Switching.layout.cells({})
 
 
-class Conditions:
+class Conditions(PerDevice):
+    ARRAYS = "standing", "_latches"
+
     def __init__(self, model: Model, widths: dict[str, int], names: list[str]) -> None:
         self._names = names
-        rules = model.alarms
-        longest_gap = model.timing.silence or max(signal.hold for signal in model.inputs)
-        conditions = [condition for rule in rules for condition in conditions_of(rule, widths)]
-        matrices = dict.fromkeys(condition.matrix for condition in conditions)
-        self._groups = [
-            Latches([c for c in conditions if c.matrix == name], widths[name], longest_gap)
-            for name in matrices
-        ]
-        self._timed = any(rule.expires is not None or rule.reports_peak for rule in rules)
+        self._conditions = [condition for rule in model.alarms for condition in conditions_of(rule, widths)]
+        self._levels = [Columns.parse(rule.reads, widths) for rule in model.alarms]
+        self._timed = any(rule.expires is not None or rule.reports_peak for rule in model.alarms)
+        self.standing = np.zeros(0, np.int32)  # how many of each device's conditions are on
+        self._latches = np.zeros((0, len(self._conditions), LATCH_CELLS))
+        if self._conditions:
+            longest_gap = model.timing.silence or max(signal.hold for signal in model.inputs)
+            thresholds = np.array([_threshold(condition) for condition in self._conditions])
+            self._latch = latch.bind(thresholds=thresholds, longest_gap=longest_gap)
 
     def admit(self, device: int) -> None:
-        for group in self._groups:
-            group.admit(device)
+        self.make_room(device)
+        self._latches[device] = self.standing[device] = 0
 
     def run(self, steps: Steps, matrices: Matrices) -> tuple[NDArray[np.int8], list[Change]]:
+        """Also gives, for each step, whether any condition holds."""
         alarm = np.zeros(len(steps.cells), np.int8)
+        if not self._conditions:
+            return alarm, []
+        levels = side_by_side(self._levels, matrices)
+        found = np.empty((levels.size, SWITCHING_CELLS))
+        count = self._latch.call(self._latches, self.standing, steps.cells, levels, alarm, found)
         changes = []
-        for group in self._groups:
-            for row, which, on, _, waited, peak in group.run(steps, matrices, alarm):
-                step = int(row)
-                condition = group.conditions[int(which)]
-                name = self._names[steps.device[step]]
-                time = float(steps.time[step])
-                if on:
-                    changes.append(condition.raised(name, time, matrices, step, waited))
-                else:
-                    changes.append(condition.at_peak(name, False, time, peak, step))
-        if changes:
-            changes.sort(key=lambda change: change.step)
+        for row, which, on, _, waited, peak in found[:count].tolist() if count else ():
+            step = int(row)
+            condition = self._conditions[int(which)]
+            name = self._names[steps.device[step]]
+            time = float(steps.time[step])
+            if on:
+                changes.append(condition.raised(name, time, matrices, step, waited))
+            else:
+                changes.append(condition.at_peak(name, False, time, peak, step))
         return alarm, changes
 
     def tick(self, silent_for: Floats, time: float, peaks: bool) -> Iterator[Change]:
         """Clear the conditions that have expired, and with `peaks` give news of those that report theirs."""
-        for group in self._groups if self._timed else ():
-            for device in np.flatnonzero(group.standing).tolist():
-                state = group.of(device)
-                for which in np.flatnonzero(state.on).tolist():
-                    condition = group.conditions[which]
-                    peak = float(state.peak[which])
-                    rule = condition.rule
-                    expired = rule.expires is not None and silent_for[device] >= rule.expires
-                    if expired:
-                        group.switch(device, which, False)
-                    if expired or (peaks and rule.reports_peak):
-                        yield condition.at_peak(self._names[device], not expired, time, peak)
+        for device in np.flatnonzero(self.standing).tolist() if self._timed else ():
+            latches = Latch.view(self._latches[device])
+            for which in np.flatnonzero(latches.on).tolist():
+                condition = self._conditions[which]
+                peak = float(latches.peak[which])
+                rule = condition.rule
+                expired = rule.expires is not None and silent_for[device] >= rule.expires
+                if expired:
+                    self._set(device, which, False)
+                if expired or (peaks and rule.reports_peak):
+                    yield condition.at_peak(self._names[device], not expired, time, peak)
 
     def count_devices_in_alarm(self) -> int:
-        return int(np.count_nonzero(sum(group.standing for group in self._groups)))
+        return int(np.count_nonzero(self.standing))
 
     def switch(
         self, device: int, name: str, signal: str | None, on: bool, level: float | None = None
     ) -> bool:
         """Set a condition from outside, as after a restart. False if there is none of that name."""
-        for group in self._groups:
-            for which, condition in enumerate(group.conditions):
-                if (condition.rule.name, condition.signal) == (name, signal):
-                    group.switch(device, which, on, -math.inf if level is None else condition.sign * level)
-                    return True
+        for which, condition in enumerate(self._conditions):
+            if (condition.rule.name, condition.signal) == (name, signal):
+                self._set(device, which, on, -math.inf if level is None else condition.sign * level)
+                return True
         return False
+
+    def _set(self, device: int, which: int, on: bool, peak: float = -math.inf) -> None:
+        self._latches[device, which] = Latch.pack(on=on, peak=peak)
+        self.standing[device] = np.count_nonzero(Latch.view(self._latches[device]).on)
+
+
+def _threshold(condition: Condition) -> np.ndarray:
+    rule = condition.rule
+    limit = condition.sign * condition.limit
+    shared = ("on_delay", "off_delay", "on_rows", "off_rows", "needs_level")
+    own = {name: getattr(rule, name) for name in shared}
+    return Threshold.pack(sign=condition.sign, limit=limit, clear=limit - rule.deadband, **own)

@@ -1,17 +1,10 @@
 """Delay and deadband: turns levels into conditions that are on or off."""
 
 import math
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tuyere.engine.changes import Condition
-from tuyere.engine.state import PerDevice
 from tuyere.kernels import F64, I8, I32, Array, Record, inline, kernel
 from tuyere.quality import NOT_RUNNING
-from tuyere.stages.columns import Matrices
-from tuyere.stages.steps import Step, Steps
+from tuyere.stages import Step
 
 
 class Threshold(Record):
@@ -23,7 +16,6 @@ class Threshold(Record):
     on_rows: float
     off_rows: float
     needs_level: int
-    column: int
 
 
 class Latch(Record):
@@ -37,9 +29,6 @@ class Switching(Record):
     step: float
     condition: float
     latch: Latch
-
-
-SWITCHING_CELLS = Switching.layout.cells({})
 
 
 @inline
@@ -73,7 +62,7 @@ def latch(
     state: Array[Latch, "devices conditions"],
     standing: Array[I32, "devices"],
     steps: Array[Step, "rows"],
-    levels: Array[F64, "rows width"],
+    levels: Array[F64, "rows conditions"],
     alarm: Array[I8, "rows"],
     switchings: Array[Switching, "room"],
 ) -> int:
@@ -82,7 +71,7 @@ def latch(
     for row, step in enumerate(steps):
         for condition, threshold in enumerate(thresholds):
             held = state[step.device, condition]
-            level = levels[row, threshold.column] * threshold.sign
+            level = levels[row, condition] * threshold.sign
             if is_due(threshold, held, level, step, longest_gap):
                 held.on = not held.on
                 held.rows = 0
@@ -96,51 +85,3 @@ def latch(
         if standing[step.device]:
             alarm[row] = 1
     return count
-
-
-class Latches(PerDevice):
-    """The conditions that read one matrix, which one kernel call serves."""
-
-    ARRAYS = "standing", "_state"
-
-    def __init__(self, conditions: list[Condition], width: int, longest_gap: float) -> None:
-        self.conditions = conditions
-        self.standing = np.zeros(0, np.int32)
-        self._matrix = conditions[0].matrix
-        self._state = np.zeros((0, len(conditions) * Latch.layout.cells({})))
-        thresholds = np.array([_threshold(condition) for condition in conditions])
-        self._latch = latch.bind({"width": width}, thresholds=thresholds, longest_gap=longest_gap)
-
-    def admit(self, device: int) -> None:
-        self.make_room(device)
-        self._state[device] = self.standing[device] = 0
-
-    def run(self, steps: Steps, matrices: Matrices, alarm: NDArray[np.int8]) -> list[list[float]]:
-        """Gives the cells of each `Switching`, and sets `alarm` at the steps where any condition holds."""
-        found = np.empty((len(alarm) * len(self.conditions), SWITCHING_CELLS))
-        levels = matrices[self._matrix]
-        count = self._latch.call(self._state, self.standing, steps.cells, levels, alarm, found)
-        return found[:count].tolist() if count else []
-
-    def of(self, device: int) -> Any:
-        """A `Latch` for each condition."""
-        return Latch.view(self._state[device].reshape(len(self.conditions), -1))
-
-    def switch(self, device: int, which: int, on: bool, peak: float = -math.inf) -> None:
-        latches = self.of(device)
-        latches[which] = on, 0, 0, peak
-        self.standing[device] = np.count_nonzero(latches.on)
-
-
-def _threshold(condition: Condition) -> np.ndarray:
-    rule = condition.rule
-    limit = condition.sign * condition.limit
-    shared = {name: getattr(rule, name) for name in ("on_delay", "off_delay", "on_rows", "off_rows")}
-    return Threshold.pack(
-        sign=condition.sign,
-        limit=limit,
-        clear=limit - rule.deadband,
-        needs_level=rule.needs_level,
-        column=condition.column,
-        **shared,
-    )

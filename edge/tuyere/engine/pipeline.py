@@ -48,7 +48,7 @@ class Pipeline:
         self.outputs = {name: Columns.parse(where, self.widths, 1) for name, where in model.outputs.items()}
         self.conditions = Conditions(model, self.widths, self.devices)
         self._links = [(link, StateTable(link.stage.state_width)) for link in chain.links]
-        self._interrupting = [(link.stage, state) for link, state in self._links if link.stage.interrupts]
+        self._interrupter = [(link, state) for link, state in self._links if link.stage.interrupts]
         self._daily = any(link.stage.daily for link in chain.links)
         self._batches = BatchSlots(self._open_slot) if model.timing.batch else None
 
@@ -73,36 +73,35 @@ class Pipeline:
         if self._batches:
             slot = self._batches.assign(device, values[:, self._aligner.batch_column])
         verdicts, steps, matrices = self._aligner.run(device, slot, time, values, clocks)
-        count = len(steps.cells)
-        if self._daily and count:
+        if self._daily and len(steps):
             steps.set_time_of_day(self._zone)
-        if self._interrupting and count:
-            matrices = self._run_in_parts(steps, matrices)
-        else:
-            self._run_stages(steps, matrices)
+        matrices = (
+            self._run_in_parts(steps, matrices) if self._interrupter else self._run_stages(steps, matrices)
+        )
         return Result(verdicts, steps, matrices, *self.conditions.run(steps, matrices))
 
-    def _run_stages(self, steps: Steps, matrices: Matrices) -> None:
+    def _run_stages(self, steps: Steps, matrices: Matrices) -> Matrices:
         for link, state in self._links:
             link.run(steps, matrices, state.rows)
+        return matrices
 
-    def _run_in_parts(self, steps: Steps, aligned: Matrices) -> Matrices:
-        """Between the parts, all the stages are told what the interrupting ones have found."""
+    def _run_in_parts(self, steps: Steps, rest: Matrices) -> Matrices:
+        """Between the parts, all the stages are told what the interrupting one has found."""
+        link, state = self._interrupter[0]
         parts = []
-        start = 0
-        while start < len(steps):
-            count = min(stage.uninterrupted(steps[start:], state.rows) for stage, state in self._interrupting)
-            rows = slice(start, start + count)
-            part = {name: matrix[rows] for name, matrix in aligned.items()}
-            self._run_stages(steps[rows], part)
-            for stage, _ in self._interrupting:
-                for device, fact in stage.facts(steps[rows], part[stage.spec.writes]):
-                    self.tell(device, fact)
+        while count := link.stage.uninterrupted(steps, state.rows):
+            part = self._run_stages(steps[:count], {name: matrix[:count] for name, matrix in rest.items()})
+            for device, fact in link.stage.facts(steps[:count], part[link.stage.spec.writes]):
+                self.tell(device, fact)
             parts.append(part)
-            start += count
-        if len(parts) == 1:
-            return parts[0]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            steps = steps[count:]
+            rest = {name: matrix[count:] for name, matrix in rest.items()}
+        self._run_stages(steps, rest)
+        return (
+            {name: np.concatenate([part[name] for part in (*parts, rest)]) for name in rest}
+            if parts
+            else rest
+        )
 
     def output(self, result: Result, name: str) -> Floats:
         columns = self.outputs[name]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
 from tuyere.registry import look_up
-from tuyere.stages.columns import Columns, Matrices
+from tuyere.stages.columns import Columns, Matrices, side_by_side
 from tuyere.stages.stage import Stage
 from tuyere.stages.steps import Steps
 
@@ -40,13 +40,8 @@ class Link(NamedTuple):
         """Adds the stage's own matrix to the others."""
         reads, stage = self
         out = matrices[stage.spec.writes] = np.empty((len(steps.cells), stage.width))
-        if not len(out):
-            return
-        if len(reads) == 1:
-            values = np.ascontiguousarray(reads[0].of(matrices))
-        else:
-            values = np.concatenate([columns.of(matrices) for columns in reads], axis=1)
-        stage.run(steps, values, state, out)
+        if len(out):
+            stage.run(steps, side_by_side(reads, matrices), state, out)
 
 
 class Chain:

@@ -83,5 +83,12 @@ class Columns:
         return matrix if self.whole else matrix[:, self.start : self.stop]
 
 
+def side_by_side(reads: list[Columns], matrices: Matrices) -> Floats:
+    """As a kernel needs them: in one C-contiguous matrix."""
+    if len(reads) == 1:
+        return np.ascontiguousarray(reads[0].of(matrices))
+    return np.concatenate([columns.of(matrices) for columns in reads], axis=1)
+
+
 def _plain(count: int) -> Layout:
     return Layout(np.dtype(np.float64), (count,))

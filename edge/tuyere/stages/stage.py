@@ -92,9 +92,9 @@ class Stage:
         """False if the stage knows that the device lacks this input of the model."""
         return True
 
-    def uninterrupted(self, steps: Steps, state: Floats) -> int:
-        """If it `interrupts`: how many steps, at least one, may run before its `facts` must be passed on."""
-        return len(steps)
+    def uninterrupted(self, steps: Steps, state: Floats) -> int | None:
+        """If it `interrupts`: how many steps may run before its `facts` are due. None if it will have none."""
+        return None
 
     def facts(self, steps: Steps, out: Floats) -> Iterable[tuple[int, str]]:
         """If it `interrupts`: each device of which it has something to `tell` the other stages, and what."""

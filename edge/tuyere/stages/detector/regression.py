@@ -14,6 +14,7 @@ from tuyere.model import StageSpec
 from tuyere.stages import Settings, Step, stage_spec
 from tuyere.stages.detector.baseline import Baseline, Spread, learn
 from tuyere.stages.detector.context import DetectorStage, profile_of
+from tuyere.stages.detector.control_charts import Predicted
 from tuyere.stages.detector.sensor_checks import Checked
 
 TERMS = 6  # at most, for one signal
@@ -22,7 +23,7 @@ WAVES = 6  # a sine and a cosine for each of three harmonics
 
 
 class Expected(Record):
-    level: Array[F64, "signals"]  # NaN for a signal that has no model, or lacks a feature
+    predicted: Predicted  # NaN for a signal that has no model, or lacks a feature
     features: Array[F64, "traced"]  # for training
 
 
@@ -74,7 +75,7 @@ def regress(
 ) -> None:
     """The state is where a new device's residuals lie, which a stand-in must allow for."""
     for row, step in enumerate(steps):
-        checked = values[row]
+        checked = out[row].predicted.checked = values[row]
         residuals = state[step.slot]
         warm_rows = checked.context.warm_rows
         profile = profile_of(checked.context, len(bias))
@@ -83,16 +84,16 @@ def regress(
         for j in range(signals):
             features[j] = checked.trusted[j]
             features[signals + j] = centre[j]
-        for k in range(WAVES):
+        for k in range(WAVES if daily else 0):
             angle = step.time_of_day * ((k // 2 + 1) * 2 * math.pi / 86_400) + k % 2 * math.pi / 2
-            features[2 * signals + k] = math.sin(angle) if daily else math.nan
+            features[2 * signals + k] = math.sin(angle)
         for j in range(signals):
             if math.isnan(features[j]):
                 stand_in = predict(bias[profile, j], terms[profile, j], weights[profile, j], features)
                 features[j] = stand_in + residuals[j].offset
         for j in range(signals):
             expected = predict(bias[profile, j], terms[profile, j], weights[profile, j], features)
-            out[row].level[j] = expected
+            out[row].predicted.expected[j] = expected
             if warm_rows and not checked.frozen[j]:
                 learn(residuals[j], spreads[profile, j], checked.level[j] - expected, warm_rows)
         for k in range(len(out[row].features)):
@@ -112,7 +113,7 @@ class Regression(DetectorStage):
         self.indices("terms", None, None, None, least=-1, below=count)
         self.daily = settings.daily
         sizes = {"traced": count if settings.traced else 0}
-        self.bind_profiles(regress, sizes, daily=settings.daily, features=np.empty(count))
+        self.bind_profiles(regress, sizes, daily=settings.daily, features=np.full(count, np.nan))
 
 
 def regression_spec(

@@ -87,6 +87,7 @@ class PoolingOnTrial(DetectorStage):
     def __init__(self, spec: StageSpec, in_width: int) -> None:
         super().__init__(spec, in_width)
         self.bind_profiles(pool_on_trial)
+        self._rows_left = TrialState.layout.offset("rows_left", self.sizes)
 
     def initial_state(self, device: str | None) -> Floats:
         state = np.zeros(self.state_width)
@@ -95,14 +96,17 @@ class PoolingOnTrial(DetectorStage):
         own.present = not device
         return state
 
-    def uninterrupted(self, steps: Steps, state: Floats) -> int:
+    def uninterrupted(self, steps: Steps, state: Floats) -> int | None:
+        rows_left = state[:, self._rows_left]
+        if not np.count_nonzero(rows_left):
+            return None
         slots = steps.slot
         seen = set()
-        for row in np.flatnonzero(self.view("state", state).rows_left[slots]):
+        for row in np.flatnonzero(rows_left[slots]):
             if slots[row] in seen:
                 return int(row)
             seen.add(slots[row])
-        return len(steps)
+        return len(steps) if seen else None
 
     def facts(self, steps: Steps, out: Floats) -> Iterator[tuple[int, str]]:
         for row in np.flatnonzero(self.view("out", out).newcomer):

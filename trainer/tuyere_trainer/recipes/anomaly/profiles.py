@@ -89,7 +89,7 @@ def _fit(history: History) -> tuple[Profile, Mask]:
     models = fit_residual_models(tracer.trace(tracer.written.expected["features"]), signals)
 
     # From here on, a column is a series: the levels, and then the residuals.
-    residuals = levels - tracer.held_out(models, tracer.written.expected["level"])
+    residuals = levels - tracer.held_out(models, tracer.written.expected["predicted"]["expected"])
     series = np.hstack([levels, residuals.clip(-FARTHEST, FARTHEST)])
     charts = profile.charts.reshape(-1)
     resolution = np.tile(history.resolution / profile.sensors.scale, SERIES)
