@@ -29,7 +29,7 @@ from tuyere.sources.intake import Intake
 from tuyere.store.database import Database
 
 Answer = TypeVar("Answer")
-Kind = TypeVar("Kind", bound=Runner)
+SomeRunner = TypeVar("SomeRunner", bound=Runner)
 
 SLOW_TICKS = 5
 BOOKMARK_TICKS = 60
@@ -150,7 +150,7 @@ class Gateway(ExitStack):
     def new_monitor(self, plan: Plan) -> Monitor:
         return Monitor(plan.model, plan.live_names, self.devices, plan.devices, self.settings.tzinfo)
 
-    def runners_of(self, kind: type[Kind]) -> dict[str, Kind]:
+    def runners_of(self, kind: type[SomeRunner]) -> dict[str, SomeRunner]:
         return {key: runner for key, runner in self.runners.items() if isinstance(runner, kind)}
 
     def run(self) -> None:

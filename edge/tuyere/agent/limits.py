@@ -4,7 +4,7 @@ import math
 
 from msgspec.structs import replace
 
-from tuyere.agent.settings import LIMITS, LimitSettings, SuppressionSettings, Tuning
+from tuyere.agent.settings import LIMITS, AlarmTuning, LimitSettings, SuppressionSettings
 from tuyere.engine.changes import IF_LASTED
 from tuyere.engine.silence import STALE
 from tuyere.errors import TuyereError
@@ -15,7 +15,7 @@ USUAL_PATIENCE = 900.0  # seconds for which a limit's signal may be without a re
 FOR_DURATION = ", for $duration"  # is left out of a message, rather than say "for 0 s"
 
 
-def tuned(rule: AlarmRule, tuning: Tuning) -> AlarmRule:
+def tuned(rule: AlarmRule, tuning: AlarmTuning) -> AlarmRule:
     numbers = {name: getattr(tuning, name) for name in ("on_delay", "off_delay", "deadband")}
     given = {name: float(value) for name, value in numbers.items() if value is not None}
     return replace(rule, priority=tuning.priority or rule.priority, **given)

@@ -54,14 +54,18 @@ class Checkpoints(PerDevice):
                 device = monitor.admit(str(key), source)
                 if device is not None:
                     monitor.silence.expected[device] = True
-                    if kept.fingerprint in (self._plan.fingerprint, monitor.model.former_fingerprint):
-                        state = np.frombuffer(zlib.decompress(kept.state))
-                        current = kept.fingerprint == self._plan.fingerprint
-                        monitor.pipeline.restore(device, state if current else self._migrate(state))
+                    self._restore(device, kept)
+
+    def _restore(self, device: int, kept: Checkpoint) -> None:
+        state = np.frombuffer(zlib.decompress(kept.state))
+        if kept.fingerprint == self._plan.fingerprint:
+            self._monitor.pipeline.restore(device, state)
+        elif kept.fingerprint == self._plan.model.former_fingerprint:
+            self._monitor.pipeline.restore(device, self._migrate(state))
 
     @cached_property
     def _migrate(self) -> Callable[[Floats], Floats]:
-        from tuyere.migration import checkpoint_migration
+        from tuyere.migration import checkpoint_migration  # late, since few agents need it
 
         return checkpoint_migration(self._plan.model)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from tuyere.agent.gateway import Gateway, Kind, Service
+from tuyere.agent.gateway import Gateway, Service, SomeRunner
 from tuyere.alarms import Event, State
 from tuyere.alarms.book import MAX_SHELVE
 from tuyere.errors import PayloadError, TuyereError
@@ -70,7 +70,7 @@ class Unshelve(OnAlarm):
 class OnDevice(Command, kw_only=True):
     device: str
 
-    def among(self, runners: Mapping[str, Kind]) -> list[Kind]:
+    def among(self, runners: Mapping[str, SomeRunner]) -> list[SomeRunner]:
         """Those that know the device."""
         return [runner for runner in runners.values() if self.device in runner.monitor.index]
 

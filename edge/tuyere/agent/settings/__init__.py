@@ -31,7 +31,7 @@ class Scope(Section, kw_only=True):
     devices: list[str] = []  # patterns, like "pump-*"; none: all
 
 
-class Tuning(Section, kw_only=True):
+class AlarmTuning(Section, kw_only=True):
     """What is left out stays as the model has it."""
 
     on_delay: Duration | None = None
@@ -40,7 +40,7 @@ class Tuning(Section, kw_only=True):
     priority: Priority | None = None
 
 
-class RuleSettings(Tuning, kw_only=True):
+class RuleSettings(AlarmTuning, kw_only=True):
     enabled: bool = True
     limit: float | None = None
 
@@ -52,7 +52,7 @@ class ModelSettings(Scope, kw_only=True):
     stale_after: Duration | None = None
 
 
-class LimitSettings(Tuning, kw_only=True):
+class LimitSettings(AlarmTuning, kw_only=True):
     """An alarm on a signal, on an expression of signals, or on a model's output."""
 
     signal: str | None = None
