@@ -21,7 +21,7 @@ SEPARATORS = "\t;,| "  # the first that fits wins, because the later ones also o
 UNREADABLE = "unreadable"  # a cell that is neither a number nor a time
 EMPTY_LINES = re.compile(rb"^(?: *|# [^,;|\t\n]*)(?:\n|\Z)", re.MULTILINE)  # blank, or a comment
 
-Dialect = tuple[str, Header, int]  # the separator, the names, and how many bytes stand before the data
+CsvDialect = tuple[str, Header, int]  # the separator, the names, and the bytes before the data
 # Annotations, then the names, which a spreadsheet may have quoted or given another separator.
 INFLUX_HEADER = re.compile(rb'(?:\A|\n)(?:"?#.*\n){0,9}([",;\t ]{0,6}result"?[,;\t] ?"?table"?[,;\t].*)\n?')
 INFLUX_OWN = ("Unnamed 1", "result", "table", "_start", "_stop")
@@ -62,10 +62,10 @@ def _without_cut_number(block: bytes, separator: bytes) -> bytes:
     return block.removesuffix(last.rpartition(separator)[2]) + b"NaN"
 
 
-def _find_dialect(lines: list[bytes], named: Sequence[str]) -> Dialect:
+def _find_dialect(lines: list[bytes], named: Sequence[str]) -> CsvDialect:
     texts = [EMPTY_LINES.sub(b"", line).decode().rstrip(" \n") + "\n" for line in lines]
 
-    def cut_at(separator: str, least_width: int) -> Dialect | None:
+    def cut_at(separator: str, least_width: int) -> CsvDialect | None:
         reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
         rows = []
         ends = [0]
