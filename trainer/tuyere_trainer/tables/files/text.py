@@ -37,7 +37,7 @@ class TextFile:
                 "or delete its zero bytes and other control characters"
             )
         note = f"The text is not Unicode, and was read as {encoding} (see --encoding)."
-        self.notes = [] if encoding.lower() in UNICODE + UNMARKED else [note]
+        self.notes = [] if sample.isascii() or encoding.lower().startswith("utf") else [note]
         self._open: Callable[[], IO[str]] = lambda: io.TextIOWrapper(opener(), encoding, "replace")
         try:
             self.head = next(self.blocks(HEAD_SIZE), b"")
