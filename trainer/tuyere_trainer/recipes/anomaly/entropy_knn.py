@@ -60,7 +60,7 @@ def fit(
         margin = float(control_limits(distances - usual, run_length, one_sided=True)[0, 0])
         limit = usual + (margin or LEAST_SPREAD)  # the margin is 0 if the signals were flat throughout
 
-    departures = builder.written("departures")
+    departures = builder.columns["departures"]
     found = builder.add(paper.fit_classifier(segments, everything, metric), departures["moved"])
     level = found["targets" if labelled else "distance"]
     score = builder.add(expression_spec([parse(f"x / {limit!r}")], ["x"]), level, writes="score")
@@ -68,7 +68,7 @@ def fit(
     why = Explanation(
         signals=prepared.names,
         contribution=str(departures["contribution"]),
-        actual=str(builder.written("entropy")),
+        actual=str(builder.columns["entropy"]),
         expected=str(departures["expected"]),
     )
     rule = AlarmRule(
