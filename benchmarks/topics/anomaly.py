@@ -14,11 +14,11 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks import anomaly_cases as cases
 from benchmarks.common import data, table
 from tuyere_sim.motes import MoteOptions, simulate_motes
-from tuyere_trainer.recipes.anomaly import RECIPE
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms
 from tuyere_trainer.recipes.anomaly.fleet import widened
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
 from tuyere_trainer.recipes.anomaly.performance import f1
+from tuyere_trainer.recipes.anomaly.recipe import AnomalyRecipe
 from tuyere_trainer.recipes.anomaly.summary import AnomalySummary
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import TableOptions, read_tables
@@ -29,7 +29,7 @@ SEEDS = range(5)
 
 
 def train(recording, rows, **options):
-    return RECIPE.fit(recording.rows(slice(rows)), AnomalyOptions(**options))
+    return AnomalyRecipe().fit(recording.rows(slice(rows)), AnomalyOptions(**options))
 
 
 def with_threshold(model, factor):

@@ -12,8 +12,8 @@ from benchmarks.common import cpu_seconds, table
 from tuyere.engine import Pipeline
 from tuyere.stages import build_stage
 from tuyere.stages.steps import Steps
-from tuyere_trainer.recipes.anomaly import RECIPE
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
+from tuyere_trainer.recipes.anomaly.recipe import AnomalyRecipe
 
 TITLE = "Cost of anomaly detection"
 DEVICES, BLOCKS, CELLS = 100, (1, 50, 2000), 200_000
@@ -33,7 +33,7 @@ def interleaved(rows, width, devices):
 
 def gateway(width):
     normal, _ = cases.shared_load(np.random.default_rng(1), 1000, width)
-    model = RECIPE.fit(cases.recorded(normal), AnomalyOptions())
+    model = AnomalyRecipe().fit(cases.recorded(normal), AnomalyOptions())
     values = interleaved(max(CELLS // width, 2000), width, DEVICES)
     rows, stage, pipeline = np.arange(len(values)), build_stage(model.stages[-1], width), Pipeline(model)
     device, time = (rows % DEVICES).astype(np.int32), (rows // DEVICES).astype(float)

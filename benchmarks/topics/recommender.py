@@ -11,12 +11,12 @@ from benchmarks.common import data, table
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer import api
 from tuyere_trainer.published.hsge import Embeddings, embed
-from tuyere_trainer.recipes.recommender import RECIPE
 from tuyere_trainer.recipes.recommender.blend import Blender, pack
 from tuyere_trainer.recipes.recommender.domains import Domains, read_domains
 from tuyere_trainer.recipes.recommender.evaluation import COLUMNS, evaluate_pairs
 from tuyere_trainer.recipes.recommender.methods import tune_towers
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
+from tuyere_trainer.recipes.recommender.recipe import RecommenderRecipe
 from tuyere_trainer.recipes.recommender.validation import LeaveLastOut, hold_out
 from tuyere_trainer.tables import TableOptions
 
@@ -93,7 +93,7 @@ def hsge_row(
 def ablation(train: pl.DataFrame, test: pl.DataFrame, given: dict[str, Path]) -> list[list[object]]:
     def prepared(**files: Path) -> tuple[Domains, LeaveLastOut, Embeddings]:
         options = RecommenderOptions(**files)
-        domains = read_domains(RECIPE.read(train, TableOptions(), options), options)
+        domains = read_domains(RecommenderRecipe().read(train, TableOptions(), options), options)
         held = hold_out(domains, 0)
         return domains, held, embed(held.rest.target, held.rest.source, True, 0)
 

@@ -10,15 +10,15 @@ from tuyere.model import file
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer import api
 from tuyere_trainer.published import hsge
-from tuyere_trainer.recipes.recommender import RECIPE
 from tuyere_trainer.recipes.recommender.domains import read_domains
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
+from tuyere_trainer.recipes.recommender.recipe import RecommenderRecipe
 from tuyere_trainer.tables import TableOptions
 
 
 def logs_of(frame, **given):
     options = RecommenderOptions(**given)
-    return read_domains(RECIPE.read(frame, TableOptions(), options), options)
+    return read_domains(RecommenderRecipe().read(frame, TableOptions(), options), options)
 
 
 def test_it_learns_tastes_and_carries_them_over_from_the_source():

@@ -11,8 +11,9 @@ from tuyere.model import file
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_sim.maintenance import TROUBLES
 from tuyere_trainer import api
-from tuyere_trainer.recipes.recommender import RECIPE, domains, scorers
+from tuyere_trainer.recipes.recommender import domains, scorers
 from tuyere_trainer.recipes.recommender.options import RecommenderOptions
+from tuyere_trainer.recipes.recommender.recipe import RecommenderRecipe
 from tuyere_trainer.recipes.recommender.validation import hold_out
 from tuyere_trainer.tables import TableOptions
 
@@ -26,7 +27,7 @@ def top(model, user, count=3):
 
 def logs_of(frame, **given):
     options = RecommenderOptions(**given)
-    return domains.read_domains(RECIPE.read(frame, TableOptions(), options), options)
+    return domains.read_domains(RecommenderRecipe().read(frame, TableOptions(), options), options)
 
 
 @pytest.mark.parametrize("method", ["auto", "linear", "neighbours", "sequence"])

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.signal import lfilter
 
 from tuyere.block import code_of
-from tuyere_trainer.recipes.anomaly import RECIPE
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
+from tuyere_trainer.recipes.anomaly.recipe import AnomalyRecipe
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import Recording
 
@@ -50,7 +50,9 @@ def fleet(members, period=1.0):
 
 
 def train(data, **options):
-    return RECIPE.fit(data if isinstance(data, Recording) else recorded(data), AnomalyOptions(**options))
+    return AnomalyRecipe().fit(
+        data if isinstance(data, Recording) else recorded(data), AnomalyOptions(**options)
+    )
 
 
 def run(model, data, **how):

@@ -25,15 +25,9 @@ class ModelBuilder(Chain):
         return self.inputs[[signal.name for signal in self.model.inputs].index(name)]
 
     def add(self, spec: StageSpec, *reads: Columns, writes: str = "") -> Columns:
-        self.written("inputs")  # TRANSITION
         written = super().add(spec, *reads, writes=writes)
         self.model.stages.append(self.links[-1].stage.spec)
         return written
-
-    def written(self, matrix: str) -> Columns:
-        for spec in self.model.stages[len(self.links) :]:  # TRANSITION
-            self.join(spec)
-        return self.columns[matrix]
 
     def set_outputs(self, **outputs: Columns) -> None:
         self.model.outputs = {name: str(columns) for name, columns in outputs.items()}

@@ -6,14 +6,14 @@ from tuyere_trainer.recipes.recipe import Recipe, TrainOptions
 __all__ = ["RECIPES", "Recipe", "TrainOptions", "recipe_for"]
 
 RECIPES = {
-    "anomaly": "tuyere_trainer.recipes.anomaly:RECIPE",
-    "endpoint": "tuyere_trainer.recipes.endpoint.recipe:RECIPE",
-    "intrusion": "tuyere_trainer.recipes.intrusion:RECIPE",
-    "recommender": "tuyere_trainer.recipes.recommender:RECIPE",
-    "softsensor": "tuyere_trainer.recipes.softsensor.recipe:RECIPE",
+    "anomaly": "tuyere_trainer.recipes.anomaly.recipe:AnomalyRecipe",
+    "endpoint": "tuyere_trainer.recipes.endpoint.recipe:EndpointRecipe",
+    "intrusion": "tuyere_trainer.recipes.intrusion.recipe:IntrusionRecipe",
+    "recommender": "tuyere_trainer.recipes.recommender.recipe:RecommenderRecipe",
+    "softsensor": "tuyere_trainer.recipes.softsensor.recipe:SoftSensorRecipe",
 }
 
 
 def recipe_for(task: str) -> Recipe:
-    recipe: Recipe = look_up(RECIPES, task)
+    recipe: Recipe = look_up(RECIPES, task)()
     return recipe

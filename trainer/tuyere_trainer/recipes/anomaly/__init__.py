@@ -1,5 +1,1 @@
 """Detectors of whatever differs from normal running."""
-
-from tuyere_trainer.recipes.anomaly.recipe import AnomalyRecipe
-
-RECIPE = AnomalyRecipe()

@@ -87,9 +87,6 @@ class EndpointRecipe(Recipe):
         return model
 
 
-RECIPE = EndpointRecipe()
-
-
 def _of_use(examples: BatchExamples) -> BatchExamples:
     """Without a running flag and its like, and without a number that counts the batches."""
     readings = examples.readings()

@@ -27,7 +27,7 @@ IN_BLOCKS = "Each of {} blocks of rows was predicted by a model of the others."
 SPARSE = 0.5  # a target in a smaller share of the rows is taken for lab results
 
 
-class SoftSensor(Recipe):
+class SoftSensorRecipe(Recipe):
     """Estimate a value that is measured rarely or late, such as a lab result, from live signals.
 
     example:
@@ -105,6 +105,3 @@ def _with_input(builder: ModelBuilder, signal: Input) -> ModelBuilder:
     for spec in model.stages:
         spec.reads = [narrowed.get(reference, reference) for reference in spec.reads]
     return ModelBuilder(model)
-
-
-RECIPE = SoftSensor()
