@@ -44,12 +44,12 @@ class Batches:
         """Each running row gets its batch's value, and any other NaN."""
         return np.where(self.running, np.append(values, np.nan)[self.number], np.nan)
 
-    def _last_values(self, column: Floats) -> Floats:
-        """Two rows: each batch's last valid reading, and the last in the pause after it, or NaN."""
+    def _last_values(self, column: Floats) -> tuple[Floats, Floats]:
+        """Each batch's last valid reading, and the last in the pause after it, or NaN."""
         rows = np.isfinite(column) & (self.number >= 0)
         found = np.full((2, len(self)), np.nan)
         found[np.where(self.inside[rows], 0, 1), self.number[rows]] = column[rows]
-        return found
+        return found[0], found[1]
 
     def end_values(self, column: Floats) -> Floats:
         """Each batch's last valid reading or, if it has none, the last in the pause after it."""
