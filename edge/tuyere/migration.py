@@ -8,14 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tuyere.block import Floats
 from tuyere.errors import ModelError
 from tuyere.model import AlarmRule, Model, StageSpec
 from tuyere.model.file import fingerprint
-from tuyere.stages import Chain, Columns, Stage
+from tuyere.stages import Chain, Columns, Settings, Stage
 from tuyere.stages.detector.baseline import Baseline
 from tuyere.stages.detector.context import PAUSE, DetectorStage
 from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, SERIES, Chart, ChartLimits
@@ -27,7 +26,7 @@ from tuyere.stages.detector.trial import TRIAL_ROWS, PoolingOnTrial
 IF_LASTED = ", for $duration"
 
 
-class BankSettings(Struct, forbid_unknown_fields=True):
+class BankSettings(Settings):
     devices: list[str]
     template: int
     period: float
@@ -36,6 +35,12 @@ class BankSettings(Struct, forbid_unknown_fields=True):
     warm_rows: int = LEAST_WARM_ROWS
     stale_after: float = 0.0
     traced: bool = False
+
+
+class Bank(Stage):
+    """Only read, and never run."""
+
+    settings: BankSettings
 
 
 def from_format_1(old: Model) -> Model:
@@ -58,8 +63,8 @@ def _with_detector_chain(model: Model) -> Model:
     chain = Chain(len(model.inputs), model.stages[:place])
     spec = model.stages[place]
     signals = Columns.parse(" ".join(spec.reads), chain.widths)
-    bank = Stage(spec, signals.count)
-    old = bank.settings(BankSettings)
+    bank = Bank(spec, signals.count)
+    old = bank.settings
     settings = SensorSettings(old.devices, old.template, old.period, not old.history, old.warm_rows)
     written = Detector(_profiles(bank), settings, old.daily, old.stale_after).add_to(chain, signals)
     moved = _moved_columns(written, spec.writes)
@@ -82,7 +87,7 @@ def _with_detector_chain(model: Model) -> Model:
     return replace(model, stages=stages, outputs=outputs, alarms=rules)
 
 
-def _profiles(bank: Stage) -> Profile:
+def _profiles(bank: Bank) -> Profile:
     signals = bank.in_width
     old = bank.array("signals", None, signals, 9)
     count = len(old)

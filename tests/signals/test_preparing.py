@@ -28,18 +28,18 @@ def prepared(recording, **options):
 
 def test_without_options_there_is_no_stage():
     found = prepared(plant())
-    assert (found.reads, found.model.stages, found.rows.all()) == ("inputs", [], True)
+    assert (found.signals, found.model.stages, found.rows.all()) == ("inputs", [], True)
 
 
 @pytest.mark.parametrize("when", ["speed > 100", "mode == 'Run'", "rise > 1"])
 def test_signals_are_derived_and_blank_while_the_plant_stands(when, interpreted):
     recording = plant()
     found = prepared(recording, when=when, derive=("rise = outlet - inlet", "`half rise`=rise/2"))
-    replayed = replay(found.model, recording, [found.reads])
+    replayed = replay(found.model, recording, [found.signals])
     assert found.names == ["inlet", "outlet", "rise", "half rise"]
     assert found.rows.tolist() == [True, True, False, False, True, True]
-    assert replayed.kept[found.reads][1].tolist() == [11, 32, 21, 10.5]
-    assert np.isnan(replayed.kept[found.reads][2:4]).all()
+    assert replayed.kept[found.signals][1].tolist() == [11, 32, 21, 10.5]
+    assert np.isnan(replayed.kept[found.signals][2:4]).all()
     assert (replayed.quality[2:4] == quality.NOT_RUNNING).all()
     assert found.model.inputs[1].low == 30
 
@@ -47,7 +47,7 @@ def test_signals_are_derived_and_blank_while_the_plant_stands(when, interpreted)
 def test_an_alarm_clears_when_the_plant_stops_but_not_when_its_state_is_unknown():
     recording = plant(speed=np.array([900, np.inf, 0, 0, 905, 920]))
     found = prepared(recording, when="speed > 100")
-    found.model.alarms = [AlarmRule(name="hot", reads=f"{found.reads}[1]", limit=20.0)]
+    found.model.alarms = [AlarmRule(name="hot", reads=str(found.signals[1]), limit=20.0)]
     replayed = replay(found.model, recording)
     assert replayed.alarm.tolist() == [True, True, False, False, True, True]
     assert replayed.quality[1] == quality.MISSING

@@ -1,7 +1,7 @@
 """What every stage is: a function from one matrix to another, with a fixed row of state for each slot."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, get_type_hints
 
 import msgspec
 import numpy as np
@@ -15,7 +15,6 @@ from tuyere.model import StageSpec
 from tuyere.stages.columns import Columns
 from tuyere.stages.steps import Steps
 
-Form = TypeVar("Form")
 BLOCK_PARAMETERS = ("state", "steps", "values", "out")
 
 
@@ -30,12 +29,13 @@ def stage_spec(kind: str, settings: Settings | None = None, /, **arrays: np.ndar
 
 
 class Stage:
-    """A subclass binds its kernel in `__init__`, and checks there every index that the kernel will follow.
+    """Its output for a step depends only on that step and the slot's earlier ones.
 
-    Its output for a step depends only on that step and the slot's earlier ones. It gives NaN, never 0, where
-    it has nothing to say. All that it remembers lies in `state`, which is checkpointed.
+    It gives NaN, never 0, where it has nothing to say. All that it remembers lies in `state`, which is
+    checkpointed.
     """
 
+    settings: Settings  # a subclass annotates this with its own, and gets the spec's in that form
     width: int  # columns written
     state_width = 0
     per_device = False  # its state outlasts a batch, and is found by `step.device`
@@ -51,19 +51,28 @@ class Stage:
         self.in_width = in_width
         self.sizes: dict[str, int] = {}
         self._layouts: dict[str, Any] = {}
+        try:
+            self.settings = msgspec.convert(spec.settings, get_type_hints(type(self))["settings"])
+        except msgspec.ValidationError as error:
+            raise self.refusal(str(error)) from None
+        self.load()
+
+    def load(self) -> None:
+        """Bind the kernel, and check every index that it will follow."""
 
     def bind(self, kernel: Kernel, sizes: dict[str, int] | None = None, /, **given: Any) -> None:
         """Make this the kernel that `run` calls, and take the stage's widths from its annotations.
 
         It ends with as many as it needs of `state`, `steps`, `values` and `out`. An earlier parameter that is
-        not `given` is the model's array of that name. `sizes` are those that neither the arrays nor the
-        number of columns read can show.
+        not `given` is the setting or the array of that name. `sizes` are those that neither the arrays nor
+        the number of columns read can show.
         """
         parameters = kernel.signature.parameters
         self._layouts = {name: parameters[name].inner for name in BLOCK_PARAMETERS if name in parameters}
-        stored = {name: self._stored(name) for name in parameters if name not in given | self._layouts}
+        for name in [name for name in parameters if name not in given | self._layouts]:
+            given[name] = getattr(self.settings, name) if parameters[name].is_number else self._stored(name)
         try:
-            self._kernel = kernel.bind(sizes, **stored, **given)
+            self._kernel = kernel.bind(sizes, **given)
         except ShapeError as error:
             raise self.refusal(str(error)) from None
         self.sizes = self._kernel.sizes
@@ -93,7 +102,7 @@ class Stage:
         return True
 
     def uninterrupted(self, steps: Steps, state: Floats) -> int | None:
-        """If it `interrupts`: how many steps may run before its `facts` are due. None if it will have none."""
+        """If it `interrupts`: how many steps may run before its `facts` are due. None if it has none."""
         return None
 
     def facts(self, steps: Steps, out: Floats) -> Iterable[tuple[int, str]]:
@@ -111,12 +120,6 @@ class Stage:
         """NumPy's records over a row, or rows, of the kernel's `state`, `values` or `out`."""
         records = np.ndarray(cells.shape[:-1], self._layouts[parameter].dtype(self.sizes), cells)
         return records.view(Records)
-
-    def settings(self, form: type[Form]) -> Form:
-        try:
-            return msgspec.convert(self.spec.settings, form)
-        except msgspec.ValidationError as error:
-            raise self.refusal(str(error)) from None
 
     def array(self, name: str, *shape: int | None, dtype: DTypeLike = np.float64) -> np.ndarray:
         """One of the model's arrays that no kernel takes as it is. None in `shape` allows any length."""

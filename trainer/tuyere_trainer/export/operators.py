@@ -9,7 +9,7 @@ from onnx import TensorProto, numpy_helper
 from tuyere.stages import Stage
 from tuyere.stages.predictors import neighbours as knn
 from tuyere.stages.predictors.interval import PredictionInterval
-from tuyere.stages.predictors.network import NetworkSettings
+from tuyere.stages.predictors.network import Network
 from tuyere.stages.predictors.standardise import Standardise
 from tuyere.stages.predictors.trees import Trees
 from tuyere_trainer.export.graph import Graph
@@ -50,8 +50,8 @@ def linear(g: Graph, stage: Stage, x: str) -> str:
     return _linked(g, stage, g("Gemm", x, stage.spec.arrays["weights"], stage.spec.arrays["bias"], transB=1))
 
 
-def network(g: Graph, stage: Stage, x: str) -> str:
-    activation = stage.settings(NetworkSettings).activation.title()
+def network(g: Graph, stage: Network, x: str) -> str:
+    activation = stage.settings.activation.title()
     y = x
     for depth in range(len(stage.spec.arrays)):
         layer = stage.spec.arrays[f"layer{depth}"]

@@ -6,8 +6,6 @@ batch begins, unless this one was cut short, joined late or overlapped.
 
 import math
 
-from msgspec.structs import asdict
-
 from tuyere.kernels import Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import Settings, Stage, Step, stage_spec
@@ -100,13 +98,13 @@ class AdaptiveSettings(Settings):
 
 class AdaptiveInterval(Stage):
     per_device = True
+    settings: AdaptiveSettings
 
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(AdaptiveSettings)
+    def load(self) -> None:
+        settings = self.settings
         floor = -math.inf if settings.floor is None else settings.floor
         ceiling = math.inf if settings.ceiling is None else settings.ceiling
-        self.bind(widen, **asdict(settings) | {"floor": floor, "ceiling": ceiling})
+        self.bind(widen, floor=floor, ceiling=ceiling)
 
 
 def adaptive_interval_spec(settings: AdaptiveSettings) -> StageSpec:

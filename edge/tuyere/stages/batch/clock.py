@@ -130,11 +130,12 @@ class BatchSettings(Settings):
 
 
 class BatchClock(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(BatchSettings)
+    settings: BatchSettings
+
+    def load(self) -> None:
+        settings = self.settings
         marks = {"named": int(settings.named), "starts": int(settings.start), "ends": int(settings.end)}
-        self.bind(follow, marks, counts_rows=settings.counts_rows, abandon=settings.abandon or math.inf)
+        self.bind(follow, marks, abandon=settings.abandon or math.inf)
         self.require(self.sizes["signals"], "it reads no signal")
 
 

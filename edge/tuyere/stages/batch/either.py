@@ -18,8 +18,7 @@ def either(values: Array[Switched, "rows"], out: Array[F64, "rows columns"]) -> 
 
 
 class Either(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
+    def load(self) -> None:
         self.bind(either)
 
 

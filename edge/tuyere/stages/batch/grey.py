@@ -155,11 +155,11 @@ class GreySettings(Settings):
 
 
 class Grey(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(GreySettings)
-        lengths = dict(zip(("shortest", "usual", "longest"), settings.lengths, strict=True))
-        self.bind(grey, {"window": settings.window}, stride=settings.stride, ahead=settings.ahead, **lengths)
+    settings: GreySettings
+
+    def load(self) -> None:
+        lengths = dict(zip(("shortest", "usual", "longest"), self.settings.lengths, strict=True))
+        self.bind(grey, {"window": self.settings.window}, **lengths)
         self.require(self.sizes["signals"], "it reads no signal")
 
     def column_names(self, read: list[str]) -> list[str]:

@@ -169,10 +169,11 @@ class HistorySettings(Settings):
 
 
 class BatchHistory(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self.bind(history, early=self.settings(HistorySettings).early)
-        positive = (spec.arrays["scales"] > 0).all()
+    settings: HistorySettings
+
+    def load(self) -> None:
+        self.bind(history)
+        positive = (self.spec.arrays["scales"] > 0).all()
         self.require(self.sizes["signals"] and positive, "it needs signals, and positive time scales")
 
     def column_names(self, read: list[str]) -> list[str]:

@@ -64,11 +64,10 @@ class PreviousSettings(Settings):
 
 class PreviousBatches(Stage):
     per_device = True
+    settings: PreviousSettings
 
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(PreviousSettings)
-        self.bind(average_ends, shortest=settings.shortest, least=settings.least, most=settings.most)
+    def load(self) -> None:
+        self.bind(average_ends)
         self._initial = Ends.pack(averages=self.array("initial", PACES), pending=math.nan)
 
     def initial_state(self, device: str | None) -> Floats:

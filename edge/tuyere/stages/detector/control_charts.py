@@ -248,13 +248,13 @@ class ChartSettings(Settings):
 class ControlCharts(DetectorStage):
     """Reads all that the sensor checks wrote, and then an expected level for each signal."""
 
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(ChartSettings)
+    settings: ChartSettings
+
+    def load(self) -> None:
         signals = self.array("scalings", None, None, None).shape[1]
-        sizes = {"traced": signals if settings.traced else 0}
+        sizes = {"traced": signals if self.settings.traced else 0}
         found = Statistics.zeros(SERIES)
-        self.bind_profiles(chart_signals, sizes, stale_after=settings.stale_after, found=found)
+        self.bind_profiles(chart_signals, sizes, found=found)
 
     def initial_state(self, device: str | None) -> Floats:
         state = np.zeros(self.state_width)

@@ -27,10 +27,11 @@ class EquippedSettings(Settings):
 class Equipped(Stage):
     """Passes on the ages of the inputs that a device had in training; for a new one, those that all had."""
 
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        devices = self.settings(EquippedSettings).devices
-        has = self.array("has", len(devices), in_width)
+    settings: EquippedSettings
+
+    def load(self) -> None:
+        devices = self.settings.devices
+        has = self.array("has", len(devices), self.in_width)
         self.require(np.isin(has, [0, 1]).all(), '"has" is not all 0 or 1')
         self._has: dict[str | None, Floats] = dict(zip(devices, has, strict=True))
         self._all_have: Floats = has.min(axis=0, initial=1)

@@ -141,8 +141,7 @@ def pool(
 
 
 class Pooling(DetectorStage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
+    def load(self) -> None:
         self.bind_profiles(pool)
 
 

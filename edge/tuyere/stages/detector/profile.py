@@ -43,8 +43,9 @@ class Detector(NamedTuple):
         spreads = cells_of(profiles.charts.spread)
         checked = chain.add(sensor_checks_spec(self.settings, profiles.sensors, spreads[:, LEVEL]), signals)
 
-        arrays = profiles.bias, profiles.terms, profiles.weights, profiles.modes, spreads[:, RESIDUAL]
-        expected = chain.add(regression_spec(RegressionSettings(self.daily, traced), *arrays), checked)
+        arrays = {name: getattr(profiles, name) for name in ("bias", "terms", "weights", "modes")}
+        arrays["spreads"] = spreads[:, RESIDUAL]
+        expected = chain.add(regression_spec(RegressionSettings(self.daily, traced), **arrays), checked)
 
         scalings = Scaling.zeros(*profiles.bias.shape)
         scalings.centre = profiles.sensors.centre

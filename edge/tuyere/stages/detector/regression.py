@@ -106,23 +106,15 @@ class RegressionSettings(Settings):
 
 
 class Regression(DetectorStage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(RegressionSettings)
+    settings: RegressionSettings
+
+    def load(self) -> None:
         count = feature_count(self.array("bias", None, None).shape[1])
         self.indices("terms", None, None, None, least=-1, below=count)
-        self.daily = settings.daily
-        sizes = {"traced": count if settings.traced else 0}
-        self.bind_profiles(regress, sizes, daily=settings.daily, features=np.full(count, np.nan))
+        self.daily = self.settings.daily
+        sizes = {"traced": count if self.settings.traced else 0}
+        self.bind_profiles(regress, sizes, features=np.full(count, np.nan))
 
 
-def regression_spec(
-    settings: RegressionSettings,
-    bias: np.ndarray,
-    terms: np.ndarray,
-    weights: np.ndarray,
-    modes: np.ndarray,
-    spreads: np.ndarray,
-) -> StageSpec:
-    arrays = {"bias": bias, "terms": terms, "weights": weights, "modes": modes, "spreads": spreads}
+def regression_spec(settings: RegressionSettings, **arrays: np.ndarray) -> StageSpec:
     return stage_spec("regression", settings, **arrays)

@@ -139,27 +139,23 @@ class SensorSettings(Settings):
 
 
 class SensorChecks(DetectorStage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self._settings = settings = self.settings(SensorSettings)
-        self._profiles = {name: index for index, name in enumerate(settings.devices)}
-        profiles = max(len(settings.devices), settings.template + 1)
-        sizes = {"profiles": profiles}
-        self.bind_profiles(check_sensors, sizes, period=settings.period, independent=settings.independent)
+    settings: SensorSettings
+
+    def load(self) -> None:
+        self._profiles = {name: index for index, name in enumerate(self.settings.devices)}
+        profiles = max(len(self.settings.devices), self.settings.template + 1)
+        self.bind_profiles(check_sensors, {"profiles": profiles})
 
     def initial_state(self, device: str | None) -> Floats:
         """Any device may be the one that training did not name."""
-        profile = None if device is None else self._profiles.get(device, 0 if self._nameless else None)
+        nameless = 0 if self.settings.devices == [""] else None
+        profile = None if device is None else self._profiles.get(device, nameless)
         state = np.zeros(self.state_width)
         own = self.view("state", state)
         own.repeats.value = np.nan
-        own.profile = self._settings.template if profile is None else profile
-        own.warm_rows = self._settings.warm_rows if profile is None else 0
+        own.profile = self.settings.template if profile is None else profile
+        own.warm_rows = self.settings.warm_rows if profile is None else 0
         return state
-
-    @property
-    def _nameless(self) -> bool:
-        return self._settings.devices == [""]
 
 
 def sensor_checks_spec(settings: SensorSettings, sensors: np.ndarray, spreads: np.ndarray) -> StageSpec:

@@ -38,10 +38,9 @@ def switch_states(
 
 
 class States(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self.indices("numeric", None, below=in_width)
-        self.bind(switch_states, texts=np.unique(self.indices("source", None, below=in_width)))
+    def load(self) -> None:
+        self.indices("numeric", None, below=self.in_width)
+        self.bind(switch_states, texts=np.unique(self.indices("source", None, below=self.in_width)))
 
 
 def states_spec(numeric: Sequence[int], states: Sequence[tuple[int, float]]) -> StageSpec:

@@ -84,8 +84,7 @@ class PoolingOnTrial(DetectorStage):
 
     interrupts = True
 
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
+    def load(self) -> None:
         self.bind_profiles(pool_on_trial)
         self._rows_left = TrialState.layout.offset("rows_left", self.sizes)
 

@@ -54,11 +54,11 @@ class Scale(Settings):
 
 
 class Verdict(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        scale = self.settings(Scale)
-        self.require(scale.threshold > scale.usual, "its threshold is not above the usual")
-        self.bind(give_verdict, usual=scale.usual, threshold=scale.threshold)
+    settings: Scale
+
+    def load(self) -> None:
+        self.require(self.settings.threshold > self.settings.usual, "its threshold is not above the usual")
+        self.bind(give_verdict)
 
 
 def verdict_spec(scale: Scale) -> StageSpec:

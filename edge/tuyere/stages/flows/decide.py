@@ -34,12 +34,11 @@ class DecideSettings(Settings):
 
 class Decide(Predictor):
     classifies = True
+    settings: DecideSettings
 
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(DecideSettings)
-        self.require(0 <= settings.normal < in_width, "the normal class is not among the classes")
-        self.bind(decide, normal=settings.normal, threshold=settings.threshold)
+    def load(self) -> None:
+        self.require(0 <= self.settings.normal < self.in_width, "the normal class is not among the classes")
+        self.bind(decide)
 
 
 def decide_spec(normal: int, threshold: float) -> StageSpec:

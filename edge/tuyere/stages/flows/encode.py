@@ -51,10 +51,9 @@ def encode(
 
 
 class Encode(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
+    def load(self) -> None:
         self.bind(encode)
-        self.indices("columns", None, below=in_width)
+        self.indices("columns", None, below=self.in_width)
         self.indices("first", self.width + 1, below=self.sizes["known"] + 1)
 
 

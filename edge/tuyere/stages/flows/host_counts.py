@@ -149,10 +149,11 @@ class HostCountsSettings(Settings):
 
 
 class HostCounts(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self.bind(count_hosts, window=self.settings(HostCountsSettings).window, empty=WindowSums.pack())
-        self.indices("columns", None, below=in_width, least=-1)
+    settings: HostCountsSettings
+
+    def load(self) -> None:
+        self.bind(count_hosts, empty=WindowSums.pack())
+        self.indices("columns", None, below=self.in_width, least=-1)
 
 
 def host_counts_spec(window: float, **columns: int) -> StageSpec:

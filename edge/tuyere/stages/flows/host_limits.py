@@ -44,12 +44,12 @@ class HostLimitsSettings(Settings):
 
 
 class HostLimits(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(HostLimitsSettings)
-        self.bind(compare, margin=settings.margin)
-        self._rows = {host: row for row, host in enumerate(settings.hosts)}
-        self._usual = self.array("usual", len(settings.hosts) + 1, in_width)
+    settings: HostLimitsSettings
+
+    def load(self) -> None:
+        self.bind(compare)
+        self._rows = {host: row for row, host in enumerate(self.settings.hosts)}
+        self._usual = self.array("usual", len(self.settings.hosts) + 1, self.in_width)
 
     def initial_state(self, device: str | None) -> Floats:
         return np.array(self._usual[-1 if device is None else self._rows.get(device, -1)])

@@ -106,10 +106,11 @@ class HostTimersSettings(Settings):
 
 
 class HostTimers(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self.bind(time_calls, {"peers": self.settings(HostTimersSettings).peers})
-        self.indices("columns", None, below=in_width)
+    settings: HostTimersSettings
+
+    def load(self) -> None:
+        self.bind(time_calls, {"peers": self.settings.peers})
+        self.indices("columns", None, below=self.in_width)
 
 
 def host_timers_spec(destination: int, port: int, known: Floats, peers: int) -> StageSpec:

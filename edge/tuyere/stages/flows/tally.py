@@ -70,10 +70,10 @@ class TallySettings(Settings):
 
 
 class Tally(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(TallySettings)
-        self.bind(tally, least=settings.least, quiet=settings.quiet)
+    settings: TallySettings
+
+    def load(self) -> None:
+        self.bind(tally)
         self.indices("watched", None, below=2**31 - 1)
 
 

@@ -67,9 +67,10 @@ def interval(
 
 
 class PredictionInterval(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(IntervalSettings)
+    settings: IntervalSettings
+
+    def load(self) -> None:
+        settings = self.settings
         self.floor = -math.inf if settings.floor is None else settings.floor
         self.ceiling = math.inf if settings.ceiling is None else settings.ceiling
         self.bind(interval, {"by": int(settings.by)}, floor=self.floor, ceiling=self.ceiling)

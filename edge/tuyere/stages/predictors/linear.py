@@ -26,9 +26,10 @@ def linear(
 
 
 class Linear(Predictor):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self.bind(linear, link=LINKS.index(self.settings(Linked).link))
+    settings: Linked
+
+    def load(self) -> None:
+        self.bind(linear, link=LINKS.index(self.settings.link))
 
 
 def linear_spec(weights: ArrayLike, bias: ArrayLike = 0.0, link: LinkName = "identity") -> StageSpec:

@@ -227,25 +227,26 @@ def _space(form: int, offset: F64, scale: F64, whitening: F64) -> tuple[F64, dic
 
 
 class Neighbours(Predictor):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(NeighbourSettings)
+    settings: NeighbourSettings
+
+    def load(self) -> None:
+        settings = self.settings
+        width = self.in_width
         self.require(settings.metric in METRICS, f'there is no metric "{settings.metric}"')
         form, how = METRICS[settings.metric]
-        references = self.array("references", in_width, None, dtype=np.float32)
+        references = self.array("references", width, None, dtype=np.float32)
         count = references.shape[1]
         self.require(1 <= settings.k <= count, "k is not between 1 and the number of references")
         self.require((np.abs(references) <= 2 * FARTHEST).all(), "a reference is out of range")
-        whitening = self.array("whitening", in_width, in_width) if form == WHITENED else np.empty((0, 0))
-        space, sizes = _space(form, self.array("offset", in_width), self.array("scale", in_width), whitening)
+        whitening = self.array("whitening", width, width) if form == WHITENED else np.empty((0, 0))
+        space, sizes = _space(form, self.array("offset", width), self.array("scale", width), whitening)
         sums = np.empty(count, np.float32)
         self.bind(
             nearest,
             sizes,
             space=space,
-            k=settings.k,
             how=how,
-            point=np.empty(in_width, np.float32),
+            point=np.empty(width, np.float32),
             zeros=np.zeros_like(sums),
             sums=sums,
             keys=sums.view(np.int32),

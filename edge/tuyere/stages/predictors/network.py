@@ -116,18 +116,18 @@ def network(
 
 
 class Network(Predictor):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(NetworkSettings)
+    settings: NetworkSettings
+
+    def load(self) -> None:
         layers = []
-        sizes = [in_width]
-        for depth in range(max(len(spec.arrays), 1)):
+        sizes = [self.in_width]
+        for depth in range(max(len(self.spec.arrays), 1)):
             layers.append(self.array(f"layer{depth}", None, 1 + sizes[-1]).copy())
             sizes.append(len(layers[-1]))
         self.require(
             0 < min(sizes) <= max(sizes) <= MAX_UNITS, f"a layer lacks units, or has over {MAX_UNITS}"
         )
-        function, gain, scale, lift = ACTIVATIONS[settings.activation]
+        function, gain, scale, lift = ACTIVATIONS[self.settings.activation]
         with np.errstate(all="ignore"):  # absurd weights give no number, which the known answers show
             for hidden, after in pairwise(layers):
                 hidden *= gain
@@ -142,7 +142,7 @@ class Network(Predictor):
             biases=biases,
             tiles=tiles,
             function=function,
-            link=LINKS.index(settings.link),
+            link=LINKS.index(self.settings.link),
             scratch=np.empty((2, groups.max(), TILE, CHUNK), np.float32),
         )
 

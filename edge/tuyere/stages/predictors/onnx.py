@@ -43,15 +43,16 @@ class Onnx(Stage):
     """`graph` takes one tensor with all the features, or one for each. It never sees a row with a gap."""
 
     width = 1
+    settings: OnnxSettings
 
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self._given = self.settings(OnnxSettings)
+    def load(self) -> None:
         self._session = open_session(self.array("graph", None, dtype=np.uint8).tobytes())
         inputs = self._session.get_inputs()
-        self.require(len(inputs) in (1, in_width), f"its {len(inputs)} inputs do not fit {in_width} features")
+        self.require(
+            len(inputs) in (1, self.in_width), f"its {len(inputs)} inputs do not fit {self.in_width} features"
+        )
         self.require(all(each.type in TYPES for each in inputs), "it takes something other than floats")
-        width = in_width // len(inputs)
+        width = self.in_width // len(inputs)
         self._feeds = []
         for j, each in enumerate(inputs):
             shape = (-1,) if len(each.shape) == 1 else (-1, *[1] * (len(each.shape) - 2), width)
@@ -61,7 +62,7 @@ class Onnx(Stage):
     def infer(self, values: Floats) -> Floats:
         """Raises whatever the runtime does."""
         feeds = {name: values[:, own].astype(kind).reshape(shape) for name, own, kind, shape in self._feeds}
-        (answer,) = self._session.run([self._given.output], feeds)
+        (answer,) = self._session.run([self.settings.output], feeds)
         if isinstance(answer, list):  # a classifier's probabilities, as a dictionary for each row
             answer = [list(row.values()) for row in answer]
         return np.asarray(answer, float).reshape(len(values), -1)
@@ -69,7 +70,7 @@ class Onnx(Stage):
     def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
         usable = np.flatnonzero((np.abs(values) <= self._largest).all(axis=1))
         out.fill(np.nan)
-        if not (self._given.batched and len(usable) and self._fill(values, out, usable)):
+        if not (self.settings.batched and len(usable) and self._fill(values, out, usable)):
             for row in usable[:, None]:
                 self._fill(values, out, row)
         lacking = ~np.isfinite(out[:, 0])
@@ -79,7 +80,7 @@ class Onnx(Stage):
 
     def _fill(self, values: Floats, out: Floats, rows: np.ndarray) -> bool:
         try:
-            out[rows, 0] = self.infer(values[rows])[:, self._given.column]
+            out[rows, 0] = self.infer(values[rows])[:, self.settings.column]
         except Exception:  # a reading that the graph cannot take must not stop the gateway
             return False
         return True

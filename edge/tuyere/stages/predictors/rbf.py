@@ -47,11 +47,10 @@ def rbf(
 
 
 class Rbf(Predictor):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
+    def load(self) -> None:
         # Turned, so that the kernel's inner loop runs along the units.
-        centres = self.array("centres", None, in_width).T.copy()
-        sharpness = self.array("sharpness", None, in_width).T.copy()
+        centres = self.array("centres", None, self.in_width).T.copy()
+        sharpness = self.array("sharpness", None, self.in_width).T.copy()
         self.bind(rbf, centres=centres, sharpness=sharpness, squares=np.empty(centres.shape[1]))
 
 

@@ -37,9 +37,10 @@ def standardise(
 
 
 class Standardise(Predictor):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self.bound = self.settings(Bounded).bound or math.inf
+    settings: Bounded
+
+    def load(self) -> None:
+        self.bound = self.settings.bound or math.inf
         self.bind(standardise, bound=self.bound)
 
 

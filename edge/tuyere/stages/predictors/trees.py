@@ -102,10 +102,11 @@ def trees(
 
 
 class Trees(Predictor):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
+    settings: Linked
+
+    def load(self) -> None:
         outputs = len(self.array("base", None))
-        features = self.indices("features", None, below=in_width, least=-1)
+        features = self.indices("features", None, below=self.in_width, least=-1)
         splits = np.flatnonzero(features >= 0)
         leaves = self.array("leaves", len(features) - len(splits), None, dtype=np.float32)
         columns = self.indices("columns", len(leaves) - len(splits), below=outputs - leaves.shape[1] + 1)
@@ -137,7 +138,7 @@ class Trees(Predictor):
             cuts=cuts,
             leaf=np.append(np.cumsum(features < 0) - 1, len(leaves)).astype(np.int32),
             leaves=np.pad(leaves, ((0, 1), (0, 0))),
-            link=LINKS.index(self.settings(Linked).link),
+            link=LINKS.index(self.settings.link),
             tested=np.empty((CHUNK, len(tests))),
             ends=np.empty((CHUNK, ABREAST), np.int32),
         )

@@ -154,12 +154,12 @@ class Advice(NamedTuple):
 
 class Ranker(Stage):
     advises = True
+    settings: RankerSettings
 
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self.names = self.settings(RankerSettings).items
+    def load(self) -> None:
+        self.names = self.settings.items
         self.bind(score_pairs, {"items": len(self.names)})
-        arrays = {name: np.ascontiguousarray(array) for name, array in spec.arrays.items()}
+        arrays = {name: np.ascontiguousarray(array) for name, array in self.spec.arrays.items()}
         for name, array in arrays.items():
             self.require(array.dtype.kind != "f" or np.isfinite(array).all(), f'"{name}" is not finite')
         for name in "users", "items":

@@ -73,14 +73,15 @@ class EntropySettings(Settings):
 
 
 class Entropy(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        length = self.settings(EntropySettings).length
+    settings: EntropySettings
+
+    def load(self) -> None:
+        length = self.settings.length
         probabilities = np.arange(1, length + 1) / length
         bits = probabilities * np.log2(1 / probabilities)
         self.bind(slide, {"length": length}, terms=np.append(0.0, GRID * np.round(bits / GRID)))
-        step = spec.arrays["step"]
-        sized = np.isfinite([spec.arrays["origin"], step]).all() and (step > 0).all()
+        step = self.spec.arrays["step"]
+        sized = np.isfinite([self.spec.arrays["origin"], step]).all() and (step > 0).all()
         self.require(sized, "its bins have no size")
 
 

@@ -82,19 +82,18 @@ class BaselineSettings(Settings):
 
 
 class EntropyBaseline(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(BaselineSettings)
-        means = self.array("means", len(settings.devices), in_width)
-        self._means = dict(zip(settings.devices, means, strict=True))
-        self._learn = settings.learn
-        self.bind(depart, learn=settings.learn)
+    settings: BaselineSettings
+
+    def load(self) -> None:
+        means = self.array("means", len(self.settings.devices), self.in_width)
+        self._means = dict(zip(self.settings.devices, means, strict=True))
+        self.bind(depart)
 
     def initial_state(self, device: str | None) -> Floats:
         state = super().initial_state(device)
         means = None if device is None else self._means.get(device, self._means.get(""))
         if means is not None:
-            seen = self._learn if device in self._means else UNHEARD
+            seen = self.settings.learn if device in self._means else UNHEARD
             baselines = self.view("state", state)
             baselines.seen = np.where(np.isfinite(means), seen, 0)
             baselines.mean = np.nan_to_num(means)

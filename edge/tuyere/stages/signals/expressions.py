@@ -6,7 +6,6 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere.kernels import F64, I32, Array, Record, inline, kernel
-from tuyere.model import StageSpec
 from tuyere.stages import Settings, Stage, Step
 
 # The codes of instructions. The first five push a value...
@@ -143,17 +142,18 @@ class ExpressionSettings(Settings):
 
 
 class Expressions(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        keep = self.settings(ExpressionSettings).keep
-        self.require(0 <= keep <= in_width, "it keeps columns that it does not read")
+    settings: ExpressionSettings
+
+    def load(self) -> None:
+        keep = self.settings.keep
+        self.require(0 <= keep <= self.in_width, "it keeps columns that it does not read")
         code, index = self.array("program", None, 2, dtype=np.int32).T
         depth = np.cumsum(np.select([code < NEGATE, code < ADD], [1, 0], -1))
         writes = code == WRITE
         rates = (code == RATE) | (code == SLOPE)
         reach = np.select(
             [code == NUMBER, code == COLUMN, code == EARLIER, rates],
-            [len(self.array("numbers", None)), in_width, keep + np.cumsum(writes), in_width // 2],
+            [len(self.array("numbers", None)), self.in_width, keep + np.cumsum(writes), self.in_width // 2],
             1,
         )
         sound = (code >= 0) & (code <= WRITE) & (index >= 0) & (index < reach)

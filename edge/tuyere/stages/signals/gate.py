@@ -25,8 +25,7 @@ def gate(steps: Array[Step, "rows"], values: Array[Gated, "rows"], out: Array[F6
 
 
 class Gate(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
+    def load(self) -> None:
         self.bind(gate)
 
 

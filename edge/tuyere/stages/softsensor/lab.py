@@ -241,12 +241,12 @@ def correct(
 
 class LabCorrection(Stage):
     takes_lab_results = True
+    settings: LabSettings
 
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        self._given = given = self.settings(LabSettings)
+    def load(self) -> None:
+        given = self.settings
         results = int(given.delay is not None)
-        features = in_width - 3 - results
+        features = self.in_width - 3 - results
         self.require(0 <= features <= MAX_FEATURES, f"it takes at most {MAX_FEATURES} features")
         spans = given.period * (TIER - 1) * THINNING ** np.arange(MAX_TIERS - 1)
         sizes = {
@@ -267,7 +267,7 @@ class LabCorrection(Stage):
         own = self.view("state", state)
         own.now = own.sampled = -math.inf
         own.stretch = 1.0
-        own.covariance = np.diag([self._given.passing, BIAS_PRIOR, *[SLOPE_PRIOR] * self.sizes["features"]])
+        own.covariance = np.diag([self.settings.passing, BIAS_PRIOR, *[SLOPE_PRIOR] * self.sizes["features"]])
         own.history.samples = own.told = np.nan
         return state
 
@@ -289,7 +289,7 @@ class LabCorrection(Stage):
 
     def _sample_at(self, own: Any, time: float) -> Floats | None:
         """Interpolated between those of the history."""
-        hold = self._given.hold
+        hold = self.settings.hold
         near = max(hold, 2 * THINNING * (own.now - time) / TIER)
         samples = own.history.samples.ravel()
         samples = samples[(samples.time <= own.now) & (np.abs(samples.time - time) <= near)]

@@ -106,22 +106,20 @@ def lagged_means(
 
 
 class Lags(Stage):
-    def __init__(self, spec: StageSpec, in_width: int) -> None:
-        super().__init__(spec, in_width)
-        settings = self.settings(LagSettings)
+    settings: LagSettings
+
+    def load(self) -> None:
         cell, signal, begins, ends = self.indices("windows", None, 4, below=2**31 - 1).T
         past = ends > 0
         sound = (cell > 0) & (begins > 0) & (begins < ends) & (ends <= MAX_CELLS)
         self.require(
-            sound[past].all() and all(signal < in_width), "a window is empty, too long, or of no column"
+            sound[past].all() and all(signal < self.in_width), "a window is empty, too long, or of no column"
         )
         grids, grid = np.unique(np.column_stack([cell, signal])[past], axis=0, return_inverse=True)
         grid_of = np.zeros_like(cell)
         grid_of[past] = grid.ravel()
         sizes = {"cells": int(ends.max(initial=0))}
-        self.bind(
-            lagged_means, sizes, grids=grids, grid_of=grid_of, period=settings.period, hold=settings.hold
-        )
+        self.bind(lagged_means, sizes, grids=grids, grid_of=grid_of)
 
     def initial_state(self, device: str | None) -> Floats:
         state = np.zeros(self.state_width)
