@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from tuyere.agent.updates import orders
-from tuyere.agent.updates.orders import ModelReport, Order, Refusal, Report
+from tuyere.agent.updates.orders import ModelReport, Order, Refusal, UpdateReport
 from tuyere.delivery import Delivery
 from tuyere.errors import TuyereError
 from tuyere.model.file import MAX_BYTES
@@ -57,7 +57,7 @@ class Status(Struct):
 class Member:
     name: str
     status: Status = field(default_factory=Status)
-    report: Report | None = None
+    report: UpdateReport | None = None
     orders: dict[str, Order] = field(default_factory=dict)  # by model; as the broker retains them
     messages: dict[str, str] = field(default_factory=dict)  # the digests of those orders
     alarms: dict[str, dict[str, Any]] = field(default_factory=dict)  # by topic
@@ -177,7 +177,7 @@ class Fleet(ExitStack):
                 if kind == "status":
                     member.status = msgspec.json.decode(payload, type=Status)
                 elif kind == "updates":
-                    member.report = msgspec.json.decode(payload, type=Report)
+                    member.report = msgspec.json.decode(payload, type=UpdateReport)
                 elif kind == "update" and (order := orders.peek_at_order(payload)):
                     model = topics.unescape(rest[0])
                     member.orders[model] = order

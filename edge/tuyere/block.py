@@ -12,6 +12,8 @@ from tuyere.errors import PayloadError
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
+Mask = NDArray[np.bool_]
+RowNumbers = NDArray[np.intp]
 
 ABSENT = math.nan  # the row says nothing of this signal, so its last reading may still hold
 BAD = math.inf  # the source says that it has no valid reading, which ends any hold

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
-class Record(NamedTuple):
+class DeviceRecord(NamedTuple):
     """Readings of one device at one time. A value of None is a reading that the source calls bad."""
 
     device: str | None  # None: the topic or the source names it
@@ -19,7 +19,7 @@ class Delivery:
 
     topics: list[bytes] = field(default_factory=list)  # one for each payload; empty bytes for a line
     payloads: list[bytes] = field(default_factory=list)
-    records: list[Record] = field(default_factory=list)
+    records: list[DeviceRecord] = field(default_factory=list)
     retained: bool = False  # the broker kept these from before we subscribed, so they may be of any age
     restarted: bool = False  # the source has just connected, so a format forgets what it learnt before
     bookmark: bytes | None = None  # where to go on from after a restart; see `Inlet.bookmark`

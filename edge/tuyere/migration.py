@@ -14,7 +14,7 @@ from tuyere.block import Floats
 from tuyere.errors import ModelError
 from tuyere.model import AlarmRule, Model, StageSpec
 from tuyere.model.file import fingerprint
-from tuyere.stages import Chain, Columns, Settings, Stage
+from tuyere.stages import Chain, Columns, Stage, StageSettings
 from tuyere.stages.detector.baseline import Baseline
 from tuyere.stages.detector.context import PAUSE, DetectorStage
 from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, SERIES, Chart, ChartLimits
@@ -26,7 +26,7 @@ from tuyere.stages.detector.trial import TRIAL_ROWS, PoolingOnTrial
 IF_LASTED = ", for $duration"
 
 
-class BankSettings(Settings):
+class BankSettings(StageSettings):
     devices: list[str]
     template: int
     period: float

@@ -9,7 +9,7 @@ from support.anomaly import MIDNIGHT, noise, pump, raised, recorded, run, train
 from tuyere.errors import TuyereError
 from tuyere_trainer.recipes.anomaly.false_alarms import seconds_between, verdict
 from tuyere_trainer.recipes.anomaly.performance import GroundTruth, Performance
-from tuyere_trainer.recipes.anomaly.summary import AnomalySummary, Backtest
+from tuyere_trainer.recipes.anomaly.summary import AnomalySummary, BacktestResult
 
 
 def saved(path, columns):
@@ -109,7 +109,7 @@ def test_held_back_alarms_widen_the_limits_and_the_summary_says_so():
     ],
 )
 def test_the_summary_says_what_the_rows_prove(weeks, count, standing, said):
-    proof = Backtest(weeks * 604_800, 1, {"tuyere": Performance(count, 0, standing)})
+    proof = BacktestResult(weeks * 604_800, 1, {"tuyere": Performance(count, 0, standing)})
     assert said in verdict(proof, None).text
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.decoding import NOW, START, Decoding
 from tuyere.block import BAD, code_of
-from tuyere.delivery import Delivery, Record
+from tuyere.delivery import Delivery, DeviceRecord
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_gather_makes_many_devices_the_signals_of_one():
     for _ in range(3):
         assert decoding.send("plant/fan/state", '{"amps": 1}') == [("line", NOW, {"fan/amps": 1})]
         assert decoding.send("plant/pump/state", "amps:2") == [("line", NOW, {"pump/amps": 2})]
-    polled = decoding.decoder.decode(Delivery(records=[Record("fan", START, {"amps": None})]), NOW)
+    polled = decoding.decoder.decode(Delivery(records=[DeviceRecord("fan", START, {"amps": None})]), NOW)
     assert decoding.rows(polled) == [("line", START, {"fan/amps": BAD})]
 
 

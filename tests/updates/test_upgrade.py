@@ -7,7 +7,7 @@ from contextlib import closing
 from support.stored import FOLDER, stored_cases
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import plans_of
-from tuyere.agent.services.status import Status
+from tuyere.agent.services.status import StatusService
 from tuyere.agent.settings.loader import check_settings
 from tuyere.agent.updates.ledger import digest_of_file
 from tuyere.agent.updates.release import Release
@@ -28,7 +28,7 @@ def test_a_pushed_model_goes_on_under_the_digest_and_fingerprint_that_it_had(tmp
     )
 
     with closing(Gateway(settings, plans_of(settings))) as gateway:
-        status = Status(gateway)
+        status = StatusService(gateway)
         report = Updates(gateway, status, Release()).slots["m"].report()
         assert [report.previous, report.running, report.state] == [*history, "running"]
         assert status.snapshot()["models"][0]["fingerprint"] == pushed.fingerprint

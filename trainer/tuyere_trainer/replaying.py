@@ -10,7 +10,7 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask, RowNumbers
 from tuyere.engine import Change, Pipeline
 from tuyere.engine.pipeline import MAX_ROWS
 from tuyere.model import Model
@@ -18,7 +18,7 @@ from tuyere.quality import MERGED, NAMES, REPEAT
 from tuyere.stages import Columns
 from tuyere.times import find_zone
 from tuyere_trainer.modelling.findings import stop_if_cancelled
-from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.tables import Recording
 from tuyere_trainer.tables.frames import text_column, time_column
 

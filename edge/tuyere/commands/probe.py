@@ -17,7 +17,7 @@ from typing import get_args
 
 from tuyere.errors import TuyereError
 from tuyere.modbus import values
-from tuyere.modbus.client import BAD_REQUEST, Client, NoReplyError, RefusedError, Request, Route
+from tuyere.modbus.client import BAD_REQUEST, Client, NoReplyError, ReadRequest, RefusedError, Route
 from tuyere.modbus.values import MOST_REGISTERS, Order, Table, Type
 from tuyere.options import add_options, option, read_options
 from tuyere.text import aligned
@@ -55,7 +55,7 @@ def main(arguments: Namespace) -> None:
         raise TuyereError(f"--unit must be from 0 to 255, --count from 1 to {MOST_REGISTERS}, --baud above 0")
     if not 0 <= options.address <= values.ADDRESSES - options.count:
         raise TuyereError("addresses run from 0 to 65535; a manual's 400001 is holding address 0")
-    request = Request(options.unit, options.table, options.address, options.count)
+    request = ReadRequest(options.unit, options.table, options.address, options.count)
     where = f"tcp://{arguments.where}" if HOST.fullmatch(arguments.where) else arguments.where
     try:
         with closing(Client(Route(where, options.baud, options.parity, options.stop_bits))) as client:
@@ -81,7 +81,7 @@ def main(arguments: Namespace) -> None:
         raise TuyereError(f"{arguments.where}: {why}; give tcp://HOST:PORT or a free serial port") from None
 
 
-def _read(client: Client, request: Request, timeout: float) -> list[bytes]:
+def _read(client: Client, request: ReadRequest, timeout: float) -> list[bytes]:
     """The register, or the bit as a byte, at each address. One that is refused is empty."""
     try:
         reply = client.read(request, timeout)
@@ -98,7 +98,7 @@ def _read(client: Client, request: Request, timeout: float) -> list[bytes]:
     return [reply[at : at + 2] for at in range(0, len(reply), 2)]
 
 
-def _lines(request: Request, cells: list[bytes], type: Type) -> list[str]:
+def _lines(request: ReadRequest, cells: list[bytes], type: Type) -> list[str]:
     bits = request.table in values.BIT_TABLES
     size = values.registers_in(type)
     orders = [f"{type} {order}" for order in get_args(Order)]

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tuyere.block import Mask
 from tuyere.engine.changes import Change
 from tuyere.engine.history import History
 from tuyere.engine.state import PerDevice
@@ -17,8 +17,6 @@ STEPS_TO_EXPECT_MORE = 3  # a device that spoke once or twice may be a stray mes
 STRAY_SILENCE = 600.0  # seconds after which it is taken for one
 SILENT_GAPS = 5  # where training had no clock, this many of a device's own gaps are silence
 UNPACED_PATIENCE = 3600.0  # seconds, for a device that is known from before a restart, but not its pace
-
-Mask = NDArray[np.bool_]
 
 
 class Silence(PerDevice):

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from tuyere.block import Block
-from tuyere.delivery import Delivery, Record
+from tuyere.delivery import Delivery, DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.flows import are_flow_features
 from tuyere.formats.flows.format import FlowLog
@@ -54,11 +54,11 @@ class Auto(Lines):
             return self._flows.read_all(delivery, now)
         return None
 
-    def tick(self, now: float) -> list[Record]:
+    def tick(self, now: float) -> list[DeviceRecord]:
         named = any(pattern.startswith(SPARKPLUG) for pattern in self.context.filters)
         return self._sparkplug.tick(now) if named or "_sparkplug" in vars(self) else []
 
-    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[DeviceRecord]:
         if topic.name.startswith(SPARKPLUG):
             self.name = "sparkplug"
             return self._sparkplug.read(topic, payload, now)
@@ -68,7 +68,7 @@ class Auto(Lines):
             return records
         return Lines.read(self, topic, payload, now)
 
-    def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
+    def read_line(self, topic: Topic, line: str, now: float) -> DeviceRecord | None:
         if line.startswith("#"):
             if topic.name:
                 return None

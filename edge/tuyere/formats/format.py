@@ -9,7 +9,7 @@ from datetime import tzinfo
 from typing import Any, Self
 
 from tuyere.block import Block, Devices
-from tuyere.delivery import Delivery, Record
+from tuyere.delivery import Delivery, DeviceRecord
 from tuyere.formats.settings import FormatSettings
 from tuyere.formats.timestamps import read_time
 from tuyere.formats.topics import Topic
@@ -36,25 +36,25 @@ class Context:
     publish: Callable[[str, bytes], None] | None = None
 
 
-class Change(Record):
+class ChangeRecord(DeviceRecord):
     """A record from a sender of changes only. Its readings stand until it says otherwise."""
 
     __slots__ = ()
     lasts = math.inf  # seconds of silence after which the sender no longer counts as alive
 
 
-def changes(device: str | None, readings: list[Reading]) -> list[Record]:
+def changes(device: str | None, readings: list[Reading]) -> list[DeviceRecord]:
     """What was reported together is one change, dated by its newest part, unless a signal comes twice."""
-    records: list[Record] = []
+    records: list[DeviceRecord] = []
     fields: dict[str, object] = {}
     newest = None
     for time, name, value in sorted(readings, key=lambda reading: reading[0] or 0):
         if name in fields:
-            records.append(Change(device, newest, fields))
+            records.append(ChangeRecord(device, newest, fields))
             fields = {}
         fields[name] = value
         newest = time
-    return [*records, Change(device, newest, fields)]
+    return [*records, ChangeRecord(device, newest, fields)]
 
 
 class Format(ABC):
@@ -79,7 +79,7 @@ class Format(ABC):
         """Set up whatever else the format needs."""
 
     @abstractmethod
-    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[DeviceRecord]:
         """One message's records; none for a header. Raises PayloadError, and nothing else."""
 
     def read_all(self, delivery: Delivery, now: float) -> Block | None:
@@ -90,7 +90,7 @@ class Format(ABC):
         """The inputs have changed. Take over what the format that we replace had learnt."""
         self.headers.update(old.headers)
 
-    def tick(self, now: float) -> list[Record]:
+    def tick(self, now: float) -> list[DeviceRecord]:
         """Called once a second while the source is up."""
         return []
 
@@ -98,7 +98,7 @@ class Format(ABC):
         """The preset, or "json", by which this object is read, if that depends on no other message."""
         return None
 
-    def record(self, fields: dict[str, object], now: float) -> Record:
+    def record(self, fields: dict[str, object], now: float) -> DeviceRecord:
         """Takes the device and the time out of `fields`."""
         device = time = None
         for name in self.time_fields:
@@ -109,7 +109,7 @@ class Format(ABC):
             if name in fields and (label := fields.pop(name)) is not None:
                 device = str(label)
                 break
-        return Record(device, time, fields)
+        return DeviceRecord(device, time, fields)
 
     def _fields(self, chosen: str | None, usual: tuple[str, ...]) -> tuple[str, ...]:
         if chosen is None:

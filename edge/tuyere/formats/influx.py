@@ -2,7 +2,7 @@
 
 import re
 
-from tuyere.delivery import Record
+from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.format import MAX_FIELDS
 from tuyere.formats.text import NUMBER, Lines
@@ -23,14 +23,14 @@ TRUTHS = {"t": True, "T": True, "f": False, "F": False}
 
 
 class Influx(Lines):
-    def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
+    def read_line(self, topic: Topic, line: str, now: float) -> DeviceRecord | None:
         if line.startswith("#"):
             return None
         if not (record := self.read_if_influx(line, now)):
             raise PayloadError("malformed")
         return record
 
-    def read_if_influx(self, line: str, now: float) -> Record | None:
+    def read_if_influx(self, line: str, now: float) -> DeviceRecord | None:
         fields: dict[str, object]
         if match := PLAIN_LINE.fullmatch(line):
             parts = iter(match[3].replace("=", ",").split(","))
@@ -45,7 +45,9 @@ class Influx(Lines):
         if tags.count(",") > 1:  # their order carries no meaning
             tags = "".join(sorted(TAG.findall(tags)))
         dated = stamp and self.settings.time_field != ""
-        return Record(_unescape(measurement + tags), read_time(stamp, None, now) if dated else None, fields)
+        return DeviceRecord(
+            _unescape(measurement + tags), read_time(stamp, None, now) if dated else None, fields
+        )
 
 
 def _value(text: str) -> object:

@@ -7,7 +7,7 @@ from msgspec import UNSET, DecodeError, Struct, UnsetType, ValidationError, conv
 from msgspec.json import Decoder
 
 from tuyere.block import MAX_NAME_LENGTH
-from tuyere.delivery import Record
+from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.format import MAX_RECORDS
 from tuyere.formats.timestamps import read_time
@@ -59,7 +59,7 @@ def parse_as(name: str, payload: bytes) -> Any:
     return parsed if plainly else None
 
 
-def read(name: str, document: Any, now: float, dated: bool) -> list[Record]:
+def read(name: str, document: Any, now: float, dated: bool) -> list[DeviceRecord]:
     items = document.get("values") if type(document) is dict else document
     if type(items) is list and len(items) > MAX_RECORDS:
         raise PayloadError("too-many-records")
@@ -80,7 +80,7 @@ def is_kepware(document: dict[str, Any]) -> bool:
     return bool(type(items) is list and items and type(items[0]) is dict and {"id", "v"} <= items[0].keys())
 
 
-def _read_senml(pack: list[SenmlEntry], now: float, dated: bool) -> list[Record]:
+def _read_senml(pack: list[SenmlEntry], now: float, dated: bool) -> list[DeviceRecord]:
     """The base name is the device. Readings that have no name of their own are told apart by unit."""
     groups: dict[tuple[str, float], dict[str, object]] = {}
     base = ""
@@ -110,26 +110,26 @@ def _read_senml(pack: list[SenmlEntry], now: float, dated: bool) -> list[Record]
             raise PayloadError("device-name-too-long")
         stamp = time + now if time < SENML_RELATIVE else time
         when = read_time(stamp, None, now) if time and dated else None
-        records.append(Record(base.rstrip(":/") or None, when, fields))
+        records.append(DeviceRecord(base.rstrip(":/") or None, when, fields))
     return _oldest_first(records, now)
 
 
-def _read_kepware(message: KepwareMessage, now: float, dated: bool) -> list[Record]:
+def _read_kepware(message: KepwareMessage, now: float, dated: bool) -> list[DeviceRecord]:
     """Tags keep their whole names, as in a historian, and are the signals of one device."""
     groups: dict[float | None, dict[str, object]] = {}
     for item in message.values:
         groups.setdefault(item.t, {})[item.id] = item.v if item.q else None
     records = [
-        Record(None, read_time(stamp, None, now) if stamp and dated else None, fields)
+        DeviceRecord(None, read_time(stamp, None, now) if stamp and dated else None, fields)
         for stamp, fields in groups.items()
     ]
     return _oldest_first(records, now)
 
 
-def _oldest_first(records: list[Record], now: float) -> list[Record]:
+def _oldest_first(records: list[DeviceRecord], now: float) -> list[DeviceRecord]:
     if len(records) > 1:
         records.sort(key=lambda it: now if it.time is None else it.time)
     return records
 
 
-READERS: dict[str, Callable[..., list[Record]]] = {"senml": _read_senml, "kepware": _read_kepware}
+READERS: dict[str, Callable[..., list[DeviceRecord]]] = {"senml": _read_senml, "kepware": _read_kepware}

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from tuyere.block import BAD, MAX_NAME_LENGTH, number_of
-from tuyere.delivery import Record
+from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats import lists
-from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Change, Format
+from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, ChangeRecord, Format
 from tuyere.formats.presets import PRESETS, Preset
 from tuyere.formats.timestamps import read_time
 from tuyere.formats.topics import Topic
@@ -27,7 +27,7 @@ SPACE = re.compile(r"\s*")
 decode = msgspec.json.Decoder().decode
 
 
-class Notification(Change):
+class Notification(ChangeRecord):
     """Shelly reports its energy every minute, so five without a word mean that it has gone."""
 
     __slots__ = ()
@@ -47,7 +47,7 @@ class Objects(Format):
             return None if preset.changes or preset.repeats or (preset.link and self._link) else name
         return name if name == "json" else None
 
-    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[DeviceRecord]:
         try:
             as_before = self.name in lists.READERS and not topic.preset
             if as_before and (parsed := lists.parse_as(self.name, payload)):
@@ -68,7 +68,7 @@ class Objects(Format):
             self._last = payload
         return records
 
-    def _read(self, topic: Topic, document: Any, now: float) -> list[Record]:
+    def _read(self, topic: Topic, document: Any, now: float) -> list[DeviceRecord]:
         self.name = name = self._chosen or topic.preset or _recognise(document)
         if name in lists.READERS:
             return lists.read(name, document, now, self._dated)
@@ -80,7 +80,7 @@ class Objects(Format):
             raise PayloadError("too-many-records")
         return [self._one(item, name, now) for item in document]
 
-    def _one(self, document: dict[str, Any], name: str, now: float) -> Record:
+    def _one(self, document: dict[str, Any], name: str, now: float) -> DeviceRecord:
         if name == "json":
             return self.record(flatten(document), now)
         preset = PRESETS[name]
@@ -98,7 +98,7 @@ class Objects(Format):
         if preset.skip and not self.wanted:  # a model takes only its own inputs anyway
             fields = {key: value for key, value in fields.items() if not re.fullmatch(preset.skip, key)}
         fields.update(link)
-        return (Notification if preset.changes else Record)("/".join(parts) or None, time, fields)
+        return (Notification if preset.changes else DeviceRecord)("/".join(parts) or None, time, fields)
 
 
 def flatten(document: dict[str, Any]) -> dict[str, object]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tuyere.block import MAX_NAME_LENGTH
-from tuyere.delivery import Record
+from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
-from tuyere.formats.format import MAX_PAYLOAD, Change, Context, Format
+from tuyere.formats.format import MAX_PAYLOAD, ChangeRecord, Context, Format
 from tuyere.formats.last_values import LastValues
 from tuyere.formats.settings import FORMATS, FormatSettings
 from tuyere.formats.topics import NO_TOPIC, Topic, Topics
@@ -60,7 +60,9 @@ class MessageReader:
             self._topics.remember(raw_topic, topic)
         return rows
 
-    def finish(self, records: list[Record], topic: Topic, now: float, retained: bool = False) -> list[Row]:
+    def finish(
+        self, records: list[DeviceRecord], topic: Topic, now: float, retained: bool = False
+    ) -> list[Row]:
         """Also for the records of a source that needs no format."""
         settings = self._settings
         wanted = self._wanted
@@ -71,7 +73,7 @@ class MessageReader:
             if topic.signal or settings.gather:
                 fields = _renamed(fields, device if settings.gather else None, topic.signal)
             device = device or settings.device or topic.name or self._context.source
-            if type(record) is Change and wanted and not retained and not wanted.issuperset(fields):
+            if type(record) is ChangeRecord and wanted and not retained and not wanted.issuperset(fields):
                 self._held.set_aside(device, fields, wanted)
             if not fields or (wanted and wanted.isdisjoint(fields)):
                 self._held.heard_from(device, now)
@@ -79,8 +81,8 @@ class MessageReader:
             if not device.isprintable():
                 raise PayloadError("bad-device-name")
             # A retained change is no proof that its sender lives.
-            if (settings.unchanged_for or type(record) is not Record) and not retained:
-                lasts = settings.unchanged_for or (record.lasts if isinstance(record, Change) else 0.0)
+            if (settings.unchanged_for or type(record) is not DeviceRecord) and not retained:
+                lasts = settings.unchanged_for or (record.lasts if isinstance(record, ChangeRecord) else 0.0)
                 time, fields = self._hold(device, time, fields, lasts, now)
             rows.append((settings.gather or device, time, fields))
         if records and not rows:

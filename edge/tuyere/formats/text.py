@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from tuyere.block import BAD, FAULT_WORDS, number_of
-from tuyere.delivery import Record
+from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Format
 from tuyere.formats.settings import is_name
@@ -28,10 +28,10 @@ class Lines(Format):
     """A format in which each line of a message stands alone."""
 
     @abstractmethod
-    def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
+    def read_line(self, topic: Topic, line: str, now: float) -> DeviceRecord | None:
         """None for a header or a comment."""
 
-    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[DeviceRecord]:
         text = payload.decode(errors="replace").strip(" \r\n\0\ufeff")
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -58,13 +58,13 @@ class Lines(Format):
 class BareValue(Lines):
     """The topic names the signal."""
 
-    def read_line(self, topic: Topic, line: str, now: float) -> Record:
+    def read_line(self, topic: Topic, line: str, now: float) -> DeviceRecord:
         if not READING.fullmatch(line) and not (topic.name and is_name(line) and "\ufffd" not in line):
             raise PayloadError("unreadable")
         if not topic.name and len(self.settings.columns) == 1:
-            return Record(None, None, {self.settings.columns[0]: line})
+            return DeviceRecord(None, None, {self.settings.columns[0]: line})
         device, signal = topic.value_of
-        return Record(device, None, {signal: line.strip('"')})
+        return DeviceRecord(device, None, {signal: line.strip('"')})
 
 
 class Pairs(Lines):
@@ -87,12 +87,12 @@ class Pairs(Lines):
         self._unlike = 0
         self._names: list[str] = []
 
-    def read_line(self, topic: Topic, line: str, now: float) -> Record:
+    def read_line(self, topic: Topic, line: str, now: float) -> DeviceRecord:
         if not (record := self.read_if_pairs(line, now)):
             raise PayloadError("unreadable")
         return record
 
-    def read_if_pairs(self, line: str, now: float) -> Record | None:
+    def read_if_pairs(self, line: str, now: float) -> DeviceRecord | None:
         if (names := self._names) and (like_last := self._like_last(line)):
             return self.record(dict(zip(names, like_last.groups(), strict=True)), now)
         if not self._matches(line):
@@ -130,7 +130,7 @@ class Csv(Lines):
         self._numbered = not self.wanted or "value1" in self.wanted
         self._worded = {*self.time_fields, *(signal.name for signal in self.inputs if signal.text)}
 
-    def read_line(self, topic: Topic, line: str, now: float) -> Record | None:
+    def read_line(self, topic: Topic, line: str, now: float) -> DeviceRecord | None:
         cells = split_cells(line)
         names = self.headers.get(topic.name, self.settings.columns)
         if len(cells) == len(names) and READING.fullmatch(cells[-1]):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tuyere.formats.decoder import ADVICE
 from tuyere.listening.fields import FieldStats
-from tuyere.listening.survey import Stream, Survey
+from tuyere.listening.survey import Survey, SurveyedStream
 from tuyere.text import aligned, counted, listed
 from tuyere.times import format_duration
 
@@ -25,7 +25,7 @@ def summarise(survey: Survey, seconds: float) -> Iterator[str]:
             yield f"Dropped {count:,} as {reason}" + (f": {ADVICE[reason]}" if reason in ADVICE else "")
 
 
-def _stream(name: str, stream: Stream, seconds: float) -> Iterator[str]:
+def _stream(name: str, stream: SurveyedStream, seconds: float) -> Iterator[str]:
     messages = stream.formats.total()
     formats = ", ".join(format for format, _ in stream.formats.most_common())
     where = ", ".join(stream.context.filters) or name

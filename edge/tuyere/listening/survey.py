@@ -14,7 +14,7 @@ from typing import Any
 from msgspec.structs import replace
 from paho.mqtt.client import topic_matches_sub
 
-from tuyere.delivery import Delivery, Record
+from tuyere.delivery import Delivery, DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats import Context, MessageReader
 from tuyere.formats.flows.lines import FlowLines
@@ -58,7 +58,7 @@ def choose_filter(topic: str, bare: bool, chosen: Collection[str]) -> str:
     return topic if taken else start + "+"  # filters that overlapped would give messages twice
 
 
-class Stream:
+class SurveyedStream:
     """If its settings are `open`, its first reading may change them. Names and times are then fixed."""
 
     def __init__(self, settings: SourceSettings, context: Context, open: bool, guessed: bool = False) -> None:
@@ -98,7 +98,7 @@ class Stream:
                 self.learnt["columns"] = header  # the agent may well join after it has been printed
         return rows
 
-    def take(self, record: Record, now: float) -> list[Row]:
+    def take(self, record: DeviceRecord, now: float) -> list[Row]:
         self.formats[self.settings.type] += 1
         return self.reader.finish([record], NO_TOPIC, now)
 
@@ -137,12 +137,12 @@ class Survey:
         self._context = context
         self._sorted = None if settled else sources.get(EVERYTHING)
         self.streams = {
-            name: Stream(it, with_fields(context, source=name, filters=it.filters), open=not settled)
+            name: SurveyedStream(it, with_fields(context, source=name, filters=it.filters), open=not settled)
             for name, it in sources.items()
             if it is not self._sorted
         }
-        self._of_filter: dict[str, Stream] = {}
-        self._of_topic: dict[bytes, Stream] = {}
+        self._of_filter: dict[str, SurveyedStream] = {}
+        self._of_topic: dict[bytes, SurveyedStream] = {}
         self._arrival = 0.0
         self._flows = 0
 
@@ -168,10 +168,10 @@ class Survey:
         for stream in self._streams_of(source):
             self._note(stream, [row for row in stream.reader.tick(now) if row[0] in stream.devices], now)
 
-    def _streams_of(self, source: str) -> Iterable[Stream]:
+    def _streams_of(self, source: str) -> Iterable[SurveyedStream]:
         return [self.streams[source]] if source in self.streams else self._of_filter.values()
 
-    def _note(self, stream: Stream, rows: list[Row], now: float) -> None:
+    def _note(self, stream: SurveyedStream, rows: list[Row], now: float) -> None:
         for device, time, fields in rows:
             if time is None:
                 time = self._arrival = arrival_after(self._arrival, now)
@@ -182,7 +182,7 @@ class Survey:
             if self.recorder:
                 self.recorder.add(time, device, readings)
 
-    def _stream_for(self, raw: bytes, payload: bytes) -> Stream:
+    def _stream_for(self, raw: bytes, payload: bytes) -> SurveyedStream:
         if stream := self._of_topic.get(raw):
             return stream
         topic = raw.decode(errors="replace")
@@ -205,6 +205,6 @@ class Survey:
             number += 1
             name = f"{stem}-{number}"
         context = with_fields(self._context, source=name, filters=[pattern])
-        stream = Stream(replace(self._sorted, topic=pattern), context, open=True, guessed=True)
+        stream = SurveyedStream(replace(self._sorted, topic=pattern), context, open=True, guessed=True)
         stream.learnt["topic"] = pattern
         self.streams[name] = self._of_filter[pattern] = stream

@@ -28,7 +28,7 @@ MBAP_BYTES = 6  # that come before the unit on TCP
 CONNECT_TIMEOUT = 2.0
 
 
-class Request(NamedTuple):
+class ReadRequest(NamedTuple):
     unit: int
     table: Table
     address: int
@@ -101,7 +101,7 @@ class Client:
     def close(self) -> None:
         self._transport.close()
 
-    def read(self, request: Request, timeout: float) -> bytes:
+    def read(self, request: ReadRequest, timeout: float) -> bytes:
         """The registers or bits as they travelled. `timeout` leaves out the time spent on the wire."""
         try:
             if not self._route.rtu:
@@ -112,7 +112,7 @@ class Client:
             self._open()
         return self._exchange(request, timeout)  # on RTU for the first time, so one reply at most is owed
 
-    def _exchange(self, request: Request, timeout: float) -> bytes:
+    def _exchange(self, request: ReadRequest, timeout: float) -> bytes:
         function = FUNCTIONS[request.table]
         self._transaction = self._framer.next_transaction_id(self._transaction)
         frame = struct.pack(">BBHH", request.unit, function, request.address, request.length)

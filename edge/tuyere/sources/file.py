@@ -27,7 +27,7 @@ class FileSettings(SourceSettings, kw_only=True):
     from_start: bool = False  # also read what the file holds when it is first followed
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """Known by what comes before it, so that it can be found in a renamed file or a copy."""
 
     offset: int = 0
@@ -38,32 +38,32 @@ class Place(NamedTuple):
         file.seek(self.offset - len(self.before))
         return file.read(len(self.before)) == self.before
 
-    def after(self, data: bytes) -> "Place":
-        return Place(self.offset + len(data), (self.before + data[-MARK:])[-MARK:])
+    def after(self, data: bytes) -> "Position":
+        return Position(self.offset + len(data), (self.before + data[-MARK:])[-MARK:])
 
     def bookmark(self) -> bytes:
         return BOOKMARK.pack(BOOKMARK_FORMAT, self.offset) + self.before
 
 
-def place_of(bookmark: bytes) -> Place | None:
+def place_of(bookmark: bytes) -> Position | None:
     if len(bookmark) < BOOKMARK.size:
         return None
     version, offset = BOOKMARK.unpack_from(bookmark)
     before = bookmark[BOOKMARK.size :]
-    return Place(offset, before) if version == BOOKMARK_FORMAT and len(before) <= offset < 2**62 else None
+    return Position(offset, before) if version == BOOKMARK_FORMAT and len(before) <= offset < 2**62 else None
 
 
-def end_of(file: BinaryIO) -> Place:
+def end_of(file: BinaryIO) -> Position:
     """The end of the last whole line."""
     start = file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_LINE - MARK))
-    return Place(start).after(whole_lines(file.read(MAX_LINE + MARK)))
+    return Position(start).after(whole_lines(file.read(MAX_LINE + MARK)))
 
 
 def whole_lines(data: bytes) -> bytes:
     return data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
 
 
-def header_of(file: BinaryIO, place: Place) -> list[bytes]:
+def header_of(file: BinaryIO, place: Position) -> list[bytes]:
     """The lines that open the file and explain the rest: comments, then perhaps a row of names."""
     file.seek(0)
     start = whole_lines(file.read(min(place.offset, MAX_LINE)))
@@ -79,7 +79,7 @@ def header_of(file: BinaryIO, place: Place) -> list[bytes]:
 class FileSource(ThreadedSource):
     Settings = FileSettings
     settings: FileSettings
-    _place = Place()
+    _place = Position()
 
     def start(self) -> None:
         if place := place_of(self.inlet.bookmark or b""):
@@ -144,7 +144,7 @@ class FileSource(ThreadedSource):
                             if self.inlet.stopping.is_set():
                                 return
                         break
-        self._place = Place()
+        self._place = Position()
 
     def _deliveries(self, file: BinaryIO) -> Iterator[Delivery | None]:
         """What follows our place, after the header; None whenever there is no whole line more."""

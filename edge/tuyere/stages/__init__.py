@@ -6,7 +6,17 @@ lists its own in `STAGES`, and a stage is imported only when a model has it.
 
 from tuyere.stages.chain import STAGES, Chain, build_stage
 from tuyere.stages.columns import Columns
-from tuyere.stages.stage import Settings, Stage, stage_spec
+from tuyere.stages.stage import Stage, StageSettings, stage_spec
 from tuyere.stages.steps import Step, Steps
 
-__all__ = ["STAGES", "Chain", "Columns", "Settings", "Stage", "Step", "Steps", "build_stage", "stage_spec"]
+__all__ = [
+    "STAGES",
+    "Chain",
+    "Columns",
+    "Stage",
+    "StageSettings",
+    "Step",
+    "Steps",
+    "build_stage",
+    "stage_spec",
+]

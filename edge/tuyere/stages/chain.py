@@ -32,7 +32,7 @@ def build_stage(spec: StageSpec, in_width: int) -> Stage:
     return stage
 
 
-class Link(NamedTuple):
+class ChainLink(NamedTuple):
     reads: list[Columns]
     stage: Stage
 
@@ -46,7 +46,7 @@ class Link(NamedTuple):
 
 class Chain:
     def __init__(self, inputs: int, specs: Iterable[StageSpec] = ()) -> None:
-        self.links: list[Link] = []
+        self.links: list[ChainLink] = []
         self.widths = {"inputs": inputs, "ages": inputs}
         self.columns = {name: Columns.of_matrix(name, inputs) for name in self.widths}
         for spec in specs:
@@ -66,7 +66,7 @@ class Chain:
         if not reads or not spec.writes or spec.writes in self.widths:
             raise ModelError(f'stage "{spec.writes}" reads nothing, or its name is taken')
         stage = build_stage(spec, sum(columns.count for columns in reads))
-        self.links.append(Link(reads, stage))
+        self.links.append(ChainLink(reads, stage))
         self.widths[spec.writes] = stage.width
         self.columns[spec.writes] = stage.written()
         return self.columns[spec.writes]

@@ -18,11 +18,11 @@ from tuyere.stages.steps import Steps
 BLOCK_PARAMETERS = ("state", "steps", "values", "out")
 
 
-class Settings(msgspec.Struct, forbid_unknown_fields=True):
+class StageSettings(msgspec.Struct, forbid_unknown_fields=True):
     """The base of each stage's own."""
 
 
-def stage_spec(kind: str, settings: Settings | None = None, /, **arrays: np.ndarray) -> StageSpec:
+def stage_spec(kind: str, settings: StageSettings | None = None, /, **arrays: np.ndarray) -> StageSpec:
     """A stage that is not yet part of a model. Its arrays may be record arrays."""
     plain = {name: cells_of(array) for name, array in arrays.items()}
     return StageSpec(kind=kind, settings=msgspec.to_builtins(settings or {}), arrays=plain)
@@ -35,7 +35,7 @@ class Stage:
     checkpointed.
     """
 
-    settings: Settings  # a subclass annotates this with its own, and gets the spec's in that form
+    settings: StageSettings  # a subclass annotates this with its own, and gets the spec's in that form
     width: int  # columns written
     state_width = 0
     per_device = False  # its state outlasts a batch, and is found by `step.device`

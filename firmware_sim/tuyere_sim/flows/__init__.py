@@ -46,7 +46,7 @@ class FlowOptions(SimOptions):
 def flow_table(options: FlowOptions) -> pl.DataFrame:
     """In the order in which flows end. `attack` numbers the attacks, and is null for normal flows."""
     random = np.random.default_rng(options.seed)
-    net = traffic.Network(random, options.duration)
+    net = traffic.Traffic(random, options.duration)
     parts = [part.with_columns(label=pl.lit("normal")) for part in traffic.plant(net)]
     kinds = random.permutation(np.repeat(options.only or ATTACKS, options.attacks)).tolist()
     for number, kind in enumerate(kinds):

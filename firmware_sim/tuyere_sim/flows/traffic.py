@@ -29,7 +29,7 @@ TEXTS = "device", "destination", "protocol", "tcp_state"
 NUMBERS = "source_port", "destination_port", "packets_out", "bytes_out", "packets_back", "bytes_back"
 
 
-class Network:
+class Traffic:
     """Makes flows that start within `duration` seconds. Arguments are one value, or one for each flow."""
 
     def __init__(self, random: np.random.Generator, duration: float) -> None:
@@ -82,7 +82,7 @@ def _flows(start: Floats, lasting: Floats, texts: Sequence[Any], numbers: Sequen
     return pl.DataFrame(columns)
 
 
-def plant(net: Network) -> Iterator[pl.DataFrame]:
+def plant(net: Traffic) -> Iterator[pl.DataFrame]:
     """Each attack has a harmless lookalike here: a PLC that is down, a ping round, a check for updates."""
     random = net.random
     for number, plc in enumerate(PLCS):
@@ -114,7 +114,7 @@ def plant(net: Network) -> Iterator[pl.DataFrame]:
         yield net.exchanges(start, desk, SERVER, SMB, net.about(200_000, 1.5, len(start)).round(), 3000, 2)
 
 
-def scan(net: Network, at: float, source: str, flows: int) -> pl.DataFrame:
+def scan(net: Traffic, at: float, source: str, flows: int) -> pl.DataFrame:
     """Of one host's ports, or of a few industrial ports across the site."""
     random = net.random
     start = at + np.sort(random.uniform(0, flows / random.uniform(20, 200), flows))
@@ -125,14 +125,14 @@ def scan(net: Network, at: float, source: str, flows: int) -> pl.DataFrame:
     return net.attempts(start, source, targets, random.choice([102, MODBUS, OPC_UA, 44_818], flows), 0.05)
 
 
-def flood(net: Network, at: float, source: str | list[str], flows: int) -> pl.DataFrame:
+def flood(net: Traffic, at: float, source: str | list[str], flows: int) -> pl.DataFrame:
     random = net.random
     start = at + np.sort(random.uniform(0, flows / random.uniform(100, 1000), flows))
     target, port = (SCADA, OPC_UA) if random.random() < 0.3 else (str(random.choice(PLCS)), MODBUS)
     return net.attempts(start, source, target, port, random.uniform(0, 0.3))
 
 
-def beacon(net: Network, at: float, source: str, flows: int) -> pl.DataFrame:
+def beacon(net: Traffic, at: float, source: str, flows: int) -> pl.DataFrame:
     """Small calls to one outside host, on a timer."""
     random = net.random
     start = at + random.uniform(10, 45) * (np.arange(flows) + random.uniform(0, 0.1, flows))

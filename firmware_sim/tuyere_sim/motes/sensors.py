@@ -4,15 +4,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 
 HOUR = 3600.0
 DAY = 86_400.0
 
 
-class Sensor(NamedTuple):
+class SensorModel(NamedTuple):
     unit: str
     step: float  # of its converter
     low: float
@@ -21,11 +20,11 @@ class Sensor(NamedTuple):
 
 
 SENSORS = {
-    "temperature": Sensor("°C", 0.0625, -40, 125, 2.0),
-    "humidity": Sensor("%", 0.1, 0, 100, 6.0),
-    "light": Sensor("lx", 1, 0, 4095, 200.0),
-    "battery": Sensor("V", 0.005, 0, 3.6, 0.1),
-    "rssi": Sensor("dBm", 1, -100, -20, 6.0),
+    "temperature": SensorModel("°C", 0.0625, -40, 125, 2.0),
+    "humidity": SensorModel("%", 0.1, 0, 100, 6.0),
+    "light": SensorModel("lx", 1, 0, 4095, 200.0),
+    "battery": SensorModel("V", 0.005, 0, 3.6, 0.1),
+    "rssi": SensorModel("dBm", 1, -100, -20, 6.0),
 }
 
 
@@ -36,8 +35,8 @@ class Trace:
     time: Floats
     readings: dict[str, Floats]
     clock_error: Floats
-    heard: NDArray[np.bool_]
-    rebooted: NDArray[np.bool_]
+    heard: Mask
+    rebooted: Mask
 
 
 def smooth_noise(random: np.random.Generator, time: Floats, time_scale: float) -> Floats:

@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tuyere.block import Floats
+from tuyere.block import Floats, RowNumbers
 from tuyere_trainer.jobs import run_jobs
-from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.modelling.splits import Fold, Split
 from tuyere_trainer.recipes.predictors import apply, estimator_spec
 

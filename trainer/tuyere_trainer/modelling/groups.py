@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
-RowNumbers = NDArray[np.intp]
+from tuyere.block import Mask, RowNumbers
 
 
 class Groups:

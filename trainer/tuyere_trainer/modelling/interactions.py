@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from tuyere.block import Floats, Indices
-from tuyere_trainer.modelling.groups import Mask
+from tuyere.block import Floats, Indices, Mask
 
 Sparse: TypeAlias = Any  # a SciPy array of sparse rows
 Dense = NDArray[np.float32]

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tuyere.block import Floats
-from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
+from tuyere.block import Floats, Mask, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 
 
 class Fold(NamedTuple):

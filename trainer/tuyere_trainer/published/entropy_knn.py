@@ -13,12 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats, Indices
+from tuyere.block import Floats, Indices, Mask, RowNumbers
 from tuyere.model import StageSpec
 from tuyere.stages.predictors.neighbours import neighbours_spec
 from tuyere.stages.signals.entropy import entropy_spec
 from tuyere_trainer.jobs import run_jobs
-from tuyere_trainer.modelling.groups import Mask, RowNumbers
 from tuyere_trainer.modelling.search import Trial, best, out_of_fold
 from tuyere_trainer.modelling.splits import Fold, Split
 from tuyere_trainer.recipes.predictors import apply

@@ -16,13 +16,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from tuyere.block import Floats
+from tuyere.block import Floats, RowNumbers
 from tuyere.model import StageSpec
 from tuyere.stages import Columns
 from tuyere.stages.predictors.neighbours import neighbours_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.classification import Examples
-from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.modelling.search import out_of_fold
 from tuyere_trainer.modelling.splits import Fold
 from tuyere_trainer.recipes.predictors import apply, estimator_spec, standardiser

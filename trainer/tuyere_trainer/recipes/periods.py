@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from tuyere.block import Mask
 from tuyere.errors import TuyereError
 from tuyere.times import find_zone, parse_duration, unix_scale
 from tuyere_trainer.modelling.findings import RowsLeftOut, emit
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.report.charts import format_moment
 from tuyere_trainer.tables import Recording
 

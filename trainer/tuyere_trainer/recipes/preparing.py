@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuyere import quality
-from tuyere.block import code_of
+from tuyere.block import Mask, code_of
 from tuyere.errors import TuyereError
 from tuyere.expressions import Expression, expression_spec, parse, require_columns
 from tuyere.model import Model
@@ -17,7 +17,6 @@ from tuyere.stages import Columns
 from tuyere.stages.signals.gate import gate_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import Note, emit
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.recipes.inputs import MAX_STATES, blank_model
 from tuyere_trainer.recipes.periods import not_excluded
 from tuyere_trainer.recipes.recipe import TrainOptions

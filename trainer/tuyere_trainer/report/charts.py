@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask, RowNumbers
 from tuyere.engine.changes import format_reading
 from tuyere.times import EPOCH, LAST_TIME
 from tuyere_trainer.report.parts import Plot, Timeline
@@ -102,7 +102,7 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Chart:
+class Drawing:
     x: Axis
     y: Axis
     x_label: str
@@ -116,7 +116,7 @@ class Chart:
         return SIDE * (1 - self.y.share(values))
 
 
-def timeline_chart(part: Timeline, clock_name: str) -> Chart:
+def timeline_chart(part: Timeline, clock_name: str) -> Drawing:
     time = np.asarray(part.time, np.float64)
     order = np.flatnonzero(np.isfinite(time))
     order = order[np.argsort(time[order], kind="stable")]
@@ -130,9 +130,9 @@ def timeline_chart(part: Timeline, clock_name: str) -> Chart:
     y = number_axis(*extent([low, high], margin=MARGIN))
     if part.dated:
         period = f"{format_moment(start)} to {format_moment(end)} {clock_name}"
-        chart = Chart(date_axis(start, end), y, period, y_label)
+        chart = Drawing(date_axis(start, end), y, period, y_label)
     else:
-        chart = Chart(number_axis(start, end), y, "seconds", y_label)
+        chart = Drawing(number_axis(start, end), y, "seconds", y_label)
     x = chart.across(time[order])
 
     def down(values: ArrayLike) -> Floats:
@@ -153,13 +153,13 @@ def timeline_chart(part: Timeline, clock_name: str) -> Chart:
     return chart
 
 
-def plot_chart(part: Plot) -> Chart:
+def plot_chart(part: Plot) -> Drawing:
     xs = [x for x, _ in part.series.values()]
     ys = [y for _, y in part.series.values()]
     if part.diagonal:
         xs = ys = xs + ys
     x, y = (number_axis(*extent(*each, margin=MARGIN / 2)) for each in (xs, ys))
-    chart = Chart(x, y, part.x_label, part.y_label)
+    chart = Drawing(x, y, part.x_label, part.y_label)
     if part.diagonal:
         chart.marks.append(Mark("guide", f"M0 {SIDE}L{SIDE} 0"))
     for j, (name, (across, down)) in enumerate(part.series.items()):
@@ -171,7 +171,7 @@ def plot_chart(part: Plot) -> Chart:
     return chart
 
 
-def _columns(x: Floats) -> NDArray[np.intp]:
+def _columns(x: Floats) -> RowNumbers:
     """Where each run of rows that share one unit of width starts."""
     return np.flatnonzero(np.diff(np.round(x), prepend=-1))
 
@@ -225,7 +225,7 @@ def _dots(x: Floats, y: Floats) -> str:
     return "".join(f"M{a} {b}h0" for a, b in (GRAIN * np.argwhere(cells)).tolist())
 
 
-def _runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _runs(mask: Mask) -> RowNumbers:
     """The start and the stop of each run of true values."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
@@ -241,7 +241,7 @@ def _band(x: Floats, low: Floats, high: Floats) -> str:
     return "".join(_line(np.r_[x[r], x[r][::-1]], np.r_[low[r], high[r][::-1]]) + "Z" for r in runs)
 
 
-def _spans(x: Floats, mask: NDArray[np.bool_], lane: int) -> str:
+def _spans(x: Floats, mask: Mask, lane: int) -> str:
     """The first kind of span is as tall as the chart; the others are strips along its top."""
     if not len(x):
         return ""

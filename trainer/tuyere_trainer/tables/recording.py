@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tuyere.block import ABSENT, Floats, Indices
+from tuyere.block import ABSENT, Floats, Indices, Mask
 from tuyere.options import option
 from tuyere.text import counted, listed
 from tuyere.times import EPOCH, format_duration
@@ -92,7 +92,7 @@ class Recording:
         chosen[:, [name not in position for name in names]] = ABSENT
         return np.ascontiguousarray(chosen)
 
-    def rows(self, which: slice | NDArray[np.bool_] | NDArray[np.integer]) -> "Recording":
+    def rows(self, which: slice | Mask | NDArray[np.integer]) -> "Recording":
         return replace(
             self,
             values=self.values[which],

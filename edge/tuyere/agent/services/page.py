@@ -16,7 +16,7 @@ from tuyere import quality
 from tuyere.agent.gateway import Gateway, Service
 from tuyere.agent.running.runners import Runner
 from tuyere.agent.services.commands import read_command
-from tuyere.agent.services.status import Status, metrics
+from tuyere.agent.services.status import StatusService, metrics
 from tuyere.alarms import Alarm, Key
 from tuyere.engine.changes import finite
 from tuyere.errors import TuyereError
@@ -37,7 +37,7 @@ encode = Encoder(enc_hook=list).encode  # a view may give an iterator
 
 
 class Page(Service):
-    def __init__(self, gateway: Gateway, status: Status) -> None:
+    def __init__(self, gateway: Gateway, status: StatusService) -> None:
         super().__init__(gateway)
         self._status = status
         self._urgent: tuple[int, list[Key]] = -1, []  # as they stood after that many changes

@@ -8,14 +8,14 @@ from tuyere.agent.services.commands import Remote
 from tuyere.agent.services.eviction import Eviction
 from tuyere.agent.services.page import Page
 from tuyere.agent.services.recommendations import Recommendations
-from tuyere.agent.services.status import Status
+from tuyere.agent.services.status import StatusService
 from tuyere.agent.services.watchdog import Watchdog
 from tuyere.agent.updates.release import Health, Release
 from tuyere.agent.updates.service import Updates
 
 
 def start_services(gateway: Gateway) -> None:
-    status = Status(gateway)
+    status = StatusService(gateway)
     release = Release.find()
     gateway.services += [Remote(gateway), Updates(gateway, status, release), status, Watchdog(gateway)]
     gateway.services += [Recommendations(gateway), Eviction(gateway)]

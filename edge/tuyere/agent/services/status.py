@@ -74,7 +74,7 @@ def metrics(gateway: Gateway) -> bytes:
     return "".join(lines).encode()
 
 
-class Status(Service):
+class StatusService(Service):
     def __init__(self, gateway: Gateway) -> None:
         super().__init__(gateway)
         self.extras: dict[str, Any] = {}  # what other services have to say

@@ -72,7 +72,7 @@ class Refusal(Struct):
     reason: str
 
 
-class Report(Struct, kw_only=True):
+class UpdateReport(Struct, kw_only=True):
     models: dict[str, ModelReport]
     refusals: list[Refusal]
     keys: list[str] | None = None  # those that it trusts

@@ -7,10 +7,10 @@ from msgspec.json import encode
 
 from tuyere.agent.feeds import Consumer
 from tuyere.agent.gateway import Gateway, Service
-from tuyere.agent.services.status import Status
+from tuyere.agent.services.status import StatusService
 from tuyere.agent.updates.downloader import Downloader
 from tuyere.agent.updates.ledger import Ledger
-from tuyere.agent.updates.orders import Report, report_topic
+from tuyere.agent.updates.orders import UpdateReport, report_topic
 from tuyere.agent.updates.release import Release
 from tuyere.agent.updates.slot import Slot
 from tuyere.mqtt import topics
@@ -19,7 +19,7 @@ EVERY = 15.0  # seconds between reports of a comparison in which nothing happens
 
 
 class Updates(Service):
-    def __init__(self, gateway: Gateway, status: Status, release: Release) -> None:
+    def __init__(self, gateway: Gateway, status: StatusService, release: Release) -> None:
         super().__init__(gateway)
         self._status = status
         self._release = release
@@ -77,7 +77,7 @@ class Updates(Service):
         if gist == self._gist and not (differences and now - self._said_at >= EVERY):
             return
         models = {slot.name: slot.report() for slot in slots}
-        report = Report(models=models, refusals=refusals, keys=self._keys)
+        report = UpdateReport(models=models, refusals=refusals, keys=self._keys)
         if link.publish(report_topic(self.gateway.name), encode(report), retain=True):
             self._gist = gist
             self._said_at = now

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tuyere.block import Block, Devices, Indices
-from tuyere.delivery import Delivery, Record
+from tuyere.delivery import Delivery, DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.flows import FEATURES
 from tuyere.formats.flows.features import GAPS, SPELLINGS, Flows, Log, codes
@@ -101,13 +101,13 @@ class FlowLog(Format):
             drops[error.reason] += len(values)
             return Block(self._names, np.zeros(0, np.int32), flows.time[:0], values[:0])
 
-    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[DeviceRecord]:
         records = []
         for source, destination, time, values in zip(*self._flows([payload]), strict=True):
             named = zip(FEATURES, values.tolist(), strict=False)
             fields = {name: SPELLINGS.get(value, value) for name, value in named if not math.isnan(value)}
             fields |= {"destination": destination} if destination else {}
-            records.append(Record(source, None if math.isnan(time) else float(time), fields))
+            records.append(DeviceRecord(source, None if math.isnan(time) else float(time), fields))
         return records
 
     def _read_run(self, run: Run) -> Flows:

@@ -54,7 +54,7 @@ class Flags(msgspec.Struct, gc=False, frozen=True):
     rst: bool = False
 
 
-class Event(msgspec.Struct, gc=False, rename=lambda name: name.replace("id_", "id.")):
+class EveEvent(msgspec.Struct, gc=False, rename=lambda name: name.replace("id_", "id.")):
     """A line of Suricata's eve.json, which has an `event_type`, or of Zeek's conn.log."""
 
     proto: Text = None
@@ -118,14 +118,14 @@ class Run(NamedTuple):
         return Run(self.dialect, columns, sum(keep))
 
 
-class Header(NamedTuple):
+class FlowHeader(NamedTuple):
     dialect: Dialect
     separator: str
     width: int
     positions: dict[str, int]
 
     @classmethod
-    def parse(cls, line: str) -> "Header | None":
+    def parse(cls, line: str) -> "FlowHeader | None":
         line = line.removeprefix("#fields\t")
         separator = "\t" if "\t" in line else ","
         names = [name.strip(' "') for name in line.split(separator)]
@@ -135,7 +135,7 @@ class Header(NamedTuple):
         )
 
     @classmethod
-    def usual(cls, line: str) -> "Header | None":
+    def usual(cls, line: str) -> "FlowHeader | None":
         for (separator, width), names in USUAL_HEADERS.items() if USUAL_RECORD.match(line) else ():
             if line.count(separator) == width - 1 and (found := cls.parse(separator.join(names.split()))):
                 return found._replace(width=width)
@@ -145,12 +145,12 @@ class Header(NamedTuple):
 @lru_cache(maxsize=16)
 def _event_reader(extra: tuple[str, ...]) -> tuple[Decoder[Any], dict[str, Callable[[Any], Any]]]:
     """A decoder of events that also keeps these fields, and a getter for each field's name."""
-    paths = {field.encode_name: field.name for field in msgspec.structs.fields(Event)}
+    paths = {field.encode_name: field.name for field in msgspec.structs.fields(EveEvent)}
     extra = tuple([name for name in dict.fromkeys(extra) if name not in paths and MATCHABLE.fullmatch(name)])
     added = {f"extra{j}": name for j, name in enumerate(extra)}
     fields = [(name, str | int | float | bool | None, None) for name in added]
     decoder = Decoder(
-        msgspec.defstruct("Event", fields, bases=(Event,), rename=added, gc=False), strict=False
+        msgspec.defstruct("EveEvent", fields, bases=(EveEvent,), rename=added, gc=False), strict=False
     )
     paths |= {name: field for field, name in added.items()}
     for group, form in (("flow", Counts), ("tcp", Flags)):
@@ -162,7 +162,7 @@ class FlowLines:
     """`extra` names further fields to keep from JSON, such as a label."""
 
     def __init__(self, drops: Counter[str], extra: Sequence[str] = ()) -> None:
-        self.header: Header | None = None
+        self.header: FlowHeader | None = None
         self.headed = False  # the header was read, not assumed
         self._drops = drops
         self._json, self._getters = _event_reader(tuple(extra))
@@ -213,7 +213,7 @@ class FlowLines:
         """Headers, remarks, and records whose first field is not their time."""
         records: list[str] = []
         for line in lines:
-            if (header := Header.parse(line)) or line.startswith("#fields"):
+            if (header := FlowHeader.parse(line)) or line.startswith("#fields"):
                 yield from self._of_records(records)
                 self.header = header
                 self.headed = True
@@ -224,7 +224,7 @@ class FlowLines:
 
     def _of_records(self, lines: list[str]) -> Iterator[Run]:
         if not self.header and not self.headed:
-            self.header = next(filter(None, map(Header.usual, lines)), None)
+            self.header = next(filter(None, map(FlowHeader.usual, lines)), None)
         if not (header := self.header):
             self._drops.update("not-a-flow" for _ in lines)
             return

@@ -6,9 +6,9 @@ import re
 from contextlib import suppress
 from typing import Any, Self
 
-from tuyere.delivery import Record
+from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
-from tuyere.formats.format import Change, Format, changes
+from tuyere.formats.format import ChangeRecord, Format, changes
 from tuyere.formats.sparkplug import wire
 from tuyere.formats.sparkplug.session import MAX_METRICS, REORDER_SECONDS, Device, MessageState, Node
 from tuyere.formats.timestamps import read_time
@@ -36,7 +36,7 @@ class Sparkplug(Format):
             if self.settings.rebirth:  # a node at rest might never speak by itself
                 self._unsure[node.name] = node
 
-    def read(self, topic: Topic, payload: bytes, now: float) -> list[Record]:
+    def read(self, topic: Topic, payload: bytes, now: float) -> list[DeviceRecord]:
         if not (match := TOPIC.fullmatch(topic.name)):
             raise PayloadError("not-readings")
         group, _, event, edge, below = match.groups()
@@ -68,7 +68,7 @@ class Sparkplug(Format):
         self._room = old._room
         self._told = old._told
 
-    def tick(self, now: float) -> list[Record]:
+    def tick(self, now: float) -> list[DeviceRecord]:
         records = []
         for node in self._nodes.values():
             if node.skipped and abs(now - node.skipped_at) >= REORDER_SECONDS:
@@ -96,8 +96,8 @@ class Sparkplug(Format):
         return self._nodes.setdefault(name, Node(name, deaths, births, data and below))
 
     def _birth(
-        self, node: Node, name: str, message: Any, order: int, time: float | None, ended: list[Record]
-    ) -> list[Record]:
+        self, node: Node, name: str, message: Any, order: int, time: float | None, ended: list[DeviceRecord]
+    ) -> list[DeviceRecord]:
         device = Device(message.metrics, order)
         found = MessageState(order, self._room - device.size)
         with suppress(PayloadError):  # there is no room
@@ -111,11 +111,11 @@ class Sparkplug(Format):
         # What the device had before and has no more is ended by the same record, with no gap between.
         before = next((record.fields for record in ended if record.device == name), {})
         others = [record for record in ended if record.device != name]
-        kind = Change if node.deaths_heard else Record
+        kind = ChangeRecord if node.deaths_heard else DeviceRecord
         born = kind(name, time, {**before, **{signal: value for _, signal, value in found.readings}})
         return [*others, born] if born.fields else others
 
-    def _data(self, node: Node, name: str, message: Any, order: int, now: float) -> list[Record]:
+    def _data(self, node: Node, name: str, message: Any, order: int, now: float) -> list[DeviceRecord]:
         born = node.devices.get(name)
         device = born or Device(message.metrics, order)
         found = MessageState(order, self._room)
@@ -133,7 +133,7 @@ class Sparkplug(Format):
         if not found.readings:
             raise PayloadError(found.reason if born else "no-birth")
         records = changes(name, found.readings)
-        return records if born and node.deaths_heard else [Record(*record) for record in records]
+        return records if born and node.deaths_heard else [DeviceRecord(*record) for record in records]
 
     def _time(self, stamp: int, now: float) -> float | None:
         """A wrong clock is no reason to lose a change: what it replaces would stand for good."""
@@ -142,13 +142,13 @@ class Sparkplug(Format):
         except PayloadError:
             return None
 
-    def _end_devices(self, node: Node, names: list[str]) -> list[Record]:
-        ended: list[Record] = []
+    def _end_devices(self, node: Node, names: list[str]) -> list[DeviceRecord]:
+        ended: list[DeviceRecord] = []
         for name in filter(node.devices.__contains__, names):
             device = node.devices.pop(name)
             self._room += device.size
             if signals := device.signals(before=math.inf):
-                ended.append(Change(name, None, dict.fromkeys(signals)))
+                ended.append(ChangeRecord(name, None, dict.fromkeys(signals)))
         return ended
 
     def _need_births(self, node: Node) -> None:

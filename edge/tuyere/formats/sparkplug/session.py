@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tuyere.block import MAX_NAME_LENGTH
-from tuyere.delivery import Record
+from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
-from tuyere.formats.format import Change, Reading
+from tuyere.formats.format import ChangeRecord, Reading
 from tuyere.formats.sparkplug import wire
 
 MAX_METRICS = 200_000  # of all nodes together, counting each part of an array or data set
@@ -143,12 +143,12 @@ class Node:
         self.newest = order
         return order
 
-    def give_up_on_skipped(self) -> list[Record]:
+    def give_up_on_skipped(self) -> list[DeviceRecord]:
         """A lost message may have changed any metric that has not been set since."""
         last = max(self.skipped.values())
         self.skipped.clear()
         return [
-            Change(name, None, dict.fromkeys(unsure))
+            ChangeRecord(name, None, dict.fromkeys(unsure))
             for name, device in self.devices.items()
             if (unsure := device.signals(before=last))
         ]

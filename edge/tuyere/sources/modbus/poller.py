@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from itertools import count
 
 from tuyere.backoff import Backoff
-from tuyere.delivery import Delivery, Record
+from tuyere.delivery import Delivery, DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.timestamps import read_time
-from tuyere.modbus.client import BAD_REQUEST, Client, NoReplyError, RefusedError, Request
+from tuyere.modbus.client import BAD_REQUEST, Client, NoReplyError, ReadRequest, RefusedError
 from tuyere.modbus.values import ADDRESSES, BIT_TABLES, MOST_BITS, MOST_REGISTERS
 from tuyere.sources.modbus.settings import TIME, ModbusSettings, Tag
 from tuyere.sources.source import Inlet, SourceDownError, ThreadedSource
@@ -40,7 +40,7 @@ class Group:
         self.tags = tags
         first = tags[0]
         length = max(tag.end for tag in tags) - first.address
-        self.request = Request(first.unit or 0, first.table, first.address, length)
+        self.request = ReadRequest(first.unit or 0, first.table, first.address, length)
         self.dates = any(tag.name == TIME for tag in tags)
         self.misses = 0  # times in a row that it got no reply
         self.rests_until = 0.0
@@ -67,7 +67,7 @@ def grouped(tags: Iterable[Tag], gap: int) -> list[Group]:
     return [Group(run) for run in runs]
 
 
-def roll_call(like: Request, others: Iterable[Request]) -> Request:
+def roll_call(like: ReadRequest, others: Iterable[ReadRequest]) -> ReadRequest:
     """A read from the same address whose reply has a size that no other reply has.
 
     RTU replies don't say which request they answer, but a unit answers in order. So once this one has been
@@ -83,7 +83,7 @@ def roll_call(like: Request, others: Iterable[Request]) -> Request:
 class SilentUnit:
     """A unit that missed a reply. It is asked nothing more until it has answered a roll call."""
 
-    missed: Request
+    missed: ReadRequest
     since: float
     calls: int = 0
     next_call: float = 0.0
@@ -134,7 +134,7 @@ class ModbusSource(ThreadedSource):
 
     def _regroup(self) -> None:
         """Forget which requests had to be split. A device's time is read before the rest of it."""
-        self._faults: dict[Request, str] = {}
+        self._faults: dict[ReadRequest, str] = {}
         self._split = self._healed = False
         self._groups = {
             device: sorted(grouped(tags, self.settings.gap), key=lambda group: not group.dates)
@@ -145,14 +145,14 @@ class ModbusSource(ThreadedSource):
     def _all_silent(self) -> bool:
         return len(self._silent) == len(self._units)
 
-    def _poll(self, client: Client) -> list[Record]:
+    def _poll(self, client: Client) -> list[DeviceRecord]:
         if self._split and self._healed and not (self._faults or self._silent):
             now = time.monotonic()
             if all(group.rests_until <= now for own in self._groups.values() for group in own):
                 self._regroup()  # a PLC that is starting may refuse every address for a while
         return [record for device in self._groups if (record := self._read_device(client, device))]
 
-    def _read_device(self, client: Client, device: str | None) -> Record | None:
+    def _read_device(self, client: Client, device: str | None) -> DeviceRecord | None:
         groups = self._groups[device]
         at = 0
         when = None
@@ -175,7 +175,7 @@ class ModbusSource(ThreadedSource):
                 if when == self._times.get(device):
                     return None
         self._times[device] = when
-        return Record(device, when, fields)
+        return DeviceRecord(device, when, fields)
 
     def _read_group(self, client: Client, group: Group) -> Fields | None:
         """None if it should be read in smaller parts."""
@@ -210,7 +210,7 @@ class ModbusSource(ThreadedSource):
                 return {tag.name: tag.value(reply, request.address) for tag in group.tags}
         return dict.fromkeys(tag.name for tag in group.tags)
 
-    def _miss(self, request: Request) -> None:
+    def _miss(self, request: ReadRequest) -> None:
         now = time.monotonic()
         if not self._silent:
             self._patient_at = now + PATIENT_TIMEOUTS * self.settings.timeout
@@ -265,7 +265,7 @@ class ModbusSource(ThreadedSource):
         for group in self._groups_of(unit) if self.settings.route.rtu else ():
             group.rests_until = max(group.rests_until, time.monotonic() + owed * self.settings.timeout)
 
-    def _call_for(self, unit: int, silence: SilentUnit) -> Request:
+    def _call_for(self, unit: int, silence: SilentUnit) -> ReadRequest:
         """Each tag's address in turn, since some devices are silent about the addresses that they lack."""
         groups = self._groups_of(unit)
         tags = [tag for group in groups for tag in group.tags]

@@ -16,7 +16,7 @@ PROPERTY = ua.NodeId(ua.ObjectIds.PropertyType)
 BUILT_IN_TYPES = frozenset(ua.NodeId(n) for n in range(1, 30) if n != ua.ObjectIds.Structure)
 
 
-class Signal(NamedTuple):
+class NodeSignal(NamedTuple):
     device: str | None
     name: str
     node: Any
@@ -36,11 +36,11 @@ async def in_parts(ask: Callable[[list[Any]], Awaitable[list[Any]]], operations:
     return results
 
 
-async def find_signals(client: Any, settings: OpcUaSettings) -> list[Signal]:
+async def find_signals(client: Any, settings: OpcUaSettings) -> list[NodeSignal]:
     spaces = await client.get_namespace_array()
-    variables = [Signal(None, name, _node_id(text, spaces)) for name, text in settings.nodes.items()]
-    folders = [Signal(device, "", _node_id(text, spaces)) for device, text in settings.folders.items()]
-    signals: list[Signal] = []
+    variables = [NodeSignal(None, name, _node_id(text, spaces)) for name, text in settings.nodes.items()]
+    folders = [NodeSignal(device, "", _node_id(text, spaces)) for device, text in settings.folders.items()]
+    signals: list[NodeSignal] = []
     seen: set[tuple[str | None, Any]] = set()
     for _ in range(MAX_DEPTH + 1):
         plain, unusual = await _by_type(client, variables)
@@ -69,22 +69,24 @@ def _node_id(text: str, spaces: list[str]) -> Any:
     return ua.NodeId.from_string(f"ns={index};{parts['kind']}={parts['name']}")
 
 
-async def _by_type(client: Any, variables: Sequence[Signal]) -> tuple[list[Signal], list[Signal]]:
+async def _by_type(client: Any, variables: Sequence[NodeSignal]) -> tuple[list[NodeSignal], list[NodeSignal]]:
     """Those that are numbers or text, and those that may be structures."""
     read_types = partial(client.uaclient.read_attributes, attr=ua.AttributeIds.DataType)
     types = await in_parts(read_types, [signal.node for signal in variables])
-    plain: list[Signal] = []
-    unusual: list[Signal] = []
+    plain: list[NodeSignal] = []
+    unusual: list[NodeSignal] = []
     for signal, found in zip(variables, types, strict=True):
         kind = found.Value and found.Value.Value
         (unusual if isinstance(kind, ua.NodeId) and kind not in BUILT_IN_TYPES else plain).append(signal)
     return plain, unusual
 
 
-async def _children(client: Any, parent: Signal, seen: set[Any]) -> tuple[list[Signal], list[Signal]]:
+async def _children(
+    client: Any, parent: NodeSignal, seen: set[Any]
+) -> tuple[list[NodeSignal], list[NodeSignal]]:
     """Its variables, and its folders."""
-    variables: list[Signal] = []
-    folders: list[Signal] = []
+    variables: list[NodeSignal] = []
+    folders: list[NodeSignal] = []
     kinds = ua.NodeClass.Object | ua.NodeClass.Variable
     for child in await client.get_node(parent.node).get_children_descriptions(nodeclassmask=kinds) or ():
         name = child.BrowseName.Name or ""
@@ -92,6 +94,6 @@ async def _children(client: Any, parent: Signal, seen: set[Any]) -> tuple[list[S
         # Properties, and what servers keep under a leading underscore, describe the data.
         if not ((parent.device, node) in seen or name.startswith("_") or child.TypeDefinition == PROPERTY):
             seen.add((parent.device, node))
-            signal = Signal(parent.device, f"{parent.name}/{name}" if parent.name else name, node)
+            signal = NodeSignal(parent.device, f"{parent.name}/{name}" if parent.name else name, node)
             (variables if child.NodeClass == ua.NodeClass.Variable else folders).append(signal)
     return variables, folders

@@ -14,7 +14,7 @@ from asyncua import ua
 
 from tuyere.delivery import Delivery
 from tuyere.formats.format import Reading, changes
-from tuyere.sources.opcua.nodes import Signal, find_signals, in_parts
+from tuyere.sources.opcua.nodes import NodeSignal, find_signals, in_parts
 from tuyere.sources.opcua.source import OpcUaSettings
 from tuyere.sources.source import Inlet, SourceDownError
 
@@ -33,7 +33,7 @@ class Subscription:
         self._client = client
         self._settings = settings
         self._inlet = inlet
-        self._signals: list[Signal] = []
+        self._signals: list[NodeSignal] = []
         self._names: dict[int, list[str]] = {}  # that each signal last gave: an array gives several
         self._heard = time.monotonic()
         self._sequence: int | None = None

@@ -8,7 +8,7 @@ import math
 
 from tuyere.kernels import Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.adaptive_conformal import Estimate, adapt, stretched
 from tuyere.stages.batch.clock import Clock
 
@@ -88,7 +88,7 @@ def widen(
             coverage.kept += 1
 
 
-class AdaptiveSettings(Settings):
+class AdaptiveSettings(StageSettings):
     time_left: bool  # the value is what the outcome has still to gain
     stride: float  # seconds between the steps that are checked
     shortest: float  # a batch that lasted less was cut off, and does not count

@@ -13,7 +13,7 @@ import numpy as np
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.quality import MISSING, NOT_RUNNING, PARTIAL
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 
 
 class Marked(Record):
@@ -121,7 +121,7 @@ def follow(
             step.quality = max(step.quality, PARTIAL)
 
 
-class BatchSettings(Settings):
+class BatchSettings(StageSettings):
     named: bool = False
     start: bool = False
     end: bool = False

@@ -13,7 +13,7 @@ import msgspec
 from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.batch.clock import CLOCK_COLUMNS, BatchRow
 
 FEWEST_POINTS = 4
@@ -147,7 +147,7 @@ def grey(
             out[row].u[j] = series.u
 
 
-class GreySettings(Settings):
+class GreySettings(StageSettings):
     window: Annotated[int, msgspec.Meta(ge=FEWEST_POINTS, le=MOST_POINTS)]  # points in a fit
     stride: Annotated[float, msgspec.Meta(gt=0)]  # seconds between points
     ahead: float

@@ -12,7 +12,7 @@ import numpy as np
 
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.batch.clock import CLOCK_COLUMNS, BatchRow
 
 SCALES = 3
@@ -164,7 +164,7 @@ def history(
         follow_courses(past, early, given, out[row])
 
 
-class HistorySettings(Settings):
+class HistorySettings(StageSettings):
     early: Annotated[float, msgspec.Meta(ge=0)]
 
 

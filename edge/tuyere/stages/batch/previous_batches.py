@@ -10,7 +10,7 @@ import numpy as np
 from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.batch.clock import Clock
 
 PACES = 3
@@ -56,7 +56,7 @@ def average_ends(
             ends.pending = value if whole else math.nan
 
 
-class PreviousSettings(Settings):
+class PreviousSettings(StageSettings):
     shortest: float  # a batch that lasted less was cut off, and does not count
     least: float  # this and `most` bound what one odd batch can do
     most: float

@@ -15,6 +15,6 @@ STAGES = {
     "control-charts": "control_charts:ControlCharts",
     "pooling": "pooling:Pooling",
     "pooling-on-trial": "trial:PoolingOnTrial",
-    "verdict": "verdict:Verdict",
+    "verdict": "verdict:FaultVerdict",
     "equipped": "equipped:Equipped",
 }

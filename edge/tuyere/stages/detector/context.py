@@ -8,7 +8,7 @@ PAUSE = 5  # usual gaps, or rows without a reading, after which a change is no j
 NEWCOMER = "newcomer"  # the fact that a device is unlike its profile, and must warm up
 
 
-class Context(Record):
+class RowContext(Record):
     profile: float  # which of the model's profiles says what is normal for this device
     warm_rows: float  # from which it learns baselines of its own; 0 if it was trained on
     warming: float  # some signal's baseline is still being learnt
@@ -18,7 +18,7 @@ class Context(Record):
 
 
 @inline
-def profile_of(context: Context, profiles: int) -> int:
+def profile_of(context: RowContext, profiles: int) -> int:
     """Kept in range, since a model may join its stages in any way."""
     return int(context.profile) if 0 <= context.profile < profiles else 0
 

@@ -17,9 +17,9 @@ import numpy as np
 from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Step, stage_spec
+from tuyere.stages import StageSettings, Step, stage_spec
 from tuyere.stages.detector.baseline import Baseline, Spread, adjusted, learn
-from tuyere.stages.detector.context import PAUSE, Context, DetectorStage, clip, profile_of
+from tuyere.stages.detector.context import PAUSE, DetectorStage, RowContext, clip, profile_of
 from tuyere.stages.detector.sensor_checks import Checked
 
 LEVEL, RESIDUAL = range(2)
@@ -95,7 +95,7 @@ class Predicted(Record):
 
 
 class Charted(Record):
-    context: Context
+    context: RowContext
     evidence: Array[F64, "signals"]
     contribution: Array[F64, "signals"]  # the sum of the squared evidence of its two series
     expected: Array[F64, "signals"]  # in the signal's unit, by whichever chart knows best
@@ -240,7 +240,7 @@ def chart_signals(
                     out[row].statistics[series, j] = statistics
 
 
-class ChartSettings(Settings):
+class ChartSettings(StageSettings):
     stale_after: float = 0.0  # seconds for which a missing signal keeps its evidence
     traced: bool = False  # every statistic is written too
 

@@ -5,7 +5,7 @@ import numpy as np
 from tuyere.block import Floats
 from tuyere.kernels import F64, Array, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 
 
 @kernel
@@ -20,7 +20,7 @@ def mask_ages(
             out[row, j] = values[row, j] * has
 
 
-class EquippedSettings(Settings):
+class EquippedSettings(StageSettings):
     devices: list[str]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tuyere.kernels import F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Step, stage_spec
+from tuyere.stages import StageSettings, Step, stage_spec
 from tuyere.stages.detector.baseline import Baseline, Spread, learn
 from tuyere.stages.detector.context import DetectorStage, profile_of
 from tuyere.stages.detector.control_charts import Predicted
@@ -100,7 +100,7 @@ def regress(
             out[row].features[k] = features[k]
 
 
-class RegressionSettings(Settings):
+class RegressionSettings(StageSettings):
     daily: bool = False  # the time of day is among the features
     traced: bool = False  # the features are written too
 

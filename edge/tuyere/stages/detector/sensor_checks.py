@@ -14,9 +14,9 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.quality import NOT_RUNNING
-from tuyere.stages import Settings, Step, stage_spec
+from tuyere.stages import StageSettings, Step, stage_spec
 from tuyere.stages.detector.baseline import Baseline, Spread, adjusted, learn
-from tuyere.stages.detector.context import PAUSE, Context, DetectorStage, clip, profile_of
+from tuyere.stages.detector.context import PAUSE, DetectorStage, RowContext, clip, profile_of
 
 LEAST_WARM_ROWS = 200
 NEAR = 0.75  # of the way to the edge of its learnt range; a signal must come back inside this to clear
@@ -50,7 +50,7 @@ class SensorState(Record):
 
 
 class Checked(Record):
-    context: Context
+    context: RowContext
     level: Array[F64, "signals"]  # NaN if it is missing; infinite if its sensor is at fault, or not running
     adjusted: Array[F64, "signals"]  # the same, by a new device's baseline; NaN while that is being learnt
     gain: Array[F64, "signals"]  # of that baseline: 1 for a trained device, 0 until it is known
@@ -130,7 +130,7 @@ def check_sensors(
                 checked.gain[j] = baseline.gain
 
 
-class SensorSettings(Settings):
+class SensorSettings(StageSettings):
     devices: list[str]  # one for each profile; "" if training did not name its device
     template: Annotated[int, Meta(ge=0)]  # the profile that a new device adapts; it may follow the devices'
     period: Annotated[float, Meta(gt=0)]

@@ -7,7 +7,7 @@ import numpy as np
 from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, stage_spec
+from tuyere.stages import Stage, StageSettings, stage_spec
 
 
 class Evidence(Record):
@@ -45,7 +45,7 @@ def give_verdict(
         judgement.label = judgement.kind if judgement.score > 1 else 0.0
 
 
-class Scale(Settings):
+class Scale(StageSettings):
     usual: float  # the strength that scores 0
     threshold: float  # and 1
 
@@ -53,7 +53,7 @@ class Scale(Settings):
         return np.asarray(scaled(strength, self.usual, self.threshold))
 
 
-class Verdict(Stage):
+class FaultVerdict(Stage):
     settings: Scale
 
     def load(self) -> None:

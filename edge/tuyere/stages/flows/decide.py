@@ -4,7 +4,7 @@ import math
 
 from tuyere.kernels import F64, Array, Record, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, stage_spec
+from tuyere.stages import StageSettings, stage_spec
 from tuyere.stages.predictors.predictor import Predictor
 
 
@@ -27,7 +27,7 @@ def decide(
         out[row].probability = probabilities[best]
 
 
-class DecideSettings(Settings):
+class DecideSettings(StageSettings):
     normal: int
     threshold: float
 

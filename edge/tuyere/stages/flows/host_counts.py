@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from tuyere.kernels import F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 
 CLOCK_SET = 3600.0  # seconds; logs are out of order by minutes, so a longer step back is a clock being set
 LONGEST_GAP = 3600.0
@@ -144,7 +144,7 @@ def count_hosts(
         counts.repeat_gap = repeat_gap(host, 3 * (destination + 1) + port + 1)
 
 
-class HostCountsSettings(Settings):
+class HostCountsSettings(StageSettings):
     window: Annotated[float, Meta(ge=1, le=86_400)]  # seconds
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta
 from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 
 
 class Ratios(Record):
@@ -38,7 +38,7 @@ def compare(
         out[row].worst = worst
 
 
-class HostLimitsSettings(Settings):
+class HostLimitsSettings(StageSettings):
     hosts: list[str]
     margin: Annotated[float, Meta(gt=0)]
 

@@ -12,7 +12,7 @@ from msgspec import Meta
 from tuyere.block import Floats
 from tuyere.kernels import F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.binary_search import index_of
 
 SAME_CALL = 1.0  # seconds; flows closer together are one call
@@ -101,7 +101,7 @@ def time_calls(
         out[row] = own.run if own.run.calls > longest.run.calls else longest.run
 
 
-class HostTimersSettings(Settings):
+class HostTimersSettings(StageSettings):
     peers: Annotated[int, Meta(ge=1, le=256)]  # that are followed for each host
 
 

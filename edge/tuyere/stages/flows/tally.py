@@ -12,7 +12,7 @@ from msgspec import Meta
 from tuyere.block import Floats, Indices
 from tuyere.kernels import F64, I32, Array, Record, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.flows.host_counts import advance
 
 RIVALRY = 0.25  # so a class needs a fifth of a host's flagged flows, and an attack's strays raise nothing
@@ -64,7 +64,7 @@ def tally(
             out[row, j] = episode.flows * episode.confirmed
 
 
-class TallySettings(Settings):
+class TallySettings(StageSettings):
     least: Annotated[float, Meta(ge=1)]  # flows that confirm an episode
     quiet: Annotated[float, Meta(gt=0)]  # seconds that end one
 

@@ -10,11 +10,11 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, kernel
 from tuyere.model import StageSpec
 from tuyere.quality import MISSING, OUTSIDE_TRAINING_RANGE, WARMING_UP
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.adaptive_conformal import Estimate
 
 
-class IntervalSettings(Settings):
+class IntervalSettings(StageSettings):
     floor: float | None = None
     ceiling: float | None = None
     by: bool = False  # the knots lie along the second column, and not along the prediction

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from tuyere.kernels import F32, F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, stage_spec
+from tuyere.stages import StageSettings, stage_spec
 from tuyere.stages.predictors.predictor import Predictor
 
 PLAIN, WHITENED, UNIT, RANKED = range(4)
@@ -35,7 +35,7 @@ CHUNK = 64
 TAKEN = 2**31 - 1
 
 
-class NeighbourSettings(Settings):
+class NeighbourSettings(StageSettings):
     k: int
     metric: str
 

@@ -10,7 +10,7 @@ from tuyere import quality
 from tuyere.block import Floats
 from tuyere.errors import ModelError
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Steps, stage_spec
+from tuyere.stages import Stage, StageSettings, Steps, stage_spec
 
 TYPES: dict[str, Any] = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 
@@ -33,7 +33,7 @@ def open_session(graph: bytes) -> Any:
         raise ModelError(f"onnxruntime {onnxruntime.__version__} cannot load the graph: {cause}") from None
 
 
-class OnnxSettings(Settings):
+class OnnxSettings(StageSettings):
     output: str
     column: Annotated[int, Meta(ge=0)] = 0
     batched: bool = False  # rows may go in together

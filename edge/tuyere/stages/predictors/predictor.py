@@ -8,14 +8,14 @@ from typing import Literal, get_args
 
 from tuyere.block import Floats
 from tuyere.kernels import F64, inline
-from tuyere.stages.stage import Settings, Stage
+from tuyere.stages.stage import Stage, StageSettings
 
 LinkName = Literal["identity", "softmax", "square"]
 LINKS = get_args(LinkName)
 IDENTITY, SOFTMAX, SQUARE = range(3)
 
 
-class Linked(Settings):
+class Linked(StageSettings):
     link: LinkName = "identity"
 
 

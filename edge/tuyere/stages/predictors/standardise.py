@@ -8,11 +8,11 @@ from msgspec import Meta
 from tuyere.block import Floats
 from tuyere.kernels import F64, Array, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, stage_spec
+from tuyere.stages import StageSettings, stage_spec
 from tuyere.stages.predictors.predictor import Predictor
 
 
-class Bounded(Settings):
+class Bounded(StageSettings):
     bound: Annotated[float, Meta(gt=0)] | None = None
 
 

@@ -17,7 +17,7 @@ from tuyere.errors import TuyereError
 from tuyere.kernels import F32, F64, I32, Array, Record, inline, kernel
 from tuyere.model import Model, StageSpec
 from tuyere.quality import MISSING, PARTIAL
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.binary_search import index_of
 
 BASES = ("history", "source", "popular")  # what a user's scores rest on; each has its own priors and weights
@@ -137,7 +137,7 @@ def score_items(
             scores[seen_columns[entry]] = -math.inf
 
 
-class RankerSettings(Settings):
+class RankerSettings(StageSettings):
     items: list[str]  # as they were spelt in training
 
 

@@ -14,7 +14,7 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, kernel
 from tuyere.model import StageSpec
 from tuyere.quality import WARMING_UP
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 
 MAX_LENGTH = 10_000
 GRID = 2.0**-40  # sums of multiples of this are exact, so a running total never drifts
@@ -68,7 +68,7 @@ def slide(
             steps[row].quality = max(steps[row].quality, WARMING_UP)
 
 
-class EntropySettings(Settings):
+class EntropySettings(StageSettings):
     length: Annotated[int, Meta(ge=2, le=MAX_LENGTH)]
 
 

@@ -14,7 +14,7 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.quality import WARMING_UP
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 
 # In `seen`, while a mean is borrowed: before a device's first row, and after it.
 UNHEARD = -1
@@ -76,7 +76,7 @@ def depart(
                 step.quality = max(step.quality, WARMING_UP)
 
 
-class BaselineSettings(Settings):
+class BaselineSettings(StageSettings):
     devices: list[str]
     learn: Annotated[int, Meta(ge=1, le=10**9)]  # rows from which a new device's mean is taken
 

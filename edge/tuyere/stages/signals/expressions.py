@@ -6,7 +6,7 @@ import numpy as np
 
 from tuyere.block import Floats
 from tuyere.kernels import F64, I32, Array, Record, inline, kernel
-from tuyere.stages import Settings, Stage, Step
+from tuyere.stages import Stage, StageSettings, Step
 
 # The codes of instructions. The first five push a value...
 NUMBER, COLUMN, EARLIER, RATE, SLOPE = range(5)
@@ -137,7 +137,7 @@ def calculate(
             stack[top] = result if math.isfinite(result) else math.nan
 
 
-class ExpressionSettings(Settings):
+class ExpressionSettings(StageSettings):
     keep: int = 0  # columns that are copied before the results
 
 

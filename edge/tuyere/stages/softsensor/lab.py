@@ -15,7 +15,7 @@ from msgspec import Meta
 from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, cells_of, inline, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.adaptive_conformal import Estimate, adapt, stretched
 
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
@@ -32,7 +32,7 @@ BIAS_PRIOR = 1.0
 SLOPE_PRIOR = 0.01
 
 
-class LabSettings(Settings, kw_only=True):
+class LabSettings(StageSettings, kw_only=True):
     """Times are in seconds. Variances are in units of the noise of one result."""
 
     delay: NotNegative | None = None  # results also come in the last column, and are used this much later

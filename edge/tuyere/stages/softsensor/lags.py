@@ -15,7 +15,7 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.quality import PARTIAL
-from tuyere.stages import Settings, Stage, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 
 MAX_CELLS = 1024
 ROUNDING = 1e-6  # of a cell
@@ -30,7 +30,7 @@ class Lag(NamedTuple):
     ends: int
 
 
-class LagSettings(Settings):
+class LagSettings(StageSettings):
     period: Annotated[float, Meta(gt=0)]  # seconds
     hold: float
 

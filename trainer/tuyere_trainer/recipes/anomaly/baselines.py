@@ -5,9 +5,9 @@ They keep their own means and deviations, so that nothing in the detector can fl
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.model import Model
-from tuyere_trainer.modelling.groups import Groups, Mask
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.recipes.anomaly.control_limits import mean, rms, valid_or_nan
 from tuyere_trainer.recipes.anomaly.summary import Baselines
 from tuyere_trainer.tables import Recording

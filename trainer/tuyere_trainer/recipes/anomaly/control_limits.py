@@ -7,8 +7,7 @@ limits differ only where a long record shows one tail to be much the shorter.
 
 import numpy as np
 
-from tuyere.block import Floats
-from tuyere_trainer.modelling.groups import Mask
+from tuyere.block import Floats, Mask
 
 LARGEST = 1e30
 BLOCKS = 20

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tuyere import quality
-from tuyere.block import Floats, Indices
+from tuyere.block import Floats, Indices, Mask
 from tuyere.errors import TuyereError
 from tuyere.expressions import expression_spec, parse
 from tuyere.model import AlarmRule, Explanation, Model, StageSpec
@@ -16,7 +16,7 @@ from tuyere.stages.predictors.neighbours import METRICS
 from tuyere.stages.signals.entropy import MAX_LENGTH
 from tuyere.stages.signals.entropy_baseline import entropy_baseline_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
-from tuyere_trainer.modelling.groups import Groups, Mask
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.published import entropy_knn as paper
 from tuyere_trainer.recipes.anomaly.control_limits import control_limits, valid_or_nan
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN

@@ -7,12 +7,11 @@ from functools import partial
 import numpy as np
 
 from tuyere import quality
-from tuyere.block import Indices
+from tuyere.block import Indices, Mask
 from tuyere.model import Model
 from tuyere.stages.detector.sensor_checks import SensorChecks
 from tuyere.times import format_duration, format_time
 from tuyere_trainer.modelling.builder import ModelBuilder
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.recipes.anomaly import entropy_knn, false_alarms
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN, label_classes

@@ -5,17 +5,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tuyere.block import Mask
 from tuyere.errors import TuyereError
 from tuyere.model import Model
 from tuyere.stages.detector.profile import Detector
 from tuyere.times import format_duration, parse_duration
 from tuyere_trainer.modelling.findings import HeldBack, emit
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.splits import Split
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms, fit_baselines
-from tuyere_trainer.recipes.anomaly.fleet import Fleet, widened
+from tuyere_trainer.recipes.anomaly.fleet import FleetFitter, widened
 from tuyere_trainer.recipes.anomaly.performance import GroundTruth, in_alarm
-from tuyere_trainer.recipes.anomaly.summary import Backtest
+from tuyere_trainer.recipes.anomaly.summary import BacktestResult
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.report.parts import Verdict
 
@@ -39,8 +39,12 @@ def seconds_between(target: str | None) -> float:
 
 
 def backtest(
-    fleet: Fleet, build: Callable[[Detector, Mask], Model], normal: Mask, between: float, adjustable: bool
-) -> Backtest:
+    fleet: FleetFitter,
+    build: Callable[[Detector, Mask], Model],
+    normal: Mask,
+    between: float,
+    adjustable: bool,
+) -> BacktestResult:
     """Replay the last of the normal rows through a model that is fitted to the others.
 
     If it is `adjustable`, a widening of its limits that meets the target is sought.
@@ -54,7 +58,7 @@ def backtest(
         detector, _ = fleet.fit(early)
         model = build(detector, early)
     except TuyereError:  # too few rows are left
-        return Backtest(seconds=0.0, widened=1.0)
+        return BacktestResult(seconds=0.0, widened=1.0)
     baselines = fit_baselines(model, recording, early)
     judged = normal & late & fleet.watched.judged
     served = np.isin(recording.devices, detector.settings.devices)[recording.device]
@@ -73,10 +77,10 @@ def backtest(
     rivals = {name: truth.performance(alarm) for name, alarm in baseline_alarms(baselines, recording).items()}
     rival = list(rivals)[-1]
     emit(HeldBack("False alarms", tried[factor].false_alarms, rival, rivals[rival].false_alarms))
-    return Backtest(truth.normal_seconds, factor, {"tuyere": tried[factor]} | rivals)
+    return BacktestResult(truth.normal_seconds, factor, {"tuyere": tried[factor]} | rivals)
 
 
-def verdict(proof: Backtest, target: str | None) -> Verdict:
+def verdict(proof: BacktestResult, target: str | None) -> Verdict:
     """How much the held-back rows prove, taking false alarms to come at random."""
     from scipy.special import gammaincinv  # slow to import, and a replay does without
 

@@ -6,7 +6,7 @@ from datetime import UTC
 import numpy as np
 from msgspec.structs import replace
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask, RowNumbers
 from tuyere.errors import TuyereError
 from tuyere.kernels import cells_of
 from tuyere.model import Model, Timing
@@ -17,9 +17,9 @@ from tuyere.stages.detector.profile import Detector, Profile
 from tuyere.stages.detector.sensor_checks import LEAST_WARM_ROWS, SensorSettings
 from tuyere.times import find_zone
 from tuyere_trainer.jobs import run_jobs
-from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.recipes.anomaly.control_limits import autocorrelation_time
-from tuyere_trainer.recipes.anomaly.profiles import History, fit_profile
+from tuyere_trainer.recipes.anomaly.profiles import DeviceRows, fit_profile
 from tuyere_trainer.recipes.anomaly.sensors import Sensors
 from tuyere_trainer.recipes.anomaly.signals import Watched
 from tuyere_trainer.tables import Recording
@@ -34,7 +34,7 @@ FIT_CELLS = 5000  # a fit's fixed cost, in readings
 HEAVY_CELLS = 8_000_000  # the work that repays starting processes
 
 
-class Fleet:
+class FleetFitter:
     """All that stays the same while the detector is fitted to one choice of rows or another."""
 
     def __init__(self, recording: Recording, watched: Watched, timing: Timing, sensors: Sensors) -> None:
@@ -66,7 +66,7 @@ class Fleet:
         if not samples:
             raise TuyereError(f"no device has {LEAST_ROWS} rows of normal running; train on a longer record")
         heavy = sum(len(rows) * signals + FIT_CELLS for rows in samples.values()) > HEAVY_CELLS
-        jobs = ((self._history(device, rows),) for device, rows in samples.items())
+        jobs = ((self._device_rows(device, rows),) for device, rows in samples.items())
         found = run_jobs(fit_profile, jobs, "devices", heavy=heavy, total=len(samples))
         profiles = []
         faulty = np.zeros(len(normal), bool)
@@ -94,10 +94,10 @@ class Fleet:
         needed = day if _follows_the_day(template) else min(slowest, len(rows) / 2, day)
         return int(max(needed, LEAST_WARM_ROWS))
 
-    def _history(self, device: int, rows: RowNumbers) -> History:
+    def _device_rows(self, device: int, rows: RowNumbers) -> DeviceRows:
         clock = self.recording.clock
         zone = find_zone(self._timing.zone) if self._timing.zone and clock == "utc" else UTC
-        return History(
+        return DeviceRows(
             self.recording.time[rows],
             self.watched.values[rows],
             self._resolution[device],

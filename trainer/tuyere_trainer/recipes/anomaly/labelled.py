@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from tuyere.block import Floats, Indices
+from tuyere.block import Floats, Indices, Mask, RowNumbers
 from tuyere.errors import TuyereError
 from tuyere.model import AlarmRule, Input, Model, StageSpec
 from tuyere.stages import Columns
@@ -24,10 +24,10 @@ from tuyere.stages.detector.verdict import Scale, verdict_spec
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import HeldBack, Status, emit
-from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.modelling.search import Candidate, Trial, best, cross_validate
 from tuyere_trainer.modelling.splits import Split
-from tuyere_trainer.recipes.anomaly.fleet import Fleet
+from tuyere_trainer.recipes.anomaly.fleet import FleetFitter
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN
 from tuyere_trainer.recipes.anomaly.performance import GroundTruth, f1, in_alarm
 from tuyere_trainer.recipes.anomaly.summary import AnomalySummary
@@ -148,7 +148,9 @@ class CrossValidation:
     `before` builds the model up to the detector.
     """
 
-    def __init__(self, before: ModelBuilder, fleet: Fleet, detector: Detector, classes: Indices) -> None:
+    def __init__(
+        self, before: ModelBuilder, fleet: FleetFitter, detector: Detector, classes: Indices
+    ) -> None:
         self._before = before
         self._fleet = fleet
         self.classes = classes

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.times import SECONDS
-from tuyere_trainer.modelling.groups import Groups, Mask
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.replaying import Replay, last_marked_row
 from tuyere_trainer.tables import Recording
 

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.kernels import cells_of
 from tuyere.stages import Chain, Columns, Steps
 from tuyere.stages.detector.control_charts import FARTHEST, LEVEL, RESIDUAL, SERIES, ChartLimits, Statistics
@@ -19,7 +19,6 @@ from tuyere.stages.detector.pooling import Joint, JointLimits
 from tuyere.stages.detector.profile import Detector, Profile
 from tuyere.stages.detector.regression import MODES, TERMS
 from tuyere.stages.detector.sensor_checks import Sensor, SensorSettings
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.splits import block_slices
 from tuyere_trainer.recipes.anomaly.control_limits import (
     MOST_FAULTY,
@@ -52,7 +51,7 @@ LEAST_SQUARES_SHARE = 0.7  # of the usual sum
 
 
 @dataclass(frozen=True)
-class History:
+class DeviceRows:
     """A device's aligned rows, and how they are to be read."""
 
     time: Floats
@@ -68,20 +67,20 @@ class History:
         return self.zone is not None and float(np.ptp(self.time)) >= LEAST_DAYS * 86_400
 
 
-def fit_profile(history: History) -> tuple[Profile, Mask]:
+def fit_profile(device: DeviceRows) -> tuple[Profile, Mask]:
     """Also gives the rows that looked like faults, and were left out."""
-    profile, found = _fit(history)
-    faulty = np.zeros(len(history.time), bool)
+    profile, found = _fit(device)
+    faulty = np.zeros(len(device.time), bool)
     for _ in range(SEARCHES):  # a gross fault hides lesser ones
         if not found.any() or faulty.sum() + found.sum() > MOST_FAULTY * len(faulty):
             break
         faulty[~faulty] = found
-        profile, found = _fit(replace(history, time=history.time[~faulty], values=history.values[~faulty]))
+        profile, found = _fit(replace(device, time=device.time[~faulty], values=device.values[~faulty]))
     return profile, faulty
 
 
-def _fit(history: History) -> tuple[Profile, Mask]:
-    tracer = Tracer(history)
+def _fit(device: DeviceRows) -> tuple[Profile, Mask]:
+    tracer = Tracer(device)
     profile = tracer.profile
     signals = len(profile.sensors)
     levels = tracer.trace(tracer.written.checked["trusted"])
@@ -92,7 +91,7 @@ def _fit(history: History) -> tuple[Profile, Mask]:
     residuals = levels - tracer.held_out(models, tracer.written.expected["predicted"]["expected"])
     series = np.hstack([levels, residuals.clip(-FARTHEST, FARTHEST)])
     charts = profile.charts.reshape(-1)
-    resolution = np.tile(history.resolution / profile.sensors.scale, SERIES)
+    resolution = np.tile(device.resolution / profile.sensors.scale, SERIES)
     charts.spread.deviation = np.maximum(rms(series), resolution / 2)
     charts.noise = np.maximum(rms(np.diff(series, axis=0)), resolution / 2)
     charts.spread.per_noise = 1 / charts.noise
@@ -101,7 +100,7 @@ def _fit(history: History) -> tuple[Profile, Mask]:
     statistics = Statistics.view(traced)
     charts.usual_activity = _centre(statistics.activity)
     samples = effective_sample_size(series)
-    sides = _chart_limits(traced, samples, resolution, charts.spread.deviation, history.run_length)
+    sides = _chart_limits(traced, samples, resolution, charts.spread.deviation, device.run_length)
 
     steady = (effective_sample_size(statistics.median) > STEADY).reshape(SERIES, -1)
     samples = samples.reshape(SERIES, -1)
@@ -113,8 +112,8 @@ def _fit(history: History) -> tuple[Profile, Mask]:
     profile.joint.weights = steady / limits.median
 
     joint = tracer.held_out(models, tracer.written.pooled["joint"])
-    _limit_jointly(profile, joint, limits.forecast_error[LEVEL].max(), history.run_length)
-    _set_gains(profile, sides, history.independent)
+    _limit_jointly(profile, joint, limits.forecast_error[LEVEL].max(), device.run_length)
+    _set_gains(profile, sides, device.independent)
     _use(profile, models, -1)
     profile.terms[doubted] = -1
     profile.bias[doubted] = np.nan
@@ -179,15 +178,15 @@ def _use(profile: Profile, models: ResidualModels, fold: int) -> None:
     profile.bias[:] = np.where(models.terms[:, 0] >= 0, models.bias[fold], np.nan)
 
 
-def _standardising(history: History) -> Profile:
+def _standardising(device: DeviceRows) -> Profile:
     """A profile that finds no fault."""
-    values = history.values
+    values = device.values
     signals = values.shape[1]
     centre = mean(values)
     sensors = Sensor.zeros(signals)
     cells_of(sensors)[:] = np.nan
     sensors.centre = np.where(np.isnan(values).all(axis=0), np.nan, centre)
-    sensors.scale = np.maximum(rms(values - centre), history.resolution / 2)
+    sensors.scale = np.maximum(rms(values - centre), device.resolution / 2)
     return Profile(
         sensors,
         bias=np.full(signals, np.nan),
@@ -202,18 +201,18 @@ def _standardising(history: History) -> Profile:
 class Tracer:
     """Runs a device's rows through the stages, which see each later change to the arrays of `profile`."""
 
-    def __init__(self, history: History) -> None:
-        self.profile = _standardising(history)
-        self._chain = Chain(history.values.shape[1])
-        settings = SensorSettings(["traced"], 0, history.period, history.independent)
-        detector = Detector(Profile(*(array[None] for array in self.profile)), settings, history.daily)
+    def __init__(self, device: DeviceRows) -> None:
+        self.profile = _standardising(device)
+        self._chain = Chain(device.values.shape[1])
+        settings = SensorSettings(["traced"], 0, device.period, device.independent)
+        detector = Detector(Profile(*(array[None] for array in self.profile)), settings, device.daily)
         self.written = detector.add_to(self._chain, self._chain.columns["inputs"], traced=True)
         self.statistics = self._chain.columns[self.written.charted.matrix]["statistics"]
         self._starts = [link.stage.initial_state("traced")[None] for link in self._chain.links]
-        self._values = history.values
-        self._steps = Steps.of(history.time, np.maximum(np.diff(history.time, prepend=history.time[:1]), 0))
-        if history.daily:
-            self._steps.set_time_of_day(history.zone)
+        self._values = device.values
+        self._steps = Steps.of(device.time, np.maximum(np.diff(device.time, prepend=device.time[:1]), 0))
+        if device.daily:
+            self._steps.set_time_of_day(device.zone)
 
     def trace(self, columns: Columns, rows: slice = slice(None)) -> Floats:
         steps = Steps(self._steps.cells[rows].copy())

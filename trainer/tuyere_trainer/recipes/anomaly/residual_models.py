@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats, Indices
+from tuyere.block import Floats, Indices, Mask
 from tuyere.stages.detector.regression import MODES, TERMS
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.splits import block_slices
 
 FOLDS = 5

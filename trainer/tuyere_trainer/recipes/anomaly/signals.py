@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuyere import quality
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.errors import TuyereError
 from tuyere.stages import Columns
 from tuyere.stages.detector.states import states_spec
-from tuyere_trainer.modelling.groups import Groups, Mask
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.recipes.anomaly.control_limits import valid_or_nan
 from tuyere_trainer.recipes.inputs import usable_signals
 from tuyere_trainer.recipes.preparing import Prepared

@@ -15,7 +15,7 @@ class Baselines(Struct, omit_defaults=True):
     limit: float = math.inf
 
 
-class Backtest(Struct, omit_defaults=True):
+class BacktestResult(Struct, omit_defaults=True):
     seconds: float  # of normal running that were held back
     widened: float  # the factor on every limit
     figures: dict[str, Performance] = {}
@@ -25,7 +25,7 @@ class AnomalySummary(Summary):
     signals: list[str] = []
     baselines: Baselines = field(default_factory=Baselines)
     promised_alarms_a_week: float | None = None
-    proof: Backtest | None = None  # without labels; the rest are with them
+    proof: BacktestResult | None = None  # without labels; the rest are with them
     chosen: str = ""
     trials: dict[str, Performance] = {}
     events: int = 0

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tuyere.block import Mask
 from tuyere.errors import TuyereError
 from tuyere.model import AlarmRule, Explanation, Model
 from tuyere.stages.detector.pooling import CLEAR
@@ -11,11 +12,10 @@ from tuyere.stages.detector.profile import Detector, DetectorColumns
 from tuyere.times import SECONDS, parse_duration
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import Choice, Note, RowsLeftOut, emit
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.recipes.anomaly import entropy_knn
 from tuyere_trainer.recipes.anomaly.baselines import fit_baselines
 from tuyere_trainer.recipes.anomaly.false_alarms import backtest, seconds_between
-from tuyere_trainer.recipes.anomaly.fleet import Fleet, widened
+from tuyere_trainer.recipes.anomaly.fleet import FleetFitter, widened
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN, label_classes
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
 from tuyere_trainer.recipes.anomaly.sensors import Sensors
@@ -42,7 +42,7 @@ class Training:
         self.watched = watch(self.prepared, recording)
         self.sensors = Sensors(self.prepared.model, self.watched, options.range, self.run_length)
         self.sensors.drop_impossible(self.watched.values)
-        self.fleet = Fleet(recording, self.watched, timing, self.sensors)
+        self.fleet = FleetFitter(recording, self.watched, timing, self.sensors)
         self.classes = np.full(len(recording), NORMAL, np.int32)
         self.class_names = ["normal"]
         if options.label:

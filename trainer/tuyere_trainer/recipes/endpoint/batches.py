@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from tuyere.block import Floats, Indices
+from tuyere.block import Floats, Indices, Mask, RowNumbers
 from tuyere.model import Model
 from tuyere.stages import Columns
 from tuyere.stages.batch.clock import Clock
 from tuyere_trainer.modelling.builder import ModelBuilder
-from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.replaying import last_marked_row, replay
 from tuyere_trainer.tables import Recording
 

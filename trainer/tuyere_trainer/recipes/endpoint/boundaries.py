@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask, RowNumbers
 from tuyere.errors import TuyereError
 from tuyere.expressions import expression_spec, parse
 from tuyere.model import Model
@@ -14,7 +14,7 @@ from tuyere.stages import Columns
 from tuyere.stages.batch.clock import BatchSettings, clock_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import Choice, Note, emit
-from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.recipes.endpoint.batches import MATRIX, Batches, find_batches
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
 from tuyere_trainer.recipes.inputs import usable_signals

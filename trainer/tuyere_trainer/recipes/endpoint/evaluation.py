@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.model import Model
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.search import out_of_fold
 from tuyere_trainer.modelling.summary import Summary
 from tuyere_trainer.recipes.endpoint.batches import Batches, find_batches

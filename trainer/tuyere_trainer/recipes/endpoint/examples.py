@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.errors import TuyereError
 from tuyere.stages import Columns
 from tuyere_trainer.modelling.findings import RowsLeftOut, WeakEvidence, emit
-from tuyere_trainer.modelling.groups import Groups, Mask
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.modelling.splits import Split
 from tuyere_trainer.recipes.endpoint.batches import Batches, cut_after
 from tuyere_trainer.recipes.endpoint.boundaries import MarkedBatches

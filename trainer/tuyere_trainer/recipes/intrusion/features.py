@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.errors import TuyereError
 from tuyere.formats.flows import FEATURES, are_flow_features
 from tuyere.stages import Columns, Steps, build_stage
 from tuyere.stages.flows.encode import encode_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.recipes.flows import COUNTS, DESTINATION, SOURCE, standard_names
 from tuyere_trainer.recipes.inputs import IDENTIFIER, blank_model, choose_columns, usable_signals
 from tuyere_trainer.recipes.intrusion.sample import FlowSample

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats, code_of
+from tuyere.block import Floats, RowNumbers, code_of
 from tuyere.engine import Pipeline
 from tuyere.engine.pipeline import MAX_ROWS
 from tuyere.errors import TuyereError
 from tuyere_trainer.modelling.classification import Labels
 from tuyere_trainer.modelling.findings import Choice, emit
-from tuyere_trainer.modelling.groups import Groups, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.recipes.flows import SOURCE, HostColumns, column_like, has_hosts, scratch_builder
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, read_batches
 

@@ -8,10 +8,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.model import StageSpec
 from tuyere.stages.recommender.ranker import POPULAR, ranker_spec
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.interactions import Dense, Sparse, Vectors
 from tuyere_trainer.recipes.recommender.domains import Domains
 from tuyere_trainer.recipes.recommender.methods import FROM_SOURCE, POPULARITY

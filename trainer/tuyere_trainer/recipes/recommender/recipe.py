@@ -5,12 +5,12 @@ from operator import call
 
 import numpy as np
 
+from tuyere.block import Mask
 from tuyere.model import Input, Model, Timing
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import HeldBack, Status, emit
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.interactions import Integers
 from tuyere_trainer.recipes.recipe import Recipe
 from tuyere_trainer.recipes.recommender.blend import MIN_ROWS, Blend, Blender, Scorers, pack

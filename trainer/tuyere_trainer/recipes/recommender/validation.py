@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.stages.recommender.ranker import Ranker
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.interactions import Dense, Integers, Interactions, chunks
 from tuyere_trainer.recipes.recommender.domains import Domains
 from tuyere_trainer.recipes.recommender.scorers import Scorer

@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, RowNumbers
 from tuyere.model import StageSpec
 from tuyere.stages import Columns
 from tuyere.stages.predictors.linear import linear_spec
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.modelling.builder import ModelBuilder
-from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.modelling.search import Candidate, Trial, best, cross_validate
 from tuyere_trainer.recipes.predictors import apply, estimator_spec, standardiser
 from tuyere_trainer.recipes.regression.problem import Predictions, Problem

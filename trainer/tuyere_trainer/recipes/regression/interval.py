@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, RowNumbers
 from tuyere.model import StageSpec
 from tuyere.stages.predictors.interval import IntervalSettings, interval_spec
-from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.recipes.regression.problem import Problem
 
 COVERAGE = 0.9

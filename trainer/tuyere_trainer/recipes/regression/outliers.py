@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuyere.block import BAD, Floats
+from tuyere.block import BAD, Floats, Mask
 from tuyere_trainer.modelling.findings import ReadingsLeftOut, emit
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.tables import Recording
 
 GAP = 3.0  # ranges of the other readings, with nothing in it

@@ -6,9 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, RowNumbers
 from tuyere.stages import Columns
-from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.modelling.splits import Fold
 
 Loss = Literal["squared", "absolute"]

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, RowNumbers
 from tuyere.stages import Columns
-from tuyere_trainer.modelling.groups import RowNumbers
 from tuyere_trainer.recipes.predictors import apply, standardiser
 from tuyere_trainer.recipes.regression.ensemble import BOUND
 from tuyere_trainer.recipes.regression.problem import Problem

@@ -4,11 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from tuyere.block import ABSENT
+from tuyere.block import ABSENT, Mask
 from tuyere.model import Model
 from tuyere.quality import OUTSIDE_TRAINING_RANGE
 from tuyere.times import format_duration, parse_duration
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.modelling.summary import Summary
 from tuyere_trainer.recipes.regression.evaluation import HeldOut, held_out_parts, measured_parts
 from tuyere_trainer.recipes.softsensor.samples import hold_of, last_known, repeats, truth_at_steps

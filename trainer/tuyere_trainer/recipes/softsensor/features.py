@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tuyere import quality
-from tuyere.block import ABSENT, Floats, Indices
+from tuyere.block import ABSENT, Floats, Indices, RowNumbers
 from tuyere.errors import TuyereError
 from tuyere.stages import Columns
 from tuyere.stages.softsensor.lags import Lag, lags_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import Note, emit
-from tuyere_trainer.modelling.groups import Groups, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.modelling.splits import Split, forward_folds
 from tuyere_trainer.recipes.inputs import usable_signals
 from tuyere_trainer.recipes.preparing import Prepared, prepare

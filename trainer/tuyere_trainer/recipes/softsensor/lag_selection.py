@@ -11,9 +11,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from tuyere.block import Floats, Indices
+from tuyere.block import Floats, Indices, RowNumbers
 from tuyere.stages.softsensor.lags import Lag, lags_spec
-from tuyere_trainer.modelling.groups import Groups, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.recipes.preparing import Prepared
 from tuyere_trainer.recipes.regression.problem import Problem
 from tuyere_trainer.recipes.regression.screening import correlations, standardised

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuyere.block import ABSENT, Floats, Indices
+from tuyere.block import ABSENT, Floats, Indices, Mask, RowNumbers
 from tuyere.errors import TuyereError
 from tuyere.model import Model
 from tuyere_trainer.modelling.findings import Note, Status, emit
-from tuyere_trainer.modelling.groups import Groups, Mask, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.recipes.inputs import HOLD_GAPS
 from tuyere_trainer.tables import Recording, Roles, Tables, describe, read_tables
 from tuyere_trainer.tables.rows.clocks import common_clock

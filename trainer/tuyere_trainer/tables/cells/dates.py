@@ -6,9 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.errors import TuyereError
 
 CLOCK = re.compile(
@@ -89,7 +88,7 @@ def is_time_of_day(text: str) -> bool:
     return ":" in text and re.match(TIME_OF_DAY, text) is not None
 
 
-def read_dates(column: pl.Series, day_first: Callable[[], bool]) -> tuple[Floats, NDArray[np.bool_]]:
+def read_dates(column: pl.Series, day_first: Callable[[], bool]) -> tuple[Floats, Mask]:
     """Seconds since 1970, NaN where unreadable, and for each whether it lacks a zone."""
     runs = column.rle() if column.head(100).n_unique() < 50 else None  # a tall table repeats each time
     texts = column if runs is None else runs.struct.field("value")

@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tuyere.block import number_of
+from tuyere.block import Mask, number_of
 from tuyere.errors import TuyereError
 from tuyere.text import listed
 from tuyere_trainer.tables.vocabulary import BAD_QUALITY, GOOD_QUALITY, OPC_GOOD, QUALITY_NAMES, plain
@@ -39,7 +38,7 @@ def _in_words(word: str) -> bool:
     return math.isinf(number_of(word)) and bool(GOOD_QUALITY.match(word) or BAD_QUALITY.match(word))
 
 
-def bad_codes(column: str, words: Sequence[str], good_code: str | None) -> NDArray[np.bool_]:
+def bad_codes(column: str, words: Sequence[str], good_code: str | None) -> Mask:
     """For each distinct cell of a quality column, whether its reading is bad. A blank finds no fault."""
     codes = {word: _code(word) for word in words if word}
     figures = [code for word, code in codes.items() if math.isfinite(code) and not word.isalpha()]

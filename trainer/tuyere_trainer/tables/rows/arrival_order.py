@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tuyere.block import Floats
-from tuyere_trainer.modelling.groups import Groups, RowNumbers
+from tuyere.block import Floats, Mask, RowNumbers
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.tables.recording import Recording, Roles
 
 Keys = NDArray[np.integer]  # for each row, the number of its group
@@ -67,7 +67,7 @@ def _arrival_order(time: Floats, group: Keys, values: Floats, dated: bool) -> tu
     return _repeats_beside_originals(time, group, values)
 
 
-def _late(time: Floats, group: Keys) -> NDArray[np.bool_]:
+def _late(time: Floats, group: Keys) -> Mask:
     rows = pl.DataFrame({"time": time, "group": group})
     return rows.select(pl.col("time") < pl.col("time").cum_max().over("group")).to_series().to_numpy()
 

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.errors import TuyereError
 from tuyere.times import LAST_TIME, unix_scale
-from tuyere_trainer.modelling.groups import Groups, Mask
+from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.tables.cells import dates
 from tuyere_trainer.tables.cells.values import Numbers
 from tuyere_trainer.tables.layout import SheetLayout

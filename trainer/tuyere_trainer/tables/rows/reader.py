@@ -11,13 +11,12 @@ from time import monotonic
 import numpy as np
 import polars as pl
 
-from tuyere.block import ABSENT, BAD, Floats, Indices
+from tuyere.block import ABSENT, BAD, Floats, Indices, Mask
 from tuyere.errors import TuyereError
 from tuyere.formats.flows import are_flow_features
 from tuyere.text import counted, printable
 from tuyere.times import find_zone
 from tuyere_trainer.modelling.findings import Status, emit, stop_if_cancelled
-from tuyere_trainer.modelling.groups import Mask
 from tuyere_trainer.tables.cells.qualities import bad_codes
 from tuyere_trainer.tables.cells.values import Cells, Lexicon, Numbers
 from tuyere_trainer.tables.files import Tables, errors_about, open_sheets
@@ -32,7 +31,7 @@ MAX_NOTES = 12
 
 
 @dataclass
-class Chunk:
+class RowChunk:
     """Some rows of a sheet, of which the time and the device have been read."""
 
     frame: pl.DataFrame
@@ -70,7 +69,7 @@ class TableReader:
         self._rows = 0
         self._said_at = monotonic()
 
-    def chunks(self, layout: SheetLayout) -> Iterator[Chunk]:
+    def chunks(self, layout: SheetLayout) -> Iterator[RowChunk]:
         numbers = Numbers(layout.sheet, self.options.decimal)
         times = Times(layout, numbers, self._order)
         for frame in layout.sheet.frames():
@@ -90,7 +89,7 @@ class TableReader:
                 device = self.devices.places(column_or_blanks(frame, layout.device))
             else:
                 device = np.broadcast_to(np.int32(self.devices.place("")), len(time))
-            yield Chunk(frame, time, local, device, times.clock, numbers)
+            yield RowChunk(frame, time, local, device, times.clock, numbers)
             self._rows += len(time)
             if monotonic() - self._said_at > PROGRESS_SECONDS:
                 emit(Status(f"Reading: {self._rows:,} rows so far."))
@@ -163,7 +162,7 @@ def wide_batches(
             yield _dated(reader, concatenate(parts, names), np.concatenate(local))
 
 
-def _parse(reader: TableReader, layout: SheetLayout, chunk: Chunk) -> Recording:
+def _parse(reader: TableReader, layout: SheetLayout, chunk: RowChunk) -> Recording:
     names = layout.signals(chunk.frame.columns)
     columns = np.empty((len(names), chunk.frame.height))
     for j, name in enumerate(names):
