@@ -111,7 +111,8 @@ class LocalFolder:
         )
         if self._here or self.service:
             return target_of(facts, arch, python)
-        return chosen_target(arch or (facts["machine"] if facts["system"] == "Linux" else None), python)
+        own_arch = facts["machine"] if facts["system"] == "Linux" else None
+        return chosen_target(arch or own_arch, python)
 
     def install(self, release: Release) -> None:
         archive = Archive(io.BytesIO(release.pack(compress=False)))

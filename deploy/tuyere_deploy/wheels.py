@@ -60,8 +60,8 @@ class Library:
         """A pure wheel's tags fit every Python, even those that cannot read it."""
         if not self.tags & target.tags or not wanted.specifier.contains(self.version, prereleases=True):
             return False
-        python = target.markers["python_full_version"]
-        return python in SpecifierSet(self.distribution.metadata.get("Requires-Python", ""))
+        pythons = SpecifierSet(",".join(self.distribution.metadata.get_all("Requires-Python", [])))
+        return target.markers["python_full_version"] in pythons
 
     @property
     def glibc_minor(self) -> int:

@@ -15,11 +15,12 @@ from tuyere.stages.predictors.trees import Trees
 from tuyere_trainer.export.graph import Graph
 from tuyere_trainer.modelling.groups import Groups
 
-COLUMNS = np.array([1], np.int64)  # the axis
+COLUMNS = (1,)  # axes, as operators take them
+LAST = (2,)
 
 
-def _count(g: Graph, flags: str, to: int = TensorProto.DOUBLE, axis: Any = COLUMNS, keepdims: int = 1) -> str:
-    return g("ReduceSum", g("Cast", flags, to=to), axis, keepdims=keepdims)
+def _count(g: Graph, flags: str, to: int = TensorProto.DOUBLE, keepdims: int = 1) -> str:
+    return g("ReduceSum", g("Cast", flags, to=to), COLUMNS, keepdims=keepdims)
 
 
 def _blanked(g: Graph, y: str, usable: str, needed: int) -> str:
@@ -100,8 +101,8 @@ def tree_sum(g: Graph, stage: Trees, x: str) -> str:
         nodes_modes=np.where(splits, "BRANCH_LEQ", "LEAF")[order].tolist(),
         nodes_featureids=np.maximum(arrays["features"], 0)[order].tolist(),
         nodes_values_as_tensor=numpy_helper.from_array(each_node(stage.cuts)[order]),
-        nodes_truenodeids=(splits * number[left])[order].tolist(),
-        nodes_falsenodeids=(splits * (number[left] + 1))[order].tolist(),
+        nodes_truenodeids=np.where(splits, number[left], 0)[order].tolist(),
+        nodes_falsenodeids=np.where(splits, number[left] + 1, 0)[order].tolist(),
         nodes_missing_value_tracks_true=each_node(1 - (arrays["missing_right"] != 0))[order].tolist(),
         target_treeids=tree[leaf].tolist(),
         target_nodeids=number[leaf].tolist(),
@@ -118,17 +119,16 @@ def neighbours(g: Graph, stage: Stage, x: str) -> str:
     references = arrays["references"]
     form, how = knn.METRICS[stage.spec.settings["metric"]]
     single = TensorProto.FLOAT
-    last = COLUMNS + 1
     point = g("Clip", g("Mul", g("Sub", x, arrays["offset"]), arrays["scale"]), -knn.FARTHEST, knn.FARTHEST)
     if form == knn.WHITENED:
         point = g("MatMul", point, arrays["whitening"].T)
     elif form == knn.RANKED:
-        above = g("Sign", g("Sub", g("Unsqueeze", x, last), g("Unsqueeze", x, COLUMNS)))
-        point = g("ReduceSum", above, last, keepdims=0)
+        above = g("Sign", g("Sub", g("Unsqueeze", x, LAST), g("Unsqueeze", x, COLUMNS)))
+        point = g("ReduceSum", above, LAST, keepdims=0)
     if form >= knn.UNIT:
         size = g("Sqrt", g("ReduceSum", g("Mul", point, point), COLUMNS))
         point = g("Div", point, g("Max", size, 1e-300))
-    point = g("Unsqueeze", g("Cast", point, to=single), last)
+    point = g("Unsqueeze", g("Cast", point, to=single), LAST)
     apart = g("Abs", g("Sub", point, references))
     if how == knn.LARGEST:
         total = g("ReduceMax", apart, axes=[1], keepdims=0)
@@ -138,11 +138,11 @@ def neighbours(g: Graph, stage: Stage, x: str) -> str:
         among = np.float32(stage.in_width) if how == knn.DIFFERING else _count(g, either, single, keepdims=0)
         total = g("Div", total, g("Max", among, np.float32(1)))
     else:
-        terms = apart
-        for _ in range({knn.SIZES: 0, knn.CUBES: 2}.get(how, 1)):
+        terms = apart if how == knn.SIZES else g("Mul", apart, apart)
+        if how == knn.CUBES:
             terms = g("Mul", terms, apart)
         total = g("ReduceSum", terms, COLUMNS, keepdims=0)
-    total, nearest = g.several(2, "TopK", total, COLUMNS * stage.spec.settings["k"], largest=0)
+    total, nearest = g.several(2, "TopK", total, [stage.spec.settings["k"]], largest=0)
     power = {knn.SQUARES: 1 / 2, knn.CUBES: 1 / 3}.get(how, 1.0)
     distance = g("Pow", g("Cast", total, to=TensorProto.DOUBLE), power)
     y = g("Mul", g("ReduceMean", distance, axes=[1]), 0.5 if how == knn.HALF_SQUARES else 1.0)
@@ -156,12 +156,12 @@ def interval(g: Graph, stage: PredictionInterval, x: str) -> str:
     """`x` lacks the watched columns. Interpolation is a sum of ramps, one between each pair of knots."""
     arrays = stage.spec.arrays
     knots = arrays["knots"]
-    predicted = g("Gather", x, COLUMNS - 1, axis=1)
+    predicted = g("Gather", x, [0], axis=1)
     value = g("Clip", predicted, stage.floor, stage.ceiling)
-    reach = np.column_stack([0 * arrays["below"], -arrays["below"], arrays["above"]])
+    reach = np.column_stack([np.zeros(len(knots)), -arrays["below"], arrays["above"]])
     y = g("Add", value, reach[0])
     if len(knots) > 1:
-        place = g("Gather", x, COLUMNS, axis=1) if stage.sizes["by"] else value
+        place = g("Gather", x, [1], axis=1) if stage.sizes["by"] else value
         ramps = g("Clip", g("Div", g("Sub", place, knots[:-1]), np.diff(knots)), 0.0, 1.0)
         y = g("Add", y, g("MatMul", ramps, np.diff(reach, axis=0)))
     return _blanked(g, g("Clip", y, stage.floor, stage.ceiling), _finite(g, predicted), 1)

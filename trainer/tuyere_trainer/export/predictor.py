@@ -90,8 +90,8 @@ class ModelPredictor:
         def joined(columns: list[Column]) -> str:
             parts = []
             for matrix, run in groupby((place.get(column, column) for column in columns), key=itemgetter(0)):
-                which = np.array([j for _, j in run], np.int64)
-                whole = np.array_equal(which, np.arange(widths[matrix]))
+                which = [j for _, j in run]
+                whole = which == list(range(widths[matrix]))
                 parts.append(tensors[matrix] if whole else g("Gather", tensors[matrix], which, axis=1))
             return g("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
