@@ -1,6 +1,7 @@
 """An exported graph gives what the kernels give, or is not written."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn import ensemble, linear_model, neural_network
 from tuyere.engine import load_model, save_model
 from tuyere.engine.opening import answers
 from tuyere.model import AlarmRule, Input, KnownAnswers, Model, StageSpec, Timing
+from tuyere.stages.predictors.interval import IntervalSettings
 from tuyere.stages.predictors.neighbours import METRICS, neighbours_spec
 from tuyere.stages.predictors.onnx import open_session
 from tuyere_trainer.export import operators
@@ -20,13 +22,12 @@ from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.splits import Split
 from tuyere_trainer.recipes.predictors import apply, estimator_spec, standardiser
 from tuyere_trainer.recipes.regression.ensemble import (
-    Ensemble,
     Regressor,
     add_ensemble,
     boosted,
     select_ensemble,
 )
-from tuyere_trainer.recipes.regression.interval import add_interval, calibrate
+from tuyere_trainer.recipes.regression.interval import calibrate
 from tuyere_trainer.recipes.regression.problem import Problem
 from tuyere_trainer.recipes.softsensor.refined_rbf import RefinedRbfNetwork
 
@@ -98,12 +99,12 @@ def test_neighbours_export_under_every_metric(metric):
 
 def test_an_average_exports_with_its_interval():
     builder = builder_for(ROWS)
-    features = {builder.inputs: ROWS}
-    problem = Problem(features, TARGET, Split.between(np.arange(400)).folds(2))
+    problem = Problem({builder.inputs: ROWS}, TARGET, Split.between(np.arange(400)).folds(2))
     candidates = [boosted(max_iter=5), Regressor("root", linear_model.Ridge(), sqrt_target=True)]
-    predicted = add_ensemble(builder, problem, Ensemble(candidates, {}, {"boosted trees": 0.6, "root": 0.4}))
-    interval = calibrate(problem, select_ensemble(problem, candidates).predicted)
-    estimate = add_interval(builder, interval, predicted, features, floor=0)
+    found = select_ensemble(problem, candidates)
+    predicted = add_ensemble(builder, replace(found, weights={"boosted trees": 0.6, "root": 0.4}))
+    interval = calibrate(problem, found.predicted)
+    estimate = builder.add(interval.spec(IntervalSettings(floor=0), [ROWS]), predicted, builder.inputs)
     model = finished(builder, ROWS, value=estimate[0], low=estimate[1], high=estimate[2])
     exported = export_onnx(model)
     assert exported.outputs == ["value", "low", "high"]
