@@ -28,7 +28,7 @@ from tuyere.engine import load_model, save_model
 from tuyere.errors import TuyereError
 from tuyere_sim.furnace import DEVICE, FurnaceOptions, simulate_furnace
 from tuyere_sim.motes import MoteOptions, simulate_motes
-from tuyere_sim.motes.faults import InjectedFault, draw_events
+from tuyere_sim.motes.faults import Event, draw_events
 from tuyere_sim.motes.sensors import DAY
 from tuyere_sim.outlets import recording_frame, write_csv
 from tuyere_sim.outlets.mqtt import MqttOutlet
@@ -47,7 +47,7 @@ COUNTDOWN_EVERY = 4  # seconds
 MOTES = MoteOptions(motes=6, duration=4 * DAY, faults=0)
 FURNACE = FurnaceOptions(heats=30, period=60)
 LIVE_DAYS = 10  # two hours of demo
-FIRST_FAULT = InjectedFault("spike", mote=2, signal="temperature", row=2, rows=12)
+FIRST_FAULT = Event("spike", mote=2, signal="temperature", row=2, rows=12)
 LATER_FAULTS = ("spike", "walker", "drift", "battery")
 ROWS_FOR_A_FAULT = 60
 ANYONE = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}

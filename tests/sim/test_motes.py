@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from tuyere_sim.motes import MoteOptions, simulate_motes
-from tuyere_sim.motes.faults import FAULTS, InjectedFault
+from tuyere_sim.motes.faults import FAULTS, Event
 from tuyere_sim.simulation import USUAL_START
 from tuyere_trainer.tables import read_tables
 
@@ -40,7 +40,7 @@ def test_afternoons_are_warm_and_nights_are_dark_in_the_sensors_own_steps():
 @pytest.mark.parametrize("kind", FAULTS)
 def test_a_fault_changes_the_mote_and_time_that_the_truth_names_and_nothing_else(kind):
     options = MoteOptions(motes=2, loss=0)
-    event = InjectedFault(kind, 1, FAULTS[kind].signals[0], 700, FAULTS[kind].rows[0])
+    event = Event(kind, 1, FAULTS[kind].signals[0], 700, FAULTS[kind].rows[0])
     healthy, faulty = simulate_motes(options, []), simulate_motes(options, [event])
     before, after = (
         {
@@ -57,7 +57,7 @@ def test_a_fault_changes_the_mote_and_time_that_the_truth_names_and_nothing_else
 
 
 def test_a_dying_battery_sags_and_then_falls_silent():
-    run = readings([InjectedFault("battery", 0, "battery", 100, 200)])
+    run = readings([Event("battery", 0, "battery", 100, 200)])
     last = np.diff(run.time).argmax()
     assert run.column("battery")[last] < 2.2 and run.time[last + 1] - run.time[last] > 1800
 

@@ -12,7 +12,7 @@ import serial
 from support import HOST, free_port, wait_for
 from support.broker import Client, Mosquitto
 from support.modbus import polling
-from tuyere_sim.motes import InjectedFault, MoteOptions, simulate_motes
+from tuyere_sim.motes import Event, MoteOptions, simulate_motes
 from tuyere_sim.outlets import open_outlet, plc
 from tuyere_sim.outlets.outlet import OutletOptions
 from tuyere_sim.playback import PlayOptions, read_recording
@@ -126,9 +126,7 @@ def test_lines_wait_for_a_late_reader(table, tmp_path, lines, expected):
 
 @needs_pty
 def test_a_reboot_puts_noise_on_the_line():
-    simulated = simulate_motes(
-        MoteOptions(motes=1, duration=180, loss=0), [InjectedFault("reboot", 0, None, 2, 1)]
-    )
+    simulated = simulate_motes(MoteOptions(motes=1, duration=180, loss=0), [Event("reboot", 0, None, 2, 1)])
     with playing(simulated, serial="pty") as outlet, serial.Serial(outlet.port.name, timeout=30) as port:
         lines = [port.readline() for _ in range(7)]
     assert b"\xff" in lines[3] and json.loads(lines[6])["temperature"] == 85

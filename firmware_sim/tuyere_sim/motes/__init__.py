@@ -11,7 +11,7 @@ from tuyere.block import MAX_DEVICES, Floats, code_of
 from tuyere.errors import TuyereError
 from tuyere.options import option
 from tuyere.times import parse_duration
-from tuyere_sim.motes.faults import FAULTS, InjectedFault, draw_events
+from tuyere_sim.motes.faults import FAULTS, Event, draw_events
 from tuyere_sim.motes.sensors import DAY, HOUR, SENSORS, healthy_trace, quantised, smooth_noise
 from tuyere_sim.simulation import MAX_ROWS, SimOptions, Simulated
 from tuyere_trainer.tables import Recording
@@ -47,7 +47,7 @@ class MoteOptions(SimOptions):
             raise TuyereError("--loss must be at least 0 and below 1")
 
 
-def simulate_motes(options: MoteOptions, events: Sequence[InjectedFault] | None = None) -> Simulated:
+def simulate_motes(options: MoteOptions, events: Sequence[Event] | None = None) -> Simulated:
     """Simulate motes that report temperature, humidity, light, battery voltage and radio strength.
 
     examples:
@@ -102,15 +102,13 @@ def simulate_motes(options: MoteOptions, events: Sequence[InjectedFault] | None 
     return Simulated(recording, truth, tuple(names[len(SENSORS) :]), sent, reboots)
 
 
-def _random_events(options: MoteOptions, rows: int, random: np.random.Generator) -> list[InjectedFault]:
+def _random_events(options: MoteOptions, rows: int, random: np.random.Generator) -> list[Event]:
     open_rows = range(int(np.ceil(options.settle / options.period)), rows)
     count = random.poisson(options.faults * options.motes * len(open_rows) * options.period / DAY)
     return draw_events(count, options.only or tuple(FAULTS), options.motes, open_rows, random)
 
 
-def _truth(
-    events: Sequence[InjectedFault], devices: list[str], ticks: Floats, phases: Floats
-) -> pl.DataFrame:
+def _truth(events: Sequence[Event], devices: list[str], ticks: Floats, phases: Floats) -> pl.DataFrame:
     """`start` and `end` are the true times of a fault's first and last readings."""
     first = np.array([ticks[event.row] + phases[event.mote] for event in events])
     last = np.array([ticks[: event.row + event.rows][-1] + phases[event.mote] for event in events])

@@ -15,7 +15,7 @@ DEAD_VOLTS = 2.1
 BROWNOUT_VOLTS = 2.3
 
 
-class InjectedFault(NamedTuple):
+class Event(NamedTuple):
     kind: str
     mote: int
     signal: str | None  # None: the whole mote
@@ -87,9 +87,7 @@ FAULTS = {
 }
 
 
-def draw_events(
-    count: int, kinds: Sequence[str], motes: int, rows: range, random: Generator
-) -> list[InjectedFault]:
+def draw_events(count: int, kinds: Sequence[str], motes: int, rows: range, random: Generator) -> list[Event]:
     """Up to `count` faults within `rows`. One that would overlap another of the same mote is left out."""
     events = []
     busy = np.zeros((motes, rows.stop), bool)
@@ -103,6 +101,6 @@ def draw_events(
         for mote in range(first, min(first + (LINKS_CROSSED if kind == "walker" else 1), motes)):
             if row + length <= rows.stop and not busy[mote, row : row + length].any():
                 busy[mote, row : row + length] = True
-                events.append(InjectedFault(kind, mote, signal, row, length))
+                events.append(Event(kind, mote, signal, row, length))
             row += length // 2
     return events
