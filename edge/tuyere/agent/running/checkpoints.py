@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-from msgspec import DecodeError, Struct, msgpack
+from msgspec import DecodeError, Struct, msgpack, structs
 
 from tuyere.agent.plans import Plan
 from tuyere.block import Floats
@@ -24,10 +24,13 @@ DAILY_BYTES = 150_000  # for each device; a larger state is kept less often
 DAILY_BYTES_IN_ALL = 200e6
 
 
-class Checkpoint(Struct, array_like=True):
+class Checkpoint(Struct, array_like=True, omit_defaults=True):
+    """One from before its model's migration is kept for `flash --back`, whose release ignores `later`."""
+
     fingerprint: str
     source: str
     state: bytes
+    later: "Checkpoint | None" = None
 
 
 class Checkpoints(PerDevice):
@@ -39,6 +42,7 @@ class Checkpoints(PerDevice):
         self._monitor = monitor
         self._sources = sources
         self._shelf = f"checkpoints/{plan.key}"
+        self._former: dict[str, Checkpoint] = {}  # by device
         self._age = 0.0
         self._due = np.zeros(0)  # the age at which each device is next kept
         self._interval = np.zeros(0)
@@ -57,11 +61,15 @@ class Checkpoints(PerDevice):
                     self._restore(device, kept)
 
     def _restore(self, device: int, kept: Checkpoint) -> None:
-        state = np.frombuffer(zlib.decompress(kept.state))
-        if kept.fingerprint == self._plan.fingerprint:
-            self._monitor.pipeline.restore(device, state)
-        elif kept.fingerprint == self._plan.model.former_fingerprint:
-            self._monitor.pipeline.restore(device, self._migrate(state))
+        pipeline = self._monitor.pipeline
+        former = kept.fingerprint == self._plan.model.former_fingerprint
+        if former:
+            self._former[pipeline.devices[device]] = kept
+        newest = kept.later or kept
+        if newest.fingerprint == self._plan.fingerprint:
+            pipeline.restore(device, np.frombuffer(zlib.decompress(newest.state)))
+        elif former:
+            pipeline.restore(device, self._migrate(np.frombuffer(zlib.decompress(kept.state))))
 
     @cached_property
     def _migrate(self) -> Callable[[Floats], Floats]:
@@ -74,8 +82,11 @@ class Checkpoints(PerDevice):
         monitor = self._monitor
         state = zlib.compress(monitor.pipeline.checkpoint(device).tobytes(), 1)
         kept = Checkpoint(self._plan.fingerprint, self._sources[monitor.source[device]], state)
-        self._database.put(self._shelf, monitor.pipeline.devices[device], msgpack.encode(kept), urgent)
-        return len(state)
+        name = monitor.pipeline.devices[device]
+        if former := self._former.get(name):
+            kept = structs.replace(former, source=kept.source, later=kept)
+        self._database.put(self._shelf, name, msgpack.encode(kept), urgent)
+        return len(state) + (len(former.state) if former else 0)
 
     def keep_changed(self, result: Result) -> None:
         """So that after a crash, readings that changed a condition are known for repeats."""
@@ -84,6 +95,7 @@ class Checkpoints(PerDevice):
                 self.keep(device)
 
     def forget(self, name: str) -> None:
+        self._former.pop(name, None)
         self._database.delete(self._shelf, name, urgent=True)
 
     def hurry(self, device: int) -> None:
