@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: setup demo test lint fuzz
+.PHONY: setup demo test test-slow lint fuzz
 
 setup: .venv/installed
 
@@ -14,7 +14,10 @@ demo: setup
 	$(BIN)/tuyere demo
 
 test: setup
-	$(BIN)/pytest -n 4
+	$(BIN)/pytest -n 4 -m "not slow"
+
+test-slow: setup
+	$(BIN)/pytest -n 4 -m slow
 
 fuzz: setup
 	$(BIN)/python -m pip install --quiet --editable ".[fuzz]"

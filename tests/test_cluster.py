@@ -18,6 +18,8 @@ from tuyere_trainer import api, cluster, jobs
 from tuyere_trainer.jobs import jobs_on, run_jobs
 from tuyere_trainer.modelling.findings import listening
 
+pytestmark = pytest.mark.slow
+
 
 def local(**options):
     return LocalCluster(

@@ -5,6 +5,8 @@ import threading
 import time
 from contextlib import contextmanager
 
+import pytest
+
 from support import wait_for
 from support.broker import Client
 from support.models import START, echo_model, saved
@@ -76,6 +78,7 @@ def chatter(client, devices):
         done.set()
 
 
+@pytest.mark.slow
 def test_one_silent_device_is_stale_but_sixty_are_one_alarm(gateway, broker, client):
     devices = {f"d{n}" for n in range(61)}
     with gateway(HOT + 'stale_after = "3s"') as agent, chatter(client, devices):

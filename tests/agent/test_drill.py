@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's files")
 def test_no_alarm_is_lost_or_renamed_through_kills_broker_restarts_a_full_disk_and_damage(tmp_path, detector):

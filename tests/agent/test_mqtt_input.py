@@ -175,6 +175,7 @@ def test_tls_and_login_carry_messages_of_every_size_and_the_password_shows_nowhe
 @pytest.mark.parametrize(
     ("password", "trusted", "why"), [("wrong", True, "refused us"), ("s3cr3t-word", False, "verify")]
 )
+@pytest.mark.slow
 def test_a_wrong_password_or_an_unknown_authority_gives_one_clear_line(
     tmp_path, locked, password, trusted, why
 ):
@@ -185,6 +186,7 @@ def test_a_wrong_password_or_an_unknown_authority_gives_one_clear_line(
         assert why in line
 
 
+@pytest.mark.slow
 def test_an_alarm_that_the_broker_refuses_is_kept_until_it_is_allowed(tmp_path):
     (tmp_path / "rules").write_text("topic readwrite plant/#\ntopic read tuyere/#\n")
     (tmp_path / "gateway.toml").write_text('[alarms.hot]\nsignal = "a"\nabove = 80')

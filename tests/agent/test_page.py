@@ -11,6 +11,8 @@ from support import HOST, program, wait_for
 from support.models import START, echo_model, saved
 from tuyere.mqtt import topics
 
+pytestmark = pytest.mark.slow
+
 HOT = '[alarms.hot]\nsignal = "a"\nabove = 80\n'
 TOKEN = "page-token-0123456789"
 ACKNOWLEDGE = json.dumps({"command": "acknowledge", "occurrence": "all"})

@@ -5,6 +5,8 @@ import pytest
 from support import wait_for
 from support.models import START, messages, normal_readings
 
+pytestmark = pytest.mark.slow
+
 DAMAGE = {
     "empty": lambda content: b"",
     "half": lambda content: content[: len(content) // 2],

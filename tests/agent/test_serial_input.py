@@ -73,6 +73,7 @@ def test_json_csv_and_named_values_need_no_settings(wire, lines):
         assert temperatures(agent) == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_lost_port_is_one_alarm_and_comes_back_by_itself(wire):
     with serial_agent(wire) as agent:
         wire.file.close()

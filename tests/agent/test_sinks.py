@@ -53,6 +53,7 @@ def hook():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_webhook_is_retried_in_order_across_a_kill_and_its_secrets_stay_secret(
     gateway, client, hook, tmp_path
 ):

@@ -56,6 +56,7 @@ def test_every_alarm_arrives_at_least_once_and_in_order(tmp_path_factory, steps)
     post.crash()
 
 
+@pytest.mark.slow
 def test_with_the_sink_away_memory_stays_flat_and_old_values_go_before_any_alarm(tmp_path):
     post, sizes = Post(tmp_path, limit=5_000_000), []
     tracemalloc.start()

@@ -14,6 +14,8 @@ from support import parity, program
 from support.agent import Agent
 from tuyere.cli import main
 
+pytestmark = pytest.mark.slow
+
 MOTES = "sim motes --motes 2 --duration 1day --period 120"
 HEATS = "sim furnace --period 60"
 FLOWS = "sim flows --attacks 2 --duration 10min --flows 100"

@@ -13,6 +13,8 @@ from tuyere.errors import TuyereError
 from tuyere_deploy.installer.checks import check_ports
 from tuyere_deploy.installer.releases import ABOUT, CONTENTS, Archive, Folder
 
+pytestmark = pytest.mark.slow
+
 HERE = "--arch", platform.machine(), "--python", "{}.{}".format(*sys.version_info)
 
 

@@ -18,6 +18,8 @@ from tuyere_deploy.bundle import load_bundle
 from tuyere_deploy.installer.releases import Folder
 from tuyere_trainer.export.native import LIBRARY
 
+pytestmark = pytest.mark.slow
+
 SERIAL = '[models.pump]\nfile = "pump.tuyere"\n[sources.line]\ntype = "serial"\nport = "/dev/ttyNONE"\n'
 
 

@@ -17,6 +17,8 @@ from platformdirs import user_cache_path
 from support.agent import Agent
 from support.models import messages, normal_readings
 
+pytestmark = pytest.mark.slow
+
 
 def built(kind, project, folder):
     command = sys.executable, "-m", "hatchling", "build", "-t", kind, "-d", folder / kind

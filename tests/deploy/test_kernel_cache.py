@@ -3,8 +3,12 @@ import pwd
 import subprocess
 import sys
 
+import pytest
+
 from tuyere.kernels.compiler.caching import cached
 from tuyere_deploy.keys import VARIABLE
+
+pytestmark = pytest.mark.slow
 
 KERNEL = """
 import sys

@@ -18,6 +18,8 @@ from tuyere.agent.updates.orders import digest_of
 from tuyere_deploy.installer.releases import Folder
 from tuyere_deploy.target import Target
 
+pytestmark = pytest.mark.slow
+
 VERSION = "{}.{}".format(*sys.version_info)
 PYTHON = f"/usr/bin/python{VERSION}"  # one that the service's user can run
 KILLED_AT_STEP = """

@@ -8,6 +8,8 @@ import pytest
 from support import COMMAND, HOST, free_port, listening, process, program, wait_for
 from tuyere_deploy.installer.releases import Folder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ssh(tmp_path):

@@ -7,6 +7,8 @@ import pytest
 from tuyere_deploy.target import Target
 from tuyere_deploy.wheels import gather
 
+pytestmark = pytest.mark.slow
+
 
 def wheel(folder, version, tag="py3-none-any", python=">=3"):
     folder.mkdir(exist_ok=True)

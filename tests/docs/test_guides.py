@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from docs.files import supply
 from docs.pages import GUIDES
 from docs.reader import Reader
 from support import wait_for
 from tuyere.engine import load_model
+
+pytestmark = pytest.mark.slow
 
 FASTER = {r"--speed (\d+)": lambda found: f"--speed {3 * int(found[1])}", "--seconds 5": "--seconds 2"}
 

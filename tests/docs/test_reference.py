@@ -6,6 +6,8 @@ from docs.owner import Owner
 from docs.pages import PAGES, REFERENCE, blocks, commands
 from docs.reader import NOT_RUN
 
+pytestmark = pytest.mark.slow
+
 QUICKER = {
     r"--heats \d+": "--heats 12 --period 60s",
     r"--duration (7days|24h)": "--duration 6h",

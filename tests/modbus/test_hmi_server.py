@@ -15,6 +15,8 @@ from tuyere.model import AlarmRule, Input, Model, Timing
 from tuyere_trainer.tables import read_tables
 from tuyere_trainer.training import add_known_answers
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = """
 [sources.plant]
 type = "mqtt"

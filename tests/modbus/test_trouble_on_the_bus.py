@@ -7,6 +7,8 @@ import pytest
 from support import wait_for
 from support.modbus import Bus, polling, with_crc
 
+pytestmark = pytest.mark.slow
+
 RTU = ["rtu+tcp"] + (["serial"] if sys.platform != "win32" else [])
 
 

@@ -28,7 +28,7 @@ def prepared(recording, **options):
 
 def test_without_options_there_is_no_stage():
     found = prepared(plant())
-    assert (found.signals, found.model.stages, found.rows.all()) == ("inputs", [], True)
+    assert (str(found.signals), found.model.stages, found.rows.all()) == ("inputs", [], True)
 
 
 @pytest.mark.parametrize("when", ["speed > 100", "mode == 'Run'", "rise > 1"])

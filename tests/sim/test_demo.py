@@ -9,6 +9,8 @@ import pytest
 from support import COMMAND, listening, process, wait_for
 from support.agent import OPENER
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def demo(tmp_path):

@@ -7,6 +7,8 @@ from support.parity import Comparison
 from tuyere.cli import main
 from tuyere_sim.motes.faults import FAULTS
 
+pytestmark = pytest.mark.slow
+
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals")
 
 

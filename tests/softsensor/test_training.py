@@ -56,6 +56,7 @@ def rmse(found, frame, skip=20):
     return float(np.sqrt(((found["value"] - frame["purity"])[skip:] ** 2).mean()))
 
 
+@pytest.mark.slow
 def test_auto_finds_a_dead_time_and_its_interval_holds(train, replayed, tuyere, saved, tmp_path):
     said = train(plant(lag=12))
     assert "12 min to 13 min" in said
@@ -204,6 +205,7 @@ def test_late_values_follow_a_drift_and_are_not_used_early(train, replayed):
     assert replayed(hidden).equals(found)
 
 
+@pytest.mark.slow
 def test_a_gateway_takes_lab_results_and_keeps_them_over_a_restart(train, tmp_path, broker, client):
     train(plant(), *QUICK)
     agent = Agent(tmp_path, "--model", tmp_path / "m", "--broker", broker.url, "--topic", "plant/+")

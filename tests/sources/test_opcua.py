@@ -22,6 +22,8 @@ from tuyere.block import BAD, code_of
 from tuyere.errors import TuyereError
 from tuyere.sources.intake import Intake
 
+pytestmark = pytest.mark.slow
+
 SPACE = "urn:example:plant"
 START = {"Temp": 20.5, "Mode": "auto", "Bands": [1.0, 2.0], "Motor.On": True}
 NODES = {"temp": f"nsu={SPACE};s=Temp", "mode": "ns=2;s=Mode", "bands": "ns=2;s=Bands"}

@@ -14,6 +14,8 @@ from tuyere.engine.clocks import RECORDED
 from tuyere.engine.monitor import Monitor
 from tuyere.model import AlarmRule
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_model_that_floods_is_rolled_back_for_good(site):
     site.run("push", site.model(10))

@@ -4,6 +4,7 @@ import threading
 import time
 
 import numpy as np
+import pytest
 from msgspec.structs import replace
 
 from support import wait_for
@@ -11,6 +12,8 @@ from support.broker import Client
 from support.models import saved
 from tuyere.engine import load_model
 from tuyere.model import StageSpec
+
+pytestmark = pytest.mark.slow
 
 
 def heavy(path, megabytes=3):

@@ -14,6 +14,8 @@ from tuyere.errors import TuyereError
 from tuyere.model import file
 from tuyere_deploy.keys import Signer
 
+pytestmark = pytest.mark.slow
+
 TOPIC = orders.order_topic("gw", "pump")
 
 
