@@ -63,7 +63,7 @@ def replay(
     alarm = np.zeros(rows, bool)
     quality = np.empty(rows, np.int8)
     changes: list[Change] = []
-    block_rows = min(block_rows, max(64, BLOCK_CELLS // sum(pipeline.widths.values())))
+    block_rows = min(block_rows, pipeline.rows_within(BLOCK_CELLS))
     for start in range(0, rows, block_rows):
         stop_if_cancelled()
         block = slice(start, start + block_rows)

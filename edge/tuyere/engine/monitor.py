@@ -11,11 +11,13 @@ from tuyere.engine import picking
 from tuyere.engine.changes import Change
 from tuyere.engine.clocks import Clocks
 from tuyere.engine.history import History
-from tuyere.engine.pipeline import MAX_ROWS, Pipeline, Result
+from tuyere.engine.pipeline import Pipeline, Result
 from tuyere.engine.silence import CONDITION, Silence
 from tuyere.engine.state import PerDevice
 from tuyere.errors import PayloadError
 from tuyere.model import Model
+
+BLOCK_CELLS = 2**17  # so that a flood needs little memory, and its matrices stay in the cache
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -43,6 +45,7 @@ class Monitor(PerDevice):
         self.index: dict[str, int] = {}
         self.steps = 0
         self.source = np.zeros(0, np.int16)  # the number of the source that it was last heard on
+        self._block_rows = self.pipeline.rows_within(BLOCK_CELLS)
         self._devices = devices
         self._patterns = patterns
         self._releases = devices.releases
@@ -77,8 +80,8 @@ class Monitor(PerDevice):
             self._meet(block.device, source)
         if len(self._pickers) > 1:
             self.source[own[:count]] = source
-        for start in range(0, count, MAX_ROWS):
-            part = slice(start, min(count, start + MAX_ROWS))
+        for start in range(0, count, self._block_rows):
+            part = slice(start, min(count, start + self._block_rows))
             result = self.pipeline.run(own[part], time[part], values[part], clocks)
             self.steps += len(result.steps)
             yield result

@@ -22,7 +22,8 @@ from tuyere.stages import Chain, Columns, Stage, Steps
 from tuyere.stages.columns import Matrices
 from tuyere.times import find_zone
 
-MAX_ROWS = MAX_OPEN_BATCHES  # in one call, which also keeps the matrices in the processor's cache
+MAX_ROWS = MAX_OPEN_BATCHES  # in one call
+LEAST_ROWS = 64  # that are worth a call, however wide the model
 
 
 @dataclass(slots=True)
@@ -66,6 +67,10 @@ class Pipeline:
         else:
             self._open_slot(device, device)
         return device
+
+    def rows_within(self, cells: int) -> int:
+        """How many to run at a time, so that all the matrices together have about this many cells."""
+        return min(max(cells // sum(self.widths.values()), LEAST_ROWS), MAX_ROWS)
 
     def run(self, device: Indices, time: Floats, values: Floats, clocks: Clocks = RECORDED) -> Result:
         """At most MAX_ROWS rows of admitted devices, with a column for each of the model's inputs."""
