@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from tuyere.kernels import F32, F64, I32, Array, Record, ShapeError, cells_of, inline, kernel
+from tuyere.kernels import F32, F64, I32, Array, Record, ShapeError, Window, cells_of, inline, kernel
 from tuyere.kernels.compiler import loading
 
 
@@ -79,6 +79,23 @@ def test_compiled_code_reads_and_writes_the_cells_that_numpy_does(depth, signals
         states.append(state)
     assert_array_equal(*map(cells_of, states))
     assert states[0].rings.written.sum() == rows * signals
+
+
+@kernel
+def swap(values: Array[Point, "rows"], out: Array[F64, "rows", 2]) -> None:
+    for row, point in enumerate(values):
+        out[row, 0] = point.y
+        out[row, 1] = point.x
+
+
+@pytest.mark.parametrize("mode", ["", "python"])
+def test_rows_may_be_some_columns_of_a_wider_table(mode, monkeypatch):
+    monkeypatch.setenv("TUYERE_KERNELS", mode)
+    table = np.arange(12.0).reshape(2, 6)
+    bound = swap.bind()
+    bound.windows = {"values": Window(start=1, width=6), "out": Window(start=3, width=6)}
+    bound(table, table)
+    assert table.tolist() == [[0, 1, 2, 2, 1, 5], [6, 7, 8, 8, 7, 11]]
 
 
 def test_a_record_is_its_fields_in_order():

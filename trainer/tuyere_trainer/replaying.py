@@ -54,10 +54,10 @@ def replay(
     pipeline = _pipeline(model, recording)
     rows = len(recording)
     names = [signal.name for signal in model.inputs]
-    wanted = {key: Columns.parse(str(key), pipeline.widths) for key in keep}
+    wanted = {key: pipeline.chain.place_of(key) for key in keep}
     only = np.ones(rows, bool) if only is None else only
     place = np.cumsum(only) - 1
-    kept = {key: np.full((only.sum(), columns.count), np.nan) for key, columns in wanted.items()}
+    kept = {key: np.full((only.sum(), own.stop - own.start), np.nan) for key, own in wanted.items()}
     outputs = {name: np.full(rows, np.nan) for name in model.outputs}
     stepped = np.zeros(rows, bool)
     alarm = np.zeros(rows, bool)
@@ -77,8 +77,8 @@ def replay(
         quality[at] = result.steps.quality
         for name, values in outputs.items():
             values[at] = pipeline.output(result, name)
-        for key, columns in wanted.items():
-            kept[key][place[at[only[at]]]] = columns.of(result.matrices)[only[at]]
+        for key, own in wanted.items():
+            kept[key][place[at[only[at]]]] = result.matrices.table[only[at], own]
         changes += [replace(change, step=int(at[change.step])) for change in result.changes]
     if not stepped.all():  # what a gateway said last still stands
         alarm = alarm[last_marked_row(recording, stepped)]

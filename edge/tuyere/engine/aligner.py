@@ -13,10 +13,9 @@ from tuyere.block import Floats, Indices
 from tuyere.engine.clocks import USUAL_GAPS, Clocks, Reading, Stream, follow_clock
 from tuyere.engine.state import StateTable
 from tuyere.errors import ModelError
-from tuyere.kernels import F64, I8, I32, Array, Record, cells_of, inline, kernel
+from tuyere.kernels import F64, I8, I32, Array, Record, Window, cells_of, inline, kernel
 from tuyere.model import Model
 from tuyere.quality import GOOD, MERGED, MISSING, PARTIAL
-from tuyere.stages.columns import Matrices
 from tuyere.stages.steps import STEP_CELLS, Step, Steps
 
 BUNCHED = 0.15  # seconds: undated messages this close together were held up on the way, as in a backlog
@@ -187,7 +186,8 @@ def take_events(
 
 
 class Aligner:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, width: int) -> None:
+        """It begins the table of all the model's matrices, which has this `width`."""
         timing = model.timing
         names = [signal.name for signal in model.inputs]
         if timing.batch and timing.batch not in names:
@@ -209,6 +209,8 @@ class Aligner:
             stream = Stream.view(self.initial_state, signals=len(names))
             stream.sends_whole = stream.on_our_clock = stream.strays.rows = stream.signals.fresh = 0
         self.state = StateTable(len(self.initial_state))
+        self._width = width
+        self._kernel.windows = {"inputs": Window(0, width), "ages": Window(len(names), width)}
 
     def admit(self, device: int) -> None:
         self._carried.put(device, np.nan)
@@ -223,15 +225,14 @@ class Aligner:
 
     def run(
         self, device: Indices, slot: Indices, time: Floats, values: Floats, clocks: Clocks
-    ) -> tuple[NDArray[np.int8], Steps, Matrices]:
+    ) -> tuple[NDArray[np.int8], Steps, Floats]:
         """Also gives each row's verdict: GOOD if it made a step, else why not."""
         rows = len(slot)
         verdicts = np.empty(rows, np.int8)
         steps = np.empty((rows, STEP_CELLS))
-        inputs = np.empty(values.shape)
-        ages = np.empty(values.shape)
+        table = np.empty((rows, self._width))
         memory = () if self._events else (self.state.rows, self._carried.rows, *clocks)
-        count = self._kernel.call(*memory, device, slot, time, values, verdicts, steps, inputs, ages)
+        count = self._kernel.call(*memory, device, slot, time, values, verdicts, steps, table, table)
         if count < rows:
-            return verdicts, Steps(steps[:count]), {"inputs": inputs[:count], "ages": ages[:count]}
-        return verdicts, Steps(steps), {"inputs": inputs, "ages": ages}
+            return verdicts, Steps(steps[:count]), table[:count]
+        return verdicts, Steps(steps), table

@@ -8,9 +8,10 @@ from string import Template
 import numpy as np
 from msgspec import Struct
 
+from tuyere.block import Floats
 from tuyere.errors import ModelError
 from tuyere.model.schema import AlarmRule, Explanation, Priority
-from tuyere.stages.columns import Columns, Matrices
+from tuyere.stages import Chain
 from tuyere.times import format_duration
 
 MAX_CAUSES = 3
@@ -53,15 +54,15 @@ def finite(value: float) -> float | None:
 
 
 class Explainer:
-    def __init__(self, explanation: Explanation, widths: dict[str, int]) -> None:
+    def __init__(self, explanation: Explanation, chain: Chain) -> None:
         self._signals = explanation.signals
         references = explanation.contribution, explanation.actual, explanation.expected
-        self._columns = [Columns.parse(each, widths, len(self._signals)) for each in references if each]
+        self._places = [chain.place_of(each, len(self._signals)) for each in references if each]
         if not (explanation.contribution and explanation.actual):
             raise ModelError("an alarm's explanation is incomplete")
 
-    def causes(self, matrices: Matrices, step: int) -> tuple[Cause, ...]:
-        contributions, *readings = (columns.of(matrices)[step] for columns in self._columns)
+    def causes(self, row: Floats) -> tuple[Cause, ...]:
+        contributions, *readings = (row[place] for place in self._places)
         worst = np.argsort(-contributions, kind="stable")[:MAX_CAUSES]  # NaN sorts last
         least = LEAST_CONTRIBUTION * contributions[worst[0]]
         named = [j for j in worst if contributions[j] > 0 and contributions[j] >= least]
@@ -73,20 +74,19 @@ class Condition:
     rule: AlarmRule
     signal: str | None
     limit: float
-    matrix: str
-    column: int
-    details: dict[str, tuple[str, int]]
+    column: int  # of its level, in the table of the model's matrices
+    details: dict[str, int]
     explainer: Explainer | None
 
     @property
     def sign(self) -> int:
         return -1 if self.rule.below else 1
 
-    def raised(self, device: str, time: float, matrices: Matrices, step: int, waited: float) -> Change:
+    def raised(self, device: str, time: float, row: Floats, step: int, waited: float) -> Change:
         rule = self.rule
-        level = matrices[self.matrix][step, self.column]
-        details = {name: matrices[matrix][step, column] for name, (matrix, column) in self.details.items()}
-        causes = self.explainer.causes(matrices, step) if self.explainer else ()
+        level = row[self.column]
+        details = {name: row[column] for name, column in self.details.items()}
+        causes = self.explainer.causes(row) if self.explainer else ()
         if not causes and self.signal:
             causes = (Cause(self.signal, finite(details.get("value", math.nan))),)
         words = {name: format_reading(value) for name, value in details.items()}
@@ -122,14 +122,14 @@ class Condition:
         )
 
 
-def conditions_of(rule: AlarmRule, widths: dict[str, int]) -> Iterator[Condition]:
+def conditions_of(rule: AlarmRule, chain: Chain) -> Iterator[Condition]:
     signals: Sequence[str | None] = rule.signals or [None]
-    levels = Columns.parse(rule.reads, widths, len(signals))
+    levels = chain.place_of(rule.reads, len(signals))
     limits = rule.limit if isinstance(rule.limit, list) else [rule.limit] * len(signals)
-    details = {name: Columns.parse(reference, widths) for name, reference in rule.details.items()}
-    if len(limits) != len(signals) or any(each.count not in (1, len(signals)) for each in details.values()):
+    details = {name: range(chain.width)[chain.place_of(where)] for name, where in rule.details.items()}
+    if len(limits) != len(signals) or any(len(each) not in (1, len(signals)) for each in details.values()):
         raise ModelError(f'the parts of alarm "{rule.name}" differ in length')
-    explainer = Explainer(rule.explanation, widths) if rule.explanation else None
+    explainer = Explainer(rule.explanation, chain) if rule.explanation else None
     for j, (signal, limit) in enumerate(zip(signals, limits, strict=True)):
-        own = {name: (each.matrix, each.start + j % each.count) for name, each in details.items()}
-        yield Condition(rule, signal, limit, levels.matrix, levels.start + j, own, explainer)
+        own = {name: each[j % len(each)] for name, each in details.items()}
+        yield Condition(rule, signal, limit, levels.start + j, own, explainer)

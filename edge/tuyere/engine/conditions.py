@@ -11,8 +11,7 @@ from tuyere.engine.changes import Change, Condition, conditions_of
 from tuyere.engine.latches import Latch, Switching, Threshold, latch
 from tuyere.engine.state import PerDevice
 from tuyere.model import Model
-from tuyere.stages import Columns, Steps
-from tuyere.stages.columns import Matrices, side_by_side
+from tuyere.stages import Chain, Steps
 
 LATCH_CELLS = Latch.layout.cells({})
 SWITCHING_CELLS = Switching.layout.cells({})
@@ -21,30 +20,28 @@ SWITCHING_CELLS = Switching.layout.cells({})
 class Conditions(PerDevice):
     ARRAYS = "standing", "_latches"
 
-    def __init__(self, model: Model, widths: dict[str, int], names: list[str]) -> None:
+    def __init__(self, model: Model, chain: Chain, names: list[str]) -> None:
         self._names = names
-        self._conditions = [condition for rule in model.alarms for condition in conditions_of(rule, widths)]
-        self._levels = [Columns.parse(rule.reads, widths) for rule in model.alarms]
+        self._conditions = [condition for rule in model.alarms for condition in conditions_of(rule, chain)]
         self._timed = any(rule.expires is not None or rule.reports_peak for rule in model.alarms)
         self.standing = np.zeros(0, np.int32)  # how many of each device's conditions are on
         self._latches = np.zeros((0, len(self._conditions), LATCH_CELLS))
         if self._conditions:
             longest_gap = model.timing.silence or max(signal.hold for signal in model.inputs)
             thresholds = np.array([_threshold(condition) for condition in self._conditions])
-            self._latch = latch.bind(thresholds=thresholds, longest_gap=longest_gap)
+            self._latch = latch.bind({"width": chain.width}, thresholds=thresholds, longest_gap=longest_gap)
 
     def admit(self, device: int) -> None:
         self.make_room(device)
         self._latches[device] = self.standing[device] = 0
 
-    def run(self, steps: Steps, matrices: Matrices) -> tuple[NDArray[np.int8], list[Change]]:
+    def run(self, steps: Steps, table: Floats) -> tuple[NDArray[np.int8], list[Change]]:
         """Also gives, for each step, whether any condition holds."""
         alarm = np.zeros(len(steps.cells), np.int8)
         if not self._conditions:
             return alarm, []
-        levels = side_by_side(self._levels, matrices)
-        found = np.empty((levels.size, SWITCHING_CELLS))
-        count = self._latch.call(self._latches, self.standing, steps.cells, levels, alarm, found)
+        found = np.empty((len(alarm) * len(self._conditions), SWITCHING_CELLS))
+        count = self._latch.call(self._latches, self.standing, steps.cells, table, alarm, found)
         changes = []
         for row, which, on, _, waited, peak in found[:count].tolist() if count else ():
             step = int(row)
@@ -52,7 +49,7 @@ class Conditions(PerDevice):
             name = self._names[steps.device[step]]
             time = float(steps.time[step])
             if on:
-                changes.append(condition.raised(name, time, matrices, step, waited))
+                changes.append(condition.raised(name, time, table[step], step, waited))
             else:
                 changes.append(condition.at_peak(name, False, time, peak, step))
         return alarm, changes
@@ -94,4 +91,6 @@ def _threshold(condition: Condition) -> np.ndarray:
     limit = condition.sign * condition.limit
     shared = ("on_delay", "off_delay", "on_rows", "off_rows", "needs_level")
     own = {name: getattr(rule, name) for name in shared}
-    return Threshold.pack(sign=condition.sign, limit=limit, clear=limit - rule.deadband, **own)
+    return Threshold.pack(
+        sign=condition.sign, limit=limit, clear=limit - rule.deadband, column=condition.column, **own
+    )

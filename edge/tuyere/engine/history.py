@@ -36,8 +36,7 @@ def remember(
     ring: Array[F32, "devices depth kept"],
     verdicts: Array[I8, "given"],
     steps: Array[Step, "rows"],
-    inputs: Array[F64, "rows signals"],
-    outputs: Array[F64, "rows outputs"],
+    table: Array[F64, "rows width"],  # of the model's matrices, which begins with the inputs
 ) -> None:
     """A row of the ring is the inputs and one output. `tally` counts rows that made no step, by reason."""
     for verdict in verdicts:
@@ -49,9 +48,9 @@ def remember(
         last_quality[step.device] = step.quality
         times[step.device, place] = step.time
         kept = ring[step.device, place]
-        for j, value in enumerate(inputs[row]):
-            kept[j] = value
-        kept[len(kept) - 1] = outputs[row, output_column]
+        for j in range(len(kept) - 1):
+            kept[j] = table[row, j]
+        kept[len(kept) - 1] = table[row, output_column]
 
 
 class History(PerDevice):
@@ -60,12 +59,12 @@ class History(PerDevice):
     def __init__(self, pipeline: Pipeline) -> None:
         model = pipeline.model
         self.output = next((name for name in ("value", "score") if name in model.outputs), None)
-        self._output = pipeline.outputs[self.output] if self.output else pipeline.columns["ages"][0]
+        self._column = pipeline.outputs[self.output] if self.output else 0
         self._names = [signal.name for signal in model.inputs] + ([self.output] if self.output else [])
         self._shown = [j for j, signal in enumerate(model.inputs) if not signal.text]
         self._shown += [len(model.inputs)] if self.output else []
         width = len(model.inputs)
-        self._sizes = {"signals": width, "outputs": pipeline.widths[self._output.matrix]}
+        self._sizes = {"width": pipeline.chain.width}
         self.depth = (
             LEAST_DEPTH if model.timing.events else min(max(CELLS // (width + 3), LEAST_DEPTH), MOST_DEPTH)
         )
@@ -79,7 +78,7 @@ class History(PerDevice):
     def _bind(self) -> None:
         self._remember = remember.bind(
             self._sizes,
-            output_column=self._output.start,
+            output_column=self._column,
             tally=self.tally,
             written=self.written,
             last_quality=self.quality,
@@ -92,8 +91,7 @@ class History(PerDevice):
             self._bind()
 
     def add(self, result: Result) -> None:
-        outputs = result.matrices[self._output.matrix]
-        self._remember.call(result.verdicts, result.steps.cells, result.matrices["inputs"], outputs)
+        self._remember.call(result.verdicts, result.steps.cells, result.matrices.table)
 
     def recent(self, device: int, count: int = MOST_DEPTH) -> tuple[Floats, np.ndarray]:
         """Times, and rows of the inputs and the output, oldest first."""
@@ -108,7 +106,7 @@ class History(PerDevice):
         theirs = np.flatnonzero(result.steps.device == device)
         later = int(np.count_nonzero(theirs > step))
         theirs = theirs[: len(theirs) - max(0, later - after)]
-        fresh = np.c_[result.matrices["inputs"][theirs], self._output.of(result.matrices)[theirs]]
+        fresh = np.c_[result.matrices["inputs"][theirs], result.matrices.table[theirs, self._column]]
         times, rows = self.recent(device)
         kept = slice(-self.depth - min(later, after), None)
         return np.r_[times, result.steps.time[theirs]][kept], np.r_[rows, fresh][kept], max(0, after - later)

@@ -16,6 +16,7 @@ class Threshold(Record):
     on_rows: float
     off_rows: float
     needs_level: int
+    column: int
 
 
 class Latch(Record):
@@ -62,7 +63,7 @@ def latch(
     state: Array[Latch, "devices conditions"],
     standing: Array[I32, "devices"],
     steps: Array[Step, "rows"],
-    levels: Array[F64, "rows conditions"],
+    table: Array[F64, "rows width"],
     alarm: Array[I8, "rows"],
     switchings: Array[Switching, "room"],
 ) -> int:
@@ -71,7 +72,7 @@ def latch(
     for row, step in enumerate(steps):
         for condition, threshold in enumerate(thresholds):
             held = state[step.device, condition]
-            level = levels[row, condition] * threshold.sign
+            level = table[row, threshold.column] * threshold.sign
             if is_due(threshold, held, level, step, longest_gap):
                 held.on = not held.on
                 held.rows = 0

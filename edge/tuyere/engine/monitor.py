@@ -17,7 +17,7 @@ from tuyere.engine.state import PerDevice
 from tuyere.errors import PayloadError
 from tuyere.model import Model
 
-BLOCK_CELLS = 2**17  # so that a flood needs little memory, and its matrices stay in the cache
+BLOCK_CELLS = 2**17  # so that a flood needs little memory, and its table stays in the cache
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:

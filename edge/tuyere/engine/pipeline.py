@@ -18,7 +18,7 @@ from tuyere.engine.conditions import Conditions
 from tuyere.engine.state import StateTable
 from tuyere.errors import ModelError
 from tuyere.model import Model
-from tuyere.stages import Chain, Columns, Stage, Steps
+from tuyere.stages import Chain, Stage, Steps
 from tuyere.stages.columns import Matrices
 from tuyere.times import find_zone
 
@@ -42,14 +42,15 @@ class Pipeline:
         self.model = model
         self.devices: list[str] = []
         self._zone = find_zone(model.timing.zone) if model.timing.zone else zone
-        self._aligner = Aligner(model)
-        chain = Chain(len(model.inputs), model.stages)
-        self.widths = chain.widths
-        self.columns = chain.columns
-        self.outputs = {name: Columns.parse(where, self.widths, 1) for name, where in model.outputs.items()}
-        self.conditions = Conditions(model, self.widths, self.devices)
-        self._links = [(link, StateTable(link.stage.state_width)) for link in chain.links]
-        self._interrupter = [(link, state) for link, state in self._links if link.stage.interrupts]
+        self.chain = chain = Chain(len(model.inputs), model.stages)
+        self.outputs = {name: chain.place_of(where, 1).start for name, where in model.outputs.items()}
+        self.conditions = Conditions(model, chain, self.devices)
+        self._aligner = Aligner(model, chain.width)
+        self._stages = [(link.stage, StateTable(link.stage.state_width)) for link in chain.links]
+        self._runs = [
+            (chain.runner(link), state) for link, (_, state) in zip(chain.links, self._stages, strict=True)
+        ]
+        self._interrupter = next((each for each in self._stages if each[0].interrupts), None)
         self._daily = any(link.stage.daily for link in chain.links)
         self._batches = BatchSlots(self._open_slot) if model.timing.batch else None
 
@@ -59,9 +60,9 @@ class Pipeline:
         self.devices[device : device + 1] = [name]
         self.conditions.admit(device)
         self._aligner.admit(device)
-        for link, state in self._links:
-            if link.stage.per_device:
-                state.put(device, link.stage.initial_state(name))
+        for stage, state in self._stages:
+            if stage.per_device:
+                state.put(device, stage.initial_state(name))
         if self._batches:
             self._batches.admit(device)
         else:
@@ -70,51 +71,45 @@ class Pipeline:
 
     def rows_within(self, cells: int) -> int:
         """How many to run at a time, so that all the matrices together have about this many cells."""
-        return min(max(cells // sum(self.widths.values()), LEAST_ROWS), MAX_ROWS)
+        return min(max(cells // self.chain.width, LEAST_ROWS), MAX_ROWS)
 
     def run(self, device: Indices, time: Floats, values: Floats, clocks: Clocks = RECORDED) -> Result:
         """At most MAX_ROWS rows of admitted devices, with a column for each of the model's inputs."""
         slot = device
         if self._batches:
             slot = self._batches.assign(device, values[:, self._aligner.batch_column])
-        verdicts, steps, matrices = self._aligner.run(device, slot, time, values, clocks)
-        if self._daily and len(steps):
-            steps.set_time_of_day(self._zone)
-        matrices = (
-            self._run_in_parts(steps, matrices) if self._interrupter else self._run_stages(steps, matrices)
-        )
-        return Result(verdicts, steps, matrices, *self.conditions.run(steps, matrices))
+        verdicts, steps, table = self._aligner.run(device, slot, time, values, clocks)
+        if len(table):
+            if self._daily:
+                steps.set_time_of_day(self._zone)
+            if self._interrupter:
+                self._run_in_parts(steps, table, *self._interrupter)
+            else:
+                self._run_stages(steps, table)
+        return Result(verdicts, steps, Matrices(table, self.chain.places), *self.conditions.run(steps, table))
 
-    def _run_stages(self, steps: Steps, matrices: Matrices) -> Matrices:
-        for link, state in self._links:
-            link.run(steps, matrices, state.rows)
-        return matrices
+    def _run_stages(self, steps: Steps, table: Floats) -> None:
+        for run, state in self._runs:
+            run(steps, table, state.rows)
 
-    def _run_in_parts(self, steps: Steps, rest: Matrices) -> Matrices:
+    def _run_in_parts(self, steps: Steps, table: Floats, stage: Stage, state: StateTable) -> None:
         """Between the parts, all the stages are told what the interrupting one has found."""
-        link, state = self._interrupter[0]
-        parts = []
-        while count := link.stage.uninterrupted(steps, state.rows):
-            part = self._run_stages(steps[:count], {name: matrix[:count] for name, matrix in rest.items()})
-            for device, fact in link.stage.facts(steps[:count], part[link.stage.spec.writes]):
+        while count := stage.uninterrupted(steps, state.rows):
+            self._run_stages(steps[:count], table[:count])
+            for device, fact in stage.facts(
+                steps[:count], table[:count, self.chain.places[stage.spec.writes]].copy()
+            ):
                 self.tell(device, fact)
-            parts.append(part)
             steps = steps[count:]
-            rest = {name: matrix[count:] for name, matrix in rest.items()}
-        self._run_stages(steps, rest)
-        return (
-            {name: np.concatenate([part[name] for part in (*parts, rest)]) for name in rest}
-            if parts
-            else rest
-        )
+            table = table[count:]
+        self._run_stages(steps, table)
 
     def output(self, result: Result, name: str) -> Floats:
-        columns = self.outputs[name]
-        return result.matrices[columns.matrix][:, columns.start]
+        return result.matrices.table[:, self.outputs[name]]
 
     def expects(self, device: int, signal: int) -> bool:
         """In a mixed fleet, not every device has every sensor."""
-        return all(link.stage.expects(self.devices[device], signal) for link, _ in self._links)
+        return all(stage.expects(self.devices[device], signal) for stage, _ in self._stages)
 
     def tell(self, device: int, fact: str, *numbers: float) -> bool:
         """Pass something that is no reading, such as a lab result, to the stages. True if one used it."""
@@ -135,7 +130,7 @@ class Pipeline:
 
     def restore(self, device: int, checkpoint: Floats) -> None:
         """Take back a checkpoint of this same model."""
-        widths = [1, len(self._aligner.initial_state), *(link.stage.state_width for link, _ in self._links)]
+        widths = [1, len(self._aligner.initial_state), *(stage.state_width for stage, _ in self._stages)]
         if len(checkpoint) != sum(widths):
             raise ModelError("the checkpoint belongs to another model")
         batch, *parts = np.split(checkpoint, np.cumsum(widths)[:-1])
@@ -149,15 +144,13 @@ class Pipeline:
 
     def _states(self, device: int, slot: int) -> list[tuple[Stage, Floats]]:
         """Each stage, and its row of state for this batch of this device."""
-        return [
-            (link.stage, state.rows[device if link.stage.per_device else slot]) for link, state in self._links
-        ]
+        return [(stage, state.rows[device if stage.per_device else slot]) for stage, state in self._stages]
 
     def _slot(self, device: int) -> int:
         return self._batches.slot(device) if self._batches else device
 
     def _open_slot(self, slot: int, device: int) -> None:
         self._aligner.state.put(slot, self._aligner.initial_state)
-        for link, state in self._links:
-            if not link.stage.per_device:
-                state.put(slot, link.stage.initial_state(self.devices[device]))
+        for stage, state in self._stages:
+            if not stage.per_device:
+                state.put(slot, stage.initial_state(self.devices[device]))

@@ -17,7 +17,7 @@ slices. Shapes are checked against the annotations when a kernel is bound. Compi
 stage checks those it is given.
 """
 
-from tuyere.kernels.calling import KERNELS, BoundKernel, Kernel, kernel
+from tuyere.kernels.calling import KERNELS, BoundKernel, Kernel, Window, kernel
 from tuyere.kernels.layout import F32, F64, I8, I32, I64, Array, Record, ShapeError, cells_of
 from tuyere.kernels.signature import inline
 
@@ -33,6 +33,7 @@ __all__ = [
     "Kernel",
     "Record",
     "ShapeError",
+    "Window",
     "cells_of",
     "inline",
     "kernel",

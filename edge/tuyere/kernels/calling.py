@@ -8,7 +8,7 @@ import ctypes
 import os
 from collections.abc import Callable
 from functools import cache, cached_property, partial
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -55,6 +55,13 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False)
     return Kernel(function) if function else partial(Kernel, reorder=reorder)
 
 
+class Window(NamedTuple):
+    """The argument is a table of this `width`, and the parameter its columns from `start` on."""
+
+    start: int
+    width: int
+
+
 class BoundKernel:
     """Called with the remaining arguments in order, each array as plain C-contiguous cells.
 
@@ -66,7 +73,8 @@ class BoundKernel:
         parameters = kernel.signature.parameters
         self._kernel = kernel
         self._fixed = {name: _fitted(name, parameters[name], value, sizes) for name, value in fixed.items()}
-        self.sizes = sizes  # until the first call, more may be added
+        self.sizes = sizes  # until the first call, more of these and of the next may be added
+        self.windows: dict[str, Window] = {}
         self.remaining = {name: layout for name, layout in parameters.items() if name not in fixed}
         self._interpreted = os.environ.get("TUYERE_KERNELS") == "python"
 
@@ -87,36 +95,50 @@ class BoundKernel:
                 found[name] = size
         return found
 
+    def _window(self, name: str) -> Window:
+        return self.windows.get(name) or Window(
+            0, self._kernel.signature.parameters[name].inner.cells(self.sizes)
+        )
+
     def _compiled(self) -> Callable[..., Any]:
         signature = self._kernel.signature
         open_sizes = self._open_sizes()
         block = (ctypes.c_int64 * (len(signature.parameters) + len(signature.size_words)))()
         words = memoryview(block).cast("B").cast("q")
         floats = words.cast("B").cast("d")
-        for size in signature.size_words.keys() - open_sizes.values():
-            words[signature.size_words[size]] = self.sizes[size]
+        sizes = dict(self.sizes)
         plan = []
-        for word, (name, layout) in enumerate(signature.parameters.items()):
+        for word, (name, layout) in enumerate(signature.pitched.items()):
             table = floats if layout.is_number and layout.cell.kind == "f" else words
+            start = 0
+            if layout.pitch:
+                start, sizes[layout.pitch] = self._window(name)
             if name not in self._fixed:
                 cell = None if layout.is_number else layout.cell
-                plan.append((table, word, cell, signature.size_words.get(open_sizes.get(name, ""))))
+                size_word = signature.size_words.get(open_sizes.get(name, ""))
+                plan.append((table, word, cell, start * layout.cell.itemsize, size_word))
             else:
                 table[word] = self._fixed[name] if layout.is_number else self._fixed[name].ctypes.data
+        for size in signature.size_words.keys() - open_sizes.values():
+            words[signature.size_words[size]] = sizes[size]
         code = partial(self._kernel.machine_code, block)
         code.fixed = self._fixed  # type: ignore[attr-defined]  # keeps the arrays alive
 
         def call(*arguments: Any) -> Any:
-            for (table, word, cell, size_word), argument in zip(plan, arguments, strict=True):
+            last = None  # one table may serve the next parameter too
+            for (table, word, cell, offset, size_word), argument in zip(plan, arguments, strict=True):
                 if cell is None:
                     table[word] = argument
                     continue
                 if argument.dtype is not cell and argument.dtype != cell:
                     raise TypeError(f"{signature.symbol} needs an array of {cell}, not of {argument.dtype}")
-                try:
-                    words[word] = _addressof(_from_buffer(argument))
-                except TypeError:  # it is read-only, or not contiguous
-                    words[word] = _contiguous(argument).ctypes.data
+                if argument is not last:
+                    last = argument
+                    try:
+                        address = _addressof(_from_buffer(argument))
+                    except TypeError:  # it is read-only, or not contiguous
+                        address = _contiguous(argument).ctypes.data
+                words[word] = address + offset
                 if size_word:
                     words[size_word] = len(argument)
             return code()
@@ -127,18 +149,27 @@ class BoundKernel:
         given = self._fixed | dict(zip(self.remaining, arguments, strict=True))
         sizes = self.sizes | {size: len(given[name]) for name, size in self._open_sizes().items()}
         signature = self._kernel.signature
-        views = [view_of(layout, given[name], sizes) for name, layout in signature.parameters.items()]
+        views = [
+            view_of(layout, given[name], sizes, self.windows.get(name))
+            for name, layout in signature.parameters.items()
+        ]
         with np.errstate(all="ignore"):
             return signature.function(*views)
 
 
-def view_of(layout: Layout, argument: Any, sizes: Sizes) -> Any:
+def view_of(layout: Layout, argument: Any, sizes: Sizes, window: Window | None) -> Any:
     """What an uncompiled kernel gets for an argument."""
     if layout.is_number:
         return layout.cell.type(argument)
     if argument.dtype != layout.cell or argument.size < layout.cells(sizes):
         raise ShapeError(f"{argument.dtype} {argument.shape} is not {layout} with {sizes}")
-    return np.ndarray(1, layout.dtype(sizes), _contiguous(argument))[0]
+    if window is None:
+        return np.ndarray(1, layout.dtype(sizes), _contiguous(argument))[0]
+    start, width = (cells * argument.itemsize for cells in window)
+    row = np.dtype(
+        {"names": ["own"], "formats": [layout.inner.dtype(sizes)], "offsets": [start], "itemsize": width}
+    )
+    return np.ndarray(sizes["rows"], row, _contiguous(argument))["own"]
 
 
 def _fitted(name: str, layout: Layout, value: Any, sizes: dict[str, int]) -> Any:

@@ -102,6 +102,7 @@ def cells_of(records: np.ndarray) -> np.ndarray:
 class Layout:
     element: np.dtype | tuple[tuple[str, "Layout"], ...]  # a number, or a record's fields
     shape: tuple[int | str, ...] = ()
+    pitch: str = ""  # the size that gives the cells from one index to the next, if they may lie apart
 
     @staticmethod
     def of(hint: Any) -> "Layout":
@@ -134,7 +135,7 @@ class Layout:
 
     @cached_property
     def size_names(self) -> tuple[str, ...]:
-        own = [size for size in self.shape if isinstance(size, str)]
+        own = [size for size in (*self.shape, self.pitch) if size and isinstance(size, str)]
         nested = [name for field in self.fields.values() for name in field.size_names]
         return tuple(dict.fromkeys(own + nested))
 

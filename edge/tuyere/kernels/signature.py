@@ -1,11 +1,13 @@
 """What the compiler and a caller agree on.
 
 A kernel's machine code takes one pointer, to 64-bit words: one for each parameter, which is a number or an
-address, and then one for each named size.
+address, and then one for each named size. An array of `rows` has a further size, its pitch, so that it can be
+some of the columns of a wider table.
 """
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from tuyere.kernels.layout import Layout
@@ -28,5 +30,9 @@ class Signature:
         hints = inspect.get_annotations(function)
         self.returns = hints.pop("return")
         self.parameters = {name: Layout.of(hint) for name, hint in hints.items()}
-        names = dict.fromkeys(name for layout in self.parameters.values() for name in layout.size_names)
+        self.pitched = {
+            name: replace(layout, pitch=f"{name} pitch") if layout.shape[:1] == ("rows",) else layout
+            for name, layout in self.parameters.items()
+        }
+        names = dict.fromkeys(name for layout in self.pitched.values() for name in layout.size_names)
         self.size_words = {name: word for word, name in enumerate(names, len(self.parameters))}

@@ -1,16 +1,19 @@
 """A model's stages, built and joined by the matrices that they read and write."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import import_module
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from tuyere.block import Floats, Indices
 from tuyere.errors import ModelError
+from tuyere.kernels import Window
 from tuyere.model import StageSpec
 from tuyere.registry import look_up
-from tuyere.stages.columns import Columns, Matrices, side_by_side
+from tuyere.stages.columns import Columns
 from tuyere.stages.stage import Stage
 from tuyere.stages.steps import Steps
 
@@ -36,19 +39,16 @@ class ChainLink(NamedTuple):
     reads: list[Columns]
     stage: Stage
 
-    def run(self, steps: Steps, matrices: Matrices, state: np.ndarray) -> None:
-        """Adds the stage's own matrix to the others."""
-        reads, stage = self
-        out = matrices[stage.spec.writes] = np.empty((len(steps.cells), stage.width))
-        if len(out):
-            stage.run(steps, side_by_side(reads, matrices), state, out)
-
 
 class Chain:
     def __init__(self, inputs: int, specs: Iterable[StageSpec] = ()) -> None:
         self.links: list[ChainLink] = []
-        self.widths = {"inputs": inputs, "ages": inputs}
-        self.columns = {name: Columns.of_matrix(name, inputs) for name in self.widths}
+        self.columns: dict[str, Columns] = {}  # of each matrix
+        self.widths: dict[str, int] = {}
+        self.places: dict[str, slice] = {}  # in the table of `Matrices`
+        self.width = 0  # of that table
+        for name in "inputs", "ages":
+            self._make_room(Columns.of_matrix(name, inputs))
         for spec in specs:
             self.join(spec)
 
@@ -67,6 +67,29 @@ class Chain:
             raise ModelError(f'stage "{spec.writes}" reads nothing, or its name is taken')
         stage = build_stage(spec, sum(columns.count for columns in reads))
         self.links.append(ChainLink(reads, stage))
-        self.widths[spec.writes] = stage.width
-        self.columns[spec.writes] = stage.written()
-        return self.columns[spec.writes]
+        return self._make_room(stage.written())
+
+    def _make_room(self, columns: Columns) -> Columns:
+        self.columns[columns.matrix] = columns
+        self.widths[columns.matrix] = columns.count
+        self.places[columns.matrix] = slice(self.width, self.width + columns.count)
+        self.width += columns.count
+        return columns
+
+    def place_of(self, reference: Columns | str, count: int | None = None) -> slice:
+        """In the table. It is refused unless it has `count` columns, if that is given."""
+        columns = Columns.parse(str(reference), self.widths, count)
+        start = self.places[columns.matrix].start
+        return slice(start + columns.start, start + columns.stop)
+
+    def runner(self, link: ChainLink) -> Callable[[Steps, Floats, Floats], None]:
+        """Runs its stage on steps, their table and its state. The chain must have all its stages."""
+        stage = link.stage
+        first, *_ = reads = [self.place_of(columns) for columns in link.reads]
+        out = Window(self.places[stage.spec.writes].start, self.width)
+        if all(before.stop == after.start for before, after in pairwise(reads)):
+            stage.use_windows(values=Window(first.start, self.width), out=out)
+            return lambda steps, table, state: stage.run(steps, table, state, table)
+        stage.use_windows(values=Window(0, stage.in_width), out=out)
+        gathered: Indices = np.r_[*reads]
+        return lambda steps, table, state: stage.run(steps, table.take(gathered, axis=1), state, table)

@@ -10,8 +10,18 @@ from tuyere.block import Floats
 from tuyere.errors import ModelError
 from tuyere.kernels.layout import Layout, Sizes
 
-Matrices = dict[str, Floats]
 REFERENCE = re.compile(r"([^\[]+)(?:\[(\d{1,9})(?::(\d{1,9}))?\])?")
+
+
+@dataclass(slots=True)
+class Matrices:
+    """All of a model's, side by side in one table, so that stages read each other's columns in place."""
+
+    table: Floats  # a row for each step
+    places: Mapping[str, slice]
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.table[:, self.places[name]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,17 +87,6 @@ class Columns:
     @property
     def count(self) -> int:
         return self.stop - self.start
-
-    def of(self, matrices: Matrices) -> Floats:
-        matrix = matrices[self.matrix]
-        return matrix if self.whole else matrix[:, self.start : self.stop]
-
-
-def side_by_side(reads: list[Columns], matrices: Matrices) -> Floats:
-    """As a kernel needs them: in one C-contiguous matrix."""
-    if len(reads) == 1:
-        return np.ascontiguousarray(reads[0].of(matrices))
-    return np.concatenate([columns.of(matrices) for columns in reads], axis=1)
 
 
 def _plain(count: int) -> Layout:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from tuyere.block import Floats, Indices
 from tuyere.errors import ModelError
-from tuyere.kernels import Kernel, ShapeError, cells_of
+from tuyere.kernels import Kernel, ShapeError, Window, cells_of
 from tuyere.kernels.layout import Records
 from tuyere.model import StageSpec
 from tuyere.stages.columns import Columns
@@ -84,6 +84,10 @@ class Stage:
         self.width = self._layouts["out"].cells(self.sizes)
         if "state" in parameters:
             self.state_width = self._layouts["state"].cells(self.sizes)
+
+    def use_windows(self, **windows: Window) -> None:
+        """Before its first run: `values` and `out` will be wider tables, in which it has these columns."""
+        self._kernel.windows = windows
 
     def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
         """Fill all of `out` from `values`, leaving `values` as it is."""

@@ -54,7 +54,7 @@ def _register(function: Any) -> None:
 
 def _unpacker(kernel: Signature) -> Any:
     """A function from the words that a caller passes to the kernel's arguments."""
-    kinds = types.Tuple([type_of(layout) for layout in kernel.parameters.values()])
+    kinds = types.Tuple([type_of(layout) for layout in kernel.pitched.values()])
 
     def write_code(context: Any, builder: Any, _: Any, given: Any) -> Any:
         def address(word: int) -> Any:
@@ -62,7 +62,7 @@ def _unpacker(kernel: Signature) -> Any:
 
         sizes = {name: Register(builder, builder.load(address(at))) for name, at in kernel.size_words.items()}
         arguments = []
-        for word, layout in enumerate(kernel.parameters.values()):
+        for word, layout in enumerate(kernel.pitched.values()):
             pointer = address(word)
             if not layout.is_number:
                 pointer = builder.load(builder.bitcast(pointer, cgutils.voidptr_t.as_pointer()))

@@ -113,7 +113,8 @@ class Place:
                 place = place.item(each_kind, each)
             return place
         number = Register(self.builder, self.context.cast(self.builder, index, kind, types.int64))
-        return self._moved(self.layout.inner, number * self.layout.inner.cells(self.sizes))
+        inner = self.layout.inner
+        return self._moved(inner, number * (self.sizes.get(self.layout.pitch) or inner.cells(self.sizes)))
 
     def read(self) -> Any:
         """The number there, or else a view."""

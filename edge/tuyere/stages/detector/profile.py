@@ -52,7 +52,7 @@ class Detector(NamedTuple):
         scalings.scale = profiles.sensors.scale
         scalings.predicted = profiles.terms[..., 0] >= 0
         charts = control_charts_spec(ChartSettings(self.stale_after, traced), profiles.charts, scalings)
-        charted = chain.add(charts, expected["predicted"])["charted"]
+        charted = chain.add(charts, checked, expected["level"])["charted"]
 
         if self.settings.devices == [""]:
             tried = chain.add(trial_spec(profiles.joint), charted, checked["outside"], writes="pooling")

@@ -14,7 +14,6 @@ from tuyere.model import StageSpec
 from tuyere.stages import StageSettings, Step, stage_spec
 from tuyere.stages.detector.baseline import Baseline, Spread, learn
 from tuyere.stages.detector.context import DetectorStage, profile_of
-from tuyere.stages.detector.control_charts import Predicted
 from tuyere.stages.detector.sensor_checks import Checked
 
 TERMS = 6  # at most, for one signal
@@ -23,7 +22,7 @@ WAVES = 6  # a sine and a cosine for each of three harmonics
 
 
 class Expected(Record):
-    predicted: Predicted  # NaN for a signal that has no model, or lacks a feature
+    level: Array[F64, "signals"]  # NaN for a signal that has no model, or lacks a feature
     features: Array[F64, "traced"]  # for training
 
 
@@ -75,7 +74,7 @@ def regress(
 ) -> None:
     """The state is where a new device's residuals lie, which a stand-in must allow for."""
     for row, step in enumerate(steps):
-        checked = out[row].predicted.checked = values[row]
+        checked = values[row]
         residuals = state[step.slot]
         warm_rows = checked.context.warm_rows
         profile = profile_of(checked.context, len(bias))
@@ -93,7 +92,7 @@ def regress(
                 features[j] = stand_in + residuals[j].offset
         for j in range(signals):
             expected = predict(bias[profile, j], terms[profile, j], weights[profile, j], features)
-            out[row].predicted.expected[j] = expected
+            out[row].level[j] = expected
             if warm_rows and not checked.frozen[j]:
                 learn(residuals[j], spreads[profile, j], checked.level[j] - expected, warm_rows)
         for k in range(len(out[row].features)):

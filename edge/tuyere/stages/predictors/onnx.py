@@ -9,6 +9,7 @@ from msgspec import Meta
 from tuyere import quality
 from tuyere.block import Floats
 from tuyere.errors import ModelError
+from tuyere.kernels import Window
 from tuyere.model import StageSpec
 from tuyere.stages import Stage, StageSettings, Steps, stage_spec
 
@@ -43,6 +44,7 @@ class Onnx(Stage):
     """`graph` takes one tensor with all the features, or one for each. It never sees a row with a gap."""
 
     width = 1
+    _starts = 0, 0
     settings: OnnxSettings
 
     def load(self) -> None:
@@ -67,7 +69,13 @@ class Onnx(Stage):
             answer = [list(row.values()) for row in answer]
         return np.asarray(answer, float).reshape(len(values), -1)
 
+    def use_windows(self, **windows: Window) -> None:
+        self._starts = windows["values"].start, windows["out"].start
+
     def run(self, steps: Steps, values: Floats, state: Floats, out: Floats) -> None:
+        read, written = self._starts
+        values = values[:, read : read + self.in_width]
+        out = out[:, written : written + 1]
         usable = np.flatnonzero((np.abs(values) <= self._largest).all(axis=1))
         out.fill(np.nan)
         if not (self.settings.batched and len(usable) and self._fill(values, out, usable)):

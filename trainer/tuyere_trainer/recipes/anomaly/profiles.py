@@ -41,6 +41,7 @@ LEAST_DAYS = 3  # to learn a daily cycle from
 STEADY = 20  # effective samples; a series with fewer wanders
 REVISITING = 8  # and a signal with fewer has not yet shown its range
 JUMP_MARGIN = 2.5  # forecast errors have far heavier tails than a short record shows
+BLOCK_CELLS = 2**17
 STATISTICS = len(Statistics.layout.fields)
 # However quiet the training rows, a limit is no less than...
 LEAST_SHIFT = 1.7  # deviations, for the EWMA
@@ -88,7 +89,7 @@ def _fit(device: DeviceRows) -> tuple[Profile, Mask]:
     models = fit_residual_models(tracer.trace(tracer.written.expected["features"]), signals)
 
     # From here on, a column is a series: the levels, and then the residuals.
-    residuals = levels - tracer.held_out(models, tracer.written.expected["predicted"]["expected"])
+    residuals = levels - tracer.held_out(models, tracer.written.expected["level"])
     series = np.hstack([levels, residuals.clip(-FARTHEST, FARTHEST)])
     charts = profile.charts.reshape(-1)
     resolution = np.tile(device.resolution / profile.sensors.scale, SERIES)
@@ -208,6 +209,7 @@ class Tracer:
         detector = Detector(Profile(*(array[None] for array in self.profile)), settings, device.daily)
         self.written = detector.add_to(self._chain, self._chain.columns["inputs"], traced=True)
         self.statistics = self._chain.columns[self.written.charted.matrix]["statistics"]
+        self._runs = [self._chain.runner(link) for link in self._chain.links]
         self._starts = [link.stage.initial_state("traced")[None] for link in self._chain.links]
         self._values = device.values
         self._steps = Steps.of(device.time, np.maximum(np.diff(device.time, prepend=device.time[:1]), 0))
@@ -215,12 +217,21 @@ class Tracer:
             self._steps.set_time_of_day(device.zone)
 
     def trace(self, columns: Columns, rows: slice = slice(None)) -> Floats:
+        """Runs only the stages up to the one that writes them."""
+        chain = self._chain
+        needed = 1 + [link.stage.spec.writes for link in chain.links].index(columns.matrix)
+        states = [start.copy() for start in self._starts]
+        values = self._values[rows]
         steps = Steps(self._steps.cells[rows].copy())
-        matrices = {"inputs": self._values[rows]}
-        for link, start in zip(self._chain.links, self._starts, strict=True):
-            if columns.matrix not in matrices:
-                link.run(steps, matrices, start.copy())
-        return columns.of(matrices).copy()
+        place = chain.place_of(columns)
+        found = np.empty((len(values), columns.count))
+        for block in block_slices(len(values), 1 + len(values) * chain.width // BLOCK_CELLS):
+            table = np.empty((block.stop - block.start, chain.width))
+            table[:, chain.places["inputs"]] = values[block]
+            for run, state in zip(self._runs[:needed], states, strict=False):
+                run(steps[block], table, state)
+            found[block] = table[:, place]
+        return found
 
     def held_out(self, models: ResidualModels, columns: Columns) -> Floats:
         """Each fold of the rows is judged by residual models that were fitted to the others."""

@@ -45,7 +45,7 @@ class HostCounter:
     def __init__(self, columns: HostColumns, first: Recording) -> None:
         self._names = columns.names or first.names[:1]
         builder = scratch_builder(self._names)
-        self._counts = columns.add_counts(builder)
+        self._counts = builder.place_of(columns.add_counts(builder))
         self._pipeline = Pipeline(builder.model)
 
     def count(self, batch: Recording) -> Floats:
@@ -56,7 +56,7 @@ class HostCounter:
             at = slice(start, start + MAX_ROWS)
             values = batch.columns(self._names, at)
             result = self._pipeline.run(batch.device[at].copy(), batch.time[at].copy(), values)
-            counts.append(self._counts.of(result.matrices))
+            counts.append(result.matrices.table[:, self._counts])
         return np.concatenate(counts)
 
 
