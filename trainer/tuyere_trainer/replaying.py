@@ -22,7 +22,7 @@ from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.tables import Recording
 from tuyere_trainer.tables.frames import text_column, time_column
 
-BLOCK_CELLS = 2**20  # of all the stages' matrices together
+BLOCK_CELLS = 2**19  # of all the stages' matrices together
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.feeds import Feeds
 from tuyere.agent.outages import Outages
@@ -22,7 +24,7 @@ from tuyere.alarms import Event, Key
 from tuyere.block import Devices
 from tuyere.delivery import Delivery
 from tuyere.engine.clocks import Clocks
-from tuyere.engine.monitor import Monitor
+from tuyere.engine.monitor import SCRATCH_CELLS, Monitor
 from tuyere.errors import TuyereError
 from tuyere.mqtt import topics
 from tuyere.sources.intake import Intake
@@ -101,6 +103,7 @@ class Gateway(ExitStack):
         self.ticked_at = time.monotonic()
         self._requests: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._stopping = False
+        self._scratch = np.empty(SCRATCH_CELLS)
         self.install(*plans)
         self.book.review_suppression(time.time())
 
@@ -148,7 +151,9 @@ class Gateway(ExitStack):
                 self.book.act(key, Event.REMOVE, time.time(), "its rule is gone")
 
     def new_monitor(self, plan: Plan) -> Monitor:
-        return Monitor(plan.model, plan.live_names, self.devices, plan.devices, self.settings.tzinfo)
+        return Monitor(
+            plan.model, plan.live_names, self.devices, plan.devices, self.settings.tzinfo, self._scratch
+        )
 
     def runners_of(self, kind: type[SomeRunner]) -> dict[str, SomeRunner]:
         return {key: runner for key, runner in self.runners.items() if isinstance(runner, kind)}

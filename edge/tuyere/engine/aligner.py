@@ -209,7 +209,6 @@ class Aligner:
             stream = Stream.view(self.initial_state, signals=len(names))
             stream.sends_whole = stream.on_our_clock = stream.strays.rows = stream.signals.fresh = 0
         self.state = StateTable(len(self.initial_state))
-        self._width = width
         self._kernel.windows = {"inputs": Window(0, width), "ages": Window(len(names), width)}
 
     def admit(self, device: int) -> None:
@@ -224,15 +223,12 @@ class Aligner:
             self._carried.put(device, cells_of(stream.signals.last[self._lasting]).ravel())
 
     def run(
-        self, device: Indices, slot: Indices, time: Floats, values: Floats, clocks: Clocks
-    ) -> tuple[NDArray[np.int8], Steps, Floats]:
-        """Also gives each row's verdict: GOOD if it made a step, else why not."""
+        self, device: Indices, slot: Indices, time: Floats, values: Floats, clocks: Clocks, table: Floats
+    ) -> tuple[NDArray[np.int8], Steps]:
+        """Begins a row of `table` for each step. A row's verdict is GOOD if it made a step, else why not."""
         rows = len(slot)
         verdicts = np.empty(rows, np.int8)
         steps = np.empty((rows, STEP_CELLS))
-        table = np.empty((rows, self._width))
         memory = () if self._events else (self.state.rows, self._carried.rows, *clocks)
         count = self._kernel.call(*memory, device, slot, time, values, verdicts, steps, table, table)
-        if count < rows:
-            return verdicts, Steps(steps[:count]), table[:count]
-        return verdicts, Steps(steps), table
+        return verdicts, Steps(steps[:count])

@@ -26,6 +26,7 @@ class Conditions(PerDevice):
         self._timed = any(rule.expires is not None or rule.reports_peak for rule in model.alarms)
         self.standing = np.zeros(0, np.int32)  # how many of each device's conditions are on
         self._latches = np.zeros((0, len(self._conditions), LATCH_CELLS))
+        self._found = np.empty((0, SWITCHING_CELLS))
         if self._conditions:
             longest_gap = model.timing.silence or max(signal.hold for signal in model.inputs)
             thresholds = np.array([_threshold(condition) for condition in self._conditions])
@@ -40,7 +41,10 @@ class Conditions(PerDevice):
         alarm = np.zeros(len(steps.cells), np.int8)
         if not self._conditions:
             return alarm, []
-        found = np.empty((len(alarm) * len(self._conditions), SWITCHING_CELLS))
+        room = len(alarm) * len(self._conditions)
+        if room > len(self._found):  # kept, since a large block that comes and goes costs page faults
+            self._found = np.empty((room, SWITCHING_CELLS))
+        found = self._found
         count = self._latch.call(self._latches, self.standing, steps.cells, table, alarm, found)
         changes = []
         for row, which, on, _, waited, peak in found[:count].tolist() if count else ():

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from tuyere.block import Block, Devices, Indices
+from tuyere.block import Block, Devices, Floats, Indices
 from tuyere.engine import picking
 from tuyere.engine.changes import Change
 from tuyere.engine.clocks import Clocks
@@ -17,7 +17,7 @@ from tuyere.engine.state import PerDevice
 from tuyere.errors import PayloadError
 from tuyere.model import Model
 
-BLOCK_CELLS = 2**17  # so that a flood needs little memory, and its table stays in the cache
+SCRATCH_CELLS = 2**17  # small enough to stay in the processor's cache
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -25,7 +25,11 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
 
 
 class Monitor(PerDevice):
-    """Its own device indices are those of its pipeline. `live_names` are its inputs, as sources call them."""
+    """Its own device indices are those of its pipeline. `live_names` are its inputs, as sources call them.
+
+    Monitors that take turns may share a `scratch` of SCRATCH_CELLS, which spares a flood its page faults. A
+    result then holds only until the next.
+    """
 
     ARRAYS = ("source",)
 
@@ -36,6 +40,7 @@ class Monitor(PerDevice):
         devices: Devices,
         patterns: Sequence[str],
         zone: tzinfo | None,
+        scratch: Floats | None = None,
     ) -> None:
         self.model = model
         self.live_names = tuple(live_names)
@@ -45,7 +50,8 @@ class Monitor(PerDevice):
         self.index: dict[str, int] = {}
         self.steps = 0
         self.source = np.zeros(0, np.int16)  # the number of the source that it was last heard on
-        self._block_rows = self.pipeline.rows_within(BLOCK_CELLS)
+        self._block_rows = self.pipeline.rows_within(SCRATCH_CELLS)
+        self._scratch = scratch if self._block_rows * self.pipeline.chain.width <= SCRATCH_CELLS else None
         self._devices = devices
         self._patterns = patterns
         self._releases = devices.releases
@@ -82,7 +88,7 @@ class Monitor(PerDevice):
             self.source[own[:count]] = source
         for start in range(0, count, self._block_rows):
             part = slice(start, min(count, start + self._block_rows))
-            result = self.pipeline.run(own[part], time[part], values[part], clocks)
+            result = self.pipeline.run(own[part], time[part], values[part], clocks, self._scratch)
             self.steps += len(result.steps)
             yield result
             self.history.add(result)

@@ -73,12 +73,24 @@ class Pipeline:
         """How many to run at a time, so that all the matrices together have about this many cells."""
         return min(max(cells // self.chain.width, LEAST_ROWS), MAX_ROWS)
 
-    def run(self, device: Indices, time: Floats, values: Floats, clocks: Clocks = RECORDED) -> Result:
-        """At most MAX_ROWS rows of admitted devices, with a column for each of the model's inputs."""
+    def run(
+        self,
+        device: Indices,
+        time: Floats,
+        values: Floats,
+        clocks: Clocks = RECORDED,
+        scratch: Floats | None = None,
+    ) -> Result:
+        """At most MAX_ROWS rows of admitted devices, with a column for each of the model's inputs.
+
+        The result's matrices lie in `scratch`, if that is given.
+        """
         slot = device
         if self._batches:
             slot = self._batches.assign(device, values[:, self._aligner.batch_column])
-        verdicts, steps, table = self._aligner.run(device, slot, time, values, clocks)
+        table: Floats = np.ndarray((len(slot), self.chain.width), float, scratch)
+        verdicts, steps = self._aligner.run(device, slot, time, values, clocks, table)
+        table = table[: len(steps.cells)]
         if len(table):
             if self._daily:
                 steps.set_time_of_day(self._zone)

@@ -77,8 +77,8 @@ class Chain:
         return columns
 
     def place_of(self, reference: Columns | str, count: int | None = None) -> slice:
-        """In the table. It is refused unless it has `count` columns, if that is given."""
-        columns = Columns.parse(str(reference), self.widths, count)
+        """In the table. A model's reference is refused unless it has `count` columns, if that is given."""
+        columns = Columns.parse(reference, self.widths, count) if isinstance(reference, str) else reference
         start = self.places[columns.matrix].start
         return slice(start + columns.start, start + columns.stop)
 

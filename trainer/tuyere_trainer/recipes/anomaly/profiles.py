@@ -5,9 +5,12 @@ regression that was fitted to the other blocks, and the charts' limits are set a
 Episodes that stand far out are taken for faults, and the fit is made again without them.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import tzinfo
-from functools import cached_property
+from functools import cached_property, lru_cache
+from threading import get_ident
+from typing import Any
 
 import numpy as np
 
@@ -121,7 +124,7 @@ def _fit(device: DeviceRows) -> tuple[Profile, Mask]:
 
     judged = np.hstack([series, statistics.ewma, statistics.activity])
     least_fault = np.concatenate([resolution, resolution / 4, np.full(len(charts), LEAST_ACTIVITY / 2)])
-    return profile, hidden_faults(judged, least_fault)
+    return deepcopy(profile), hidden_faults(judged, least_fault)
 
 
 def _chart_limits(
@@ -179,58 +182,68 @@ def _use(profile: Profile, models: ResidualModels, fold: int) -> None:
     profile.bias[:] = np.where(models.terms[:, 0] >= 0, models.bias[fold], np.nan)
 
 
-def _standardising(device: DeviceRows) -> Profile:
-    """A profile that finds no fault."""
-    values = device.values
-    signals = values.shape[1]
-    centre = mean(values)
-    sensors = Sensor.zeros(signals)
-    cells_of(sensors)[:] = np.nan
-    sensors.centre = np.where(np.isnan(values).all(axis=0), np.nan, centre)
-    sensors.scale = np.maximum(rms(values - centre), device.resolution / 2)
-    return Profile(
-        sensors,
-        bias=np.full(signals, np.nan),
-        terms=np.full((signals, TERMS), -1, np.int32),
-        weights=np.zeros((signals, TERMS)),
-        modes=np.full((MODES, signals), np.nan),
-        charts=ChartLimits.zeros(SERIES, signals),
-        joint=JointLimits.zeros(signals=signals),
-    )
+class TracedChain(Chain):
+    """The detector's stages for one device. They see each later change to the arrays of `profile`."""
+
+    def __init__(self, signals: int, period: float, independent: bool, daily: bool) -> None:
+        super().__init__(signals)
+        self.profile = Profile(
+            Sensor.zeros(signals),
+            bias=np.zeros(signals),
+            terms=np.zeros((signals, TERMS), np.int32),
+            weights=np.zeros((signals, TERMS)),
+            modes=np.zeros((MODES, signals)),
+            charts=ChartLimits.zeros(SERIES, signals),
+            joint=JointLimits.zeros(signals=signals),
+        )
+        profiles = Profile(*(array[None] for array in self.profile))
+        detector = Detector(profiles, SensorSettings(["traced"], 0, period, independent), daily)
+        self.written = detector.add_to(self, self.columns["inputs"], traced=True)
+        self.runs = [(self.runner(link), link.stage.initial_state("traced")[None]) for link in self.links]
+
+
+@lru_cache(8)
+def _traced_chain(thread: int, *form: Any) -> TracedChain:
+    """Building one takes half as long as fitting a small device, so a thread's devices share it."""
+    return TracedChain(*form)
 
 
 class Tracer:
-    """Runs a device's rows through the stages, which see each later change to the arrays of `profile`."""
+    """Runs a device's rows through the stages, beginning with a profile that finds no fault."""
 
     def __init__(self, device: DeviceRows) -> None:
-        self.profile = _standardising(device)
-        self._chain = Chain(device.values.shape[1])
-        settings = SensorSettings(["traced"], 0, device.period, device.independent)
-        detector = Detector(Profile(*(array[None] for array in self.profile)), settings, device.daily)
-        self.written = detector.add_to(self._chain, self._chain.columns["inputs"], traced=True)
+        self._values = values = device.values
+        self._chain = _traced_chain(
+            get_ident(), values.shape[1], device.period, device.independent, device.daily
+        )
+        self.written = self._chain.written
         self.statistics = self._chain.columns[self.written.charted.matrix]["statistics"]
-        self._runs = [self._chain.runner(link) for link in self._chain.links]
-        self._starts = [link.stage.initial_state("traced")[None] for link in self._chain.links]
-        self._values = device.values
         self._steps = Steps.of(device.time, np.maximum(np.diff(device.time, prepend=device.time[:1]), 0))
         if device.daily:
             self._steps.set_time_of_day(device.zone)
+
+        self.profile = profile = self._chain.profile
+        profile.sensors[...] = profile.bias[...] = profile.modes[...] = np.nan
+        profile.charts[...] = profile.joint[...] = profile.weights[...] = 0
+        profile.terms[...] = -1
+        centre = mean(values)
+        profile.sensors.centre = np.where(np.isnan(values).all(axis=0), np.nan, centre)
+        profile.sensors.scale = np.maximum(rms(values - centre), device.resolution / 2)
 
     def trace(self, columns: Columns, rows: slice = slice(None)) -> Floats:
         """Runs only the stages up to the one that writes them."""
         chain = self._chain
         needed = 1 + [link.stage.spec.writes for link in chain.links].index(columns.matrix)
-        states = [start.copy() for start in self._starts]
+        runs = [(run, start.copy()) for run, start in chain.runs[:needed]]
         values = self._values[rows]
         steps = Steps(self._steps.cells[rows].copy())
-        place = chain.place_of(columns)
         found = np.empty((len(values), columns.count))
         for block in block_slices(len(values), 1 + len(values) * chain.width // BLOCK_CELLS):
             table = np.empty((block.stop - block.start, chain.width))
             table[:, chain.places["inputs"]] = values[block]
-            for run, state in zip(self._runs[:needed], states, strict=False):
+            for run, state in runs:
                 run(steps[block], table, state)
-            found[block] = table[:, place]
+            found[block] = table[:, chain.place_of(columns)]
         return found
 
     def held_out(self, models: ResidualModels, columns: Columns) -> Floats:
