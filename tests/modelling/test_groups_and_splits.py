@@ -59,13 +59,10 @@ def test_forward_folds_never_learn_from_the_future():
 
 
 def test_cross_validation_averages_a_folds_jobs_and_leaves_untested_rows_blank():
-    folds = forward_folds(np.arange(4.0), count=2, first=0.5)
-
-    def jobs(candidate, number):
-        return [(1, value + number) for value in candidate]
-
-    found = cross_validate(np.full, [(1.0,), (10.0, 20.0)], folds, jobs, rows=4)
-    np.testing.assert_equal(found, [[np.nan, np.nan, 1, 2], [np.nan, np.nan, 15, 16]])
+    folds = forward_folds(np.arange(3.0))
+    plans = [[[(1, 1.0)], [(1, 2.0)]], [[(1, 10.0), (1, 20.0)], [(1, 11.0), (1, 21.0)]]]
+    found = cross_validate(np.full, plans, folds, rows=3)
+    np.testing.assert_equal(found, [[np.nan, 1, 2], [np.nan, 15, 16]])
 
 
 @pytest.mark.parametrize(("tolerance", "chosen"), [(0, "c"), (0.2, "b")])

@@ -46,9 +46,9 @@ def run_jobs(
 ) -> Iterator[Result]:
     """`work(*job)` for each job, in order. `what` names the jobs, and `total` counts those of a generator.
 
-    Without a cluster they run in this process, or on all cores if they are `heavy` enough to repay starting
-    processes. So `work` is a module's function that neither emits findings nor changes its arguments. A large
-    array that several jobs use travels once.
+    Without a cluster they run in this process, or on all cores if they are several, and `heavy` enough to
+    repay starting processes. So `work` is a module's function that neither emits findings nor changes its
+    arguments. A large array that several jobs use travels once.
     """
     total = len(jobs) if isinstance(jobs, Sized) else total
     fit = partial(_on_one_thread, work)
@@ -57,7 +57,8 @@ def run_jobs(
     else:
         from joblib import Parallel, delayed
 
-        results = Parallel(-1 if heavy else 1, return_as="generator")(delayed(fit)(*job) for job in jobs)
+        processes = -1 if heavy and total != 1 else 1
+        results = Parallel(processes, return_as="generator")(delayed(fit)(*job) for job in jobs)
     said = time.monotonic()
     for done, result in enumerate(results, 1):
         due = time.monotonic() - said > PROGRESS_SECONDS

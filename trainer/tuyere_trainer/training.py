@@ -7,9 +7,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from tuyere.engine.opening import answers
 from tuyere.errors import TuyereError
-from tuyere.model import KnownAnswers, Model
+from tuyere.model import Model
 from tuyere_trainer.modelling.findings import (
     ColumnLeftOut,
     Finding,
@@ -21,6 +20,7 @@ from tuyere_trainer.modelling.findings import (
 )
 from tuyere_trainer.modelling.summary import plain
 from tuyere_trainer.recipes import RECIPES, TrainOptions, recipe_for
+from tuyere_trainer.recipes.inputs import set_known_answers
 from tuyere_trainer.replaying import busiest_device
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, describe, read_tables
 
@@ -65,10 +65,8 @@ def _stored(value: Any) -> Any:
 def add_known_answers(model: Model, recording: Recording) -> None:
     """The first rows of the device that has the most."""
     name, own = busiest_device(recording)
-    rows = recording.rows(own[: min(KNOWN_ROWS, max(32, KNOWN_CELLS // len(model.inputs)))])
-    values = rows.columns([signal.name for signal in model.inputs])
-    outputs = answers(model, name, rows.time, values)
-    model.known = KnownAnswers(device=name, time=rows.time, values=values, outputs=outputs)
+    count = min(KNOWN_ROWS, max(32, KNOWN_CELLS // len(model.inputs)))
+    set_known_answers(model, name, recording.rows(own[:count]))
 
 
 def options_of(model: Model) -> Any:

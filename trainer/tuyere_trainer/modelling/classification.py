@@ -15,7 +15,6 @@ from tuyere_trainer.modelling.splits import Fold, Split
 from tuyere_trainer.recipes.predictors import apply, estimator_spec
 
 Labels = NDArray[np.int64]
-Classifier = Callable[[Floats], Floats]  # from features to each class's probability
 Result = TypeVar("Result")
 
 FOLDS = 5
@@ -38,7 +37,7 @@ class Examples:
 
     def jobs(self, work: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], what: str) -> list[Result]:
         """`work(self, *job)` for each job."""
-        heavy = len(jobs) > 1 and self.features.size * self.classes > HEAVY_CELLS
+        heavy = self.features.size * self.classes > HEAVY_CELLS
         return list(run_jobs(work, [(self, *job) for job in jobs], what, heavy=heavy))
 
     def fit(self, estimator: Any, rows: RowNumbers | slice = slice(None)) -> Any:
@@ -46,27 +45,27 @@ class Examples:
         weights = self.weights[rows] if np.ptp(self.weights) else None
         return deepcopy(estimator).fit(self.features[rows], self.labels[rows], sample_weight=weights)
 
-    def widened(self, estimator: Any, probabilities: Floats) -> Floats:
-        """With a column for every class, including those too rare to be in the estimator's rows."""
+    def with_every_class(self, estimator: Any, probabilities: Floats) -> Floats:
+        """A class that is too rare to be in the estimator's rows gets a column of zeros."""
         wide = np.zeros((len(probabilities), self.classes))
         wide[:, estimator.classes_] = probabilities
         return wide
 
     def test(self, estimator: Any, fold: Fold, repeats: int = 0) -> tuple[Floats, Floats]:
-        """The probabilities of the fold's test rows, and the importance of features if there are `repeats`.
-
-        The gateway's kernel classifies, which is also the quicker.
-        """
+        """The probabilities of the fold's test rows, and the features' importance if there are `repeats`."""
         fitted = self.fit(estimator, fold.train)
         spec = estimator_spec(fitted)
 
         def classify(features: Floats) -> Floats:
-            return self.widened(fitted, apply(spec, features))
+            """By the gateway's kernel, which is also the quicker."""
+            return self.with_every_class(fitted, apply(spec, features))
 
         importance = self._permutation_importance(classify, fold.test, repeats) if repeats else np.zeros(0)
         return classify(self.features[fold.test]), importance
 
-    def _permutation_importance(self, classify: Classifier, test: RowNumbers, repeats: int) -> Floats:
+    def _permutation_importance(
+        self, classify: Callable[[Floats], Floats], test: RowNumbers, repeats: int
+    ) -> Floats:
         """For each feature, the accuracy that the test rows lose when it is shuffled."""
         random = np.random.default_rng(self.seed)
         rows = random.permutation(test)[:IMPORTANCE_ROWS]

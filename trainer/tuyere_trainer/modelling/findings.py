@@ -27,13 +27,15 @@ class TrainingEvent(
     warning: bool = False
 
 
-class Status(TrainingEvent, frozen=True):
-    """What training is doing now. It is not kept."""
-
+class Sentence(TrainingEvent, frozen=True):
     text: str
 
     def __str__(self) -> str:
         return self.text
+
+
+class Status(Sentence, frozen=True):
+    """What training is doing now. It is not kept."""
 
 
 class Progress(TrainingEvent, frozen=True):
@@ -48,11 +50,8 @@ class Progress(TrainingEvent, frozen=True):
         return f"Fitted {self.done:,}{of} {self.what}."
 
 
-class Note(TrainingEvent, frozen=True):
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
+class Note(Sentence, frozen=True):
+    """Anything else that is worth keeping."""
 
 
 class WeakEvidence(Note, frozen=True, kw_only=True):

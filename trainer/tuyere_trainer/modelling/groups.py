@@ -47,10 +47,10 @@ class Groups:
         keys = self._key[self.starts].tolist()
         return dict(zip(keys, np.split(self.order, self.starts)[1:], strict=True))
 
-    def pairs(self, lag: int = 1) -> tuple[RowNumbers, RowNumbers]:
-        """The earlier and the later of each two rows that are `lag` apart in their group."""
-        same = self._key[lag:] == self._key[:-lag]
-        return self.order[:-lag][same], self.order[lag:][same]
+    def pairs(self) -> tuple[RowNumbers, RowNumbers]:
+        """The earlier and the later of each two rows that follow each other in their group."""
+        follows = ~self.first[1:]
+        return self.order[:-1][follows], self.order[1:][follows]
 
     def differences(self, values: NDArray[Any]) -> NDArray[Any]:
         """Each value less the one before it in its group. `values` has an entry for each row."""

@@ -1,10 +1,10 @@
 """Model selection: candidates predict rows that they did not see, and the one that errs least is chosen.
 
 A recipe lists its candidates, simplest first, gets their predictions from `cross_validate`, scores each
-as a `Trial`, and takes the `best`.
+as a `Trial`, and takes the `best`. One whose fits give more than predictions joins those by `out_of_fold`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +15,7 @@ from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.modelling.splits import Fold
 
 Tried = TypeVar("Tried")
+Plan = Sequence[Sequence[tuple[Any, ...]]]  # a candidate's jobs, by fold
 
 
 @dataclass(frozen=True)
@@ -35,25 +36,21 @@ class Trial(Generic[Tried]):
 
 def cross_validate(
     predict: Callable[..., Floats],
-    candidates: Sequence[Tried],
+    plans: Collection[Plan],
     folds: Sequence[Fold],
-    jobs: Callable[[Tried, int], Sequence[tuple[Any, ...]]],
-    *,
     rows: int,
-    what: str = "models on held-back rows",
     heavy: bool = False,
 ) -> list[Floats]:
     """Each candidate's out-of-fold predictions for all the `rows`: NaN where no fold tests one.
 
-    `jobs(candidate, number)` lists the arguments with which `predict` learns from that fold's `train` rows
-    and predicts its `test` rows. Several jobs, as for several seeds, are averaged. They go to `run_jobs`.
+    A job has the arguments with which `predict` learns from a fold's `train` rows and predicts its `test`
+    rows. Several jobs for one fold, as for several seeds, are averaged.
     """
-    plan = [[jobs(candidate, number) for number in range(len(folds))] for candidate in candidates]
-    every_job = [job for by_fold in plan for copies in by_fold for job in copies]
-    results = iter(list(run_jobs(predict, every_job, what, heavy=heavy and len(every_job) > 1)))
+    jobs = [job for plan in plans for copies in plan for job in copies]
+    results = iter(list(run_jobs(predict, jobs, "models on held-back rows", heavy=heavy)))
     predictions = []
-    for by_fold in plan:
-        parts = [sum(next(results) / len(copies) for _ in copies) for copies in by_fold]
+    for plan in plans:
+        parts = [sum(next(results) / len(copies) for _ in copies) for copies in plan]
         predictions.append(out_of_fold(folds, parts, rows))
     return predictions
 

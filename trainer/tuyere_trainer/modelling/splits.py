@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from tuyere.block import Floats, Mask, RowNumbers
 from tuyere_trainer.modelling.groups import Groups
 
+FORWARD_EDGES = np.linspace(0.4, 1, 5)  # shares of the rows: four blocks, after the first 40%
+
 
 class Fold(NamedTuple):
     train: RowNumbers
@@ -85,8 +87,8 @@ def block_slices(rows: int, count: int) -> list[slice]:
     return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
 
 
-def forward_folds(time: Floats, count: int = 4, first: float = 0.4) -> list[Fold]:
-    """Forward chaining: each block after the `first` share of the rows is predicted from all before it."""
+def forward_folds(time: Floats) -> list[Fold]:
+    """Forward chaining: each block of the later rows is predicted from all before it."""
     order = np.argsort(time, kind="stable")
-    edges = np.unique(np.round(np.linspace(first, 1, count + 1) * len(order)).astype(int))
+    edges = np.unique(np.round(FORWARD_EDGES * len(order)).astype(int))
     return [Fold(order[:start], order[start:stop]) for start, stop in pairwise(edges)]

@@ -74,8 +74,8 @@ def _test_first_level(examples: Examples, fold: Fold, references: int) -> Floats
     features = examples.features[fold.test]
     scaled = apply(first.scaling, features)
     neighbours = apply(first.neighbours, scaled)[:, 1:]  # after the distance
-    tree = examples.widened(first.tree, first.tree.predict_proba(features))
-    logistic = examples.widened(first.logistic, first.logistic.predict_proba(scaled))
+    tree = examples.with_every_class(first.tree, first.tree.predict_proba(features))
+    logistic = examples.with_every_class(first.logistic, first.logistic.predict_proba(scaled))
     return np.column_stack([neighbours, tree, logistic])
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats
-from tuyere.model import Input, Model, Timing
+from tuyere.engine.opening import answers
+from tuyere.model import Input, KnownAnswers, Model, Timing
 from tuyere_trainer.modelling.findings import ColumnLeftOut, emit
 from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.replaying import groups
@@ -67,6 +68,13 @@ def _steps(values: Floats, group: NDArray[np.integer]) -> Floats:
     several = (group != group[0]).any()
     steps = Groups(group).differences(values) if several else np.diff(values)
     return steps if len(steps) else np.zeros(1)
+
+
+def set_known_answers(model: Model, device: str, rows: Recording) -> None:
+    """What the finished model says of these rows, which a gateway checks before it runs it."""
+    values = rows.columns([signal.name for signal in model.inputs])
+    outputs = answers(model, device, rows.time, values)
+    model.known = KnownAnswers(device=device, time=rows.time, values=values, outputs=outputs)
 
 
 def blank_model(

@@ -28,8 +28,7 @@ def not_excluded(recording: Recording, periods: Sequence[str]) -> Mask:
 def _rows_within(period: str, recording: Recording) -> Mask:
     """Both ends are included, and either may be left open. A date alone stands for its whole day."""
     first, dots, last = (part.strip() for part in period.partition(".."))
-    dated = recording.clock in ("utc", "local")
-    form = "2026-03-01..2026-03-04T06:00" if dated else "600..900, in the table's seconds"
+    form = "2026-03-01..2026-03-04T06:00" if recording.dated else "600..900, in the table's seconds"
     try:
         start = _moment(first, recording, closing=False) if first else -math.inf
         end = _moment(last, recording, closing=True) if last else math.inf
@@ -41,13 +40,13 @@ def _rows_within(period: str, recording: Recording) -> Mask:
         raise TuyereError(f'the period "{period}" ends before it starts; swap its ends')
     ends = float(recording.time.min()), float(recording.time.max())
     if end < ends[0] or start > ends[1]:
-        span = " to ".join(format_moment(at) if dated else f"{at:.15g}" for at in ends)
+        span = " to ".join(format_moment(at) if recording.dated else f"{at:.15g}" for at in ends)
         raise TuyereError(f'the period "{period}" lies outside the table, which runs from {span}')
     return (recording.time >= start) & (recording.time <= end)
 
 
 def _moment(text: str, recording: Recording, closing: bool) -> float:
-    if recording.clock not in ("utc", "local"):
+    if not recording.dated:
         return float(text) if text[-1].isdigit() else parse_duration(text)
     if text.replace(".", "", 1).isdigit() and float(text) >= 1e8:
         return float(text) / unix_scale(float(text))

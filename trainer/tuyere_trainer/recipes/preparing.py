@@ -72,7 +72,7 @@ def prepare(
     named = [name for expression in expressions for name in expression.names if name not in derived]
     columns = list(dict.fromkeys([*signals, *extra, *([batch] if batch else []), *named]))
     rows = not_excluded(recording, options.exclude)
-    model = blank_model(task, recording if rows.all() else recording.rows(rows), columns, batch=batch)
+    model = blank_model(task, recording.where(rows), columns, batch=batch)
     builder = ModelBuilder(model)
     written = builder.inputs[: len(signals)]
     if expressions:

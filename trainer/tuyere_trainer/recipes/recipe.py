@@ -1,7 +1,7 @@
 """What every recipe is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -41,7 +41,9 @@ class Recipe(ABC):
         """
 
     @abstractmethod
-    def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
+    def evaluate(
+        self, model: Model, recording: Recording, replayed: Replay, training: bool
+    ) -> Iterable[Part]:
         """Figures beside baselines, and charts. The recording may lack the label or target.
 
         With `training`, these are the rows that the model was fitted on, so only the held-back figures in

@@ -67,7 +67,7 @@ class Report(str):
 def report_on(model: Model, recording: Recording, name: str, training: bool) -> Report:
     replayed = replay(model, recording)
     if model.task in RECIPES and model.options:
-        parts = recipe_for(model.task).evaluate(model, recording, replayed, training)
+        parts = list(recipe_for(model.task).evaluate(model, recording, replayed, training))
     else:
         parts = _outputs_alone(recording, replayed)
     report = Report(terminal_text(parts))
@@ -123,11 +123,10 @@ def _outputs_alone(recording: Recording, replayed: Replay) -> list[Part]:
     """For a model that no recipe fitted, such as a wrapped ONNX file."""
     device, own = busiest_device(recording)
     rows = own[replayed.stepped[own]]
-    dated = recording.clock in CLOCK_NAMES
     spans = {"alarm": replayed.alarm[rows]} if replayed.changes else {}
     whose = f" of {device}" if len(recording.devices) > 1 else ""
     charts = [
-        Timeline(name + whose, recording.time[rows], {name: values[rows]}, spans=spans, dated=dated)
+        Timeline(name + whose, recording.time[rows], {name: values[rows]}, spans=spans, dated=recording.dated)
         for name, values in replayed.outputs.items()
     ]
     caveat = "This model was not fitted by tuyere, so the report shows its outputs but cannot judge them."

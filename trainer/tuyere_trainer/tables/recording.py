@@ -82,6 +82,10 @@ class Recording:
     def __len__(self) -> int:
         return len(self.time)
 
+    @property
+    def dated(self) -> bool:
+        return self.clock in ("utc", "local")
+
     def column(self, name: str) -> Floats:
         return self.values[:, self.names.index(name)]
 
@@ -101,6 +105,10 @@ class Recording:
             file_row=self.file_row[which],
         )
 
+    def where(self, marked: Mask) -> "Recording":
+        """As `rows`, but it is not copied if every row is marked."""
+        return self if marked.all() else self.rows(marked)
+
 
 def describe(recording: Recording) -> list[str]:
     """What was read and what was decided, in a few lines however wide the table."""
@@ -111,7 +119,7 @@ def describe(recording: Recording) -> list[str]:
         first = recording.time.min()
         last = recording.time.max()
         read += f", over {format_duration(last - first)}"
-        if recording.clock != "seconds":
+        if recording.dated:
             start, end = (f"{EPOCH + timedelta(seconds=each):%Y-%m-%d %H:%M:%S}" for each in (first, last))
             read += f" from {start} to {end}{' UTC' if recording.clock == 'utc' else ''}"
     reasons = defaultdict(list)

@@ -17,12 +17,13 @@ from tuyere.stages.signals.entropy import MAX_LENGTH
 from tuyere.stages.signals.entropy_baseline import entropy_baseline_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.groups import Groups
+from tuyere_trainer.modelling.summary import Summary
 from tuyere_trainer.published import entropy_knn as paper
 from tuyere_trainer.recipes.anomaly.control_limits import control_limits, valid_or_nan
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
 from tuyere_trainer.recipes.preparing import Prepared
-from tuyere_trainer.replaying import busiest_device, replay
+from tuyere_trainer.replaying import replay
 from tuyere_trainer.report.parts import Part, Table, Timeline, Verdict
 from tuyere_trainer.tables import Recording
 
@@ -32,6 +33,13 @@ CHARTED_SIGNALS = 4
 # These compare only counts, ranks or angles, so they cannot say how far a segment is from normal.
 VOTING_ONLY = "cosine", "spearman", "hamming", "jaccard"
 SCORE_TITLES = "F1", "Accuracy %", "False alarms %", "Missed %"
+
+
+class EntropySummary(Summary):
+    metric: str
+    segments: int  # that were learnt from
+    segment: int  # readings in each
+    metrics: dict[str, paper.Scores] = {}  # in cross-validation, which needs labels
 
 
 def fit(
@@ -49,12 +57,12 @@ def fit(
         if options.false_alarms:
             raise TuyereError("with labels, entropy-knn alarms on a majority vote; drop --false-alarms")
         metric, scores = paper.choose_metric(segments, [options.metric] if options.metric else list(METRICS))
-        model.summary["metrics"] = {name: list(each) for name, each in scores.items()}
         limit = paper.MAJORITY
     else:
         if options.metric in VOTING_ONLY:
             raise TuyereError(f"--metric {options.metric} needs labelled faults; choose another, or none")
         metric = options.metric or "euclidean"
+        scores = {}
         distances = paper.classify_held_out(segments, metric, everything)[:, [paper.DISTANCE]]
         usual = float(np.median(distances))
         margin = float(control_limits(distances - usual, run_length, one_sided=True)[0, 0])
@@ -81,7 +89,7 @@ def fit(
     )
     model.alarms.append(rule)
     model.method = "entropy-knn"
-    model.summary |= {"metric": metric, "segments": len(everything), "segment": options.segment}
+    EntropySummary(metric, len(everything), options.segment, scores).store(model)
     return model
 
 
@@ -130,13 +138,13 @@ def _fit_device_means(entropy: Floats, device: Indices, devices: list[str], leng
 
 
 def parts(model: Model) -> list[Part]:
-    summary = model.summary
-    metric = summary["metric"]
-    segments = f"{summary['segments']:,} segments of {summary['segment']} readings"
-    if "metrics" not in summary:
+    summary = EntropySummary.of(model)
+    metric = summary.metric
+    scores = summary.metrics
+    segments = f"{summary.segments:,} segments of {summary.segment} readings"
+    if not scores:
         return [Verdict(f"The score is the {metric} distance to normal running, learned from {segments}.")]
-    scores = {name: paper.Scores(*each) for name, each in summary["metrics"].items()}
-    rows = [[f"{name} (chosen)" if name == metric else name, *each] for name, each in scores.items()]
+    rows = [(f"{name} (chosen)" if name == metric else name, *each) for name, each in scores.items()]
     note = (
         f"From {segments}, in {paper.FOLDS} blocks of time, each judged by segments that share no reading "
         "with it. A segment is anomalous if any of its rows is labelled so. Choosing the best flatters its "
@@ -149,18 +157,18 @@ def parts(model: Model) -> list[Part]:
     return shown
 
 
-def entropy_timeline(model: Model, recording: Recording, spans: Mapping[str, Mask]) -> list[Part]:
-    """For any model's report: the entropy of its inputs, on the device that has the most rows."""
-    device, rows = busiest_device(recording)
-    own = recording if len(rows) == len(recording) else recording.rows(rows)
+def entropy_timeline(
+    model: Model, recording: Recording, device: str, spans: Mapping[str, Mask]
+) -> list[Part]:
+    """The entropy of the inputs, whatever the method. The recording has this device's rows alone."""
     inputs = [signal for signal in model.inputs if signal.name in recording.names]
     names = [signal.name for signal in inputs]
     length = model.options.get("segment", paper.LENGTH)
-    if len(own) < 2 * length or not names or model.options.get("no_history"):
+    if len(recording) < 2 * length or not names or model.options.get("no_history"):
         return []
     builder = ModelBuilder(Model(task=model.task, inputs=inputs, timing=model.timing))
-    entropies = builder.add(paper.fit_entropy(valid_or_nan(own.columns(names)), length), builder.inputs)
-    replayed = replay(builder.model, own, [entropies])
+    entropies = builder.add(paper.fit_entropy(valid_or_nan(recording.columns(names)), length), builder.inputs)
+    replayed = replay(builder.model, recording, [entropies])
     entropy = replayed.kept[entropies][replayed.stepped]
     ranges = np.fmax.reduce(entropy, initial=0) - np.fmin.reduce(entropy, initial=np.inf)
     lines = {names[j]: entropy[:, j] for j in sorted(np.argsort(-ranges)[:CHARTED_SIGNALS])}
@@ -170,6 +178,9 @@ def entropy_timeline(model: Model, recording: Recording, spans: Mapping[str, Mas
         lines[f"mean of all {len(names)}"] = np.nansum(entropy, axis=1) / np.where(counts, counts, np.nan)
         note += f" Shown are the {CHARTED_SIGNALS} signals whose entropy ranged most."
     title = f"Entropy of segments, {device}" if len(recording.devices) > 1 else "Entropy of segments"
-    spans = {name: mask[rows][replayed.stepped] for name, mask in spans.items()}
-    dated = recording.clock in ("utc", "local")
-    return [Timeline(title, own.time[replayed.stepped], lines, spans=spans, dated=dated, note=note)]
+    spans = {name: mask[replayed.stepped] for name, mask in spans.items()}
+    return [
+        Timeline(
+            title, recording.time[replayed.stepped], lines, spans=spans, dated=recording.dated, note=note
+        )
+    ]

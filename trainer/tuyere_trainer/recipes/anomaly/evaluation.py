@@ -26,23 +26,17 @@ LISTED = 200  # alarms, events or devices
 SCORE_CEILING = 3.0
 
 
-def evaluate(model: Model, recording: Recording, replayed: Replay, training: bool) -> list[Part]:
+def evaluate(model: Model, recording: Recording, replayed: Replay, training: bool) -> Iterator[Part]:
     summary = AnomalySummary.of(model)
-    label = model.options.get("label")
-    classes = np.full(len(recording), NORMAL, np.int32)
-    if label in recording.names:
-        classes, _ = label_classes(recording, str(label), model.classes)
+    classes, _ = label_classes(recording, model.options.get("label"), model.classes)
     alarm = in_alarm(recording, replayed)
     spans = {"alarm": alarm, "labelled fault": classes > NORMAL, "sensor alarm only": replayed.alarm & ~alarm}
-    return [
-        *(
-            _held_back(model, summary)
-            if training
-            else _measured(model, summary, recording, replayed, classes)
-        ),
-        *_alarm_list(recording, replayed),
-        *_charts(model, summary.signals, recording, replayed, spans),
-    ]
+    if training:
+        yield from _held_back(model, summary)
+    else:
+        yield from _measured(model, summary, recording, replayed, classes)
+    yield from _alarm_list(recording, replayed)
+    yield from _charts(model, summary.signals, recording, replayed, spans)
 
 
 def _held_back(model: Model, summary: AnomalySummary) -> Iterator[Part]:
@@ -140,10 +134,8 @@ def _some(title: str, count: int) -> str:
 
 def _where(recording: Recording, row: int) -> list[str]:
     time = float(recording.time[row])
-    dated = (
-        format_time(time)[:19].replace("T", " ") if recording.clock in ("utc", "local") else f"{time:.10g} s"
-    )
-    return [recording.devices[recording.device[row]], dated]
+    when = format_time(time)[:19].replace("T", " ") if recording.dated else f"{time:.10g} s"
+    return [recording.devices[recording.device[row]], when]
 
 
 def _charts(
@@ -158,7 +150,7 @@ def _charts(
     spans = {title: mask for title, mask in spans.items() if mask[rows].any()}
     timeline = partial(
         Timeline,
-        dated=recording.clock in ("utc", "local"),
+        dated=recording.dated,
         spans={title: mask[steps] for title, mask in spans.items()},
     )
     time = recording.time[steps]
@@ -179,5 +171,5 @@ def _charts(
         yield timeline(
             names[j] + whose, time, {names[j]: kept[actual[j]][:, 0], "expected": kept[expected[j]][:, 0]}
         )
-    own = recording if rows.all() else recording.rows(rows)
-    yield from entropy_knn.entropy_timeline(model, own, {title: mask[rows] for title, mask in spans.items()})
+    spans = {title: mask[rows] for title, mask in spans.items()}
+    yield from entropy_knn.entropy_timeline(model, recording.where(rows), name, spans)

@@ -7,9 +7,9 @@ import numpy as np
 
 from tuyere.block import Mask
 from tuyere.errors import TuyereError
-from tuyere.model import Model
 from tuyere.stages.detector.profile import Detector
 from tuyere.times import format_duration, parse_duration
+from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import HeldBack, emit
 from tuyere_trainer.modelling.splits import Split
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms, fit_baselines
@@ -40,7 +40,7 @@ def seconds_between(target: str | None) -> float:
 
 def backtest(
     fleet: FleetFitter,
-    build: Callable[[Detector, Mask], Model],
+    build: Callable[[Detector, Mask], tuple[ModelBuilder, object]],
     normal: Mask,
     between: float,
     adjustable: bool,
@@ -56,15 +56,13 @@ def backtest(
     early = normal & sampled & ~late
     try:
         detector, _ = fleet.fit(early)
-        model = build(detector, early)
+        model = build(detector, early)[0].model
     except TuyereError:  # too few rows are left
         return BacktestResult(seconds=0.0, widened=1.0)
     baselines = fit_baselines(model, recording, early)
-    judged = normal & late & fleet.watched.judged
     served = np.isin(recording.devices, detector.settings.devices)[recording.device]
-    if not served.all():
-        judged = judged[served]
-        recording = recording.rows(served)
+    judged = (normal & late & fleet.watched.judged)[served]
+    recording = recording.where(served)
     truth = GroundTruth(recording, judged, np.zeros_like(judged), fleet.period)
     allowed = max(truth.normal_seconds / between, BY_CHANCE)
     tried = {}
@@ -89,7 +87,8 @@ def verdict(proof: BacktestResult, target: str | None) -> Verdict:
     seconds = proof.seconds
     if not seconds:
         return Verdict(f"Too few rows could be held back to test the target of {target}.", warning=True)
-    count, _, standing, *_ = proof.figures["tuyere"]
+    count = proof.figures["tuyere"].false_alarms
+    standing = proof.figures["tuyere"].in_alarm
     proven = seconds / float(gammaincinv(count + 1, CONFIDENCE))
     alarms = "1 false alarm" if count == 1 else f"{count or 'No'} false alarms"
     text = f"{alarms} in {format_duration(seconds)} of held-back running"

@@ -95,8 +95,7 @@ class FleetFitter:
         return int(max(needed, LEAST_WARM_ROWS))
 
     def _device_rows(self, device: int, rows: RowNumbers) -> DeviceRows:
-        clock = self.recording.clock
-        zone = find_zone(self._timing.zone) if self._timing.zone and clock == "utc" else UTC
+        zone = find_zone(self._timing.zone) if self._timing.zone and self.recording.clock == "utc" else UTC
         return DeviceRows(
             self.recording.time[rows],
             self.watched.values[rows],
@@ -104,7 +103,7 @@ class FleetFitter:
             self.period,
             self._sensors.run_length,
             independent=self._timing.events,
-            zone=zone if clock in ("utc", "local") else None,
+            zone=zone if self.recording.dated else None,
         )
 
 

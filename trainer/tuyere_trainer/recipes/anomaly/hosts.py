@@ -94,9 +94,8 @@ def fit(recording: Recording, options: AnomalyOptions) -> Model:
             "each host's habits are learnt from a time and a source; name them with --time and --device"
         )
     rows = not_excluded(recording, options.exclude)
-    if options.label:
-        rows &= label_classes(recording, options.label)[0] == NORMAL
-    flows = recording if rows.all() else recording.rows(rows)
+    rows &= label_classes(recording, options.label)[0] == NORMAL
+    flows = recording.where(rows)
     if not len(flows) or np.ptp(flows.time) < MIN_WINDOWS * WINDOW:
         raise TuyereError(
             f"give at least {format_duration(MIN_WINDOWS * WINDOW)} of normal flows; a week is better"
@@ -220,7 +219,7 @@ def evaluate(model: Model, recording: Recording, replayed: Replay, training: boo
             recording.time[order],
             {"score": replayed.outputs["score"][order]},
             limits={"threshold": 1},
-            dated=recording.clock in ("utc", "local"),
+            dated=recording.dated,
         ),
     ]
     if timers := summary.timers:

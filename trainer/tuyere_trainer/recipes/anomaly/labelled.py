@@ -214,13 +214,11 @@ class CrossValidation:
     def _out_of_fold(self, candidate: Candidate, rows: Mask, target: Any, classes: int) -> Floats:
         """Each class's probability, by a learner that did not see the row's fold."""
         folds = [fold.among(rows) for fold in self._folds if rows[fold.test].any()]
-
-        def jobs(candidate: Candidate, number: int) -> list[tuple[Any, ...]]:
-            train, test = folds[number]
+        plan = []
+        for train, test in folds:
             examples = self._examples(candidate, train, target)
-            return [(candidate.estimator, *examples, self._matrix(candidate, test), classes)]
-
-        return cross_validate(_predict, [candidate], folds, jobs, rows=len(rows))[0]
+            plan.append([(candidate.estimator, *examples, self._matrix(candidate, test), classes)])
+        return cross_validate(_predict, [plan], folds, len(rows))[0]
 
     def _examples(self, candidate: Candidate, rows: Mask | RowNumbers, target: Any) -> tuple[Floats, Any]:
         """Each class is thinned alike, if there are too many."""

@@ -13,13 +13,18 @@ NORMAL_WORDS = {"normal", "ok", "good", "healthy", "none", "no", "nominal", "ben
 MAX_CLASSES = 32
 
 
-def label_classes(recording: Recording, label: str, trained: Sequence[str] = ()) -> tuple[Indices, list[str]]:
+def label_classes(
+    recording: Recording, label: str | None, trained: Sequence[str] = ()
+) -> tuple[Indices, list[str]]:
     """Each row's class, and the classes' names.
 
     Normal is a label of 0, false or a word like `ok`; failing that, a blank if only faults are marked;
     failing that, the commonest label. Any other blank is UNKNOWN. `trained` are the classes that a model
     was trained on, normal first, which mean the same here however common they are.
+    Without such a column, every row is normal.
     """
+    if label is None or label not in recording.names:
+        return np.full(len(recording), NORMAL, np.int32), ["normal"]
     column = recording.column(label)
     spelling = recording.words.get(label, {})
     known = np.isfinite(column)

@@ -1,6 +1,6 @@
 """`tuyere train anomaly`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from tuyere.errors import TuyereError
 from tuyere.formats.flows import are_flow_features
@@ -35,6 +35,8 @@ class AnomalyRecipe(Recipe):
         options.check_for(method)
         return hosts.fit(recording, options) if method == "hosts" else Training(recording, options).finish()
 
-    def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
+    def evaluate(
+        self, model: Model, recording: Recording, replayed: Replay, training: bool
+    ) -> Iterable[Part]:
         evaluate = hosts.evaluate if model.method == "hosts" else evaluation.evaluate
-        return evaluate(model, recording, replay, training)
+        return evaluate(model, recording, replayed, training)

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from tuyere.block import Mask
 from tuyere.errors import TuyereError
 from tuyere.model import AlarmRule, Explanation, Model
@@ -43,10 +41,7 @@ class Training:
         self.sensors = Sensors(self.prepared.model, self.watched, options.range, self.run_length)
         self.sensors.drop_impossible(self.watched.values)
         self.fleet = FleetFitter(recording, self.watched, timing, self.sensors)
-        self.classes = np.full(len(recording), NORMAL, np.int32)
-        self.class_names = ["normal"]
-        if options.label:
-            self.classes, self.class_names = label_classes(recording, options.label)
+        self.classes, self.class_names = label_classes(recording, options.label)
         self.classes[~self.prepared.rows] = UNKNOWN
 
     def finish(self) -> Model:
@@ -58,9 +53,7 @@ class Training:
         summary = AnomalySummary(signals=self.watched.names)
         if not labelled:  # where labels say what is normal, the baselines go by them alone
             normal &= ~faulty
-            summary.proof = backtest(
-                self.fleet, self._build_model, normal, self.between, options.method == "auto"
-            )
+            summary.proof = backtest(self.fleet, self._build, normal, self.between, options.method == "auto")
         builder, written = self._build(detector, self.prepared.rows if labelled else normal)
         model = builder.model
         if labelled and options.method == "auto":
@@ -88,9 +81,6 @@ class Training:
             model.alarms.append(self._rule(written))
         model.alarms[0].on_delay, model.alarms[0].off_delay = self.delays
         return builder, written
-
-    def _build_model(self, detector: Detector, rows: Mask) -> Model:
-        return self._build(detector, rows)[0].model
 
     def _add_classifier(self, builder: ModelBuilder, detector: Detector) -> None:
         from tuyere_trainer.recipes.anomaly import labelled  # scikit-learn is slow to import

@@ -73,10 +73,10 @@ def mark_batches(recording: Recording, options: EndpointOptions) -> MarkedBatche
     names = usable_signals(recording, [options.batch, options.target])
     if one_row_each:
         prepared = prepare("endpoint", recording, options, names)
-        prepared.builder.model.timing.events = True
-        prepared.builder.model.timing.silence = None
+        prepared.model.timing.events = True
+        prepared.model.timing.silence = None
         signals, states = _as_numbers(prepared, recording)
-        batches = find_batches(prepared.builder.model, recording)
+        batches = find_batches(prepared.model, recording)
         return MarkedBatches(prepared.builder, recording, options, signals, states, batches, prepared.rows)
     target = options.target
     if not target:

@@ -101,14 +101,14 @@ def summarise(
     return EndpointSummary(len(outcomes), float(np.median(outcomes)), examples.shortest, held_out, quarters)
 
 
-def evaluate(model: Model, recording: Recording, replay: Replay, training: bool) -> list[Part]:
+def evaluate(model: Model, recording: Recording, replayed: Replay, training: bool) -> list[Part]:
     options = EndpointOptions(**model.options)
     summary = EndpointSummary.of(model)
     batches = find_batches(model, recording)
     if not len(batches):
         return [Verdict("No batch begins in these rows, so no error can be measured.", True)]
     unit, per = time_unit(summary.usual) if model.unit == "s" and not options.target else (model.unit, 1)
-    outputs = {name: values / per for name, values in replay.outputs.items()}
+    outputs = {name: values / per for name, values in replayed.outputs.items()}
     whole = ~batches.cut_off(summary.shortest)
     wanted = truth(batches, np.where(whole, outcomes_of(batches, recording, options), np.nan), options) / per
     rows = batches.before_the_end(whole) & np.isfinite(wanted)

@@ -1,5 +1,7 @@
 """`tuyere train endpoint`."""
 
+from itertools import compress
+
 import numpy as np
 
 from tuyere.block import Floats
@@ -9,13 +11,14 @@ from tuyere.stages import Columns
 from tuyere.stages.batch.either import either_spec
 from tuyere.stages.predictors.interval import IntervalSettings
 from tuyere.times import format_duration
-from tuyere_trainer.modelling.findings import Choice, ColumnLeftOut, Note, emit
+from tuyere_trainer.modelling.findings import Choice, Note, emit
 from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.published import grey_bp
 from tuyere_trainer.recipes.endpoint import auto, evaluation, previous_batches
 from tuyere_trainer.recipes.endpoint.boundaries import learn_starts, mark_batches
 from tuyere_trainer.recipes.endpoint.examples import BatchExamples, choose_examples
 from tuyere_trainer.recipes.endpoint.options import EndpointOptions
+from tuyere_trainer.recipes.inputs import choose_columns
 from tuyere_trainer.recipes.recipe import Recipe
 from tuyere_trainer.recipes.regression.ensemble import Ensemble, add_ensemble, select_ensemble
 from tuyere_trainer.recipes.regression.interval import calibrate
@@ -94,9 +97,11 @@ def _of_use(examples: BatchExamples) -> BatchExamples:
     counts = (batches.differences(readings) == 0).all(axis=0)
     counts &= (np.diff(readings[batches.order[batches.first]], axis=0) > 0).all(axis=0)
     counts &= (readings == np.round(readings)).all(axis=0)
-    for j in np.flatnonzero(counts):
-        emit(ColumnLeftOut(examples.signals.names[j], "it counts the batches"))
-    useful = np.flatnonzero(~counts & (np.fmax.reduce(readings) > np.fmin.reduce(readings))).tolist()
+    names = examples.signals.names
+    why = dict.fromkeys(compress(names, counts), "it counts the batches")
+    chosen = choose_columns(examples.recording, names, lambda _, name: why.get(name))
+    varies = np.fmax.reduce(readings) > np.fmin.reduce(readings)
+    useful = [j for j, name in enumerate(names) if name in chosen and varies[j]]
     return examples.with_signals(useful) if useful else examples
 
 

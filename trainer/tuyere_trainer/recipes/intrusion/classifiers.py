@@ -86,7 +86,9 @@ def _try_boosted(examples: Examples, leaves: int, room: int) -> Trial[int]:
     affordable = max(1, most * room // _size_of(estimator_spec(model)))
     trials = []
     for rounds, probabilities in enumerate(model.staged_predict_proba(examples.features[test]), 1):
-        of_truth = examples.widened(model, probabilities)[np.arange(len(test)), examples.labels[test]]
+        of_truth = examples.with_every_class(model, probabilities)[
+            np.arange(len(test)), examples.labels[test]
+        ]
         loss = np.average(-np.log(of_truth + 1e-4), weights=examples.weights[test])
         trials.append(Trial(leaves, float(loss), rounds))
     return best(trials[:affordable], NEGLIGIBLE)

@@ -1,6 +1,6 @@
 """How well flows were classified, in figures and charts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -51,7 +51,7 @@ def measure(
     return metrics
 
 
-def report_parts(model: Model, recording: Recording, replayed: Replay, training: bool) -> Iterator[Part]:
+def evaluate(model: Model, recording: Recording, replayed: Replay, training: bool) -> Iterator[Part]:
     summary = IntrusionSummary.of(model)
     yield Verdict(
         f"The model is {summary.description}. A flow counts as an attack if the chance of one is over "
@@ -72,7 +72,7 @@ def report_parts(model: Model, recording: Recording, replayed: Replay, training:
     yield Bars("Feature importance", {name: max(0, 100 * lost) for name, lost in top}, note)
 
 
-def _new_rows_parts(model: Model, summary: IntrusionSummary, recording: Recording) -> list[Part]:
+def _new_rows_parts(model: Model, summary: IntrusionSummary, recording: Recording) -> Iterable[Part]:
     label = model.options["label"]
     if label not in recording.names:
         return [Verdict(f'There is no column "{label}", so the classes given cannot be judged.')]
@@ -92,7 +92,7 @@ def _new_rows_parts(model: Model, summary: IntrusionSummary, recording: Recordin
     score = 1 - replayed.kept[probabilities][rows, summary.normal]
     weights = np.ones(len(truth))
     metrics = measure(truth, given[rows].astype(np.int64), score, weights, len(classes), summary.normal)
-    return list(_metric_parts(metrics, classes, summary.normal, f"these {len(truth):,} flows"))
+    return _metric_parts(metrics, classes, summary.normal, f"these {len(truth):,} flows")
 
 
 def _metric_parts(metrics: ClassMetrics, classes: Sequence[str], normal: int, which: str) -> Iterator[Part]:

@@ -1,14 +1,12 @@
 """`tuyere train intrusion`: its flags, and the way from labelled flows to a model."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tuyere.engine.opening import answers
 from tuyere.errors import TuyereError
-from tuyere.model import AlarmRule, KnownAnswers, Model, file
+from tuyere.model import AlarmRule, Model, file
 from tuyere.options import option
 from tuyere.registry import look_up
 from tuyere.stages import Columns
@@ -19,13 +17,12 @@ from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.classification import FOLDS, Examples, Labels
 from tuyere_trainer.modelling.findings import HeldBack, emit
 from tuyere_trainer.modelling.groups import Groups
-from tuyere_trainer.recipes.intrusion.evaluation import IntrusionSummary, measure, report_parts
+from tuyere_trainer.recipes.inputs import set_known_answers
+from tuyere_trainer.recipes.intrusion.evaluation import IntrusionSummary, evaluate, measure
 from tuyere_trainer.recipes.intrusion.features import list_features, start_model, usable_columns
 from tuyere_trainer.recipes.intrusion.sample import FlowSample, find_classes, read_sample
 from tuyere_trainer.recipes.predictors import apply
 from tuyere_trainer.recipes.recipe import Recipe, TrainOptions
-from tuyere_trainer.replaying import Replay
-from tuyere_trainer.report.parts import Part
 from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables
 
 # Named, not imported: scikit-learn is slow to import, and a replay does without.
@@ -95,6 +92,7 @@ class IntrusionRecipe(Recipe):
     """
 
     Options = IntrusionOptions
+    evaluate = staticmethod(evaluate)
 
     def roles(self, options: IntrusionOptions) -> Roles:
         return Roles(required=(options.label, *options.keep), text=(options.label,), events=True)
@@ -151,9 +149,6 @@ class IntrusionRecipe(Recipe):
         emit(HeldBack("Accuracy", accuracy, "the commonest class", commonest))
         return model
 
-    def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
-        return list(report_parts(model, recording, replay, training))
-
 
 def _add_alarm(
     builder: ModelBuilder, label: Columns, normal: int, given_to_normal: Labels, options: IntrusionOptions
@@ -179,7 +174,5 @@ def _add_alarm(
 def _add_known_answers(model: Model, sample: FlowSample, labels: Labels) -> None:
     """Of every class, where the first rows would often be of one."""
     classes = Groups(labels)
-    rows = sample.rows(classes.order[classes.rank < max(1, KNOWN_ROWS // len(classes.sizes))])
-    values = rows.columns([signal.name for signal in model.inputs])
-    outputs = answers(model, "", rows.time, values)
-    model.known = KnownAnswers(device="", time=rows.time, values=values, outputs=outputs)
+    rows = classes.order[classes.rank < max(1, KNOWN_ROWS // len(classes.sizes))]
+    set_known_answers(model, "", sample.rows(rows))

@@ -1,6 +1,6 @@
 """Tunes the methods without the held-out rows, picks one or a blend, and fits that on all rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import call
 
 import numpy as np
@@ -92,7 +92,9 @@ class RecommenderRecipe(Recipe):
             emit(HeldBack("NDCG@10", metrics[chosen].ndcg, POPULARITY, metrics[POPULARITY].ndcg))
         return model
 
-    def evaluate(self, model: Model, recording: Recording, replay: Replay, training: bool) -> Sequence[Part]:
+    def evaluate(
+        self, model: Model, recording: Recording, replayed: Replay, training: bool
+    ) -> Iterable[Part]:
         return training_parts(model) if training else new_rows_parts(model, recording)
 
 

@@ -65,12 +65,12 @@ def network(
     return Regressor(name, MLPRegressor(**usual | how), reads, copies=copies, most_rows=most_rows)
 
 
-def boosted(name: str = "boosted trees", reads: Reads = (), **how: Any) -> Regressor:
+def boosted(**how: Any) -> Regressor:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     usual = {"max_iter": 200, "learning_rate": 0.05, "max_leaf_nodes": 15, "max_features": 0.5}
     estimator = HistGradientBoostingRegressor(early_stopping=False, **usual | how)
-    return Regressor(name, estimator, reads, standardise=False, most_rows=200_000)
+    return Regressor("boosted trees", estimator, standardise=False, most_rows=200_000)
 
 
 def forest(name: str = "forest", reads: Reads = (), most_rows: int = 30_000, **how: Any) -> Regressor:
@@ -132,9 +132,7 @@ class Fit(NamedTuple):
 
 def predict_held_back(problem: Problem, candidates: Sequence[Regressor]) -> dict[str, Floats]:
     plan, heavy = _plan(problem, candidates, range(len(problem.folds)))
-    held_back = cross_validate(
-        _fit, list(plan), problem.folds, lambda name, k: plan[name][k], rows=len(problem.target), heavy=heavy
-    )
+    held_back = cross_validate(_fit, plan.values(), problem.folds, len(problem.target), heavy)
     return dict(zip(plan, held_back, strict=True))
 
 
@@ -162,7 +160,7 @@ def add_ensemble(builder: ModelBuilder, ensemble: Ensemble, writes: str = "predi
     chosen = [candidate for candidate in ensemble.candidates if candidate.name in ensemble.weights]
     plan, heavy = _plan(problem, chosen, [None])
     fits = [fit for (copies,) in plan.values() for fit in copies]
-    fitted = list(run_jobs(_fit, fits, "final models", heavy=heavy and len(fits) > 1))
+    fitted = list(run_jobs(_fit, fits, "final models", heavy=heavy))
 
     standardised = dict.fromkeys(_reads(problem, each) for each in chosen if each.standardise)
     scaled = {

@@ -30,12 +30,12 @@ class SoftSensorSummary(Summary, omit_defaults=False):
     held: bool = False  # the target was repeated between results
 
 
-def evaluate(model: Model, recording: Recording, replay: Replay, training: bool) -> list[Part]:
+def evaluate(model: Model, recording: Recording, replayed: Replay, training: bool) -> list[Part]:
     summary = SoftSensorSummary.of(model)
     results = recording.columns([model.target])[:, 0]
     if summary.held:
         results[repeats(recording, results)] = ABSENT
-    truth = truth_at_steps(recording, results, replay.stepped, hold_of(model))
+    truth = truth_at_steps(recording, results, replayed.stepped, hold_of(model))
     if training:
         parts = [*held_out_parts(summary.held_out, model.unit), *_lags(summary, recording)]
     elif np.isnan(truth).all():
@@ -46,23 +46,23 @@ def evaluate(model: Model, recording: Recording, replay: Replay, training: bool)
         if LAST_KNOWN in summary.held_out.naive:
             delay = parse_duration(model.options["lab_delay"] or 0)
             naive[LAST_KNOWN] = last_known(recording.device, recording.time, truth, delay, summary.mean)
-        parts = measured_parts(truth, replay.outputs, naive, "squared", model.unit, None)
-    outside = replay.quality == OUTSIDE_TRAINING_RANGE
-    share = outside.sum() / max(replay.stepped.sum(), 1)
+        parts = measured_parts(truth, replayed.outputs, naive, "squared", model.unit, None)
+    outside = replayed.quality == OUTSIDE_TRAINING_RANGE
+    share = outside.sum() / max(replayed.stepped.sum(), 1)
     if share > OFTEN:
         where = _most_often_outside(model, summary, recording, outside)
         text = f"{share:.0%} of the rows lie outside the range learnt from{where}"
         parts.append(Verdict(f"{text}. Take samples at such times too, and train again.", warning=True))
     for device, name in enumerate(recording.devices[:MOST_TIMELINES]):
-        rows = np.flatnonzero((recording.device == device) & replay.stepped)
+        rows = np.flatnonzero((recording.device == device) & replayed.stepped)
         timeline = Timeline(
             f"{model.target} of {name}" if name else model.target,
             recording.time[rows],
-            {"predicted": replay.outputs["value"][rows]},
+            {"predicted": replayed.outputs["value"][rows]},
             {"true": truth[rows]},
-            (replay.outputs["low"][rows], replay.outputs["high"][rows]),
+            (replayed.outputs["low"][rows], replayed.outputs["high"][rows]),
             spans={"outside the training range": outside[rows]},
-            dated=recording.clock in ("utc", "local"),
+            dated=recording.dated,
             note=FITTED_HERE if training else "",
         )
         if len(rows):

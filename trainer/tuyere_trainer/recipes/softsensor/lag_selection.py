@@ -86,7 +86,7 @@ def pool_windows(
     """
     untested = problem.folds[0].train
     target = problem.target[untested]
-    period = period_of(prepared.builder.model)
+    period = period_of(prepared.model)
     span = 1 + np.ptp(recording.time) / period
     longest = max(LONGEST_SHARE * min(span, np.bincount(recording.device).max()), 8)
     spans = [(0, 0, 0)] + [

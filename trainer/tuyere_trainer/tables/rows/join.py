@@ -102,7 +102,7 @@ def _one_after_another(reader: TableReader, parts: list[Recording]) -> Recording
         if part.clock == "rows":
             whole.time[start : start + len(part)] += start
         start += len(part)
-    if reader.roles.events or whole.clock in ("seconds", "rows"):  # runs that each count from zero stay apart
+    if reader.roles.events or not whole.dated:  # runs that each count from zero stay apart
         return in_arrival_order(whole, reader.roles)
     # Merged by the latest time that each file has reached, so that a file's own order is kept.
     reached = np.concatenate([np.maximum.accumulate(part.time) for part in parts])
