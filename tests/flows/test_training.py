@@ -101,6 +101,16 @@ def test_the_budgets_of_false_positives_and_size_are_kept(train, replay, tmp_pat
     assert flagged.filter(new["kind"] == 1).mean() > 0.4
 
 
+@pytest.mark.slow
+def test_the_size_is_kept_however_many_columns_are_left_out(train, tmp_path):
+    random = np.random.default_rng(0)
+    signals = random.normal(size=(2000, 6))
+    constants = [pl.lit(0).alias(random.bytes(8).hex()) for _ in range(900)]
+    kind = pl.Series(np.where(np.sin(3 * signals).sum(axis=1) > 0, "normal", "attack"))
+    train(pl.DataFrame(signals).with_columns(*constants, kind=kind), "--size", "30kB")
+    assert (tmp_path / "m").stat().st_size <= 30_000
+
+
 def test_flags_overrule_the_guesses_and_a_class_of_one_flow_does_no_harm(train, tmp_path):
     table = lab_table(80).select("flagged", pl.col("kind").replace({"Benign": "b", "DoS": "a", "Probe": "a"}))
     train(pl.concat([table, table[-1].with_columns(kind=pl.lit("c"))]), "--keep", "flagged", "--normal", "a")

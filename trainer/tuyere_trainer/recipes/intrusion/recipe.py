@@ -30,6 +30,7 @@ METHODS = {"auto": f"{__package__}.classifiers:fit_boosted", "stack": f"{__packa
 KNOWN_ROWS = 32
 LEAK = 4  # times a class's rate of false positives, which each normal flow takes from its evidence
 SPARE = 4000  # bytes for the summary, the options and the last stages
+SPARE_FOR_NAMES = 1000  # of those, for the findings that name each column left out
 USUAL_SIZES = {"auto": 1_000_000, "stack": 5_000_000}
 USUAL_BUDGETS = {"auto": 0.02, "stack": 1.0}  # of false positives
 
@@ -116,6 +117,8 @@ class IntrusionRecipe(Recipe):
         examples = Examples(values, labels, weights, len(classes.names), options.seed)
         _add_known_answers(builder.model, recording, labels)
         overhead = len(file.encode(builder.model)) + SPARE + 10 * (len(features) + examples.classes**2)
+        left_out = {*recording.names, *recording.left_out}.difference(usable)
+        overhead += max(sum(len(name) + 4 for name in left_out) - SPARE_FOR_NAMES, 0)
         if options.most_bytes <= overhead:
             raise TuyereError(f"--size must be over {overhead // 1000 + 1}kB for these columns")
         fitted = look_up(METHODS, options.method)(examples, options.most_bytes - overhead)
