@@ -10,10 +10,10 @@ import polars as pl
 from benchmarks import anomaly_cases as cases
 from benchmarks.common import cpu_seconds, table
 from tuyere.engine import Pipeline
-from tuyere.stages import build_stage
-from tuyere.stages.steps import Steps
+from tuyere.stages import Chain, Steps
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
 from tuyere_trainer.recipes.anomaly.recipe import AnomalyRecipe
+from tuyere_trainer.replaying import BLOCK_CELLS
 
 TITLE = "Cost of anomaly detection"
 DEVICES, BLOCKS, CELLS = 100, (1, 50, 2000), 200_000
@@ -31,15 +31,31 @@ def interleaved(rows, width, devices):
     return values.reshape(devices, -1, width).transpose(1, 0, 2).reshape(rows, width).copy()
 
 
+def stages_alone(model, steps, values):
+    """Seconds a row, in blocks as large as a replay's."""
+    chain = Chain(len(model.inputs), model.stages)
+    runs = [(chain.runner(link), np.tile(link.stage.initial_state(""), (DEVICES, 1))) for link in chain.links]
+    size = Pipeline(model).rows_within(BLOCK_CELLS)
+    matrices = np.empty((size, chain.width))
+
+    def run_all():
+        for start in range(0, len(values), size):
+            block = steps[start : start + size]
+            own = matrices[: len(block)]
+            own[:, chain.places["inputs"]] = values[start : start + size]
+            for run, state in runs:
+                run(block, own, state)
+
+    return cpu_seconds(run_all, rounds=3) / len(values)
+
+
 def gateway(width):
     normal, _ = cases.shared_load(np.random.default_rng(1), 1000, width)
     model = AnomalyRecipe().fit(cases.recorded(normal), AnomalyOptions())
     values = interleaved(max(CELLS // width, 2000), width, DEVICES)
-    rows, stage, pipeline = np.arange(len(values)), build_stage(model.stages[-1], width), Pipeline(model)
+    rows, pipeline = np.arange(len(values)), Pipeline(model)
     device, time = (rows % DEVICES).astype(np.int32), (rows // DEVICES).astype(float)
-    steps = Steps(device, time, np.ones(len(rows)), np.zeros(len(rows), np.int8), None)
-    state, out = np.tile(stage.initial_state(""), (DEVICES, 1)), np.empty((len(rows), stage.width))
-    costs = [cpu_seconds(lambda: stage.run(steps, values, state, out), rounds=3) / len(rows)]
+    costs = [stages_alone(model, Steps.of(time, gap=1.0, slot=device), values)]
     for _ in range(DEVICES):
         pipeline.admit("")
 

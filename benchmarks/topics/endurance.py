@@ -1,4 +1,4 @@
-"""Checkpoints and disk writes over a long run, and what happens at the limits."""
+"""Memory and disk writes over a long run, and what happens at the limits."""
 
 import math
 import time
@@ -79,7 +79,7 @@ def measure(folder: Path) -> str:
         for part in range(1, 101):
             stream.send([])
             if part in (10, 50, 100):
-                rows.append([f"{part * PART:,} messages", stream.checkpoints(), ""])
+                rows.append([f"{part * PART:,} messages", stream.memory(), ""])
         assert agent.metric("rows_total") == 100 * PART
         reading = b'{"sig0":40,"sig1":45}'
         trials = {
@@ -97,7 +97,7 @@ def measure(folder: Path) -> str:
             counted = [
                 f"{count - before.get(why, 0):,} `{why}`" for why, count in after if count != before.get(why)
             ]
-            rows.append([f"then {name}", stream.checkpoints(), ", ".join(counted)])
+            rows.append([f"then {name}", stream.memory(), ", ".join(counted)])
     return f"""{table(["After", "Resident MiB", "Dropped"], rows)}
 
 The {DEVICES} known devices were scored after each trial. The last one fills the table of devices, and memory
