@@ -1,3 +1,6 @@
+import io
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -8,7 +11,9 @@ from tuyere.engine import Pipeline, drift
 from tuyere.engine.clocks import RECORDED
 from tuyere.engine.monitor import Monitor
 from tuyere.errors import TuyereError
+from tuyere.model import file
 from tuyere_sim.motes import MoteOptions, simulate_motes
+from tuyere_trainer.recipes.anomaly.fleet import DEVICE_BYTES, SIGNAL_BYTES
 
 
 def scaled(columns, size, offset):
@@ -175,3 +180,13 @@ def test_an_alarm_at_the_very_first_row_gives_no_duration(model):
     (alarm,) = raised(run(model, fleet({"small": scaled(pump(1), 1, 30)})), "anomaly")
     assert "expected" in alarm.message
     assert "for" not in alarm.message
+
+
+@pytest.mark.parametrize("names", ["a", "abcdefghijkl"])
+def test_a_fleet_that_training_admits_fits_in_a_model_file(names):
+    def unpacked(devices):
+        model = train(fleet({f"plant/line-1/pump-{n:05}": pump(24, n, names) for n in range(devices)}))
+        return sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(file.encode(model))).infolist())
+
+    allowed = DEVICE_BYTES + SIGNAL_BYTES * len(names)
+    assert 0.9 * allowed < (unpacked(8) - unpacked(4)) / 4 <= allowed

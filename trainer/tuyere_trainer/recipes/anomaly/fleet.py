@@ -29,7 +29,8 @@ MOST_ROWS = 200_000  # of a device; beyond them, or these cells, a profile is fi
 MOST_CELLS = 2_000_000
 SAMPLE_BLOCKS = 50
 WARM_CORRELATION_TIMES = 5
-SIGNAL_BYTES = 500  # of a model, for each signal of each device, with a margin
+SIGNAL_BYTES = 540  # of a model's file, unpacked, for each signal of each device
+DEVICE_BYTES = 200  # and for the device itself
 FIT_CELLS = 5000  # a fit's fixed cost, in readings
 HEAVY_CELLS = 8_000_000  # the work that repays starting processes
 
@@ -43,10 +44,11 @@ class FleetFitter:
         self.period = timing.period or 1.0
         self._timing = timing
         self._sensors = sensors
-        if len(recording.devices) * len(watched.names) * SIGNAL_BYTES > MAX_BYTES:
+        most = MAX_BYTES // (DEVICE_BYTES + SIGNAL_BYTES * len(watched.names))
+        if len(recording.devices) > most:
             raise TuyereError(
-                f"one model holds at most {MAX_BYTES // SIGNAL_BYTES // len(watched.names):,} devices with "
-                f"{len(watched.names):,} signals; train on part of the devices at a time"
+                f"one model holds at most {most:,} devices with {len(watched.names):,} signals; "
+                "train on part of the devices at a time"
             )
         self._rows = Groups(recording.device, watched.judged).members()
         resolutions = _resolutions(watched.values, list(self._rows.values()))
