@@ -106,7 +106,7 @@ def _edges(old: Any) -> list[tuple[Any, ...]]:
         indices = -1, 0, int(old.max(initial=0)) + 1, 2**31 - 1
         return [*sizes, *(("cell", at, it) for at in (0, 1, 2, 3, -1) for it in indices)]
     if isinstance(old, int | float):
-        return [(it,) for it in (not old, 0, -1, old + 1, 2**40, 1e-300, 1e300)]
+        return [(it,) for it in (not old, 0, -1, old + 1, 2**40, 10**400, 1e-300, 1e300)]
     return [
         (it,) for it in (([], old[1:], old * 2) if isinstance(old, list) else ("", "inputs[0]", "inputs"))
     ]

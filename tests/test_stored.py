@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import wait_for
 from support.agent import Agent
 from support.stored import FOLDER, answer, pipeline_for, stored_cases
-from tuyere.engine import Pipeline, load_model
+from tuyere.engine import Pipeline, load_model, open_model
 from tuyere.migration import checkpoint_migration
-from tuyere.model.file import fingerprint
+from tuyere.model.file import encode, fingerprint
 
 STORED = Path(__file__).parent / "stored/format-1"
 FINGERPRINTS = {
@@ -55,6 +55,12 @@ def test_a_model_gives_its_known_answers_whole_or_restarted_again_and_again(path
 @MODELS
 def test_a_model_keeps_the_fingerprint_that_its_checkpoints_are_under(path):
     assert first_fingerprint(load_model(path)) == FINGERPRINTS[path.stem]
+
+
+def test_a_migrated_model_that_is_saved_again_keeps_the_fingerprint_of_its_later_checkpoints():
+    model = load_model(STORED / "anomaly.tuyere")
+    assert model.former_fingerprint
+    assert fingerprint(open_model(encode(model))) == fingerprint(model)
 
 
 @MODELS

@@ -57,11 +57,23 @@ def test_a_model_is_read_back_as_it_was_written():
         ),
         (lambda _, members: members.update({"arrays/1.npy": npy(np.ones((3, 1)))}), "known answers"),
         (lambda _, members: members.pop("arrays/0.npy"), "damaged"),
+        (lambda _, members: members.update({"arrays/2.npy": npy(np.ones((0, 2**40)))}), "an empty array"),
+        (
+            lambda m, _: m["model"].update(
+                alarms=[{"name": "a", "reads": "ages[0]", "limit": 1, "on_rows": 10**400}]
+            ),
+            "on_rows",
+        ),
     ],
 )
 def test_an_unsound_model_is_refused_with_the_reason(change, why):
     with pytest.raises(ModelError, match=why):
         open_model(altered(change))
+
+
+def test_a_file_cannot_claim_the_checkpoints_of_another_model():
+    claiming = altered(lambda manifest, _: manifest["model"].update(former_fingerprint="59aa8f9ef20e4266"))
+    assert not open_model(claiming).former_fingerprint
 
 
 def test_a_model_that_unpacks_past_the_limit_is_refused(monkeypatch):

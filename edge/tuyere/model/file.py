@@ -21,6 +21,7 @@ from tuyere.text import printable
 FORMAT = 2
 MAX_BYTES = 256 * 2**20  # unpacked
 MAX_MEMBERS = 10_000
+MAX_EMPTY = 2**24  # the other sizes of an empty array, multiplied: stages allocate by them
 DAMAGE = (
     zipfile.BadZipFile, zlib.error, msgspec.MsgspecError, KeyError, ValueError, TypeError, EOFError, OSError,
     NotImplementedError, RuntimeError, OverflowError, SyntaxError, TokenError,
@@ -39,6 +40,7 @@ def encode(model: Model) -> bytes:
 
 
 def _archive(model: Model, format: int, written_by: str, compression: int) -> bytes:
+    model = msgspec.structs.replace(model, former_fingerprint=msgspec.UNSET)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
 
@@ -93,6 +95,7 @@ def decode(content: bytes) -> tuple[Model, int]:
                     f"and this is tuyere {__version__}, which reads up to format {FORMAT}; upgrade tuyere"
                 )
             model = msgspec.json.decode(manifest.model, type=Model, dec_hook=lambda _, it: _array(read(it)))
+            model.former_fingerprint = msgspec.UNSET  # or it could claim another model's checkpoints
             return model, manifest.format
     except DAMAGE as error:
         cause = printable(str(error)[:200])
@@ -108,5 +111,7 @@ def _array(data: bytes) -> np.ndarray:
     shape, by_columns, dtype = np.lib.format.read_array_header_1_0(file)
     if dtype.kind not in "fiub":
         raise ValueError(f"an array of {dtype}")
+    if 0 in shape and math.prod(filter(None, shape)) > MAX_EMPTY:
+        raise ValueError(f"an empty array of shape {shape}")
     cells = np.frombuffer(data, dtype, math.prod(shape), file.tell())
-    return cells.reshape(shape, order="F" if by_columns else "C").copy()
+    return cells.reshape(shape or 1, order="F" if by_columns else "C").copy()

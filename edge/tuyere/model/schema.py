@@ -20,6 +20,7 @@ MAX_INPUTS = 5000
 
 Reference = str
 Seconds = Annotated[float, Meta(ge=0)]
+RowCount = Annotated[int, Meta(ge=1, le=2**53)]  # kernels count in floats
 Priority = Literal["low", "medium", "high", "critical"]
 
 
@@ -80,8 +81,8 @@ class AlarmRule(Part, kw_only=True):
     deadband: Annotated[float, Meta(ge=0)] = 0.0  # how far back past the limit the level must go to clear
     on_delay: Seconds = 0.0
     off_delay: Seconds = 0.0
-    on_rows: Annotated[int, Meta(ge=1)] = 1
-    off_rows: Annotated[int, Meta(ge=1)] = 1
+    on_rows: RowCount = 1
+    off_rows: RowCount = 1
     expires: Seconds | None = None  # clears by itself when the device has been silent this long
     needs_level: bool = False  # clears at once when the level is unknown
     reports_peak: bool = False  # its score and message follow the worst level so far, such as a count
@@ -119,7 +120,7 @@ class Model(Part, kw_only=True):
     options: dict[str, Any] = {}  # how it was trained
     summary: dict[str, Any] = {}  # what training found, for people and reports
     known: KnownAnswers | None = None
-    former_fingerprint: str | UnsetType = UNSET  # before a migration changed it; older checkpoints have this
+    former_fingerprint: str | UnsetType = UNSET  # before its migration, as in older checkpoints; never stored
 
     def __repr__(self) -> str:
         names = listed((signal.name for signal in self.inputs), most=8)

@@ -135,7 +135,7 @@ class SensorSettings(StageSettings):
     template: Annotated[int, Meta(ge=0)]  # the profile that a new device adapts; it may follow the devices'
     period: Annotated[float, Meta(gt=0)]
     independent: bool = False  # rows are unrelated
-    warm_rows: Annotated[int, Meta(ge=2)] = LEAST_WARM_ROWS
+    warm_rows: Annotated[int, Meta(ge=2, le=2**53)] = LEAST_WARM_ROWS
 
 
 class SensorChecks(DetectorStage):
