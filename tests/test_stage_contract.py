@@ -5,6 +5,7 @@ A stage is tried within a model that has it. One that no stored model has belong
 
 from functools import cache
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,11 +17,13 @@ from support.stored import StoredRows, pipeline_for, stored_cases
 from tuyere.engine import load_model
 from tuyere.engine.pipeline import MAX_ROWS
 from tuyere.errors import ModelError
+from tuyere.kernels import F64, Array, kernel
 from tuyere.model import StageSpec
-from tuyere.stages import STAGES, build_stage
+from tuyere.stages import STAGES, Chain, Stage, StageSettings, Step, build_stage
 
-pytestmark = pytest.mark.parametrize("kind", STAGES)
+EVERY_KIND = pytest.mark.parametrize("kind", STAGES)
 UNCOMPILED_ROWS = 12
+UNWRITTEN = -1.2345e67
 
 
 @cache
@@ -66,12 +69,14 @@ def restarted(pipeline, rows):
     return fresh
 
 
+@EVERY_KIND
 def test_any_cut_into_blocks_gives_the_same(kind):
     model, rows, matrix, whole = example(kind)
     pipeline = pipeline_for(model, rows)
     assert_array_equal(np.vstack([run(pipeline, rows, matrix, *cut) for cut in cuts(rows, 100)]), whole)
 
 
+@EVERY_KIND
 def test_a_checkpoint_and_restore_gives_the_same(kind):
     model, rows, matrix, whole = example(kind)
     pipeline = pipeline_for(model, rows)
@@ -80,6 +85,7 @@ def test_a_checkpoint_and_restore_gives_the_same(kind):
         pipeline = restarted(pipeline, rows)
 
 
+@EVERY_KIND
 def test_uncompiled_gives_the_same_and_stays_within_its_arrays(kind):
     model, rows, matrix, whole = example(kind)
     telling = np.isfinite(whole).sum(axis=1)
@@ -92,6 +98,30 @@ def test_uncompiled_gives_the_same_and_stays_within_its_arrays(kind):
     assert_allclose(found, whole[start : start + UNCOMPILED_ROWS], rtol=1e-5, atol=1e-6)
 
 
+@EVERY_KIND
+def test_it_writes_all_its_own_cells_and_no_others(kind):
+    """The table is shared with other stages, and a gateway's holds whatever another model left there."""
+    model, rows, matrix, _ = example(kind)
+    plain_runner = Chain.runner
+
+    def watching_runner(chain, link):
+        run_stage = plain_runner(chain, link)
+        own = chain.places[matrix]
+
+        def watched(steps, table, state):
+            table[:, own] = UNWRITTEN
+            others = np.delete(table, own, axis=1)
+            run_stage(steps, table, state)
+            assert not (table[:, own] == UNWRITTEN).any(), "it left a cell of `out` unwritten"
+            assert_array_equal(np.delete(table, own, axis=1), others, "it wrote outside `out`")
+
+        return watched if link.stage.spec.writes == matrix else run_stage
+
+    with patch.object(Chain, "runner", watching_runner):
+        run(pipeline_for(model, rows), rows, matrix, 0, len(rows.time))
+
+
+@EVERY_KIND
 def test_with_parts_missing_it_is_refused_or_needs_none(kind):
     try:
         stage = build_stage(StageSpec(kind=kind, reads=["inputs"], writes="out"), 3)
@@ -99,3 +129,61 @@ def test_with_parts_missing_it_is_refused_or_needs_none(kind):
         assert kind in str(error)
     else:
         assert np.shape(stage.initial_state(None)) == (stage.state_width,)
+
+
+BY_BLOCK, HIDDEN_STATE, OUT_OF_BOUNDS, LEAVES_OUT, CHANGES_VALUES = range(5)
+
+
+@kernel
+def misbehave(
+    fault: int,
+    hidden: Array[F64, 2],
+    steps: Array[Step, "rows"],
+    values: Array[F64, "rows signals"],
+    out: Array[F64, "rows"],
+) -> None:
+    for row, step in enumerate(steps):
+        hidden[0] += 1
+        if fault == BY_BLOCK:
+            out[row] = row
+        elif fault == HIDDEN_STATE:
+            out[row] = hidden[0]
+        elif fault == OUT_OF_BOUNDS:
+            out[row] = values[row, step.slot - 1 if row else 0]  # the cell before, in the same table
+        elif fault == CHANGES_VALUES:
+            out[row] = values[row, 0] = 7.5
+        elif row % 2:
+            out[row] = 1.0
+
+
+class FaultySettings(StageSettings):
+    fault: int
+
+
+class Faulty(Stage):
+    settings: FaultySettings
+
+    def load(self):
+        self.bind(misbehave, hidden=np.zeros(2))
+
+
+@pytest.mark.parametrize(
+    ("fault", "test"),
+    [
+        (BY_BLOCK, test_any_cut_into_blocks_gives_the_same),
+        (HIDDEN_STATE, test_a_checkpoint_and_restore_gives_the_same),
+        (OUT_OF_BOUNDS, test_uncompiled_gives_the_same_and_stays_within_its_arrays),
+        (LEAVES_OUT, test_it_writes_all_its_own_cells_and_no_others),
+        (CHANGES_VALUES, test_it_writes_all_its_own_cells_and_no_others),
+    ],
+)
+def test_each_of_these_tests_can_fail(fault, test, monkeypatch):
+    kind = f"faulty {fault}"
+    model = other_stages()
+    model.stages.append(StageSpec(kind=kind, reads=["ages"], writes=kind, settings={"fault": fault}))
+    rows = examples()[-1][1]
+    monkeypatch.setitem(STAGES, kind, f"{__name__}:Faulty")
+    monkeypatch.setitem(globals(), "examples", lambda: [(model, rows)])
+    example(kind)
+    with pytest.raises((AssertionError, IndexError)):
+        test(kind)
