@@ -110,7 +110,7 @@ def weigh(weights: Array[F64, "units signals"], rings: Array[Ring, "units"]) -> 
 
 
 def test_sizes_follow_from_the_shapes_given():
-    assert weigh(np.zeros((2, 3)), np.zeros((2, 9))) == 423
+    assert weigh.bind(weights=np.zeros((2, 3)), rings=np.zeros((2, 9)))() == 423
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_sizes_follow_from_the_shapes_given():
 )
 def test_a_shape_that_was_not_declared_is_refused(weights, rings, why):
     with pytest.raises(ShapeError, match=why):
-        weigh(weights, rings)
+        weigh.bind(weights=weights, rings=rings)
 
 
 def test_a_call_refuses_other_types_and_strided_arrays():
@@ -157,10 +157,10 @@ def test_a_kernel_that_allocates_is_refused():
         return np.ones(count).sum()
 
     with pytest.raises(TypeError, match="neither raise nor allocate"):
-        allocate(3)
+        allocate.bind()(3)
 
 
 def test_the_loader_for_other_systems_gives_the_same_code(monkeypatch):
     other = kernel(weigh.signature.function)
     monkeypatch.setattr(loading, "sys", SimpleNamespace(platform="darwin"))
-    assert other(np.zeros((2, 3)), np.zeros((2, 9))) == 423
+    assert other.bind(weights=np.zeros((2, 3)), rings=np.zeros((2, 9)))() == 423

@@ -27,10 +27,6 @@ class Kernel:
         self.signature = Signature(function, reorder)
         KERNELS.append(self)
 
-    def __call__(self, *arguments: Any) -> Any:
-        """Checks every shape at each call. Bind a kernel that is called often."""
-        return self.bind(**dict(zip(self.signature.parameters, arguments, strict=True)))()
-
     def bind(self, sizes: Sizes | None = None, /, **fixed: Any) -> "BoundKernel":
         """Fix some arguments, such as a model's weights, and the `sizes` that their shapes do not show."""
         return BoundKernel(self, dict(sizes or {}), fixed)

@@ -35,7 +35,7 @@ class Record:
     layout: ClassVar["Layout"]
 
     def __init_subclass__(cls) -> None:
-        fields = {name: Layout.of(hint) for name, hint in inspect.get_annotations(cls).items()}
+        fields = {name: Layout.of(hint) for name, hint in inspect.get_annotations(cls, eval_str=True).items()}
         if len({field.cell.itemsize for field in fields.values()}) != 1:
             raise TypeError(f"{cls.__name__}: its cells differ in size")
         cls.layout = Layout(tuple(fields.items()))
@@ -109,11 +109,17 @@ class Layout:
         if hint in (int, float):
             return Layout(np.dtype(np.int64 if hint is int else np.float64))
         if get_origin(hint) is not Annotated:
+            if not hasattr(hint, "layout"):
+                raise TypeError(f"a kernel knows float, int, Array and Record, but not {hint}")
             return cast(Layout, hint.layout)
         element, *sizes = get_args(hint)
         inner = Layout(sizes.pop(0)) if element is Any else Layout.of(element)
         shape = [each for size in sizes for each in (size.split() if isinstance(size, str) else [size])]
         return Layout(inner.element, tuple(shape))
+
+    def __str__(self) -> str:
+        element = f"Record({', '.join(self.fields)})" if self.fields else str(self.element)
+        return f"Array[{element}, {' '.join(map(str, self.shape))}]" if self.shape else element
 
     @cached_property
     def fields(self) -> dict[str, "Layout"]:
@@ -127,6 +133,10 @@ class Layout:
     def cell(self) -> np.dtype:
         """The type of the plain array that holds it."""
         return self.element[0][1].cell if isinstance(self.element, tuple) else self.element
+
+    @cached_property
+    def all_floats(self) -> bool:
+        return self.cell == np.float64 and all(field.all_floats for field in self.fields.values())
 
     @cached_property
     def inner(self) -> "Layout":

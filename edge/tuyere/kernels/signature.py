@@ -27,7 +27,10 @@ class Signature:
         self.function = function
         self.reorder = reorder
         self.symbol = f"{function.__module__}.{function.__name__}".replace(".", "_")
-        hints = inspect.get_annotations(function)
+        hints = inspect.get_annotations(function, eval_str=True)
+        for name in *inspect.signature(function).parameters, "return":
+            if name not in hints:
+                raise TypeError(f'the kernel {function.__name__} lacks an annotation for "{name}"')
         self.returns = hints.pop("return")
         self.parameters = {name: Layout.of(hint) for name, hint in hints.items()}
         self.pitched = {

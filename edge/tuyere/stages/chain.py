@@ -64,7 +64,7 @@ class Chain:
         """For a stage that already says what it reads and writes."""
         reads = [Columns.parse(reference, self.widths) for reference in spec.reads]
         if not reads or not spec.writes or spec.writes in self.widths:
-            raise ModelError(f'stage "{spec.writes}" reads nothing, or its name is taken')
+            raise ModelError(f'stage "{spec.writes}" reads nothing, or needs a name of its own in `writes`')
         stage = build_stage(spec, sum(columns.count for columns in reads))
         self.links.append(ChainLink(reads, stage))
         return self._make_room(stage.written())

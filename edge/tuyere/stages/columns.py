@@ -61,6 +61,8 @@ class Columns:
     def __getitem__(self, key: str | int | slice) -> "Columns":
         layout = self.layout
         if isinstance(key, str):
+            if layout.shape or key not in layout.fields:
+                raise KeyError(f'"{key}" is no field of {layout}; in an array, take one record first')
             return self._part(layout.offset(key, self.sizes), layout.fields[key])
         if not layout.shape:  # a record, taken as plain columns
             layout = _plain(self.count)
@@ -68,6 +70,8 @@ class Columns:
         each = layout.inner.cells(self.sizes)
         if isinstance(chosen, int):
             return self._part(chosen * each, layout.inner)
+        if chosen.step != 1:
+            raise ValueError("columns must be neighbours")
         return self._part(chosen.start * each, Layout(layout.element, (len(chosen), *layout.shape[1:])))
 
     def _part(self, offset: int, layout: Layout) -> "Columns":

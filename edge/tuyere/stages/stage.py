@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from tuyere.block import Floats, Indices
 from tuyere.errors import ModelError
 from tuyere.kernels import Kernel, ShapeError, Window, cells_of
-from tuyere.kernels.layout import Records
+from tuyere.kernels.layout import Layout, Records
 from tuyere.model import StageSpec
 from tuyere.stages.columns import Columns
 from tuyere.stages.steps import Steps
@@ -26,6 +26,21 @@ def stage_spec(kind: str, settings: StageSettings | None = None, /, **arrays: np
     """A stage that is not yet part of a model. Its arrays may be record arrays."""
     plain = {name: cells_of(array) for name, array in arrays.items()}
     return StageSpec(kind=kind, settings=msgspec.to_builtins(settings or {}), arrays=plain)
+
+
+def _row_layouts(kernel: Kernel) -> dict[str, Layout]:
+    """Of its block's parameters. Compiled code would take others on trust, and leave its arrays."""
+    parameters = kernel.signature.parameters
+    names = BLOCK_PARAMETERS[-max(len(parameters.keys() & BLOCK_PARAMETERS), 2) :]
+    if tuple(parameters)[-len(names) :] != names:
+        raise TypeError("a stage's kernel ends with `values, out`, after `steps` or after `state, steps`")
+    for name in names:
+        first = ("slots", "devices") if name == "state" else ("rows",)
+        if not set(parameters[name].shape[:1]) & set(first):
+            raise TypeError(f'`{name}` must be an Array whose first size is "{first[0]}"')
+        if name != "steps" and not parameters[name].all_floats:
+            raise TypeError(f"`{name}` may hold only floats; count in one, and index with int()")
+    return {name: parameters[name].inner for name in names}
 
 
 class Stage:
@@ -68,7 +83,7 @@ class Stage:
         the number of columns read can show.
         """
         parameters = kernel.signature.parameters
-        self._layouts = {name: parameters[name].inner for name in BLOCK_PARAMETERS if name in parameters}
+        self._layouts = _row_layouts(kernel)
         for name in [name for name in parameters if name not in given | self._layouts]:
             given[name] = getattr(self.settings, name) if parameters[name].is_number else self._stored(name)
         try:
@@ -80,6 +95,8 @@ class Stage:
             self._layouts["values"].fit_cells(self.in_width, self.sizes)
         except ShapeError as error:
             raise self.refusal(f"what it reads {error}") from None
+        if unknown := {name for row in self._layouts.values() for name in row.size_names} - self.sizes.keys():
+            raise TypeError(f"{type(self).__name__} must give `bind` the sizes {sorted(unknown)}")
         self._unneeded = len(BLOCK_PARAMETERS) - len(self._layouts)
         self.width = self._layouts["out"].cells(self.sizes)
         if "state" in parameters:

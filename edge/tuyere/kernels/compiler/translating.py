@@ -1,6 +1,7 @@
 """From Python to LLVM's code, with Numba."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -37,13 +38,17 @@ def _compile(kernel: Signature) -> Any:
     body = kernel.function
     for function in (*HELPERS, body):
         _register(function)
-    unpack = _unpacker(kernel)
+    kinds = types.Tuple([type_of(layout) for layout in kernel.pitched.values()])
+    unpack = _unpacker(kernel, kinds)
 
     def entry(words: Any) -> Any:
         return body(*unpack(words))
 
     form = RESULTS[kernel.returns](types.CPointer(types.int64))
-    return numba.cfunc(form, error_model="numpy", fastmath=kernel.reorder and REORDERING)(entry)
+    with suppress(numba.TypingError):
+        return numba.cfunc(form, error_model="numpy", fastmath=kernel.reorder and REORDERING)(entry)
+    numba.njit(body).compile(kinds.types)  # fails too, without burying the cause under the call from `entry`
+    raise TypeError(f"the kernel {body.__name__} does not return what its annotation says")
 
 
 @cache
@@ -52,9 +57,8 @@ def _register(function: Any) -> None:
     register_jitable(error_model="numpy", forceinline=True)(function)
 
 
-def _unpacker(kernel: Signature) -> Any:
+def _unpacker(kernel: Signature, kinds: Any) -> Any:
     """A function from the words that a caller passes to the kernel's arguments."""
-    kinds = types.Tuple([type_of(layout) for layout in kernel.pitched.values()])
 
     def write_code(context: Any, builder: Any, _: Any, given: Any) -> Any:
         def address(word: int) -> Any:

@@ -32,7 +32,7 @@ WORD = ir.IntType(64)
 class View(types.IterableType):  # type: ignore[misc]
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        super().__init__(f"View{crc32(repr(layout).encode())}")
+        super().__init__(f"{layout}#{crc32(repr(layout).encode()):x}")  # for errors, and unique
 
     @property
     def key(self) -> Layout:
