@@ -24,7 +24,7 @@ from tuyere.model import Input
 
 log = logging.getLogger(__name__)
 
-REST = 200  # messages for which the kept path is left alone, after it was found not to fit
+REST = 200  # messages for which the fast path is left alone, after it was found not to fit
 # What to do about the reasons for a drop that a user can mend.
 ADVICE = {
     "bad-time": 'a time is not ISO 8601 or Unix time; time_field = "" dates readings by their arrival',
@@ -108,7 +108,7 @@ class Decoder:
         return self._dated(Block(self.names, device, time, values), now)
 
     def _choose_shape(self, delivery: Delivery, now: float) -> None:
-        """Set the kept path for messages like the last that gave a row."""
+        """Set the fast path for messages like the last that gave a row."""
         topic, payload = delivery.topics[self._position[-1]], delivery.payloads[self._position[-1]]
         fast = None
         with suppress(PayloadError, *FAILURES):
