@@ -15,7 +15,7 @@ import re
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
-from tuyere.commands.run import add_settings_flags, tables_from
+from tuyere.agent.settings.flags import add_settings_flags, tables_from
 from tuyere.errors import TuyereError
 from tuyere.text import print_table
 from tuyere_deploy import wheels

@@ -24,6 +24,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tuyere.agent.settings import Settings
+from tuyere.agent.settings.flags import add_source_flags, given, serial_table
 from tuyere.agent.settings.loader import check_settings, read_settings
 from tuyere.errors import TuyereError
 from tuyere.formats import Context
@@ -48,14 +49,10 @@ def configure(parser: ArgumentParser) -> None:
     add_broker_flags(parser)
     add("--topic", action="append", help="what the wildcards match names the device (default: every topic)")
     add("--serial", metavar="PORT", help="a serial port; without it or --broker, the broker on this machine")
-    add("--baud", type=int, help="default: 115200")
-    add("--parity", choices=("none", "even", "odd"))
-    add("--format", help="of the payloads, if it is not recognised")
-    add("--columns", metavar="A,B", help="the names of CSV fields that come without a header")
+    add_source_flags(parser)
     add("--layout", help="which levels of a topic name what, like 'plant/{device}/{signal}/value'")
     add("--gather", metavar="NAME", help="take every device's readings as the signals of this one")
     add("--rebirth", action="store_true", default=None, help="Sparkplug: ask nodes for births that we missed")
-    add("--zone", metavar="NAME", help="of times without an offset (default: this machine's)")
     add("--seconds", metavar="D", help="how long, like 90 or 24h (default: 30; with --record, until Ctrl-C)")
     add("--record", type=Path, metavar="FILE", help="add the readings to this CSV file, which `train` reads")
     add("-o", "--output", type=Path, metavar="FILE", help="the settings to write (default: gateway.toml)")
@@ -80,9 +77,9 @@ def main(arguments: Namespace) -> None:
     heard = {name: stream for name, stream in survey.streams.items() if stream.devices}
     model = arguments.record.with_suffix(".tuyere") if arguments.record else Path("model.tuyere")
     if heard and not arguments.settings:
-        given = tables["sources"]
+        asked = tables["sources"]
         tables["sources"] = {
-            name: (given.get(name) or given[EVERYTHING]) | it.learnt for name, it in heard.items()
+            name: (asked.get(name) or asked[EVERYTHING]) | it.learnt for name, it in heard.items()
         }
         tables["models"] = {"anomaly": {"file": _seen_from(output.parent, model)}}
         output = write_beside(output, as_toml(tables))
@@ -101,25 +98,19 @@ def main(arguments: Namespace) -> None:
 
 def _tables(arguments: Namespace) -> dict[str, Any]:
     """What the flags say, as the tables of a settings file."""
-
-    def given(*names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(arguments, name)) is not None}
-
-    payloads = given("format", "layout", "gather", "rebirth")
-    if arguments.columns:
-        payloads["columns"] = arguments.columns.split(",")
+    payloads = given(arguments, "format", "layout", "gather", "rebirth", "columns")
     broker = broker_table(arguments)
     sources = {}
     if arguments.serial:
-        sources["serial"] = {"type": "serial", "port": arguments.serial} | given("baud", "parity") | payloads
-    elif arguments.settings and not (broker or payloads or given("topic", "zone", "baud", "parity")):
+        sources["serial"] = serial_table(arguments, arguments.serial) | payloads
+    elif arguments.settings and not (broker or payloads or given(arguments, "topic", "zone", "baud", "parity")):
         return {}
     if arguments.topic or not arguments.serial:  # beside a port, a broker alone is only where alarms will go
         topics = arguments.topic or ["#"]
         table = {"type": "mqtt", "topic": topics if topics[1:] else topics[0], **payloads}
         sources[EVERYTHING if topics == ["#"] else "mqtt"] = table
         broker = {"url": "mqtt://localhost", **broker}
-    return {**given("zone"), **({"broker": broker} if broker else {}), "sources": sources}
+    return given(arguments, "zone", broker=broker, sources=sources)
 
 
 def _listen(settings: Settings, seconds: float, record: Path | None, settled: bool) -> tuple[Survey, float]:
