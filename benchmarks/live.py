@@ -37,7 +37,7 @@ class Publisher:
     def __init__(self, port: int) -> None:
         self._socket = socket.create_connection((HOST, port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        self._socket.sendall(framing.counted(0x10, _counted(b"MQTT") + bytes([4, 2, 0, 0]) + _counted(b"")))
+        self._socket.sendall(framing.framed(0x10, _counted(b"MQTT") + bytes([4, 2, 0, 0]) + _counted(b"")))
         threading.Thread(target=self._drain, daemon=True).start()
 
     def _drain(self) -> None:
@@ -50,7 +50,7 @@ class Publisher:
     ) -> None:
         """At QoS 1: at `rate` a second from the Unix time `start`, or all at once."""
         packets = [
-            framing.counted(0x32, _counted(topic.encode()) + (1 + n % 65_535).to_bytes(2) + payload)
+            framing.framed(0x32, _counted(topic.encode()) + (1 + n % 65_535).to_bytes(2) + payload)
             for n, (topic, payload) in enumerate(messages)
         ]
         start = start or time.time()

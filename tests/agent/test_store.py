@@ -99,7 +99,7 @@ def test_the_journal_is_bounded_and_keeps_the_newest(tmp_path, monkeypatch):
     for number in range(5):
         journal.Journal(database).add(Alarm(Key("d", "m", "hot", None), str(number)))
         database.commit()
-    assert [alarm.occurrence for alarm in journal.Journal(database).latest(9)] == ["4", "3", "2"]
+    assert [alarm.occurrence for alarm in journal.Journal(database).latest(9, skip=0)] == ["4", "3", "2"]
     assert len(list(database.items("journal"))) == 3
 
 

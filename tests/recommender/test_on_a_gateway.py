@@ -75,7 +75,7 @@ def test_nobody_is_told_that_its_inputs_never_came(remedies, tmp_path):
     tables = {"broker": {"url": "mqtt://127.0.0.1"}, "models": {"remedies": {"file": str(remedies)}}}
     settings = check_settings(tables, tmp_path)
     gateway = Gateway(settings, plans_of(settings))  # never entered, so it connects to nothing
-    gateway.runners["remedies"].notices.tick(3600)
+    gateway.runners["remedies"].notices.tick(3600, deadline=float("inf"))
     gateway.close()
     assert gateway.runners["remedies"].notices.current == []
 

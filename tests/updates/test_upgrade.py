@@ -10,7 +10,7 @@ from tuyere.agent.plans import plans_of
 from tuyere.agent.services.status import StatusService
 from tuyere.agent.settings.loader import check_settings
 from tuyere.agent.updates.ledger import digest_of_file
-from tuyere.agent.updates.release import Release
+from tuyere.agent.updates.release import FlashedRelease
 from tuyere.agent.updates.service import Updates
 
 
@@ -29,6 +29,6 @@ def test_a_pushed_model_goes_on_under_the_digest_and_fingerprint_that_it_had(tmp
 
     with closing(Gateway(settings, plans_of(settings))) as gateway:
         status = StatusService(gateway)
-        report = Updates(gateway, status, Release()).slots["m"].report()
+        report = Updates(gateway, status, FlashedRelease()).slots["m"].report()
         assert [report.previous, report.running, report.state] == [*history, "running"]
         assert status.snapshot()["models"][0]["fingerprint"] == pushed.fingerprint

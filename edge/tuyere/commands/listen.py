@@ -103,7 +103,9 @@ def _tables(arguments: Namespace) -> dict[str, Any]:
     sources = {}
     if arguments.serial:
         sources["serial"] = serial_table(arguments, arguments.serial) | payloads
-    elif arguments.settings and not (broker or payloads or given(arguments, "topic", "zone", "baud", "parity")):
+    elif arguments.settings and not (
+        broker or payloads or given(arguments, "topic", "zone", "baud", "parity")
+    ):
         return {}
     if arguments.topic or not arguments.serial:  # beside a port, a broker alone is only where alarms will go
         topics = arguments.topic or ["#"]

@@ -1,7 +1,7 @@
 """Tells formats apart by a message's topic and shape."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from tuyere.block import Block
 from tuyere.delivery import Delivery, DeviceRecord
@@ -16,27 +16,30 @@ from tuyere.formats.text import READING, BareValue, Csv, Lines, Pairs, split_cel
 from tuyere.formats.topics import Topic
 from tuyere.registry import look_up
 
+SomeFormat = TypeVar("SomeFormat", bound=Format)
+
 SPARKPLUG = "spBv1.0/"
 
 
 class Auto(Lines):
     def prepare(self) -> None:
-        self._objects = Objects(self.settings, self.inputs, self.context)
-        self._influx = Influx(self.settings, self.inputs, self.context)
-        self._value = BareValue(self.settings, self.inputs, self.context)
-        self._flows = (
-            FlowLog(self.settings, self.inputs, self.context) if are_flow_features(self.wanted) else None
-        )
-        self._csv = Csv(self.settings, self.inputs, self.context)
+        self._objects = self._make(Objects)
+        self._influx = self._make(Influx)
+        self._value = self._make(BareValue)
+        self._flows = self._make(FlowLog) if are_flow_features(self.wanted) else None
+        self._csv = self._make(Csv)
         self.headers = self._csv.headers
+
+    def _make(self, kind: type[SomeFormat]) -> SomeFormat:
+        return kind(self.settings, self.inputs, self.context)
 
     @cached_property
     def _pairs(self) -> Pairs:
-        return Pairs(self.settings, self.inputs, self.context)
+        return self._make(Pairs)
 
     @cached_property
     def _sparkplug(self) -> Format:
-        made: Format = look_up(FORMATS, "sparkplug")(self.settings, self.inputs, self.context)
+        made: Format = self._make(look_up(FORMATS, "sparkplug"))
         return made
 
     def inherit(self, old: Self) -> None:

@@ -106,7 +106,7 @@ def _variable_integer(data: bytes, at: int) -> tuple[int, int]:
     raise ProtocolError
 
 
-def counted(kind: int, body: bytes) -> bytes:
+def framed(kind: int, body: bytes) -> bytes:
     """A packet: its kind, its length as a variable integer, and its body."""
     head = [kind]
     rest = len(body)

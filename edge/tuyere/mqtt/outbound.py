@@ -5,7 +5,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tuyere.mqtt.framing import counted
+from tuyere.mqtt.framing import framed
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Outbound:
             number = self._next_id().to_bytes(2)
             qos = min(qos, highest)
             body = b"".join((len(name).to_bytes(2), name, number if qos else b"", self._properties, payload))
-            packet = counted(0x30 | 2 * qos | (retain and retains), body)
+            packet = framed(0x30 | 2 * qos | (retain and retains), body)
             self._sent[number] = receipt
             if len(packet) > largest:
                 self._answers[number] = TOO_LARGE

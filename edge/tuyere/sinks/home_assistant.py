@@ -34,11 +34,6 @@ def _identifier(*names: str) -> str:
     return "tuyere_" + blake2b(encode(names), digest_size=8).hexdigest()
 
 
-def _senders(monitor: Monitor) -> bytes:
-    """A flag for each device. Stray messages and the hosts of a flow log are not worth an entity each."""
-    return monitor.silence.regular.tobytes()
-
-
 def _sensor_details(model: Model) -> dict[str, Any]:
     details: dict[str, Any] = {"value_template": "{{ value_json.value }}", "state_class": "measurement"}
     if model.unit:
@@ -84,7 +79,8 @@ class HomeAssistantSink(Sink):
             self._to_describe.append(entity)
 
     def tick(self) -> None:
-        senders = {monitor: _senders(monitor) for monitor in self.context.monitors.values()}
+        # A flag for each device. Stray messages and the hosts of a flow log are not worth an entity each.
+        senders = {monitor: monitor.silence.regular.tobytes() for monitor in self.context.monitors.values()}
         if self._link.connections != self._connections or senders.keys() != self._senders.keys():
             self._connections = self._link.connections
             self._senders = {}

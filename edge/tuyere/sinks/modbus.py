@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from tuyere import quality
 from tuyere.alarms import Alarm, State
 from tuyere.engine.monitor import Monitor
+from tuyere.engine.silence import STALE
 from tuyere.errors import TuyereError
 from tuyere.modbus.server import TcpServer
 from tuyere.modbus.values import ADDRESSES, LAYOUTS, Order, reordered
@@ -81,7 +82,7 @@ class ModbusSink(Sink):
         for point in self._points:
             if not (monitor := self.context.monitors.get(point.model)):
                 raise TuyereError(f"{where}: there is no [models.{point.model}]")
-            names = {"stale", *(rule.name for rule in monitor.model.alarms)}
+            names = {STALE, *(rule.name for rule in monitor.model.alarms)}
             if point.alarm and point.alarm not in names:
                 raise TuyereError(
                     f'{where}: {point.model} has no alarm "{point.alarm}"; choose {either(names)}'

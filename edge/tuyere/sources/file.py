@@ -45,7 +45,7 @@ class Position(NamedTuple):
         return BOOKMARK.pack(BOOKMARK_FORMAT, self.offset) + self.before
 
 
-def place_of(bookmark: bytes) -> Position | None:
+def position_of(bookmark: bytes) -> Position | None:
     if len(bookmark) < BOOKMARK.size:
         return None
     version, offset = BOOKMARK.unpack_from(bookmark)
@@ -63,10 +63,10 @@ def whole_lines(data: bytes) -> bytes:
     return data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
 
 
-def header_of(file: BinaryIO, place: Position) -> list[bytes]:
+def header_of(file: BinaryIO, position: Position) -> list[bytes]:
     """The lines that open the file and explain the rest: comments, then perhaps a row of names."""
     file.seek(0)
-    start = whole_lines(file.read(min(place.offset, MAX_LINE)))
+    start = whole_lines(file.read(min(position.offset, MAX_LINE)))
     header = []
     for line in start.removeprefix(codecs.BOM_UTF8).splitlines():
         if line.startswith(b"#"):
@@ -79,15 +79,15 @@ def header_of(file: BinaryIO, place: Position) -> list[bytes]:
 class FileSource(ThreadedSource):
     Settings = FileSettings
     settings: FileSettings
-    _place = Position()
+    _position = Position()
 
     def start(self) -> None:
-        if place := place_of(self.inlet.bookmark or b""):
-            self._place = place
+        if position := position_of(self.inlet.bookmark or b""):
+            self._position = position
         elif not self.settings.from_start:  # but a file that comes later is read whole
             with suppress(OSError), self._open(self.settings.path) as file:
-                self._place = end_of(file)
-        self.inlet.deliver(Delivery(bookmark=self._place.bookmark()))
+                self._position = end_of(file)
+        self.inlet.deliver(Delivery(bookmark=self._position.bookmark()))
         super().start()
 
     def read(self) -> None:
@@ -99,7 +99,7 @@ class FileSource(ThreadedSource):
                         raise OSError("it is UTF-16; have its writer use UTF-8")
                     if self.inlet.problem or not self.inlet.connections:
                         self.inlet.up()
-                    if not self._place.is_in(file):
+                    if not self._position.is_in(file):
                         self._finish_rotated()
                     self._follow(file)
         except OSError as error:
@@ -116,7 +116,7 @@ class FileSource(ThreadedSource):
         deliveries = self._deliveries(file)
         while not self.inlet.stopping.is_set():
             replaced = self._replaced(file)  # asked first, so that the old file's last lines are read
-            if not self._place.is_in(file):
+            if not self._position.is_in(file):
                 return
             if delivery := next(deliveries):
                 self.inlet.deliver(delivery)
@@ -138,29 +138,29 @@ class FileSource(ThreadedSource):
         for other in sorted(path.parent.iterdir()):
             if other != path and other.name.startswith(path.stem):
                 with suppress(OSError), self._open(other) as file:
-                    if self._place.is_in(file):
+                    if self._position.is_in(file):
                         for delivery in iter(self._deliveries(file).__next__, None):
                             self.inlet.deliver(delivery)
                             if self.inlet.stopping.is_set():
                                 return
                         break
-        self._place = Position()
+        self._position = Position()
 
     def _deliveries(self, file: BinaryIO) -> Iterator[Delivery | None]:
         """What follows our place, after the header; None whenever there is no whole line more."""
         cutter = LineCutter(self.inlet.drops)
-        header = header_of(file, self._place)
+        header = header_of(file, self._position)
         first = True
         while True:
-            file.seek(self._place.offset)
+            file.seek(self._position.offset)
             data = file.read(CHUNK)
             if not (data := whole_lines(data) or (data if len(data) == CHUNK else b"")):
                 yield None
                 continue
-            text = data if self._place.offset else data.removeprefix(codecs.BOM_UTF8)
-            self._place = self._place.after(data)
+            text = data if self._position.offset else data.removeprefix(codecs.BOM_UTF8)
+            self._position = self._position.after(data)
             # A writer that does not append goes on at its old offset after a truncation, behind zeros.
             lines = header + cutter.cut(text.lstrip(b"\0"))
-            yield Delivery([b""] * len(lines), lines, restarted=first, bookmark=self._place.bookmark())
+            yield Delivery([b""] * len(lines), lines, restarted=first, bookmark=self._position.bookmark())
             header = []
             first = False

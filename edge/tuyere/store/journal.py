@@ -62,7 +62,7 @@ class Journal:
         content = self._database.get("readings", self._numbers.get(occurrence, 0))
         return msgspec.json.decode(zlib.decompress(content), type=Readings) if content else None
 
-    def latest(self, count: int, skip: int = 0) -> list[Alarm]:
+    def latest(self, count: int, skip: int) -> list[Alarm]:
         """The last change of each occurrence, newest first."""
         names = list(reversed(self._numbers))[skip : skip + count]
         return [changes[-1] for name in names if (changes := self.changes(name))]

@@ -1,7 +1,6 @@
 """Things that an engineer should know, but that are no alarm: drift, and inputs that never arrive."""
 
 import logging
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -43,7 +42,7 @@ class Notices(PerDevice):
         self._next_round = REST
         self._starved = False
 
-    def tick(self, elapsed: float, deadline: float = math.inf) -> None:
+    def tick(self, elapsed: float, deadline: float) -> None:
         self._age += elapsed
         changed = self._examine_some(deadline)
         starved = bool(self._plan.sources) and not self._monitor.steps and self._age > PATIENCE

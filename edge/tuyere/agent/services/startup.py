@@ -10,13 +10,13 @@ from tuyere.agent.services.page import Page
 from tuyere.agent.services.recommendations import Recommendations
 from tuyere.agent.services.status import StatusService
 from tuyere.agent.services.watchdog import Watchdog
-from tuyere.agent.updates.release import Health, Release
+from tuyere.agent.updates.release import FlashedRelease, Health
 from tuyere.agent.updates.service import Updates
 
 
 def start_services(gateway: Gateway) -> None:
     status = StatusService(gateway)
-    release = Release.find()
+    release = FlashedRelease.find()
     gateway.services += [Remote(gateway), Updates(gateway, status, release), status, Watchdog(gateway)]
     gateway.services += [Recommendations(gateway), Eviction(gateway)]
     folder = os.environ.get("RUNTIME_DIRECTORY")

@@ -22,11 +22,11 @@ ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 def _dropped(gateway: Gateway) -> dict[str, int]:
     """By reason. A row that several models turned down counts once."""
-    counts = dict(gateway.drops)
+    counts = gateway.drops.copy()
     tallies = [runner.monitor.history.tally for runner in list(gateway.runners.values())]
     for code in NO_READING:
         if count := max(int(tally[code]) for tally in tallies):
-            counts[quality.NAMES[code]] = counts.get(quality.NAMES[code], 0) + count
+            counts[quality.NAMES[code]] += count
     return counts
 
 

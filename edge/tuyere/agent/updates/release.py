@@ -10,7 +10,7 @@ from msgspec import Struct
 from tuyere.agent.gateway import Gateway, Service
 
 
-class Release(Struct):
+class FlashedRelease(Struct):
     """An agent that was not flashed has the empty one."""
 
     name: str = ""
@@ -18,7 +18,7 @@ class Release(Struct):
     flashed: int = 0  # Unix milliseconds on the workstation; orders from before then are void
 
     @classmethod
-    def find(cls) -> "Release":
+    def find(cls) -> "FlashedRelease":
         folder = os.environ.get("TUYERE_RELEASE")
         if not folder:
             return cls()
@@ -41,7 +41,7 @@ class Release(Struct):
 class Health(Service):
     """Says which parts work, in systemd's runtime folder, which is in memory."""
 
-    def __init__(self, gateway: Gateway, release: Release, folder: Path) -> None:
+    def __init__(self, gateway: Gateway, release: FlashedRelease, folder: Path) -> None:
         super().__init__(gateway)
         self._release = release.name
         self._path = folder / "health.json"

@@ -11,7 +11,7 @@ from tuyere.agent.services.status import StatusService
 from tuyere.agent.updates.downloader import Downloader
 from tuyere.agent.updates.ledger import Ledger
 from tuyere.agent.updates.orders import UpdateReport, report_topic
-from tuyere.agent.updates.release import Release
+from tuyere.agent.updates.release import FlashedRelease
 from tuyere.agent.updates.slot import Slot
 from tuyere.mqtt import topics
 
@@ -19,7 +19,7 @@ EVERY = 15.0  # seconds between reports of a comparison in which nothing happens
 
 
 class Updates(Service):
-    def __init__(self, gateway: Gateway, status: StatusService, release: Release) -> None:
+    def __init__(self, gateway: Gateway, status: StatusService, release: FlashedRelease) -> None:
         super().__init__(gateway)
         self._status = status
         self._release = release

@@ -63,9 +63,8 @@ class FlowLog(Format):
 
     def prepare(self) -> None:
         self._names = tuple(signal.name for signal in self.inputs)
-        self._others = [
-            signal for signal in self.inputs if signal.name not in FEATURES
-        ]  # by the log's own names
+        # Inputs that are no features go by the log's own names.
+        self._others = [signal for signal in self.inputs if signal.name not in FEATURES]
         others = [signal.name for signal in self._others]
         self._columns = [[*FEATURES, *others].index(name) for name in self._names]
         self._lines = FlowLines(self.context.drops, others)
