@@ -31,7 +31,7 @@ alarms.turning = { signal = "speed", above = 0 }
 class Owner(Reader):
     def __init__(self, *more):
         super().__init__(*more)
-        self._names = {}
+        self._names = {"__name__": "example"}  # what an example defines has a module, as in a script
 
     def read(self, language, text):
         """Sample output is from other data than the test's, and is not looked for."""
