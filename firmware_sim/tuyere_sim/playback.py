@@ -1,6 +1,5 @@
 """`tuyere sim play`: any table, as if its device were sending it."""
 
-import logging
 import time
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -8,9 +7,7 @@ from pathlib import Path
 from tuyere.options import option
 from tuyere_sim.outlets.outlet import elapsed
 from tuyere_sim.simulation import Simulated
-from tuyere_trainer.tables import Roles, TableOptions, describe, read_tables
-
-log = logging.getLogger(__name__)
+from tuyere_trainer.tables import Roles, TableOptions, announce, read_tables
 
 
 @dataclass(frozen=True)
@@ -36,8 +33,7 @@ def read_recording(files: list[Path], options: PlayOptions) -> Simulated:
         recording = read_for(load_model(options.model), files, **given)
     else:
         recording = read_tables(files, TableOptions(**given), Roles(batch=options.batch))
-    for line in describe(recording):
-        log.info("%s", line)
+    announce(recording)
     if options.now:
         recording = replace(recording, time=int(time.time()) + elapsed(recording.time), clock="utc")
     return Simulated(recording)

@@ -43,7 +43,7 @@ from tuyere_trainer.modelling.findings import (
 from tuyere_trainer.outputs import beside, check_writable
 from tuyere_trainer.recipes import recipe_for
 from tuyere_trainer.report.report import Report, report_on
-from tuyere_trainer.tables import Recording, TableOptions, Tables, describe
+from tuyere_trainer.tables import Recording, TableOptions, Tables, announce
 from tuyere_trainer.tables.files import paths_of
 from tuyere_trainer.training import fit, labelled_by, read_for
 
@@ -184,8 +184,7 @@ def _opened(model: Model | File) -> Model:
 def _read(model: Model, tables: Tables, lab: Data | None, options: dict[str, Any]) -> Recording:
     results = lab if lab is None or isinstance(lab, str | PathLike) else as_tables(lab)
     recording = read_for(model, tables, results, **split_options(options, TableOptions)[0])
-    for line in describe(recording):
-        emit(Status(line))
+    announce(recording)
     return recording
 
 

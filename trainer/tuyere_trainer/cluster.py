@@ -81,9 +81,8 @@ def _scheduler_needed() -> Iterator[None]:
 
 
 def _client(address: str) -> Client:
-    logging.getLogger("distributed.client").setLevel(
-        logging.CRITICAL
-    )  # its tracebacks say no more than we do
+    # Its tracebacks say no more than we do.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         if not address.strip():  # Dask would start a cluster of its own
             raise ValueError("the address is blank")

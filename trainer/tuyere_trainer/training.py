@@ -13,7 +13,6 @@ from tuyere_trainer.modelling.findings import (
     ColumnLeftOut,
     Finding,
     Findings,
-    Status,
     TrainingEvent,
     emit,
     listening,
@@ -22,7 +21,7 @@ from tuyere_trainer.modelling.summary import plain
 from tuyere_trainer.recipes import RECIPES, TrainOptions, recipe_for
 from tuyere_trainer.recipes.inputs import set_known_answers
 from tuyere_trainer.replaying import busiest_device
-from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, describe, read_tables
+from tuyere_trainer.tables import Recording, Roles, TableOptions, Tables, announce, read_tables
 
 KNOWN_ROWS = 128
 KNOWN_CELLS = 8192
@@ -38,10 +37,9 @@ def fit(
     events: list[TrainingEvent] = []
     with listening(events.append):
         recording = recipe.read(tables, table_options, options)
-        for line in describe(recording):
-            emit(Status(line))
+        announce(recording)
         for name, why in recording.left_out.items():
-            emit(ColumnLeftOut(name, why), quiet=True)  # `describe` has listed them
+            emit(ColumnLeftOut(name, why), quiet=True)  # `announce` has listed them
         model = recipe.fit(recording, options)
     model.summary |= _stored(plain(Findings([event for event in events if isinstance(event, Finding)])))
     model.table_options = asdict(recording.options)

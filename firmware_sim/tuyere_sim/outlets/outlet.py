@@ -19,6 +19,7 @@ from tuyere.errors import TuyereError
 from tuyere.options import option
 from tuyere.times import format_duration
 from tuyere_sim.simulation import Simulated
+from tuyere_trainer.modelling.groups import usual_gap
 from tuyere_trainer.outputs import check_writable
 
 log = logging.getLogger(__name__)
@@ -97,10 +98,6 @@ class OutletOptions:
     @property
     def files(self) -> list[Path]:
         return [path for path in (self.csv, self.truth, self.lab) if path]
-
-
-def usual_gap(gaps: Floats) -> float:
-    return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
 
 
 def elapsed(times: Floats) -> Floats:

@@ -15,9 +15,10 @@ from tuyere.block import Floats
 from tuyere.errors import TuyereError
 from tuyere.modbus.server import TcpServer, serve
 from tuyere.modbus.values import LAYOUTS, Type, registers_in
-from tuyere_sim.outlets.outlet import WALL_CLOCK_EPOCH, Outlet, OutletOptions, usual_gap
+from tuyere_sim.outlets.outlet import WALL_CLOCK_EPOCH, Outlet, OutletOptions
 from tuyere_sim.outlets.ports import open_port
 from tuyere_sim.simulation import Simulated
+from tuyere_trainer.modelling.groups import usual_gap
 
 log = logging.getLogger(__name__)
 

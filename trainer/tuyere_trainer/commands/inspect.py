@@ -23,9 +23,8 @@ from tuyere.model.file import is_model
 from tuyere.options import add_options, read_options
 from tuyere.text import counted, listed, print_table, printable
 from tuyere.times import format_duration
-from tuyere_trainer.modelling.findings import Status, emit
-from tuyere_trainer.modelling.groups import Groups
-from tuyere_trainer.tables import Recording, Roles, TableOptions, describe, read_tables
+from tuyere_trainer.modelling.groups import Groups, runs, usual_gap
+from tuyere_trainer.tables import Recording, Roles, TableOptions, announce, describe, read_tables
 from tuyere_trainer.tables.frames import print_csv, readings
 from tuyere_trainer.tables.vocabulary import LABEL_NAMES, plain
 
@@ -51,8 +50,7 @@ def main(arguments: Namespace) -> None:
     label = (arguments.label,) if arguments.label else ()
     recording = read_tables(arguments.files, read_options(arguments, TableOptions), Roles(label, label))
     if arguments.readings:
-        for line in describe(recording):
-            emit(Status(line))
+        announce(recording)
         for number, frame in enumerate(readings(recording)):
             print_csv(frame, header=not number)
         return
@@ -131,9 +129,9 @@ def profiles(recording: Recording) -> Iterator[list[str]]:
         valid = values[values != BAD]
         joined = np.diff(devices[present]) == 0
         steps = np.diff(time)[joined]
-        interval = float(np.median(steps[steps > 0])) if (steps > 0).any() else np.inf
+        interval = usual_gap(steps, np.inf)
         same = joined & (values[1:] == values[:-1]) & (values[1:] != BAD)
-        starts, ends = np.flatnonzero(np.diff(np.r_[False, same, False])).reshape(-1, 2).T
+        starts, ends = runs(same).T
         quantiles = ["", "", ""]
         if len(valid) and name not in recording.words:
             # Of halves, or the span between two huge readings would overflow.

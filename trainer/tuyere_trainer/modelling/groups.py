@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tuyere.block import Mask, RowNumbers
+from tuyere.block import Floats, Mask, RowNumbers
 
 
 class Groups:
@@ -62,3 +62,20 @@ class Groups:
         found = np.empty_like(self.order)
         found[self.order] = self.order[np.maximum.accumulate(places)]
         return found
+
+
+def steps_within(values: Floats, key: NDArray[np.integer]) -> Floats:
+    """As `Groups.differences`, but quicker on a long table. Keys are whole numbers from 0."""
+    if len(key) and (key != key[0]).any():
+        return Groups(key.astype(np.min_scalar_type(key.max()))).differences(values)  # small keys sort fast
+    return np.diff(values)
+
+
+def usual_gap(gaps: Floats, otherwise: float = 1.0) -> float:
+    """The median of those in which time went forward."""
+    return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else otherwise
+
+
+def runs(marked: Mask) -> RowNumbers:
+    """The start and the stop of each unbroken run of marked rows."""
+    return np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)

@@ -10,7 +10,7 @@ from tuyere.block import Floats
 from tuyere.engine.opening import answers
 from tuyere.model import Input, KnownAnswers, Model, Timing
 from tuyere_trainer.modelling.findings import ColumnLeftOut, emit
-from tuyere_trainer.modelling.groups import Groups
+from tuyere_trainer.modelling.groups import steps_within
 from tuyere_trainer.replaying import groups
 from tuyere_trainer.tables import Recording
 
@@ -65,8 +65,7 @@ def unusable(recording: Recording, name: str) -> str | None:
 
 def _steps(values: Floats, group: NDArray[np.integer]) -> Floats:
     """Between each value and the one before it in its group; a lone 0 if there are none."""
-    several = (group != group[0]).any()
-    steps = Groups(group).differences(values) if several else np.diff(values)
+    steps = steps_within(values, group)
     return steps if len(steps) else np.zeros(1)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from tuyere.block import Floats, Mask, RowNumbers
 from tuyere.engine.changes import format_reading
 from tuyere.times import EPOCH, LAST_TIME
+from tuyere_trainer.modelling.groups import runs, usual_gap
 from tuyere_trainer.report.parts import Plot, Timeline
 
 SIDE = 1000  # of the square that is drawn in; the page stretches it
@@ -193,8 +194,7 @@ def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 
 def _pause(x: Floats) -> float:
-    gaps = np.diff(x)
-    return max(PAUSE * float(np.median(gaps[gaps > 0])), GRAIN) if (gaps > 0).any() else SIDE
+    return max(PAUSE * usual_gap(np.diff(x), SIDE), GRAIN)
 
 
 def _broken(pause: float, x: Floats, *ys: Floats) -> list[Floats]:
@@ -225,11 +225,6 @@ def _dots(x: Floats, y: Floats) -> str:
     return "".join(f"M{a} {b}h0" for a, b in (GRAIN * np.argwhere(cells)).tolist())
 
 
-def _runs(mask: Mask) -> RowNumbers:
-    """The start and the stop of each run of true values."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
-
-
 def _band(x: Floats, low: Floats, high: Floats) -> str:
     if not len(x):
         return ""
@@ -237,8 +232,8 @@ def _band(x: Floats, low: Floats, high: Floats) -> str:
     x, low, high = _broken(
         _pause(x), x[starts], np.fmax.reduceat(low, starts), np.fmin.reduceat(high, starts)
     )
-    runs = [slice(*run) for run in _runs(np.isfinite(low + high))]
-    return "".join(_line(np.r_[x[r], x[r][::-1]], np.r_[low[r], high[r][::-1]]) + "Z" for r in runs)
+    bands = [slice(*run) for run in runs(np.isfinite(low + high))]
+    return "".join(_line(np.r_[x[r], x[r][::-1]], np.r_[low[r], high[r][::-1]]) + "Z" for r in bands)
 
 
 def _spans(x: Floats, mask: Mask, lane: int) -> str:
@@ -246,6 +241,6 @@ def _spans(x: Floats, mask: Mask, lane: int) -> str:
     if not len(x):
         return ""
     starts = _columns(x)
-    edges = np.append(x[starts], SIDE)[_runs(np.logical_or.reduceat(mask, starts))]
+    edges = np.append(x[starts], SIDE)[runs(np.logical_or.reduceat(mask, starts))]
     top, height = (60 * (lane - 1), 50) if lane else (0, SIDE)
     return "".join(f"M{a:.1f} {top}h{max(b - a, 2):.1f}v{height}H{a:.1f}Z" for a, b in edges.tolist())

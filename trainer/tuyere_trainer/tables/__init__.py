@@ -13,14 +13,23 @@ from tuyere.block import MAX_DEVICES
 from tuyere.errors import TuyereError
 from tuyere.text import listed
 from tuyere_trainer.tables.files import Tables
-from tuyere_trainer.tables.recording import Clock, Recording, Roles, TableOptions, describe
+from tuyere_trainer.tables.recording import Clock, Recording, Roles, TableOptions, announce, describe
 from tuyere_trainer.tables.rows.clocks import common_clock
 from tuyere_trainer.tables.rows.join import ByFile, join
 from tuyere_trainer.tables.rows.reader import TableReader, read_wide, wide_batches
 from tuyere_trainer.tables.rows.tall import read_tall
 from tuyere_trainer.tables.sheet import all_names, suggestions
 
-__all__ = ["Recording", "Roles", "TableOptions", "Tables", "describe", "read_batches", "read_tables"]
+__all__ = [
+    "Recording",
+    "Roles",
+    "TableOptions",
+    "Tables",
+    "announce",
+    "describe",
+    "read_batches",
+    "read_tables",
+]
 
 NO_OPTIONS = TableOptions()
 NO_ROLES = Roles()

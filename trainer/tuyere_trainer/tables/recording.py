@@ -13,6 +13,7 @@ from tuyere.block import ABSENT, Floats, Indices, Mask
 from tuyere.options import option
 from tuyere.text import counted, listed
 from tuyere.times import EPOCH, format_duration
+from tuyere_trainer.modelling.findings import Status, emit
 
 # utc: Unix seconds. local: a wall clock of unknown zone, stored as if it were UTC.
 # seconds: counted from some start. rows: there was no time column, so rows are a second apart.
@@ -127,3 +128,8 @@ def describe(recording: Recording) -> list[str]:
         reasons[why].append(name)
     left_out = [f"Left out {listed(names, 6)}: {why}." for why, names in reasons.items()]
     return [f"{read}.", *recording.notes, *left_out]
+
+
+def announce(recording: Recording) -> None:
+    for line in describe(recording):
+        emit(Status(line))

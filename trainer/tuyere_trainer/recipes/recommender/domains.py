@@ -95,7 +95,7 @@ def _complete(recording: Recording, options: RecommenderOptions, what: str) -> R
         )
     if not whole.all():
         emit(RowsLeftOut(int(np.sum(~whole)), f"of {what} for want of a user or an item", warning=True))
-    return recording.rows(whole)
+    return recording.where(whole)
 
 
 def _interactions(

@@ -17,7 +17,7 @@ from tuyere_trainer.recipes.regression.interval import Interval, calibrate
 from tuyere_trainer.recipes.regression.problem import Predictions
 from tuyere_trainer.recipes.softsensor.candidates import robust_weights
 from tuyere_trainer.recipes.softsensor.features import Features
-from tuyere_trainer.recipes.softsensor.samples import hold_of, period_of, usual_gap
+from tuyere_trainer.recipes.softsensor.samples import hold_of, pace_of, period_of
 
 LEAST_REACH = 24 * 3600.0
 USUAL_PACE = 3600.0  # between lab results, where training does not show it
@@ -34,7 +34,7 @@ def usual_settings(
     """A bias that moves about a third of the way to each result."""
     problem = features.problem
     period = period_of(features.builder.model)
-    pace = usual_gap(features.device, features.time)
+    pace = pace_of(features.device, features.time)
     least = 1e-9 * max(float(np.abs(problem.target).max()), 1.0)
     return LabSettings(
         delay=delay,

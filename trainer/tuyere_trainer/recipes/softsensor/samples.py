@@ -9,7 +9,7 @@ from tuyere.block import ABSENT, Floats, Indices, Mask, RowNumbers
 from tuyere.errors import TuyereError
 from tuyere.model import Model
 from tuyere_trainer.modelling.findings import Note, Status, emit
-from tuyere_trainer.modelling.groups import Groups
+from tuyere_trainer.modelling.groups import Groups, usual_gap
 from tuyere_trainer.recipes.inputs import HOLD_GAPS
 from tuyere_trainer.tables import Recording, Roles, Tables, describe, read_tables
 from tuyere_trainer.tables.rows.clocks import common_clock
@@ -69,10 +69,9 @@ def last_known(
     return np.where(row >= 0, np.append(truth[known], np.nan)[row], otherwise)
 
 
-def usual_gap(device: Indices, time: Floats) -> float:
-    """Between the times of one device; a second if there are none."""
-    gaps = Groups(device, np.argsort(time)).differences(time)
-    return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
+def pace_of(device: Indices, time: Floats) -> float:
+    """The usual gap between the times of one device; a second if there are none."""
+    return usual_gap(Groups(device, np.argsort(time)).differences(time))
 
 
 def means_at(row: RowNumbers, values: Floats, rows: int) -> Floats:
@@ -95,7 +94,7 @@ def with_lab(recording: Recording, tables: Tables, target: str) -> Recording:
     row = latest_before(recording.device, recording.time, device, lab.time)
     # The signals of one scan may each have a row, moments apart.
     scans = ~np.isnan(recording.values[:, np.isnan(recording.values).sum(axis=0).argmin()])
-    oldest = HOLD_GAPS * usual_gap(recording.device[scans], recording.time[scans])
+    oldest = HOLD_GAPS * pace_of(recording.device[scans], recording.time[scans])
     matched = np.isfinite(results) & (row >= 0) & (lab.time - recording.time[row] <= oldest)
     if not matched.any():
         raise TuyereError(

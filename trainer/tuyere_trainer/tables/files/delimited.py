@@ -87,9 +87,8 @@ def _find_dialect(lines: list[bytes], named: Sequence[str]) -> CsvDialect:
         _, header, _ = dialect
         if header.written != 1:
             return dialect
-        if (
-            header.names[0] == "Unnamed 1"
-        ):  # one name is a lone column, unless an unnamed index stands before it
+        # One name is a lone column, unless an unnamed index stands before it.
+        if header.names[0] == "Unnamed 1":
             indexed = indexed or dialect
     dialect = indexed or cut_at("\t", 1)
     if not dialect:

@@ -86,9 +86,8 @@ def _frame(runs: Sequence[Run], kept: Sequence[str]) -> pl.DataFrame:
         log = Log(columns, rows, UTC)
         flows = dialect.read(log)
         time = pl.Series(flows.time, nan_to_null=True)
-        if (
-            dialect.name == "nfdump"
-        ):  # it writes local times, which are left for the reader to place in a zone
+        # nfdump writes local times, which are left for the reader to place in a zone.
+        if dialect.name == "nfdump":
             wall_clock = (time * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
             time = _text(columns["te"]) if "te" in columns else wall_clock
         features = pl.DataFrame(flows.values, FEATURES, orient="row").fill_nan(None)

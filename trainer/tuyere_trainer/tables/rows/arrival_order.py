@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tuyere.block import Floats, Mask, RowNumbers
-from tuyere_trainer.modelling.groups import Groups
+from tuyere_trainer.modelling.groups import steps_within
 from tuyere_trainer.tables.recording import Recording, Roles
 
 Keys = NDArray[np.integer]  # for each row, the number of its group
@@ -34,13 +34,6 @@ def _device_and_batch(recording: Recording, batch: str | None) -> Keys:
     rows = pl.DataFrame({"device": recording.device, "batch": recording.column(batch)}).with_row_index()
     rows = rows.with_columns(pl.col("batch").fill_nan(None).forward_fill().over("device"))
     return rows.select(pl.col("index").min().over("device", "batch")).to_series().to_numpy().astype(np.int64)
-
-
-def steps_within(time: Floats, group: Keys) -> Floats:
-    """From each row to the next of its group."""
-    if len(group) and (group != group[0]).any():
-        return Groups(group.astype(np.min_scalar_type(group.max()))).differences(time)  # small keys sort fast
-    return np.diff(time)
 
 
 def newest_first(time: Floats, group: Keys) -> bool:
