@@ -19,6 +19,7 @@ START = 1_700_000_000
     ("message", "delay", "said"),
     [
         ("hot, for $duration", 0, "hot"),
+        ("hot, for $duration and dry, for $duration", 0, "hot and dry"),
         ("hot, for $duration", 2, "hot, for 2 s"),
         ("hot, for $duration; look at $device", 0, "hot; look at d"),
         ("hot, for $duration; look at $device", 2, "hot, for 2 s; look at d"),

@@ -33,7 +33,7 @@ def limit_rule(name: str, limit: LimitSettings, reads: str, signal: str) -> Alar
 def _worded(rule: AlarmRule, message: str) -> AlarmRule:
     if FOR_DURATION not in message:
         return replace(rule, message=message)
-    return replace(rule, message=message.replace(FOR_DURATION, IF_LASTED, 1), if_lasted=FOR_DURATION)
+    return replace(rule, message=message.replace(FOR_DURATION, IF_LASTED), if_lasted=FOR_DURATION)
 
 
 def signals_model(limits: dict[str, LimitSettings], whens: dict[str, Model]) -> Model:

@@ -112,8 +112,9 @@ class Condition:
     def _message(self, device: str, level: float, words: dict[str, str]) -> str:
         lasted = words.get("duration") != format_duration(0)
         clause = self.rule.if_lasted if lasted and self.rule.if_lasted else ""
-        before, _, after = self.rule.message.partition(IF_LASTED)
-        return Template(before + clause + after).safe_substitute(
+        message = self.rule.message
+        message = message.replace(IF_LASTED, clause) if IF_LASTED in message else message + clause
+        return Template(message).safe_substitute(
             words,
             device=device,
             signal=self.signal or self.rule.name,

@@ -86,7 +86,7 @@ def _all_kernels() -> dict[str, Signature]:
     for package in (engine, stages):
         for module in walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
-    ours = [each.signature for each in KERNELS if each.signature.function.__module__.startswith("tuyere.")]
+    ours = [each.signature for each in KERNELS if each.signature.symbol.startswith("tuyere_")]
     return {kernel.symbol: kernel for kernel in ours}
 
 

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 
 from tuyere.errors import TuyereError
-from tuyere.sources.opcua.source import OpcUaSettings
+from tuyere.sources.opcua.settings import OpcUaSettings
 from tuyere.sources.opcua.subscription import Subscription
 from tuyere.sources.source import Inlet, SourceDownError
 

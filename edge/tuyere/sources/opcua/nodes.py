@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from asyncua import ua
 
-from tuyere.sources.opcua.source import MAX_NODES, NODE_ID, OpcUaSettings
+from tuyere.sources.opcua.settings import MAX_NODES, NODE_ID, OpcUaSettings
 from tuyere.sources.source import SourceDownError
 
 MAX_DEPTH = 8

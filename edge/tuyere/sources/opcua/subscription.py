@@ -15,7 +15,7 @@ from asyncua import ua
 from tuyere.delivery import Delivery
 from tuyere.formats.format import Reading, changes
 from tuyere.sources.opcua.nodes import NodeSignal, find_signals, in_parts
-from tuyere.sources.opcua.source import OpcUaSettings
+from tuyere.sources.opcua.settings import OpcUaSettings
 from tuyere.sources.source import Inlet, SourceDownError
 
 log = logging.getLogger(__name__)

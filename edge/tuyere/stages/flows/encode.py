@@ -6,11 +6,11 @@ becomes `unseen[j]`. A row that lacks over half of the `needed` columns says too
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tuyere.block import Floats
 from tuyere.kernels import F64, I8, I32, Array, kernel
 from tuyere.model import StageSpec
 from tuyere.quality import MISSING
@@ -57,17 +57,24 @@ class Encode(Stage):
         self.indices("first", self.width + 1, below=self.sizes["known"] + 1)
 
 
-def encode_spec(
-    needed: Sequence[bool], columns: Sequence[int], rankings: Sequence[Floats], fill: Sequence[float]
-) -> StageSpec:
-    """A feature's ranking has its known values, commonest first. It is empty for one that stays a number."""
-    sizes = [len(ranking) for ranking in rankings]
+class Encoding(NamedTuple):
+    """Of one feature."""
+
+    column: int
+    numbers: Mapping[float, float]  # what each known value becomes; empty if it stays as it is
+    unseen: float
+    fill: float = math.nan
+
+
+def encode_spec(needed: Sequence[bool], features: Sequence[Encoding]) -> StageSpec:
+    columns, numbers, unseen, fill = zip(*features, strict=True)
+    known = [pair for own in numbers for pair in sorted(own.items())]
     return stage_spec(
         "encode",
-        first=np.cumsum([0, *sizes]).astype(np.int32),
-        codes=np.concatenate([np.sort(ranking) for ranking in rankings]),
-        numbers=np.concatenate([np.argsort(ranking) for ranking in rankings]).astype(float),
-        unseen=np.array(sizes, float),
+        first=np.cumsum([0, *map(len, numbers)]).astype(np.int32),
+        codes=np.array([code for code, _ in known], float),
+        numbers=np.array([number for _, number in known], float),
+        unseen=np.array(unseen, float),
         fill=np.array(fill, float),
         needed=np.array(needed, np.int8),
         columns=np.array(columns, np.int32),

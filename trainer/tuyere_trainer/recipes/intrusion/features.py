@@ -10,7 +10,7 @@ from tuyere.block import Floats, Mask
 from tuyere.errors import TuyereError
 from tuyere.formats.flows import FEATURES, are_flow_features
 from tuyere.stages import Columns, Steps, build_stage
-from tuyere.stages.flows.encode import encode_spec
+from tuyere.stages.flows.encode import Encoding, encode_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.recipes.flows import COUNTS, DESTINATION, SOURCE, standard_names
 from tuyere_trainer.recipes.inputs import IDENTIFIER, blank_model, choose_columns, usable_signals
@@ -145,23 +145,20 @@ def start_model(sample: FlowSample, features: Sequence[Feature]) -> tuple[ModelB
         signal.optional = bool(np.isnan(values[:, j]).mean() > OPTIONAL_SHARE)
         needed[j] = not signal.optional
     read = [*names, *range(len(COUNTS))]
-    columns = [read.index(feature.column) for feature in features]
-    encodings = [_encoding(values[:, j], feature) for j, feature in zip(columns, features, strict=True)]
-    rankings, fill = zip(*encodings, strict=True)
-    encoded = builder.add(encode_spec(needed, columns, rankings, fill), *reads, writes="features")
+    encodings = [_encoding(values, read.index(feature.column), feature) for feature in features]
+    encoded = builder.add(encode_spec(needed, encodings), *reads, writes="features")
     # Training uses every row, even one that says too little for a gateway to judge it.
-    lenient = build_stage(encode_spec([False] * len(needed), columns, rankings, fill), len(needed))
+    lenient = build_stage(encode_spec([False] * len(needed), encodings), len(needed))
     out = np.empty((len(sample), len(features)))
     lenient.run(Steps.of(sample.time), values, np.zeros(0), out)
     return builder, encoded, out.clip(-LARGEST, LARGEST, out=out)
 
 
-def _encoding(column: Floats, feature: Feature) -> tuple[Floats, float]:
-    """The ranking, and what a gap becomes: a value of its own if training had gaps, else the median."""
-    valid = column[~np.isnan(column)]
-    ranking = _ranking(valid)[0] if feature.ranked else np.zeros(0)
-    if feature.ranked or not len(valid):
-        return ranking, len(ranking) + 1
-    if len(valid) < len(column):
-        return ranking, valid.min() - max(1, abs(valid.min()))
-    return ranking, float(np.median(valid))
+def _encoding(values: Floats, j: int, feature: Feature) -> Encoding:
+    """A gap becomes a value of its own if training had gaps, and else the median."""
+    valid = values[~np.isnan(values[:, j]), j]
+    ranking = _ranking(valid)[0].tolist() if feature.ranked else []
+    fill = len(ranking) + 1.0
+    if len(valid) and not feature.ranked:
+        fill = valid.min() - max(1, abs(valid.min())) if len(valid) < len(values) else np.median(valid)
+    return Encoding(j, {code: rank for rank, code in enumerate(ranking)}, len(ranking), fill)

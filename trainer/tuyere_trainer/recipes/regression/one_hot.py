@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from tuyere.stages import Columns, stage_spec
+from tuyere.stages import Columns
+from tuyere.stages.flows.encode import Encoding, encode_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.tables import Recording
 
@@ -17,25 +16,15 @@ def add_one_hot(
     Gives those columns' names, among which numeric signals keep their place. After them comes one more column
     for each text signal, which is 1 in a state that training never saw, for the interval stage to watch.
     """
-    known: list[tuple[str, int, list[float]]] = []  # name, source, codes
+    names = []
+    known = []
     unknown = []
     for j, name in enumerate(signals):
         if words := recording.words.get(name):
-            known += [(f"{name} = {word}", j, [code]) for code, word in words.items()]
-            unknown.append((name, j, sorted(words)))
+            names += [f"{name} = {word}" for word in words.values()]
+            known += [Encoding(j, {code: 1}, unseen=0) for code in words]
+            unknown.append(Encoding(j, dict.fromkeys(words, 0), unseen=1))
         else:
-            known.append((name, j, []))
-    names, columns, codes = zip(*known, *unknown, strict=True)
-    sizes = [len(own) for own in codes]
-    unseen = np.repeat([0.0, 1.0], [len(known), len(unknown)])
-    spec = stage_spec(
-        "encode",
-        columns=np.array(columns, np.int32),
-        codes=np.concatenate(codes),
-        first=np.cumsum([0, *sizes]).astype(np.int32),
-        numbers=np.repeat(1 - unseen, sizes),
-        unseen=unseen,
-        fill=np.full(len(names), np.nan),
-        needed=np.zeros(len(signals), np.int8),
-    )
-    return builder.add(spec, reads, writes=writes), list(names[: len(known)])
+            names.append(name)
+            known.append(Encoding(j, {}, unseen=0))
+    return builder.add(encode_spec([False] * len(signals), known + unknown), reads, writes=writes), names
