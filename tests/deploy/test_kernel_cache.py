@@ -20,7 +20,7 @@ from tuyere.kernels import F64, Array, kernel
 def scale(values: Array[F64, 1]) -> float:
     return values[0] * factor()
 
-print(scale(np.array([2.0])), "numba" in sys.modules)
+print(scale.bind()(np.array([2.0])), "numba" in sys.modules)
 """
 HELPER = "from tuyere.kernels import inline\n@inline\ndef factor(): return {}"
 
