@@ -14,6 +14,8 @@ from support.models import START
 from tuyere.sources.lines import MAX_LINE, LineCutter
 from tuyere.times import format_time
 
+pytestmark = pytest.mark.slow
+
 tty = pytest.importorskip("tty", reason="this system has no pseudo-terminals")
 
 
@@ -73,7 +75,6 @@ def test_json_csv_and_named_values_need_no_settings(wire, lines):
         assert temperatures(agent) == [1, 2]
 
 
-@pytest.mark.slow
 def test_a_lost_port_is_one_alarm_and_comes_back_by_itself(wire):
     with serial_agent(wire) as agent:
         wire.file.close()

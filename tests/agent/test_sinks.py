@@ -26,6 +26,8 @@ from tuyere.sinks.webhook import WebhookSettings, WebhookSink
 from tuyere.store.database import Database
 from tuyere.store.outbox import Message, Outbox
 
+pytestmark = pytest.mark.slow
+
 HOT = '[alarms.hot]\nsignal = "a"\nabove = 80\n'
 TOKEN = "hook-token-0123456789"
 
@@ -53,7 +55,6 @@ def hook():
         server.shutdown()
 
 
-@pytest.mark.slow
 def test_a_webhook_is_retried_in_order_across_a_kill_and_its_secrets_stay_secret(
     gateway, client, hook, tmp_path
 ):

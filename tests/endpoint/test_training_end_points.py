@@ -13,6 +13,8 @@ from tuyere.engine import Pipeline, load_model
 from tuyere_sim.furnace import SIGNALS, FurnaceOptions, campaign
 from tuyere_trainer.export.onnx_file import export_onnx
 
+pytestmark = pytest.mark.slow
+
 
 def furnace(heats, seed):
     log = campaign(FurnaceOptions(heats=heats, seed=seed, period=60))
@@ -78,7 +80,6 @@ def furnace_model(tmp_path_factory):
     return folder / "model"
 
 
-@pytest.mark.slow
 def test_a_stray_reading_marks_the_rest_of_its_heat(furnace_model, replay):
     frame = furnace(2, seed=1)[0]
     frame[30, "outlet_temperature"] = -9999
@@ -147,7 +148,6 @@ def test_evaluate_measures_new_heats_and_leaves_out_an_unfinished_one(furnace_mo
     assert "MAE (min)" in done.out
 
 
-@pytest.mark.slow
 def test_grey_bp_blends_a_five_fifty_one_network_by_inverse_variance(train):
     path, _ = train(furnace(12, seed=0)[0].gather_every(4), "--when", "running", "--method", "grey-bp")
     model = load_model(path)
@@ -160,7 +160,6 @@ def test_grey_bp_blends_a_five_fifty_one_network_by_inverse_variance(train):
     assert max(shares, key=shares.get) == min(errors, key=errors.get)
 
 
-@pytest.mark.slow
 def test_every_way_of_marking_finds_the_same_batches(train, replay):
     frame = furnace(12, seed=0)[0]
     blanked = frame.with_columns(pl.when(pl.col("running") > 0).then("heat").alias("heat"))
@@ -215,7 +214,6 @@ def test_a_result_known_only_at_the_end_is_never_an_input(train, replay, only_at
     assert error(replay(path, new.drop("purity")), new["purity"].to_numpy()).mean() < 0.5
 
 
-@pytest.mark.slow
 def test_an_end_value_draws_on_readings_so_far_and_on_earlier_batches(train, replay):
     """The aim changes every ten heats, and only the earlier heats show it before the last probe."""
     random = np.random.default_rng(0)
@@ -228,7 +226,6 @@ def test_an_end_value_draws_on_readings_so_far_and_on_earlier_batches(train, rep
     assert np.median(missed) < 0.6 * np.median(np.abs(aims[90:] - np.median(aims[:90])))
 
 
-@pytest.mark.slow
 def test_a_table_with_one_row_for_each_heat_and_a_text_column(train, replay):
     random = np.random.default_rng(0)
     charge, grade = random.uniform(2, 8, 50), random.choice(["lean", "rich", "mixed"], 50)

@@ -12,6 +12,8 @@ from tuyere_trainer.api import train
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.training import read_for
 
+pytestmark = pytest.mark.slow
+
 SCAN = {"seed": 1, "duration": 900, "attacks": 1, "only": ("scan",), "flows": 10_000}
 
 
