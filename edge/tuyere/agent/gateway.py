@@ -49,6 +49,9 @@ class Service:
     def turn(self) -> None:
         """Called every time that the loop wakes."""
 
+    def connected(self) -> None:
+        """Called each time that the broker has taken us in."""
+
     def tick(self, elapsed: float) -> None:
         """Called once a second."""
 
@@ -103,6 +106,7 @@ class Gateway(ExitStack):
         self.ticked_at = time.monotonic()
         self._requests: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._stopping = False
+        self._connections = 0
         self._scratch = np.empty(SCRATCH_CELLS)
         self.install(*plans)
         self.book.review_suppression(time.time())
@@ -187,6 +191,10 @@ class Gateway(ExitStack):
         for sink in self.sinks:
             sink.send()
         self.intake.acknowledge()
+        if self.link and self.link.connections != self._connections:
+            self._connections = self.link.connections
+            for service in self.services:
+                service.connected()
         for service in self.services:
             service.turn()
         for give in answers:

@@ -81,7 +81,6 @@ class StatusService(Service):
         self._topic = topics.of_gateway(gateway.name, "status")
         self._started = time.monotonic()
         self._said_at = 0.0
-        self._connections = 0
         self._gist: object = None
         self._rate = 0.0
         self._counted = self._started, 0  # when, and how many messages
@@ -134,11 +133,8 @@ class StatusService(Service):
             **self.extras,
         }
 
-    def turn(self) -> None:
-        link = self.gateway.link
-        if link and link.connections != self._connections:
-            self._connections = link.connections
-            self.publish()
+    def connected(self) -> None:
+        self.publish()
 
     def tick(self, elapsed: float) -> None:
         gateway = self.gateway

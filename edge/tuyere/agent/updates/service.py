@@ -41,7 +41,6 @@ class Updates(Service):
             gateway.link.subscribe(topics.of_gateway(gateway.name, "update") + "/+", self._downloader.hear)
         self._gist: object = None
         self._said_at = 0.0
-        self._connections = 0
         status.extras |= {"release": release.name or None, "accepts_pushes": bool(self._downloader)}
 
     def _rewire(self) -> None:
@@ -53,12 +52,9 @@ class Updates(Service):
                 muted.append(both.new if slot.entry.shadow else both.old)
         self.gateway.feeds.connect([*heard.values(), *muted])
 
-    def turn(self) -> None:
+    def connected(self) -> None:
         """With the status, or `fleet` would show a gateway without its models until the next tick."""
-        link = self.gateway.link
-        if link and link.connections != self._connections:
-            self._connections = link.connections
-            self._report()
+        self._report()
 
     def tick(self, elapsed: float) -> None:
         for slot in self.slots.values():
