@@ -17,8 +17,9 @@ import numpy as np
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.feeds import Feeds
 from tuyere.agent.outages import Outages
-from tuyere.agent.plans import Plan
-from tuyere.agent.running.runners import RUNNERS, AlarmRunner, ModelRunner, Runner, StateRunner
+from tuyere.agent.plans import LimitPlan, Plan, RecommenderPlan, StatePlan
+from tuyere.agent.running.models import ModelRunner, RecommenderRunner
+from tuyere.agent.running.runners import AlarmRunner, Runner, StateRunner
 from tuyere.agent.settings import GATEWAY, Settings
 from tuyere.alarms import Event, Key
 from tuyere.block import Devices
@@ -38,6 +39,12 @@ BOOKMARK_TICKS = 60
 LONGEST_TICK = 5.0  # seconds; if we were held up for longer, devices are not to blame for the silence
 CHORES = 0.015  # seconds of each tick
 FAREWELL = 2.0  # seconds given to messages still on their way when we stop
+RUNNERS: dict[type[Plan], type[Runner]] = {
+    StatePlan: StateRunner,
+    LimitPlan: AlarmRunner,
+    Plan: ModelRunner,
+    RecommenderPlan: RecommenderRunner,
+}
 
 
 class Service:
@@ -132,11 +139,7 @@ class Gateway(ExitStack):
                 old.save_all()
                 self.database.commit()
             runner = RUNNERS[type(plan)](plan, self.new_monitor(plan), self._dispatch)
-            if old:
-                runner.monitor.steps = old.monitor.steps
-                runner.monitor.history.tally[:] = old.monitor.history.tally
-            runner.checkpoints.restore()
-            resumed |= runner.resume()
+            resumed |= runner.start(old)
             self.runners[plan.key] = runner
         self.alarm_runners = self.runners_of(AlarmRunner)  # of models and of limits
         self.models = self.runners_of(ModelRunner)

@@ -1,6 +1,7 @@
 """The gateway's own alarms. A lost broker, port or PLC is one alarm, and its devices' silence is excused."""
 
 import math
+from collections import deque
 from collections.abc import Collection
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.running.runners import Runner
 from tuyere.agent.settings import GATEWAY
+from tuyere.alarms import Key, State
 from tuyere.engine import Change
 from tuyere.mqtt.link import ANSWER_SECONDS
 from tuyere.sources.intake import Intake
@@ -47,6 +49,20 @@ class Outages:
             if not message or lasted > (ANSWER_SECONDS if dialling else GRACE):
                 change = Change(part, name, None, bool(message), now, "high", message=message or "")
                 dispatch.book.report(GATEWAY, change)
+        for sink in sinks:
+            self._report_losses(sink.name, "alarm-lost", sink.losses, now)
+        self._report_losses(dispatch.settings.name, "alarm-lost", dispatch.outbox.losses, now)
+        if link:
+            self._report_losses("broker", "readings-lost", link.losses, now)
+
+    def _report_losses(self, part: str, name: str, losses: deque[str], now: float) -> None:
+        """A loss cannot mend, so its alarm stands until someone has acknowledged it."""
+        book = self._dispatch.book
+        alarm = book.standing.get(Key(part, GATEWAY, name, None))
+        if alarm and alarm.on and alarm.state != State.ACTIVE:
+            book.report(GATEWAY, Change(part, name, None, False, now))
+        while losses:
+            book.report(GATEWAY, Change(part, name, None, True, now, "high", message=losses.popleft()))
 
     def _of_sources(self, elapsed: float, crowds: dict[int, float]) -> Troubles:
         intake = self._intake

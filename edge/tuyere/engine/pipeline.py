@@ -125,14 +125,12 @@ class Pipeline:
 
     def tell(self, device: int, fact: str, *numbers: float) -> bool:
         """Pass something that is no reading, such as a lab result, to the stages. True if one used it."""
-        used = [
-            stage.tell(state, fact, *numbers) for stage, state in self._states(device, self._slot(device))
-        ]
+        used = [stage.tell(state, fact, *numbers) for stage, state in self.states(device)]
         return any(used)
 
     def rebaseline(self, device: int) -> None:
         """Forget what is normal for a device, so that it warms up like one never seen."""
-        for stage, state in self._states(device, self._slot(device)):
+        for stage, state in self.states(device):
             state[:] = stage.initial_state(None)
 
     def checkpoint(self, device: int) -> Floats:
@@ -152,10 +150,11 @@ class Pipeline:
         self._aligner.resume(device, slot)
 
     def _memory(self, device: int, slot: int) -> list[Floats]:
-        return [self._aligner.state.rows[slot], *(state for _, state in self._states(device, slot))]
+        return [self._aligner.state.rows[slot], *(state for _, state in self.states(device))]
 
-    def _states(self, device: int, slot: int) -> list[tuple[Stage, Floats]]:
-        """Each stage, and its row of state for this batch of this device."""
+    def states(self, device: int) -> list[tuple[Stage, Floats]]:
+        """Each stage, and its row of state for the current batch of this device."""
+        slot = self._slot(device)
         return [(stage, state.rows[device if stage.per_device else slot]) for stage, state in self._stages]
 
     def _slot(self, device: int) -> int:

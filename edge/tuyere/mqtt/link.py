@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -44,6 +44,7 @@ class Link:
         self.problem: str | None = None
         self.admissions = 0  # times that the broker has let us in; messages may come from then on
         self.connections = 0  # times that we have gone online
+        self.losses: deque[str] = deque(maxlen=100)  # of readings; the loop raises `readings-lost`
         self._credentials = Credentials(settings)
         self._client_id = client_id
         self._drops = drops

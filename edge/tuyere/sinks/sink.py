@@ -1,6 +1,6 @@
 """What every sink is, and the messages that sinks send. Its methods run on the loop, so none may block."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -59,6 +59,7 @@ class Sink:
         self.name = name
         self.settings = settings
         self.context = context
+        self.losses: deque[str] = deque(maxlen=100)  # of each alarm given up; the loop raises `alarm-lost`
 
     def start(self) -> None:
         """Raises TuyereError for what trying again cannot mend."""

@@ -36,6 +36,10 @@ class SourceSettings(FormatSettings, kw_only=True):
         """Every name that it can give, if its settings say."""
         return None
 
+    def expected_devices(self, source: str) -> list[str]:
+        """Those that its settings say it has, so that each is an alarm if it is never heard."""
+        return []
+
 
 class SourceDownError(Exception):
     """The far end is gone or refuses us. The message is shown to operators, so it holds no secret."""

@@ -153,6 +153,7 @@ class Outbox:
         self._limit = limit
         self._drops = drops
         self._values_due = 0
+        self.losses: deque[str] = deque(maxlen=100)  # of alarms given up; the loop raises `alarm-lost`
 
     @property
     def waiting(self) -> dict[str, int]:

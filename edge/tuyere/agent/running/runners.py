@@ -3,28 +3,22 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from itertools import repeat
 
 from tuyere import quality
 from tuyere.agent.dispatch import Dispatch
-from tuyere.agent.plans import LimitPlan, Plan, RecommenderPlan, StatePlan, stage_classes
+from tuyere.agent.plans import Plan
 from tuyere.agent.running.captures import Captures
 from tuyere.agent.running.checkpoints import Checkpoints
 from tuyere.agent.running.notices import Notice, Notices
 from tuyere.agent.settings import GATEWAY
 from tuyere.alarms import Event, Key, State
 from tuyere.block import Block
-from tuyere.engine import Change, Result, drift
+from tuyere.engine import Change, Result
 from tuyere.engine.changes import finite
 from tuyere.engine.clocks import Clocks
 from tuyere.engine.monitor import Monitor, matches
 from tuyere.sinks.sink import Value
-from tuyere.stages.recommender.ranker import Ranker
-from tuyere.times import SECONDS
-
-MANY_ALARMS_A_DAY = 10
-TOO_OFTEN = "alarms far more often than training promised; take a new baseline, or train on recent data"
 
 
 class Runner(ABC):
@@ -40,8 +34,16 @@ class Runner(ABC):
         self._dispatch = dispatch
         self._book = dispatch.book
 
+    def start(self, old: "Runner | None") -> set[Key]:
+        """Take up what was kept, perhaps in place of an `old` one. Gives the alarms that it answers for."""
+        if old:
+            self.monitor.steps = old.monitor.steps
+            self.monitor.history.tally[:] = old.monitor.history.tally
+        self.checkpoints.restore()
+        return self._resume()
+
     @abstractmethod
-    def resume(self) -> set[Key]:
+    def _resume(self) -> set[Key]:
         """Switch on the conditions that the book shows were on. Gives the alarms that it answers for."""
 
     @abstractmethod
@@ -104,7 +106,7 @@ class StateRunner(Runner):
         self._settings = dispatch.settings.suppress[self.name]
         self._holds_for: set[str] = set()  # the devices that are in it
 
-    def resume(self) -> set[Key]:
+    def _resume(self) -> set[Key]:
         """A state that was suppressing goes on until its signals or their silence end it."""
         for key, alarm in self._book.standing.items():
             if alarm.state == State.SUPPRESSED and alarm.by == self.name:
@@ -147,7 +149,7 @@ class AlarmRunner(Runner):
         self.captures = Captures(monitor, dispatch.journal)
         self.raised: deque[tuple[float, str]] = deque(maxlen=1000)  # time and device of its latest alarms
 
-    def resume(self) -> set[Key]:
+    def _resume(self) -> set[Key]:
         return {
             key
             for key, alarm in self._book.standing.items()
@@ -182,59 +184,3 @@ class AlarmRunner(Runner):
             if self._switch(key, False):
                 self._book.act(key, Event.REMOVE, now)
         super().forget(name, now)
-
-
-class ModelRunner(AlarmRunner):
-    """What it can do follows from its model's outputs and stages."""
-
-    def __init__(self, plan: Plan, monitor: Monitor, dispatch: Dispatch) -> None:
-        super().__init__(plan, monitor, dispatch)
-        stages = stage_classes(plan.model)
-        unlike_a_detector = any(stage.classifies or stage.advises for stage in stages)
-        self.has_baseline = "score" in plan.model.outputs and not unlike_a_detector
-        self.takes_lab_results = any(stage.takes_lab_results for stage in stages)
-
-    def rebaseline(self, name: str, now: float) -> None:
-        """Learn anew what is normal for one of its devices, and clear the alarms of its rules."""
-        device = self.monitor.index[name]
-        self.monitor.pipeline.rebaseline(device)
-        for key in self._book.of_device(name):
-            if not key.is_silence and self._switch(key, False):
-                self._book.report(key.model, Change(name, key.name, key.signal, False, now))
-        self.checkpoints.keep(device, urgent=True)
-        self.checkpoints.hurry(device)
-
-    def take_lab_result(self, name: str, sampled: float, value: float) -> bool:
-        """False if the model could not use it."""
-        device = self.monitor.index[name]
-        used = self.monitor.pipeline.tell(device, "lab", sampled, value)
-        if used:
-            self.checkpoints.keep(device, urgent=True)
-        return used
-
-    def _examine(self, device: int) -> list[Notice]:
-        found = list(drift.findings(self.monitor, device))
-        if self.has_baseline and len(self.raised) >= MANY_ALARMS_A_DAY:
-            name = self.monitor.pipeline.devices[device]
-            (newest,), _ = self.monitor.history.recent(device, 1)
-            count = sum(abs(newest - at) < SECONDS["day"] for at, each in self.raised if each == name)
-            promised = float(self.plan.model.summary.get("promised_alarms_a_week") or 1) / 7
-            if count >= max(MANY_ALARMS_A_DAY, 10 * promised):
-                found.append(("it", TOO_OFTEN))
-        return found
-
-
-class RecommenderRunner(ModelRunner):
-    """No source feeds it. It is only asked."""
-
-    @cached_property
-    def ranker(self) -> Ranker:
-        return Ranker.of(self.plan.model)
-
-
-RUNNERS: dict[type[Plan], type[Runner]] = {
-    StatePlan: StateRunner,
-    LimitPlan: AlarmRunner,
-    Plan: ModelRunner,
-    RecommenderPlan: RecommenderRunner,
-}

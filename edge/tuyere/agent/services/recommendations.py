@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tuyere.agent.gateway import Gateway, Service
-from tuyere.agent.running.runners import RecommenderRunner
+from tuyere.agent.running.models import RecommenderRunner
 from tuyere.agent.settings import GATEWAY
 from tuyere.alarms import Key
 from tuyere.engine.monitor import matches
