@@ -132,12 +132,14 @@ def test_endless_new_topics_neither_grow_memory_nor_push_out_a_device(payload, u
             Delivery([b"%d" % n for n in numbers], [payload.encode()] * len(numbers)), NOW
         )
 
-    flood(range(2500))
+    flood(range(2000))
     tracemalloc.start()
-    flood(range(2500, 4000))
-    kept, _ = tracemalloc.get_traced_memory()
+    flood(range(2000, 3000))  # replaces the sample of recent messages
+    before, _ = tracemalloc.get_traced_memory()
+    flood(range(3000, 4500))
+    after, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert kept < 30_000
+    assert after - before < 30_000
     assert decoding.send("known", GOOD)[0][0] == "known"
 
 

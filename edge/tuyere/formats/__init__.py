@@ -9,5 +9,6 @@ from tuyere.formats.decoder import Decoder
 from tuyere.formats.format import Context, Format
 from tuyere.formats.reader import MessageReader
 from tuyere.formats.settings import FORMATS, FormatSettings
+from tuyere.formats.unread import Unread
 
-__all__ = ["FORMATS", "Context", "Decoder", "Format", "FormatSettings", "MessageReader"]
+__all__ = ["FORMATS", "Context", "Decoder", "Format", "FormatSettings", "MessageReader", "Unread"]

@@ -1,5 +1,6 @@
 """From a source's deliveries to blocks of the inputs that models want."""
 
+import json
 import logging
 import math
 from array import array
@@ -15,24 +16,20 @@ from tuyere.block import ABSENT, BAD, Block, code_of, number_of
 from tuyere.delivery import Delivery
 from tuyere.errors import PayloadError
 from tuyere.formats.fast_path import FAILURES, FastPath, Shape
-from tuyere.formats.format import Context
+from tuyere.formats.format import Context, DevicePayloadError
 from tuyere.formats.reader import MessageReader, Row
-from tuyere.formats.settings import FormatSettings
+from tuyere.formats.sample import Sample
+from tuyere.formats.settings import FormatSettings, is_name
 from tuyere.formats.timestamps import INSTANT, arrival_after
 from tuyere.formats.topics import NO_TOPIC
+from tuyere.formats.unread import ADVICE, HARMLESS, SEARCHED, Unread, UnreadLog
 from tuyere.model import Input
 
 log = logging.getLogger(__name__)
 
 REST = 200  # messages for which the fast path is left alone, after it was found not to fit
-# What to do about the reasons for a drop that a user can mend.
-ADVICE = {
-    "bad-time": 'a time is not ISO 8601 or Unix time; time_field = "" dates readings by their arrival',
-    "no-header": 'CSV comes without a header; name its columns, as in columns = ["temp", "hum"]',
-    "no-payload-formatter": "an uplink is not decoded; give the LoRaWAN server a payload formatter or codec",
-    "not-in-layout": "a topic does not fit the layout",
-    "too-many-devices": "there are too many devices; check which topic level or field names them",
-}
+# Drops that only a change of settings mends, and which the log therefore tells of once.
+LOGGED = ("bad-time", "no-header", "no-payload-formatter", "not-in-layout", "too-many-devices")
 
 
 class Decoder:
@@ -41,7 +38,9 @@ class Decoder:
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
         self._context = context
         self._devices = context.devices
-        self._advice = dict(ADVICE)  # not yet given
+        self._unlogged = set(LOGGED)
+        self._unread = UnreadLog()
+        self._sample = Sample()
         self._reader = MessageReader(settings, inputs, context)
         self._arrival = 0.0
         self._start_rows()
@@ -51,6 +50,7 @@ class Decoder:
         """Change the inputs. What has been learnt of the source is kept: headers, births and held values."""
         self._reader.want(inputs)
         self.names = tuple(signal.name for signal in inputs)
+        self._unread.want(self.names)
         self._columns = {it.name: (j, code_of if it.text else number_of) for j, it in enumerate(inputs)}
         self._blank = array("d", [ABSENT]) * len(inputs)
         self._all_numeric = not any(signal.text for signal in inputs)
@@ -60,6 +60,7 @@ class Decoder:
         self._resting = 0
 
     def decode(self, delivery: Delivery, now: float) -> Block:
+        self._sample.offer(delivery, now)
         if delivery.restarted:
             self._reader.restart()
         block = self._reader.format.read_all(delivery, now)
@@ -76,13 +77,26 @@ class Decoder:
                 self._add(self._reader.finish([record], NO_TOPIC, now))
             except PayloadError as error:
                 self._drop(error.reason)
+                if error.reason not in HARMLESS:
+                    self._note_unread(record.device or self._context.source, error.reason, record.fields)
         return self._dated(self._take_rows(), now)
 
     def tick(self, now: float) -> Block | None:
         """Call once a second while the source is up. Repeats the readings of senders of changes only."""
-        with suppress(PayloadError):
-            self._add(self._reader.tick(now))
+        self._add(self._reader.tick(now), message=False)
         return self._take_rows() if self._device else None
+
+    def take_unread(self) -> dict[str, Unread]:
+        """What has given no row since the last call, by the name that its device would have had."""
+        return self._unread.take()
+
+    def names_seen(self) -> tuple[set[str], set[str]]:
+        """The signals and the devices of recent messages, wanted or not. It takes some milliseconds."""
+        signals, devices = self._reader.names_held()
+        for device, _, fields in self._sample.read(self._reader.twin()):
+            signals.update(fields)
+            devices.add(device)
+        return set(filter(is_name, signals)), set(filter(is_name, devices))
 
     def _decode_fast(self, fast: FastPath, delivery: Delivery, now: float) -> Block:
         device, time, values, slow, new_devices = fast.read(delivery, now)
@@ -129,14 +143,37 @@ class Decoder:
             try:
                 self._add(read(topics[position], payloads[position], now, delivery.retained), position)
             except PayloadError as error:
-                self._drop(error.reason)
+                self._drop_message(topics[position], payloads[position], error)
 
     def _drop(self, reason: str) -> None:
         self._context.drops[reason] += 1
-        if advice := self._advice.pop(reason, None):
-            log.warning("source %s drops messages: %s", self._context.source, advice)
+        if reason in self._unlogged:
+            self._unlogged.remove(reason)
+            log.warning("source %s drops messages: %s", self._context.source, ADVICE[reason])
 
-    def _add(self, rows: list[Row], position: int = -1) -> None:
+    def _drop_message(self, topic: bytes, payload: bytes, error: PayloadError) -> None:
+        reason = error.reason
+        self._drop(reason)
+        self._sample.keep(topic, payload, reason)
+        if reason in HARMLESS:
+            return
+        text = payload[:SEARCHED].decode(errors="replace").strip()
+        named = error.device if isinstance(error, DevicePayloadError) else None
+        device, named_by_topic = self._reader.sender_of(topic, text, named)
+        signals = self._unread.signals_in(f"{named_by_topic} {text}")
+        if reason == "not-in-layout":
+            text = topic[:SEARCHED].decode(errors="replace")
+        if signals or reason != "empty":  # an empty message is also how a retained one is deleted
+            self._unread.add(device, reason, signals, text)
+
+    def _note_unread(self, device: str, reason: str, fields: Mapping[str, object]) -> None:
+        signals = [name for name in fields if name in self._columns]
+        example = "".join(
+            f"{it}: {json.dumps(fields[it], ensure_ascii=False, default=str)}" for it in signals[:1]
+        )
+        self._unread.add(device, reason, frozenset(signals), example)
+
+    def _add(self, rows: list[Row], position: int = -1, message: bool = True) -> None:
         """A row without a valid reading ends the holds of a known device, but makes no new one."""
         problem = None
         any_valid = not rows
@@ -144,19 +181,21 @@ class Decoder:
             values, valid = self._values_of(fields)
             any_valid |= valid
             if (index := self._devices.known.get(device)) is None:
+                reason = "no-valid-reading"
                 try:
-                    if not valid:
-                        continue
-                    index = self._devices.index(device)
+                    index = self._devices.index(device) if valid else None
                 except PayloadError as error:  # the readings of the message's other devices still count
-                    problem = error.reason
+                    problem = reason = error.reason
+                if index is None:
+                    if message:
+                        self._note_unread(device, reason, fields)
                     continue
             self._device.append(index)
             self._time.append(math.nan if time is None else time)
             self._position.append(position)
             self._values += values
-        if problem or not any_valid:
-            raise PayloadError(problem or "no-valid-reading")
+        if message and (problem or not any_valid):
+            self._drop(problem or "no-valid-reading")
 
     def _values_of(self, fields: Mapping[str, Any]) -> tuple["array[float]", bool]:
         """A value for each input, and whether any of them is valid."""

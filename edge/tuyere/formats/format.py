@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery, DeviceRecord
+from tuyere.errors import PayloadError
 from tuyere.formats.settings import FormatSettings
 from tuyere.formats.timestamps import read_time
 from tuyere.formats.topics import Topic
@@ -34,6 +35,14 @@ class Context:
     drops: Counter[str] = field(default_factory=Counter)
     zone: tzinfo | None = None  # of times without an offset; None is the machine's
     publish: Callable[[str, bytes], None] | None = None
+
+
+class DevicePayloadError(PayloadError):
+    """Of a message that could be read as far as its device's name."""
+
+    def __init__(self, reason: str, device: str | None) -> None:
+        super().__init__(reason)
+        self.device = device
 
 
 class ChangeRecord(DeviceRecord):

@@ -4,7 +4,7 @@ Each change is completed with the readings that stand beside it, and a quiet dev
 """
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tuyere.engine.clocks import CLOCK_AHEAD
@@ -68,6 +68,11 @@ class LastValues:
         last.given = last.heard = now
         last.lasts = lasts
         return time, last.fields.copy()
+
+    def names(self) -> Iterator[tuple[str, str]]:
+        """The device and the signal of each reading that is held or set aside."""
+        yield from self._aside
+        yield from ((device, name) for device, last in self._devices.items() for name in last.fields)
 
     def heard_from(self, device: str, now: float) -> None:
         if (last := self._devices.get(device)) and now - last.heard <= last.lasts:

@@ -11,7 +11,7 @@ from tuyere.block import BAD, MAX_NAME_LENGTH, number_of
 from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats import lists
-from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, ChangeRecord, Format
+from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, ChangeRecord, DevicePayloadError, Format
 from tuyere.formats.presets import PRESETS, Preset
 from tuyere.formats.timestamps import read_time
 from tuyere.formats.topics import Topic
@@ -86,9 +86,9 @@ class Objects(Format):
         preset = PRESETS[name]
         readings = dig(document, preset.readings) if preset.readings else document
         link = _link_health(document, preset) if self._link else {}
-        if type(readings) is not dict and not link:
-            raise PayloadError(preset.absent)
         parts = [str(part) for path in preset.device if (part := dig(document, path)) is not None]
+        if type(readings) is not dict and not link:
+            raise DevicePayloadError(preset.absent, "/".join(parts))
         time = None
         for path in preset.time if self.settings.time_field is None else self.time_fields:
             if (stamp := dig(document, path)) is not None:

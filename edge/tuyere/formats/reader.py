@@ -1,7 +1,10 @@
 """From messages to rows whose device and fields have their final names."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from tuyere.block import MAX_NAME_LENGTH
 from tuyere.delivery import DeviceRecord
@@ -16,6 +19,7 @@ from tuyere.registry import look_up
 Row = tuple[str, float | None, Mapping[str, object]]  # device, time, fields
 
 OLDEST_RETAINED = 900.0  # seconds; an older message says nothing of the present
+SPARKPLUG_DEVICE = re.compile(r"spBv1\.0/([^/]+)/[^/]+(/.+)")
 
 
 class MessageReader:
@@ -96,6 +100,36 @@ class MessageReader:
             ended = []
         gather = self._settings.gather
         return ended + [(gather or device, time, fields) for device, time, fields in self._held.repeat(now)]
+
+    def twin(self) -> "MessageReader":
+        """A reader of every field, which shares nothing with this one, and sends and logs nothing."""
+        context = Context(self._context.source, self._context.filters, zone=self._context.zone)
+        twin = MessageReader(replace(self._settings, rebirth=True), [], context)  # else it advises that
+        twin.format.headers.update(self.format.headers)
+        return twin
+
+    def names_held(self) -> tuple[set[str], set[str]]:
+        """The signals and the devices of senders of changes only, which may not come again for long."""
+        held = list(self._held.names())
+        return {name for _, name in held}, {self._settings.gather or device for device, _ in held}
+
+    def sender_of(self, raw_topic: bytes, text: str, device: str | None) -> tuple[str, str]:
+        """Of a message that cannot be read: its likely device, and what its topic adds to signals' names."""
+        settings = self._settings
+        try:
+            topic = self._topics.known.get(raw_topic) or self._topics.parse(raw_topic)
+        except PayloadError:
+            topic = Topic(raw_topic[:MAX_NAME_LENGTH].decode(errors="replace"))
+        signal = topic.signal or ""
+        if sparkplug := SPARKPLUG_DEVICE.fullmatch(topic.name):
+            device = sparkplug[1] + sparkplug[2]
+        elif topic.name and not signal and topic.value_of[1] in self.format.wanted:
+            device, signal = topic.value_of
+        for name in self.format.device_fields:
+            if not device and (field := re.search(rf'\b{re.escape(name)}"? *[:=] *"?([^",;}}]+)', text)):
+                device = field[1].strip()
+        device = device or topic.device or settings.device or topic.name or self._context.source
+        return (settings.gather, f"{device}/{signal}") if settings.gather else (device, signal)
 
     def dialect_of(self, raw_topic: bytes, document: dict[str, Any]) -> str | None:
         topic = self._topics.known.get(raw_topic)

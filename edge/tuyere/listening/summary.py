@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from tuyere.formats.decoder import ADVICE
+from tuyere.formats.unread import ADVICE
 from tuyere.listening.fields import FieldStats
 from tuyere.listening.survey import Survey, SurveyedStream
 from tuyere.text import aligned, counted, listed
