@@ -74,7 +74,7 @@ def test_a_dead_unit_and_a_bad_address_cost_only_their_own_tags(transport, caplo
     ]
     assert arrivals[-1] - arrivals[0] < 15 * every + timeout  # not even one more timeout was waited out
     assert [line for line in caplog.messages if "again" not in line] == [
-        'source plc: unit 2, holding 0 to 2 ("a", "b", "c"): no reply',
+        'source plc: unit 2, holding 0 to 2 ("a", "b", "c"): no reply within 1 s',
         'source plc: unit 3, holding 1 ("b"): exception 2 (illegal address)',
     ]
     assert polled.inlet.problem is None

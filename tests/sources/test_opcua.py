@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
+import msgspec
 import pytest
 from asyncua import Server, ua
 from asyncua.common.utils import ServiceError
@@ -20,7 +21,10 @@ from support.decoding import Decoding
 from tuyere.agent.settings.loader import check_settings
 from tuyere.block import BAD, code_of
 from tuyere.errors import TuyereError
+from tuyere.formats import Context, MessageReader
+from tuyere.formats.topics import NO_TOPIC
 from tuyere.sources.intake import Intake
+from tuyere.sources.opcua.subscription import Subscription
 
 pytestmark = pytest.mark.slow
 
@@ -108,6 +112,9 @@ class Listener(Decoding):
 
         return wait_for(reached, 30)
 
+    def fault(self, start):
+        return wait_for(lambda: any(line.startswith(start) for line in self.intake.inlets["plc"].faults), 30)
+
     def problem(self):
         return wait_for(lambda: self.intake.problem("plc"), 30)
 
@@ -171,11 +178,78 @@ def test_a_wrong_node_is_named_and_stops_no_other(plant, caplog):
         assert SPACE in listener.problem()
 
 
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ({}, ["plc"]),
+        ({"device": "kiln", "folders": {"pump": "ns=2;s=Pump"}}, ["kiln", "pump"]),
+        ({"nodes": {}, "folders": {"pump": "ns=2;s=Pump"}}, ["pump"]),
+        ({"gather": "site", "folders": {"pump": "ns=2;s=Pump"}}, ["site"]),
+    ],
+)
+def test_the_devices_that_the_settings_promise_are_those_that_are_heard(plant, table, expected):
+    sources = plant.settings(**table)
+    assert sources["plc"].expected_devices("plc") == expected
+    heard = set()
+    with Intake(sources, None, Counter()) as intake:
+        reader = MessageReader(sources["plc"], [], Context("plc"))
+
+        def all_heard():
+            for _, delivery in intake.take():
+                heard.update(row[0] for row in reader.finish(delivery.records, NO_TOPIC, time.time()))
+            return heard == set(expected)
+
+        wait_for(all_heard, 30)
+
+
+def test_each_device_that_gives_no_reading_shows_why_however_many_faults_another_has(plant, monkeypatch):
+    monkeypatch.setattr("tuyere.sources.opcua.subscription.GRACE", 1.0)
+    monkeypatch.setattr("tuyere.sources.opcua.subscription.KEEP_ALIVE", 0.1)
+    for name in ("Broken", "Blank", "Slow"):
+        plant.add(name, 0.0)
+        plant.add(f"{name}.Level", 1.0, name)
+    plant.set("Broken.Level", 0.0, ua.StatusCodes.BadSensorFailure)
+    plant.set("Blank.Level", float("nan"))
+    publish = Subscription._published
+
+    def without_the_slow_one(self, result):
+        for notification in result.NotificationMessage.NotificationData:
+            items = notification.MonitoredItems
+            items[:] = [it for it in items if self._signals[it.ClientHandle - 1].device != "slow"]
+        publish(self, result)
+
+    monkeypatch.setattr(Subscription, "_published", without_the_slow_one)
+    folders = {name.lower(): f"ns=2;s={name}" for name in ("Broken", "Blank", "Slow", "Gone")}
+    nodes = {f"wrong{n}": f"ns=2;i={9000 + n}" for n in range(30)}
+    with listening(plant.settings(nodes=nodes, folders=folders)) as listener:
+        listener.fault("broken: Level (ns=2;s=Broken.Level): BadSensorFailure")
+        listener.fault("blank: Level (ns=2;s=Blank.Level): its value is empty")
+        listener.fault("slow: Level (ns=2;s=Slow.Level): the server has sent no value")
+        listener.fault("gone: the folder ns=2;s=Gone is missing")
+        plant.set("Broken.Level", 2.0)
+        wait_for(lambda: "broken" not in str(listener.intake.inlets["plc"].faults))
+
+
+def test_text_that_is_not_utf8_is_read_as_latin1_and_can_always_be_shown(plant):
+    oil = "Öl".encode("latin-1").decode(errors="surrogateescape")  # asyncua sends these bytes as they are
+    plant.add("Press", 0.0)
+    plant.add(f"Press.{oil}", 7.0, "Press")
+    plant.add(f"Press.{oil}\x1b[2J", ua.Range(1.0, 2.0), "Press")
+    plant.add("Press.mode", oil, "Press")
+    plant.call(plant.server.register_namespace(f"urn:{oil}"))
+    with listening(plant.settings(nodes={}, folders={"press": "ns=2;s=Press"}), ["Öl", "mode"]) as listener:
+        listener.until(Öl=7, mode=code_of("Öl"))
+        listener.fault("press: Öl\\x1b[2J (")
+        msgspec.json.encode(listener.intake.inlets["plc"].faults)
+    with listening(plant.settings(nodes={"temp": "nsu=urn:other;s=Temp"})) as listener:
+        assert "urn:Öl" in listener.problem()
+
+
 def test_a_variable_that_appears_later_is_read_then(plant, monkeypatch):
     monkeypatch.setattr("tuyere.sources.opcua.subscription.RETRY", 0.1)
     with listening(plant.settings(nodes={**NODES, "late": "ns=2;s=Late"}), ["temp", "late"]) as listener:
         inlet = listener.intake.inlets["plc"]
-        assert wait_for(lambda: inlet.faults) == ["late (ns=2;s=Late): BadNodeIdUnknown"]
+        assert wait_for(lambda: inlet.faults) == ["plc: late (ns=2;s=Late): BadNodeIdUnknown"]
         plant.add("Late", 7.0)
         listener.until(late=7, temp=20.5)
         wait_for(lambda: not inlet.faults)
@@ -192,7 +266,7 @@ def test_a_structure_is_read_through_its_members_or_else_named(plant):
     wanted = {"span/Low": 1, "closed": BAD, "grid/1/0": 3, "tapped": 1e9, "never": BAD}
     with listening(plant.settings(nodes=nodes), wanted) as listener:
         listener.until(**wanted)
-        assert "closed is neither" in listener.intake.inlets["plc"].faults[0]
+        listener.fault("plc: closed (ns=2;s=Closed): it is neither numbers nor text")
 
 
 def test_a_server_that_takes_few_operations_at_once_is_asked_in_parts(plant, monkeypatch):

@@ -4,17 +4,21 @@ import logging
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from tuyere.backoff import Backoff
 from tuyere.delivery import Delivery
 from tuyere.formats import FormatSettings
+from tuyere.formats.settings import is_name
 from tuyere.mqtt.link import Link
+from tuyere.text import listed, printable
 
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 16  # deliveries
+MAX_FAULTS = 20  # shown for each device
+MAX_REASON = 1000  # characters
 RETRY = Backoff(first=0.25, longest=10.0)
 
 
@@ -40,6 +44,15 @@ class SourceSettings(FormatSettings, kw_only=True):
         """Those that its settings say it has, so that each is an alarm if it is never heard."""
         return []
 
+    def check_device_names(self) -> None:
+        """The rows of a device whose name cannot be shown would all be dropped."""
+        if unfit := [name for name in self.expected_devices("source") if not is_name(name)]:
+            raise ValueError(f"the device {listed(unfit, most=1)} needs a short name of printable characters")
+
+    def row_name(self, device: str | None, source: str) -> str:
+        """What the rows of a record's device are called, where no topic names it."""
+        return self.gather or device or self.device or source
+
 
 class SourceDownError(Exception):
     """The far end is gone or refuses us. The message is shown to operators, so it holds no secret."""
@@ -55,7 +68,7 @@ class Inlet:
         self.link = link
         self.stopping = threading.Event()
         self.problem: str | None = None  # why the source is down
-        self.faults: list[str] = []  # what is wrong with parts of a source that is up
+        self.faults: list[str] = []  # what is wrong with parts of a source that is up: "DEVICE: reason"
         self.connections = 0
         self.bookmark: bytes | None = None  # before `start`: the last one that an earlier run dealt with
         self.crash: BaseException | None = None
@@ -86,10 +99,26 @@ class Inlet:
         self.wake()
 
     def down(self, problem: str) -> None:
+        problem = shown(problem)
         if not self.problem:
             log.warning("source %s is down: %s; trying again", self.name, problem)
         self.problem = problem
         self.wake()
+
+    def show_faults(self, faults: Iterable[tuple[str, str]]) -> None:
+        """All that stand, each a device and a reason. One device's faults crowd out no other's."""
+        counts: Counter[str] = Counter()
+        lines = []
+        for device, reason in faults:
+            counts[device] += 1
+            if counts[device] <= MAX_FAULTS:
+                lines.append(f"{device}: {shown(reason)}")
+        self.faults = lines
+
+
+def shown(reason: str) -> str:
+    """It may quote the far end, whose text can be of any length, and need not be Unicode."""
+    return printable(reason[:MAX_REASON])
 
 
 class Source(ABC):

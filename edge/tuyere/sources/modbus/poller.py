@@ -8,7 +8,7 @@ and those are made in the time that is left between polls.
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -22,6 +22,7 @@ from tuyere.modbus.values import ADDRESSES, BIT_TABLES, MOST_BITS, MOST_REGISTER
 from tuyere.sources.modbus.settings import TIME, ModbusSettings, Tag
 from tuyere.sources.source import Inlet, SourceDownError, ThreadedSource
 from tuyere.text import listed
+from tuyere.times import format_duration
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,11 @@ class Group:
         self.dates = any(tag.name == TIME for tag in tags)
         self.misses = 0  # times in a row that it got no reply
         self.rests_until = 0.0
+        self.fault: str | None = None  # why it was last refused or unanswered
+        self.bad: list[str] = []  # the tags that held no reading in its last reply
+
+    def __str__(self) -> str:
+        return f"{self.request} ({listed((tag.name for tag in self.tags), most=4)})"
 
     def halves(self) -> list["Group"]:
         middle = len(self.tags) // 2
@@ -104,6 +110,7 @@ class ModbusSource(ThreadedSource):
         self._vain_calls: Counter[int] = Counter()
         self._times: dict[str | None, float | None] = {}
         self._patient_at = 0.0
+        self._no_reply = f"no reply within {format_duration(settings.timeout)}"
         self._regroup()
 
     def read(self) -> None:
@@ -113,6 +120,7 @@ class ModbusSource(ThreadedSource):
                 self._keep_polling(client)
         except OSError as error:
             self._regroup()
+            self.inlet.show_faults(())
             raise SourceDownError(f"{route.where}: {error.strerror or error}") from None
 
     def _keep_polling(self, client: Client) -> None:
@@ -121,9 +129,10 @@ class ModbusSource(ThreadedSource):
         if self._all_silent:  # or the first poll would be lost, and the next may be long in coming
             self._call_silent_units(client, due)
         while not self.inlet.stopping.wait(due - time.monotonic()):
-            if records := self._poll(client):
+            records = self._poll(client)
+            self.inlet.show_faults(self._faults())
+            if records:
                 self.inlet.deliver(Delivery(records=records))
-            self.inlet.faults = list(self._faults.values())
             due = max(due + self.settings.every, time.monotonic())
             if not up and not self._all_silent:
                 up = True
@@ -134,7 +143,6 @@ class ModbusSource(ThreadedSource):
 
     def _regroup(self) -> None:
         """Forget which requests had to be split. A device's time is read before the rest of it."""
-        self._faults: dict[ReadRequest, str] = {}
         self._split = self._healed = False
         self._groups = {
             device: sorted(grouped(tags, self.settings.gap), key=lambda group: not group.dates)
@@ -145,10 +153,20 @@ class ModbusSource(ThreadedSource):
     def _all_silent(self) -> bool:
         return len(self._silent) == len(self._units)
 
+    def _faults(self) -> Iterator[tuple[str, str]]:
+        for device, groups in self._groups.items():
+            name = self.settings.row_name(device, self.inlet.name)
+            for group in groups:
+                if group.fault or group.request.unit in self._silent:  # and so was not even asked
+                    yield name, f"{group}: {group.fault or self._no_reply}"
+                elif group.bad:
+                    yield name, f"{group.request}: no valid reading in {listed(group.bad, most=4)}"
+
     def _poll(self, client: Client) -> list[DeviceRecord]:
-        if self._split and self._healed and not (self._faults or self._silent):
+        if self._split and self._healed and not self._silent:
             now = time.monotonic()
-            if all(group.rests_until <= now for own in self._groups.values() for group in own):
+            groups = (group for own in self._groups.values() for group in own)
+            if all(group.rests_until <= now and not group.fault for group in groups):
                 self._regroup()  # a PLC that is starting may refuse every address for a while
         return [record for device in self._groups if (record := self._read_device(client, device))]
 
@@ -171,6 +189,7 @@ class ModbusSource(ThreadedSource):
                     when = read_time(fields.pop(TIME), None, 0)
                 except PayloadError as error:
                     self.inlet.drops[error.reason] += 1  # dating it by arrival would mix two clocks
+                    group.bad = [TIME]
                     return None
                 if when == self._times.get(device):
                     return None
@@ -183,17 +202,15 @@ class ModbusSource(ThreadedSource):
         divisible = len(group.tags) > 1
         if request.unit not in self._silent and time.monotonic() >= group.rests_until:
             if group.misses > 2 and divisible:  # though the unit answered its roll calls in between
-                self._faults.pop(request, None)
                 return None
             try:
                 reply = client.read(request, self.settings.timeout)
             except RefusedError as error:
                 if error.code in BAD_REQUEST and divisible:
-                    self._faults.pop(request, None)
                     return None
-                self._report(group, error)
-            except NoReplyError as error:
-                self._report(group, error)
+                self._report(group, str(error))
+            except NoReplyError:
+                self._report(group, self._no_reply)
                 self._miss(request)
                 group.misses += 1
                 if group.misses > 2 and not divisible:
@@ -204,10 +221,13 @@ class ModbusSource(ThreadedSource):
                 raise
             else:
                 group.misses = 0
-                if self._faults.pop(request, ""):
+                if group.fault:
+                    group.fault = None
                     log.info("source %s: %s is answered again", self.inlet.name, request)
                     self._healed = True
-                return {tag.name: tag.value(reply, request.address) for tag in group.tags}
+                fields = {tag.name: tag.value(reply, request.address) for tag in group.tags}
+                group.bad = [name for name, value in fields.items() if value is None]
+                return fields
         return dict.fromkeys(tag.name for tag in group.tags)
 
     def _miss(self, request: ReadRequest) -> None:
@@ -216,11 +236,10 @@ class ModbusSource(ThreadedSource):
             self._patient_at = now + PATIENT_TIMEOUTS * self.settings.timeout
         self._silent[request.unit] = SilentUnit(request, now)
 
-    def _report(self, group: Group, error: Exception) -> None:
-        fault = f"{group.request} ({listed((tag.name for tag in group.tags), most=4)}): {error}"
-        if self._faults.get(group.request) != fault:
-            self._faults[group.request] = fault
-            log.warning("source %s: %s", self.inlet.name, fault)
+    def _report(self, group: Group, fault: str) -> None:
+        if group.fault != fault:
+            group.fault = fault
+            log.warning("source %s: %s: %s", self.inlet.name, group, fault)
 
     def _call_silent_units(self, client: Client, next_poll: float) -> None:
         """In the time that is left before the next poll, so that the others keep their rate."""

@@ -119,6 +119,7 @@ class ModbusSettings(SourceSettings, kw_only=True):
             if self.devices and tag.device and tag.device not in self.devices:
                 raise ValueError(f'the tag "{tag.name}" is of "{tag.device}", which is not among the devices')
         tags = self.placed_tags()
+        self.check_device_names()
         [((_, name), times)] = Counter((tag.device, tag.name) for tag in tags).most_common(1)
         if times > 1:
             raise ValueError(f'a device has the tag "{name}" twice; rename one, or give each its device')
@@ -132,6 +133,9 @@ class ModbusSettings(SourceSettings, kw_only=True):
     @property
     def signals(self) -> list[str] | None:
         return None if self.gather else [tag.name for tag in self.tags]
+
+    def expected_devices(self, source: str) -> list[str]:
+        return list(dict.fromkeys(self.row_name(tag.device, source) for tag in self.placed_tags()))
 
     def placed_tags(self) -> list[Tag]:
         """One for each device that has it, with its unit and order filled in."""

@@ -22,6 +22,15 @@ class NodeSignal(NamedTuple):
     node: Any
 
 
+def unicode_of(text: str) -> str:
+    """Some servers send Latin-1 where OPC UA asks for UTF-8. asyncua hands such bytes on as surrogates."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogateescape").decode("latin-1")
+    return text
+
+
 async def in_parts(ask: Callable[[list[Any]], Awaitable[list[Any]]], operations: list[Any]) -> list[Any]:
     """Each server has its own limit on a request, and some do not publish it."""
     results: list[Any] = []
@@ -37,7 +46,7 @@ async def in_parts(ask: Callable[[list[Any]], Awaitable[list[Any]]], operations:
 
 
 async def find_signals(client: Any, settings: OpcUaSettings) -> list[NodeSignal]:
-    spaces = await client.get_namespace_array()
+    spaces = [unicode_of(uri or "") for uri in await client.get_namespace_array()]
     variables = [NodeSignal(None, name, _node_id(text, spaces)) for name, text in settings.nodes.items()]
     folders = [NodeSignal(device, "", _node_id(text, spaces)) for device, text in settings.folders.items()]
     signals: list[NodeSignal] = []
@@ -89,7 +98,7 @@ async def _children(
     folders: list[NodeSignal] = []
     kinds = ua.NodeClass.Object | ua.NodeClass.Variable
     for child in await client.get_node(parent.node).get_children_descriptions(nodeclassmask=kinds) or ():
-        name = child.BrowseName.Name or ""
+        name = unicode_of(child.BrowseName.Name or "")
         node = ua.NodeId(child.NodeId.Identifier, child.NodeId.NamespaceIndex)
         # Properties, and what servers keep under a leading underscore, describe the data.
         if not ((parent.device, node) in seen or name.startswith("_") or child.TypeDefinition == PROPERTY):

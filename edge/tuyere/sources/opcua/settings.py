@@ -44,6 +44,7 @@ class OpcUaSettings(SourceSettings, kw_only=True):
         for node in [*self.nodes.values(), *self.folders.values()]:
             if not (found := NODE_ID.fullmatch(node)) or (found["number"] and int(found["name"]) >= 2**32):
                 raise ValueError(f'"{node}" is not a node id; write it like ns=2;s=Temp or nsu=URI;i=1001')
+        self.check_device_names()
         if not 0.01 <= self.every <= 3600:
             raise ValueError("every must be from 10ms to 1h")
         files = self.certificate, self.key, self.server_certificate
@@ -53,3 +54,7 @@ class OpcUaSettings(SourceSettings, kw_only=True):
             raise ValueError('with security = "none" there are no certificates, and a password is not safe')
         if bool(self.username) != bool(self.password):
             raise ValueError("give both username and password, or neither")
+
+    def expected_devices(self, source: str) -> list[str]:
+        devices = [None, *self.folders] if self.nodes else [*self.folders]
+        return list(dict.fromkeys(self.row_name(device, source) for device in devices))

@@ -14,7 +14,7 @@ from asyncua import ua
 
 from tuyere.delivery import Delivery
 from tuyere.formats.format import Reading, changes
-from tuyere.sources.opcua.nodes import NodeSignal, find_signals, in_parts
+from tuyere.sources.opcua.nodes import NodeSignal, find_signals, in_parts, unicode_of
 from tuyere.sources.opcua.settings import OpcUaSettings
 from tuyere.sources.source import Inlet, SourceDownError
 
@@ -25,7 +25,7 @@ GRACE = 4.0  # seconds
 RETRY = 30.0  # seconds between tries at variables that were refused
 QUEUE = 10  # changes of one variable between two publications
 MAX_ELEMENTS = 256  # of an array
-MAX_FAULTS = 20
+MAX_LOGGED = 20  # faults, on one connection
 
 
 class Subscription:
@@ -39,8 +39,11 @@ class Subscription:
         self._sequence: int | None = None
         self._problem: str | None = None
         self._refused: set[int] = set()  # handles
-        self._faults: dict[object, str] = {}
-        self._told = inlet.faults  # on the connection before this one
+        self._faults: dict[int, str] = {}  # by handle: why a signal has no reading now
+        self._faults_changed = False
+        self._empty_folders: list[str] = []
+        self._logged = set(inlet.faults)  # on the connection before this one
+        self._log_room = MAX_LOGGED
 
     async def follow(self) -> None:
         """Until the source stops. Raises SourceDownError as soon as silence might hide a change."""
@@ -56,13 +59,13 @@ class Subscription:
             PublishingEnabled=True,
         )
         made = await self._client.uaclient.create_subscription(request, self._published)
-        self._inlet.faults = []
-        for device in self._settings.folders.keys() - {signal.device for signal in self._signals}:
-            self._report(device, f"the folder of {device} is missing, or holds no variables")
+        found = {signal.device for signal in self._signals}
+        self._empty_folders = [device for device in self._settings.folders if device not in found]
         await self._monitor(made.SubscriptionId, range(1, len(self._signals) + 1))
         self._inlet.up()
         self._heard = tried_at = time.monotonic()
         longest_silence = made.RevisedPublishingInterval / 1000 * (made.RevisedMaxKeepAliveCount + 2) + GRACE
+        values_due = tried_at + longest_silence
         while not self._inlet.stopping.is_set():
             if time.monotonic() - self._heard > longest_silence:
                 self._problem = self._problem or "the server has stopped publishing"
@@ -72,6 +75,13 @@ class Subscription:
             if self._refused and time.monotonic() > tried_at + RETRY:  # a PLC may still have been starting
                 await self._monitor(made.SubscriptionId, sorted(self._refused))
                 tried_at = time.monotonic()
+                values_due = tried_at + longest_silence
+            if time.monotonic() > values_due:
+                values_due = math.inf
+                for handle in set(range(1, len(self._signals) + 1)).difference(self._names, self._faults):
+                    self._note(handle, "the server has sent no value")
+            if self._faults_changed:
+                self._show_faults()
             await asyncio.sleep(0.2)
 
     async def _monitor(self, subscription: int, handles: Sequence[int]) -> None:
@@ -92,21 +102,35 @@ class Subscription:
         ]  # fmt: skip
         self._refused = set()
         for handle, result in zip(handles, await in_parts(create, items), strict=True):
-            _, name, node = self._signals[handle - 1]
             if not result.StatusCode.is_good():
                 self._refused.add(handle)
-                self._report(handle, f"{name} ({node.to_string()}): {result.StatusCode.name}")
-            elif self._faults.pop(handle, None):
-                self._inlet.faults = list(self._faults.values())
+                self._note(handle, result.StatusCode.name)
+            elif handle not in self._names:  # else its first value has overtaken this reply
+                self._note(handle, None)
+        self._show_faults()
         if len(self._refused) == len(self._signals):
             raise SourceDownError(f"no variable can be read: {'; '.join(self._inlet.faults[:5])}")
 
-    def _report(self, subject: object, fault: str) -> None:
-        if subject not in self._faults and len(self._faults) < MAX_FAULTS:
-            self._faults[subject] = fault
-            self._inlet.faults = list(self._faults.values())
-            if fault not in self._told:
-                log.warning("source %s: %s", self._inlet.name, fault)
+    def _note(self, handle: int, fault: str | None) -> None:
+        self._faults_changed |= self._faults.pop(handle, None) != fault
+        if fault:
+            self._faults[handle] = fault
+
+    def _show_faults(self) -> None:
+        inlet = self._inlet
+        self._faults_changed = False
+        faults: list[tuple[str | None, str]] = [
+            (device, f"the folder {self._settings.folders[device]} is missing, or holds no variables")
+            for device in self._empty_folders
+        ]
+        for handle, fault in sorted(self._faults.items()):
+            device, name, node = self._signals[handle - 1]
+            faults.append((device, f"{name} ({node.to_string()}): {fault}"))
+        inlet.show_faults((self._settings.row_name(device, inlet.name), fault) for device, fault in faults)
+        for line in [line for line in inlet.faults if line not in self._logged][: self._log_room]:
+            self._logged.add(line)
+            self._log_room -= 1
+            log.warning("source %s: %s", inlet.name, line)
 
     async def _lost(self, _: Exception) -> None:
         self._problem = "the connection was lost"
@@ -135,13 +159,16 @@ class Subscription:
         name = self._signals[handle - 1].name
         before = self._names.get(handle)
         # An uncertain value is no better than a bad one: most often it is the last that was good.
-        good = data.Value is not None and (data.StatusCode is None or data.StatusCode.is_good())
-        value = data.Value.Value if good else None
+        fault = None if data.StatusCode is None or data.StatusCode.is_good() else data.StatusCode.name
+        value = None if fault or data.Value is None else data.Value.Value
         fields = {} if value is None and before else dict(islice(_parts(name, value), MAX_ELEMENTS))
         for part, reading in fields.items():
             if not isinstance(reading, float | int | str | None):
                 fields[part] = None
-                self._report(name, f"{name} is neither numbers nor text, and has no members that are")
+                fault = "it is neither numbers nor text, and has no members that are"
+        if all(reading is None or reading != reading for reading in fields.values()):
+            fault = fault or "its value is empty, or not a number"
+        self._note(handle, fault)
         self._names[handle] = list(fields) or before or []
         # The first value comes with the time of its last change, which may be long ago.
         stamp = data.SourceTimestamp or data.ServerTimestamp
@@ -157,7 +184,9 @@ def _parts(name: str, value: object) -> Iterator[tuple[str, object]]:
     elif isinstance(value, ua.Variant):
         yield from _parts(name, value.Value)
     elif isinstance(value, ua.LocalizedText):
-        yield name, value.Text
+        yield from _parts(name, value.Text)
+    elif isinstance(value, str):
+        yield name, unicode_of(value)
     elif isinstance(value, datetime):
         yield name, value.timestamp() if 1601 < value.year < 9999 else None  # the two ends mean no date
     else:
