@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuyere.alarms import Alarm, Key
+from tuyere.alarms import Alarm, Key, State
 from tuyere.errors import TuyereError
+from tuyere.sinks.sink import alarm_message
 from tuyere.store import journal
 from tuyere.store.database import Database
 from tuyere.store.outbox import Message, Outbox
@@ -113,3 +114,60 @@ def test_state_that_is_in_use_or_from_a_newer_version_is_refused_and_left_alone(
     with pytest.raises(TuyereError, match="newer tuyere"):
         Database(tmp_path)
     assert not list(tmp_path.glob("*damaged*"))
+
+
+def test_what_waits_to_be_written_is_read_with_what_was(tmp_path):
+    database = Database(tmp_path)
+    for key in (1, 3, "a", "c"):
+        database.put("shelf", key, b"old")
+    database.commit()
+    for key in ("b", 2, "c"):
+        database.put("shelf", key, b"newer")
+    database.put("other", 0, b"")
+    database.delete("shelf", 3)
+    pending = list(database.items("shelf")), database.sizes("shelf")
+    database.commit()
+    assert pending == (list(database.items("shelf")), database.sizes("shelf"))
+    assert pending[1] == [(1, 3), (2, 5), ("a", 3), ("b", 5), ("c", 5)]
+
+
+def change(device, model="limits", name="hot"):
+    return alarm_message(Alarm(Key(device, model, name, None), state=State.ACTIVE))
+
+
+def test_an_alarm_that_a_full_outbox_gives_up_is_named_unless_it_told_of_a_loss(tmp_path):
+    outbox = Post(tmp_path, limit=500).outbox  # room for one
+    outbox.add("alarms", [change("gw", "gateway", "alarm-lost"), change("kiln")])
+    assert (outbox.alarms.waiting, list(outbox.losses)) == (1, [])
+    outbox.add("alarms", [change("pump")])
+    assert list(outbox.losses) == [
+        "hot of kiln (active at 1970-01-01T00:00:00.000Z) was given up: the outbox is full; "
+        "2 lost since the start"
+    ]
+
+
+def test_an_alarm_that_cannot_be_read_back_is_one_loss_and_costs_no_other(tmp_path):
+    post = Post(tmp_path)
+    post.add("alarms", [1, 2, 3])
+    post.database.put("alarms", 2, b"\xc1")
+    for _ in range(2):
+        assert [int(message.payload) for message in post.alarms.waiting()] == [1, 3]
+    assert len(post.outbox.losses) == 1
+
+
+def test_the_loss_of_both_files_is_a_loss_of_alarms(tmp_path):
+    Database(tmp_path).close()
+    for path in tmp_path.iterdir():
+        path.write_bytes(b"")
+    assert "are lost" in Post(tmp_path).outbox.losses[0]
+
+
+def test_a_failing_disk_limits_only_what_is_not_yet_on_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("tuyere.store.outbox.MEMORY_LIMIT", 2500)
+    post = Post(tmp_path)
+    post.add("alarms", range(5), size=1000)
+    post.database.problem = "full"
+    post.outbox.add("alarms", [Message("t", b"%1000d" % 5)] * 2)
+    assert (post.outbox.alarms.waiting, len(post.outbox.losses)) == (7, 0)
+    post.outbox.add("alarms", [Message("t", b"%1000d" % 5)])
+    assert post.outbox.alarms.size < 2500 and post.outbox.losses

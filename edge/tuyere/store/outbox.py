@@ -2,23 +2,37 @@
 
 from bisect import bisect_right
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from tuyere.store.database import Database
+from tuyere.store.database import ALL_LOST, Database
 
 Kind = Literal["alarms", "values"]
 
 CHUNK = 256  # values are written together, which spares an SD card
 MEMORY_LIMIT = 8 * 2**20  # of messages, while they cannot be written
+ALARM_LOST = "alarm-lost"  # its own loss is no further one, or it could never be acknowledged
 
 
 class Message(NamedTuple):
     topic: str  # under `tuyere/NAME/`
     payload: bytes  # JSON
     retain: bool = False
+
+    @property
+    def tells_of_loss(self) -> bool:
+        return self.topic.split("/")[2:4] == ["gateway", ALARM_LOST]
+
+    def given_up(self, why: str) -> str:
+        """A line for `losses`."""
+        try:
+            body = msgspec.json.decode(self.payload, type=dict)
+            change = "{name} of {device} ({state} at {time})".format_map(body)
+        except (msgspec.DecodeError, KeyError):
+            change = self.topic
+        return f"{change} was given up: {why}"
 
 
 class Chunk(NamedTuple):
@@ -32,12 +46,14 @@ _decode = msgspec.msgpack.Decoder(list[Message]).decode
 class Lane:
     """Messages of one kind, numbered from 1. The newest are loose in memory; older ones are in chunks."""
 
-    def __init__(self, database: Database, kind: Kind) -> None:
+    def __init__(self, database: Database, kind: Kind, unreadable: Callable[["Lane"], None]) -> None:
         self.kind = kind
+        self._unreadable = unreadable
         self._database = database
         self._chunks = deque(Chunk(*row) for row in database.sizes(kind))
         self._loose: list[Message] = []
         self.size = sum(chunk.size for chunk in self._chunks)
+        self.written = self.size  # how much of that is on disk, whatever becomes of further commits
         self.last = self._chunks[-1].last if self._chunks else 0
         self.readers: dict[str, Reader] = {}  # by the key that its place is stored under
         self._open: tuple[int, list[Message]] = (0, [])
@@ -64,10 +80,13 @@ class Lane:
         last = self.last
         messages = self._loose
         if self._chunks and number < self._chunks[-1].last:
-            last = self._chunks[bisect_right(self._chunks, number, key=lambda chunk: chunk.last)].last
+            chunk = self._chunks[bisect_right(self._chunks, number, key=lambda chunk: chunk.last)]
+            last = chunk.last
             messages = self._read(last)
             if not messages:
-                return self.after(last, limit)
+                self._forget(chunk)
+                self._unreadable(self)
+                return self.after(number, limit)
         skip = max(0, number - (last - len(messages)))
         return list(enumerate(messages[skip : skip + limit], last - len(messages) + skip + 1))
 
@@ -93,19 +112,24 @@ class Lane:
             self._discard_oldest()
         del self._loose[: max(0, delivered - (self.last - len(self._loose)))]
 
-    def drop_oldest(self) -> int:
-        """Gives the number of messages that some sink will now never get."""
+    def drop_oldest(self) -> list[Message]:
+        """Gives the messages that some sink will now never get."""
         last = self._chunks[0].last
-        lost = min(len(self._read(last)), last - self.delivered)
+        lacking = last - self.delivered
+        lost = self._read(last)[-lacking:] if lacking > 0 else []
         self._discard_oldest()
         for reader in self.readers.values():
             reader.done(last)
-        return max(lost, 0)
+        return lost
 
     def _discard_oldest(self) -> None:
-        chunk = self._chunks.popleft()
+        self._database.delete(self.kind, self._chunks[0].last, urgent=self.kind == "alarms")
+        self._forget(self._chunks[0])
+
+    def _forget(self, chunk: Chunk) -> None:
+        self._chunks.remove(chunk)
         self.size -= chunk.size
-        self._database.delete(self.kind, chunk.last, urgent=self.kind == "alarms")
+        self.written = max(0, self.written - chunk.size)
 
 
 class Reader:
@@ -146,14 +170,16 @@ class Outbox:
     """Alarms are written at once. Values are written only if a sink is still without them after a while."""
 
     def __init__(self, database: Database, limit: int, drops: Counter[str]) -> None:
-        self.alarms = Lane(database, "alarms")
-        self.values = Lane(database, "values")
+        self.alarms = Lane(database, "alarms", self._unreadable)
+        self.values = Lane(database, "values", self._unreadable)
         self._lanes = {"alarms": self.alarms, "values": self.values}
         self._database = database
         self._limit = limit
         self._drops = drops
         self._values_due = 0
         self.losses: deque[str] = deque(maxlen=100)  # of alarms given up; the loop raises `alarm-lost`
+        if database.loss == ALL_LOST:
+            self.losses.append(ALL_LOST)
 
     @property
     def waiting(self) -> dict[str, int]:
@@ -174,11 +200,28 @@ class Outbox:
         lane = self._lanes[kind]
         for message in messages:
             lane.add(message)
-        limit = self._limit if not self._database.problem else min(self._limit, MEMORY_LIMIT)
-        while self.alarms.size + self.values.size > limit:
+        if not self._database.problem:
+            lane.written = lane.size
+        while why := self._overflow():
             lane = self.values if self.values.size else self.alarms
             if lost := lane.drop_oldest():
-                self._drops[f"outbox-full-{lane.kind}"] += lost
+                self._drops[f"outbox-full-{lane.kind}"] += len(lost)
+                if lane is self.alarms and not lost[-1].tells_of_loss:
+                    count = self._drops["outbox-full-alarms"]
+                    self.losses.append(f"{lost[-1].given_up(why)}; {count:,} lost since the start")
+
+    def _overflow(self) -> str | None:
+        size = self.alarms.size + self.values.size
+        if size > self._limit:
+            return "the outbox is full"
+        if size - self.alarms.written - self.values.written > MEMORY_LIMIT and self._database.problem:
+            return "the outbox cannot be written, and memory holds no more"
+        return None
+
+    def _unreadable(self, lane: Lane) -> None:
+        self._drops[f"outbox-unreadable-{lane.kind}"] += 1
+        if lane.kind == "alarms":
+            self.losses.append("an undelivered alarm was given up: the state file does not give it back")
 
     def tidy(self, spill: bool) -> None:
         """Forget what has arrived. With `spill`, write the values that have waited since the last spill."""
