@@ -15,6 +15,7 @@ from support.stored import FOLDER, answer, pipeline_for, stored_cases
 from tuyere.engine import Pipeline, load_model, open_model
 from tuyere.migration import checkpoint_migration
 from tuyere.model.file import encode, fingerprint
+from tuyere.quality import WARMING_UP
 
 STORED = Path(__file__).parent / "stored/format-1"
 FINGERPRINTS = {
@@ -89,13 +90,37 @@ def roughly(kept):
     return kept
 
 
+def tried_devices(case, model, start):
+    """Those that 0.2.0, under a model without device names, began to warm up at `start` or later.
+
+    It took them for other devices. Now they are judged by the model's one profile.
+    """
+    if model.known.device or not any(spec.kind == "sensor-checks" for spec in model.stages):
+        return []
+    warming = np.flatnonzero(case.answers.quality == WARMING_UP)
+    devices, first = np.unique(case.rows.device[warming], return_index=True)
+    return devices[warming[first] + 1 >= start].tolist()  # a lone one was doubted for two rows
+
+
+def assert_same(case, model, found, changes, start=0):
+    tried = tried_devices(case, model, start)
+    same = ~np.isin(case.rows.device[start:], tried)
+    where = f"from row {start}"
+    assert WARMING_UP not in found.quality[~same], where
+    assert_array_equal(found.quality[same], case.answers.quality[start:][same], err_msg=where)
+    outputs = case.answers.outputs[start:]
+    assert_allclose(found.outputs[same], outputs[same], TOLERANCE, TOLERANCE, err_msg=where)
+    if not start:
+        assert_array_equal(found.alarm[same], case.answers.alarm[same])
+    now, then = ([each for each in side if same[each["row"] - start]] for side in (found.changes, changes))
+    assert now == roughly(then), where
+
+
 @CASES
 def test_a_model_says_what_it_said_in_0_2_0(case):
-    found = answer(pipeline_for(load_model(case.model), case.rows), case.rows, case.facts)
-    assert_array_equal(found.quality, case.answers.quality)
-    assert_allclose(found.outputs, case.answers.outputs, rtol=TOLERANCE, atol=TOLERANCE)
-    assert_array_equal(found.alarm, case.answers.alarm)
-    assert found.changes == roughly(case.answers.changes)
+    model = load_model(case.model)
+    found = answer(pipeline_for(model, case.rows), case.rows, case.facts)
+    assert_same(case, model, found, case.answers.changes)
 
 
 @CASES
@@ -108,11 +133,7 @@ def test_a_model_carries_on_from_each_checkpoint_of_0_2_0(case):
         for device, checkpoint in enumerate(restart.checkpoints):
             pipeline.restore(device, migrate(checkpoint))
         found = answer(pipeline, case.rows, case.facts, start=restart.row)
-        rest = slice(restart.row, None)
-        where = f"after a restart at row {restart.row}"
-        assert_array_equal(found.quality, case.answers.quality[rest], err_msg=where)
-        assert_allclose(found.outputs, case.answers.outputs[rest], TOLERANCE, TOLERANCE, err_msg=where)
-        assert found.changes == roughly(restart.changes), where
+        assert_same(case, model, found, restart.changes, restart.row)
 
 
 @CASES

@@ -18,10 +18,11 @@ from tuyere.stages import Chain, Columns, Stage, StageSettings
 from tuyere.stages.detector.baseline import Baseline
 from tuyere.stages.detector.context import PAUSE, DetectorStage
 from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, SERIES, Chart, ChartLimits
+from tuyere.stages.detector.fit_check import FitCheck, fit_check_spec
 from tuyere.stages.detector.pooling import JointLimits
 from tuyere.stages.detector.profile import Detector, DetectorColumns, Profile
 from tuyere.stages.detector.sensor_checks import LEAST_WARM_ROWS, Sensor, SensorSettings
-from tuyere.stages.detector.trial import TRIAL_ROWS, PoolingOnTrial
+from tuyere.stages.signals.entropy_baseline import EntropyBaseline
 
 IF_LASTED = ", for $duration"
 
@@ -84,6 +85,8 @@ def _with_detector_chain(model: Model) -> Model:
     later = [replace(each, reads=list(map(moved, each.reads))) for each in model.stages[place + 1 :]]
     stages: list[StageSpec] = [link.stage.spec for link in chain.links] + later
     outputs = {name: moved(where) for name, where in model.outputs.items()}
+    if old.devices == [""] and "score" in outputs:
+        stages.append(replace(fit_check_spec(), reads=[outputs["score"]], writes="fit-check"))
     return replace(model, stages=stages, outputs=outputs, alarms=rules)
 
 
@@ -110,7 +113,8 @@ def _profiles(bank: Bank) -> Profile:
 
 def _moved_columns(written: DetectorColumns, matrix: str) -> Callable[[str], str]:
     """From a reference into the bank's matrix to one into the chain's. Others stay as they are."""
-    checked, _, charted, pooled, outside = written
+    checked, _, charted, pooled = written
+    outside = checked["outside"]
     signals = outside.count
     parts: list[Columns | int] = [
         pooled["score"],
@@ -146,15 +150,21 @@ def checkpoint_migration(model: Model) -> Callable[[Floats], Floats]:
     detector = [stage for stage in stages if isinstance(stage, DetectorStage)]
     if not detector:
         return lambda checkpoint: checkpoint
-    after = sum(stage.state_width for stage in stages[stages.index(detector[-1]) + 1 :])
-    width = 8 + 23 * detector[0].in_width
+    added = [stage.initial_state(None) for stage in stages if isinstance(stage, FitCheck)]
+    earlier = stages[: stages.index(detector[0])]
+    after = sum(stage.state_width for stage in stages[stages.index(detector[-1]) + 1 :]) - len(added)
+    widths = [*(stage.state_width for stage in earlier), 8 + 23 * detector[0].in_width, after]
 
     def migrate(checkpoint: Floats) -> Floats:
-        start = len(checkpoint) - after - width
+        start = len(checkpoint) - sum(widths)
         if start < 0:
             raise ModelError("the checkpoint belongs to another model")
-        before, bank, rest = np.split(checkpoint, [start, start + width])
-        return np.concatenate([before, *_detector_states(detector, bank), rest])
+        aligned, *states, bank, rest = np.split(checkpoint.copy(), np.cumsum([start, *widths[:-1]]))
+        for stage, state in zip(earlier, states, strict=True):
+            if isinstance(stage, EntropyBaseline):
+                means = stage.view("state", state)
+                means.seen[means.seen < 0] = stage.settings.learn  # the trained mean, which was only on loan
+        return np.concatenate([aligned, *states, *_detector_states(detector, bank), rest, *added])
 
     return migrate
 
@@ -169,7 +179,7 @@ def _detector_states(stages: list[DetectorStage], bank: Floats) -> list[Floats]:
         stage.view("state", state) for stage, state in zip(stages, states, strict=True)
     )
 
-    sensors.profile = max(profile, 0)
+    sensors.profile = max(profile, 0)  # less while it was being tried on a model without device names
     sensors.last_gap = last_gap
     sensors.repeats.value, sensors.repeats.rows, sensors.repeats.seconds = signals[:, :3].T
     if trained:
@@ -183,10 +193,6 @@ def _detector_states(stages: list[DetectorStage], bank: Floats) -> list[Floats]:
     cells = np.where(tracks[..., 1:2] != 0, tracks[..., 2:], [PAUSE, 0, 0, 0, 0, 0])
     charts.signals.charts = Chart.view(cells)
 
-    if isinstance(stages[-1], PoolingOnTrial):
-        pool.rows_left = max(-profile, 0)
-        pool.present = profile != -TRIAL_ROWS
-        pool = pool.pool
     pool[()] = (mean_jump, sum_of_squares), joint_since, last_score, lull, patience, signals[:, 6]
     return states
 

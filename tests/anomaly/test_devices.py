@@ -81,19 +81,12 @@ def test_a_nameless_model_judges_devices_like_its_own_at_once():
 
 
 @pytest.mark.parametrize("method", ["auto", "entropy-knn"])
-def test_a_nameless_model_lets_other_devices_learn_their_own_baselines(method):
-    model = train(pump(2000), method=method)
-    later = {"small": scaled(pump(900, 2), 0.2, 0), "large": scaled(pump(900, 3), 1, 500)}
-    assert not raised(run(model, fleet(later)))
-    for columns in later.values():
-        columns["a"][600:] += 5 * columns["a"].std() * noise(300)
-    assert {alarm.device for alarm in raised(run(model, fleet(later)), "anomaly")} == {"small", "large"}
-
-
-def test_a_lone_device_that_starts_faulty_is_not_taken_for_another():
-    columns = pump(600, 1)
-    columns["a"] += 8
-    assert run(train(pump(1000)), fleet({"pump": columns})).alarm[3:].all()
+def test_a_nameless_model_judges_every_device_by_its_one_profile(method):
+    model, faulty = train(pump(2000), method=method), pump(600, 3)
+    faulty["a"] += 12 + 3 * noise(600)
+    replayed = run(model, fleet({"sound": pump(600, 2), "faulty": faulty}))
+    assert {alarm.device for alarm in raised(replayed)} == {"faulty"}
+    assert replayed.alarm[101::2].mean() > 0.9
 
 
 @pytest.mark.parametrize("method", ["auto", "entropy-knn"])

@@ -68,7 +68,8 @@ def test_labels_without_a_fault_give_the_plain_detector():
         "sensor-checks",
         "regression",
         "control-charts",
-        "pooling-on-trial",
+        "pooling",
+        "fit-check",
     ]
 
 

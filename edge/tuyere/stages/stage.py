@@ -122,6 +122,10 @@ class Stage:
         """False if the stage knows that the device lacks this input of the model."""
         return True
 
+    def remark(self, device: str, out: Floats) -> str:
+        """What an alarm about the whole device should add, given the stage's columns at its step."""
+        return ""
+
     def uninterrupted(self, steps: Steps, state: Floats) -> int | None:
         """If it `interrupts`: how many steps may run before its `facts` are due. None if it has none."""
         return None

@@ -1,12 +1,15 @@
 """The runners of trained models."""
 
+from collections.abc import Iterable
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans import Plan, stage_classes
 from tuyere.agent.running.notices import Notice
 from tuyere.agent.running.runners import AlarmRunner
-from tuyere.engine import Change, drift
+from tuyere.engine import Change, Result, drift
 from tuyere.engine.monitor import Monitor
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere.times import SECONDS
@@ -24,6 +27,16 @@ class ModelRunner(AlarmRunner):
         unlike_a_detector = any(stage.classifies or stage.advises for stage in stages)
         self.has_baseline = "score" in plan.model.outputs and not unlike_a_detector
         self.takes_lab_results = any(stage.takes_lab_results for stage in stages)
+
+    def _report(self, changes: Iterable[Change], result: Result | None) -> None:
+        super()._report((self._with_remarks(change, result) for change in changes), result)
+
+    def _with_remarks(self, change: Change, result: Result | None) -> Change:
+        if not (result and change.on) or change.signal:
+            return change
+        stages = (link.stage for link in self.monitor.pipeline.chain.links)
+        remarks = [it.remark(change.device, result.matrices[it.spec.writes][change.step]) for it in stages]
+        return replace(change, message=". ".join(filter(None, [change.message, *remarks])))
 
     def rebaseline(self, name: str, now: float) -> None:
         """Learn anew what is normal for one of its devices, and clear the alarms of its rules."""

@@ -14,7 +14,7 @@ STAGES = {
     "regression": "regression:Regression",
     "control-charts": "control_charts:ControlCharts",
     "pooling": "pooling:Pooling",
-    "pooling-on-trial": "trial:PoolingOnTrial",
+    "fit-check": "fit_check:FitCheck",
     "verdict": "verdict:FaultVerdict",
     "equipped": "equipped:Equipped",
 }

@@ -1,11 +1,9 @@
 """What the sensor checks find out about a whole row, and pass down the detector's chain."""
 
-from tuyere.block import Floats
 from tuyere.kernels import Kernel, Record, inline
 from tuyere.stages import Stage
 
 PAUSE = 5  # usual gaps, or rows without a reading, after which a change is no jump
-NEWCOMER = "newcomer"  # the fact that a device is unlike its profile, and must warm up
 
 
 class RowContext(Record):
@@ -32,8 +30,3 @@ class DetectorStage(Stage):
     def bind_profiles(self, kernel: Kernel, sizes: dict[str, int] | None = None, /, **given: object) -> None:
         self.bind(kernel, sizes, **given)
         self.require(self.sizes["profiles"] > 0 and self.sizes["signals"] > 0, "it has no profile")
-
-    def tell(self, state: Floats, fact: str, *numbers: float) -> bool:
-        if fact == NEWCOMER:
-            state[:] = self.initial_state(None)
-        return fact == NEWCOMER

@@ -8,7 +8,6 @@ from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, ChartSettings
 from tuyere.stages.detector.pooling import pooling_spec
 from tuyere.stages.detector.regression import RegressionSettings, regression_spec
 from tuyere.stages.detector.sensor_checks import SensorSettings, sensor_checks_spec
-from tuyere.stages.detector.trial import trial_spec
 
 
 class Profile(NamedTuple):
@@ -28,7 +27,6 @@ class DetectorColumns(NamedTuple):
     expected: Columns
     charted: Columns
     pooled: Columns
-    outside: Columns  # for the alarm on each signal's range
 
 
 class Detector(NamedTuple):
@@ -54,8 +52,4 @@ class Detector(NamedTuple):
         charts = control_charts_spec(ChartSettings(self.stale_after, traced), profiles.charts, scalings)
         charted = chain.add(charts, checked, expected["level"])["charted"]
 
-        if self.settings.devices == [""]:
-            tried = chain.add(trial_spec(profiles.joint), charted, checked["outside"], writes="pooling")
-            return DetectorColumns(checked, expected, charted, tried["pooled"], tried["outside"])
-        pooled = chain.add(pooling_spec(profiles.joint), charted)
-        return DetectorColumns(checked, expected, charted, pooled, checked["outside"])
+        return DetectorColumns(checked, expected, charted, chain.add(pooling_spec(profiles.joint), charted))

@@ -1,7 +1,6 @@
 """Moves each device's entropies from its own mean to the `usual` of all, so that devices share references.
 
-A new device learns its mean from its first rows. If training named no device, each borrows that one's mean,
-and keeps it only if no other device has reported by its first reading.
+A new device learns its mean from its first rows. If training named no device, all have that one's mean.
 """
 
 import math
@@ -11,14 +10,10 @@ import numpy as np
 from msgspec import Meta
 
 from tuyere.block import Floats
-from tuyere.kernels import F64, Array, Record, inline, kernel
+from tuyere.kernels import F64, Array, Record, kernel
 from tuyere.model import StageSpec
 from tuyere.quality import WARMING_UP
 from tuyere.stages import Stage, StageSettings, Step, stage_spec
-
-# In `seen`, while a mean is borrowed: before a device's first row, and after it.
-UNHEARD = -1
-BORROWED = -2
 
 
 class MeanEntropy(Record):
@@ -30,14 +25,6 @@ class Departures(Record):
     moved: Array[F64, "signals"]
     contribution: Array[F64, "signals"]  # in units of `spread`
     expected: Array[F64, "signals"]  # the device's mean
-
-
-@inline
-def has_company(state: MeanEntropy, slot: int) -> bool:
-    for other in range(len(state)):
-        if other != slot and state[other, 0].seen not in (0.0, float(UNHEARD)):
-            return True
-    return False
 
 
 @kernel
@@ -54,10 +41,6 @@ def depart(
         ready = learning = False
         for j, baseline in enumerate(state[step.slot]):
             value = values[row, j]
-            if baseline.seen < 0 and math.isnan(value):
-                baseline.seen = BORROWED
-            elif baseline.seen < 0:
-                baseline.seen = 0 if has_company(state, step.slot) else learn
             if baseline.seen < learn and not math.isnan(value):
                 baseline.seen += 1
                 baseline.mean += (value - baseline.mean) / baseline.seen
@@ -93,9 +76,8 @@ class EntropyBaseline(Stage):
         state = super().initial_state(device)
         means = None if device is None else self._means.get(device, self._means.get(""))
         if means is not None:
-            seen = self.settings.learn if device in self._means else UNHEARD
             baselines = self.view("state", state)
-            baselines.seen = np.where(np.isfinite(means), seen, 0)
+            baselines.seen = np.where(np.isfinite(means), self.settings.learn, 0)
             baselines.mean = np.nan_to_num(means)
         return state
 

@@ -91,7 +91,7 @@ class Sensors:
         if count:
             outside = AlarmRule(
                 name="out-of-range",
-                reads=str(written.outside[:count]),
+                reads=str(written.checked["outside"][:count]),
                 signals=self._names,
                 limit=0.5,
                 deadband=0.25 if self._ordered else 0.0,

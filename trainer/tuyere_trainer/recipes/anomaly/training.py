@@ -5,6 +5,8 @@ from dataclasses import replace
 from tuyere.block import Mask
 from tuyere.errors import TuyereError
 from tuyere.model import AlarmRule, Explanation, Model
+from tuyere.stages import Columns
+from tuyere.stages.detector.fit_check import fit_check_spec
 from tuyere.stages.detector.pooling import CLEAR
 from tuyere.stages.detector.profile import Detector, DetectorColumns
 from tuyere.times import SECONDS, parse_duration
@@ -59,6 +61,8 @@ class Training:
         if labelled and options.method == "auto":
             self._add_classifier(builder, detector)
         self.sensors.add_alarms(builder, written, self.recording)
+        if detector.settings.devices == [""]:
+            builder.add(fit_check_spec(), Columns.parse(model.outputs["score"], builder.widths))
         if options.label:
             model.classes = model.classes or self.class_names
         if options.false_alarms or not labelled:
@@ -122,8 +126,4 @@ class Training:
         if short := len(self.recording.devices) - len(detector.settings.devices):
             emit(Note(f"Devices with too few normal rows, which will warm up live: {short:,}."))
         if self.recording.devices == [""]:
-            emit(
-                Note(
-                    "No column names the device. If several report live, those unlike this one will warm up."
-                )
-            )
+            emit(Note("No column names the device, so every live device will be judged as this one."))
