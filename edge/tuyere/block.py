@@ -38,6 +38,8 @@ class Block:
     time: Floats
     values: Floats
     undated: bool = False  # arrival gave every row its time
+    undated_rows: Mask | None = None  # where it gave only some rows theirs
+    retained: bool = False  # last known states of any age: limits judge them, but they prove no sender alive
 
     def __len__(self) -> int:
         return len(self.device)

@@ -17,7 +17,8 @@ ODD_VALUES = [
     "null", "true", '"3"', '"on"', '"x"', '""', "NaN", "nan", "1e999", "-0", "[1]", '{"x": 2}', "9" * 30,
     "9007199254740993", "1e308", '"\\ud800"', '"a\nb"', "0", "-1", "1.5", f"{START}", f"{START}e3",
     '{"n/x": 6}', '{"deviceName": 5}', '{"x": null}', "{}", '"2026-03-10T08:15:00Z"',
-    '[{"id": "a", "v": 7}]', '{"device_id": "z"}',
+    '[{"id": "a", "v": 7}]', '{"device_id": "z"}', '"2026-10-25T02:30:00"', '"2,5 V"',
+    '{"applicationName": "q", "deviceName": "c"}', '{"applicationName": "p"}',
 ]  # fmt: skip
 KEYS = [
     *NAMES, "n", "time", "Time", "ts", "last_seen", "device", "id", "other", "values", "end_device_ids",
@@ -27,6 +28,7 @@ BASES = [
     {}, {"time": START}, {"time": 1000 * START}, {"ts": "2026-03-10T09:15:00"}, {"device": "m"},
     {"id": 3, "ts": START}, {"n": {"x": 4}}, {"n/x": 4}, {"last_seen": 1000 * START},
     {"deviceInfo": {"deviceName": "c"}, "object": {"a": 8, "n": {"x": 9}}},
+    {"deviceInfo": {"applicationName": "p", "deviceName": "c"}, "object": {"a": 8}},
     {"end_device_ids": {"device_id": "t"}, "uplink_message": {"decoded_payload": {"b": 8}}},
 ]  # fmt: skip
 

@@ -32,7 +32,7 @@ TEXT = ("label", "note", f"{TAG}HeatId")
 
 # File: format, topic, the rows it gives, and what is dropped.
 CASES = {
-    "tasmota_sensor.json": ("tasmota", "tele/kiln-plug/SENSOR", [("kiln-plug", START, TASMOTA)], {}),
+    "tasmota_sensor.json": ("tasmota", "tele/kiln-plug/SENSOR", [("kiln-plug", NOW, TASMOTA)], {}),
     "zigbee2mqtt.json": ("zigbee2mqtt", "zigbee2mqtt/store/door", [("store/door", START + 2, ZIGBEE)], {}),
     "esphome_state.txt": (
         "esphome", "greenhouse/sensor/air_temperature/state",
@@ -47,11 +47,11 @@ CASES = {
     ),
     "tts_uplink.json": (
         "tts", TTS,
-        [("cold-room-3", START + 3.413, {"battery": 3.05, "humidity": 81, "temperature": 4.25})], {},
+        [("dairy/cold-room-3", START + 3.413, {"battery": 3.05, "humidity": 81, "temperature": 4.25})], {},
     ),
     "chirpstack_v4_uplink.json": (
         "chirpstack", CHIRPSTACK,
-        [("row-12", START + 4.53, {"moisture": 31.5, "soil/temperature": 7.8, "valve_open": 0})], {},
+        [("soil/row-12", START + 4.53, {"moisture": 31.5, "soil/temperature": 7.8, "valve_open": 0})], {},
     ),
     "senml.json": (
         "senml", "motes/kiln-hall/senml",

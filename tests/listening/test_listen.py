@@ -21,7 +21,8 @@ from tuyere.formats import Context
 from tuyere.listening.recorder import Recorder
 from tuyere.listening.settings_file import as_toml, write_beside
 from tuyere.listening.summary import summarise
-from tuyere.listening.survey import Survey, choose_filter
+from tuyere.listening.survey import EVERYTHING, Survey, choose_filter
+from tuyere.sources.mqtt import MqttSettings
 from tuyere.sources.serial import SerialSettings
 from tuyere_trainer.tables import Roles, TableOptions, read_tables
 
@@ -194,3 +195,42 @@ def test_the_pace_of_a_backlog_is_that_of_its_own_times():
     lines = [b'{"time": %d, "device": "d%d", "t": 1}' % (1.7e9 + 300 * (n // 2), n % 2) for n in range(10)]
     survey.take("serial", Delivery([b""] * 10, lines), time.time())
     assert "5 min" in "".join(summarise(survey, 0.1))
+
+
+def surveyed(*messages):
+    survey = Survey({EVERYTHING: MqttSettings(type="mqtt", topic="#")}, Context(""), settled=False)
+    for topic, payload in messages:
+        survey.take(EVERYTHING, Delivery([topic.encode()], [payload.encode()]), time.time())
+    return survey
+
+
+def test_a_decimal_comma_or_a_unit_is_one_number_and_a_doubtful_one_is_bad():
+    survey = surveyed(*(("hall/oven/temp", it) for it in ("20,5", "21,5 °C", "1,200")))
+    [stream] = survey.streams.values()
+    [field] = stream.fields.values()
+    assert (stream.learnt["topic"], list(stream.devices)) == ("hall/+/+", ["oven"])
+    assert (field.name, field.kind, field.low, field.high, field.bad) == ("temp", "number", 20.5, 21.5, 1)
+    assert "--columns" in "".join(summarise(survey, 1))
+
+
+def test_on_a_port_a_comma_between_whole_numbers_needs_columns():
+    for columns, fields in [((), []), (("temp",), ["temp"]), (("a", "b"), ["a", "b"])]:
+        survey = Survey(
+            {"s": SerialSettings(type="serial", port="none", columns=columns)}, Context(""), False
+        )
+        survey.take("s", Delivery([b""], [b"20,5"]), time.time())
+        assert list(survey.streams["s"].fields) == fields
+        assert ("ambiguous-comma" in "".join(summarise(survey, 1))) == (not fields)
+
+
+def test_a_shellys_will_is_subscribed_to_and_is_no_signal():
+    notification = (SAMPLES / "shelly_gen2_notifystatus.jsonl").read_text().splitlines()[0]
+    [stream] = surveyed(("shelly1/online", "true"), ("shelly1/events/rpc", notification)).streams.values()
+    assert stream.learnt == {"topic": ["+/events/rpc", "+/online"], "format": "shelly"}
+    assert list(stream.fields) == ["switch:0/apower", "switch:0/current"]
+    assert stream.reader.tick(time.time() + 3600)
+
+
+def test_unreadable_times_are_written_down():
+    [stream] = surveyed(("lab/in", '{"time": "noon", "t": 1}')).streams.values()
+    assert stream.learnt["time_field"] == ""

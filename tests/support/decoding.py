@@ -29,6 +29,11 @@ class Decoding:
     def values(self, topic, *payloads, **how):
         return [values for _, _, values in self.send(topic, *payloads, **how)]
 
+    def retained(self):
+        block = self.decoder.take_retained()
+        assert block is None or block.retained
+        return self.rows(block) if block else []
+
     def want(self, *names):
         self.decoder.want([Input(name=name) for name in names])
 

@@ -10,6 +10,7 @@ from tuyere.formats.flows import are_flow_features
 from tuyere.formats.flows.format import FlowLog
 from tuyere.formats.format import Format
 from tuyere.formats.influx import Influx
+from tuyere.formats.numbers import WRITTEN
 from tuyere.formats.objects import Objects
 from tuyere.formats.settings import FORMATS
 from tuyere.formats.text import READING, BareValue, Csv, Lines, Pairs, split_cells
@@ -44,6 +45,7 @@ class Auto(Lines):
 
     def inherit(self, old: Self) -> None:
         self._csv.inherit(old._csv)
+        self._objects.inherit(old._objects)
         if "_sparkplug" in vars(old):
             self._sparkplug.inherit(old._sparkplug)
         if self._flows and old._flows:
@@ -69,6 +71,8 @@ class Auto(Lines):
             records = self._objects.read(topic, payload, now)
             self.name = self._objects.name
             return records
+        if topic.will_of:  # on another make of device, it is a signal
+            return Lines.read(self, topic, payload, now) + self._objects.shellies.will(topic.will_of, payload)
         return Lines.read(self, topic, payload, now)
 
     def read_line(self, topic: Topic, line: str, now: float) -> DeviceRecord | None:
@@ -76,10 +80,10 @@ class Auto(Lines):
             if topic.name:
                 return None
             raise PayloadError("unreadable")
-        if "=" in line and (record := self._influx.read_if_influx(line, now)):
+        if "=" in line and (record := self._influx.read_if_influx(line)):
             self.name = "influx"
             return record
-        if (":" in line or "=" in line) and (record := self._pairs.read_if_pairs(line, now)):
+        if (":" in line or "=" in line) and (record := self._pairs.read_if_pairs(line)):
             self.name = "pairs"
             return record
         if self._is_table(topic, line):
@@ -91,12 +95,23 @@ class Auto(Lines):
     def _is_table(self, topic: Topic, line: str) -> bool:
         if self.settings.columns or topic.name in self.headers:
             return True
-        if not topic.name:
-            return not READING.fullmatch(line)
-        if topic.signal or topic.value_of[1] in self.wanted or READING.fullmatch(line):
+        named = topic.signal or topic.value_of[1] in self.wanted
+        if (named and topic.name) or READING.fullmatch(line):
             return False
+        if WRITTEN.fullmatch(line) and line not in self.wanted:
+            return "," in line and not named and self._is_two_numbers(topic)
+        if not topic.name:
+            return True
         cells = split_cells(line)
         if len(cells) == 1:
             return self._csv.names_inputs(line)
         # Words such as `hand, local` are more likely a state than a header.
         return ", " not in line or any(cell in self.wanted or READING.fullmatch(cell) for cell in cells)
+
+    def _is_two_numbers(self, topic: Topic) -> bool:
+        """`20,5` is one if its topic names it. With no inputs to go by, a port's line could be either."""
+        if self.wanted or topic.name in self._csv.headless:
+            return True
+        if not topic.name:
+            raise PayloadError("ambiguous-comma")
+        return False

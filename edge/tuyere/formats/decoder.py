@@ -1,7 +1,6 @@
 """From a source's deliveries to blocks of the inputs that models want."""
 
 import json
-import logging
 import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,15 +16,14 @@ from tuyere.delivery import Delivery
 from tuyere.errors import PayloadError
 from tuyere.formats.fast_path import FAILURES, FastPath, Shape
 from tuyere.formats.format import Context, DevicePayloadError
-from tuyere.formats.reader import MessageReader, Row
+from tuyere.formats.numbers import WrittenNumbers
+from tuyere.formats.reader import OLDEST_RETAINED, MessageReader, Row
 from tuyere.formats.sample import Sample
 from tuyere.formats.settings import FormatSettings, is_name
-from tuyere.formats.timestamps import INSTANT, arrival_after
+from tuyere.formats.timestamps import INSTANT, LocalTime, arrival_after
 from tuyere.formats.topics import NO_TOPIC
-from tuyere.formats.unread import ADVICE, HARMLESS, SEARCHED, Unread, UnreadLog
+from tuyere.formats.unread import HARMLESS, SEARCHED, Unread, UnreadLog
 from tuyere.model import Input
-
-log = logging.getLogger(__name__)
 
 REST = 200  # messages for which the fast path is left alone, after it was found not to fit
 # Drops that only a change of settings mends, and which the log therefore tells of once.
@@ -38,7 +36,9 @@ class Decoder:
     def __init__(self, settings: FormatSettings, inputs: Sequence[Input], context: Context) -> None:
         self._context = context
         self._devices = context.devices
-        self._unlogged = set(LOGGED)
+        context.to_log = set(LOGGED)
+        self._written = WrittenNumbers()
+        self._retained: Block | None = None
         self._unread = UnreadLog()
         self._sample = Sample()
         self._reader = MessageReader(settings, inputs, context)
@@ -66,7 +66,9 @@ class Decoder:
         block = self._reader.format.read_all(delivery, now)
         if block is not None:
             return self._dated(block, now)
-        if self._fast_path and delivery.payloads and not (delivery.retained or delivery.records):
+        if delivery.retained:
+            return self._decode_retained(delivery, now)
+        if self._fast_path and delivery.payloads and not delivery.records:
             return self._decode_fast(self._fast_path, delivery, now)
         self._add_messages(delivery, range(len(delivery.payloads)), now)
         self._resting -= len(delivery.payloads)
@@ -76,7 +78,7 @@ class Decoder:
             try:
                 self._add(self._reader.finish([record], NO_TOPIC, now))
             except PayloadError as error:
-                self._drop(error.reason)
+                self._context.count(error.reason)
                 if error.reason not in HARMLESS:
                     self._note_unread(record.device or self._context.source, error.reason, record.fields)
         return self._dated(self._take_rows(), now)
@@ -85,6 +87,12 @@ class Decoder:
         """Call once a second while the source is up. Repeats the readings of senders of changes only."""
         self._add(self._reader.tick(now), message=False)
         return self._take_rows() if self._device else None
+
+    def take_retained(self) -> Block | None:
+        """Call after decoding a retained delivery, and use it first: the rows that are undated or old."""
+        block = self._retained
+        self._retained = None
+        return block
 
     def take_unread(self) -> dict[str, Unread]:
         """What has given no row since the last call, by the name that its device would have had."""
@@ -98,9 +106,24 @@ class Decoder:
             devices.add(device)
         return set(filter(is_name, signals)), set(filter(is_name, devices))
 
+    def _decode_retained(self, delivery: Delivery, now: float) -> Block:
+        self._add_messages(delivery, range(len(delivery.payloads)), now)
+        positions = np.array(self._position)
+        block = self._take_rows()
+        recent = block.time > now - OLDEST_RETAINED
+        if not recent.all():
+            self._context.drops["retained"] += len(set(positions[~recent].tolist()))
+            states = Block(self.names, block.device[~recent], block.time[~recent], block.values[~recent])
+            states.retained = True
+            self._retained = self._dated(states, now)
+        return Block(self.names, block.device[recent], block.time[recent], block.values[recent])
+
     def _decode_fast(self, fast: FastPath, delivery: Delivery, now: float) -> Block:
-        device, time, values, slow, new_devices = fast.read(delivery, now)
+        device, time, values, slow, new_devices, local = fast.read(delivery)
         if not slow:
+            for row, stamp in enumerate(local):
+                if type(stamp) is LocalTime:
+                    time[row] = self._reader.repeated_hour.place(self._devices.names[device[row]], stamp, now)
             block = Block(self.names, device, time, values)
             return block if fast.shape.time else self._dated(block, now)
         self._add_messages(delivery, slow, now)
@@ -133,7 +156,7 @@ class Decoder:
                     self._shapes[shape] = None  # and stays so, if it cannot be made
                     self._shapes[shape] = FastPath(shape, self._reader.format, document)
                 fast = self._shapes[shape]
-        self._fast_path = fast if fast and fast.fits(payload, now) else None
+        self._fast_path = fast if fast and fast.fits(payload) else None
         self._resting = REST
 
     def _add_messages(self, delivery: Delivery, positions: Iterable[int], now: float) -> None:
@@ -145,17 +168,13 @@ class Decoder:
             except PayloadError as error:
                 self._drop_message(topics[position], payloads[position], error)
 
-    def _drop(self, reason: str) -> None:
-        self._context.drops[reason] += 1
-        if reason in self._unlogged:
-            self._unlogged.remove(reason)
-            log.warning("source %s drops messages: %s", self._context.source, ADVICE[reason])
-
     def _drop_message(self, topic: bytes, payload: bytes, error: PayloadError) -> None:
         reason = error.reason
-        self._drop(reason)
+        self._context.count(reason)
         self._sample.keep(topic, payload, reason)
-        if reason in HARMLESS:
+        # Fields behind a prefix, as in `DATA {"temp": 1}`, pass for the text of a bare value.
+        hidden = reason == "no-inputs" and self._reader.format.name == "value" and b":" in payload
+        if reason in HARMLESS and not hidden:
             return
         text = payload[:SEARCHED].decode(errors="replace").strip()
         named = error.device if isinstance(error, DevicePayloadError) else None
@@ -163,8 +182,8 @@ class Decoder:
         signals = self._unread.signals_in(f"{named_by_topic} {text}")
         if reason == "not-in-layout":
             text = topic[:SEARCHED].decode(errors="replace")
-        if signals or reason != "empty":  # an empty message is also how a retained one is deleted
-            self._unread.add(device, reason, signals, text)
+        if signals or not (hidden or reason == "empty"):  # an empty one also deletes a retained message
+            self._unread.add(device, "unreadable" if hidden else reason, signals, text)
 
     def _note_unread(self, device: str, reason: str, fields: Mapping[str, object]) -> None:
         signals = [name for name in fields if name in self._columns]
@@ -178,7 +197,7 @@ class Decoder:
         problem = None
         any_valid = not rows
         for device, time, fields in rows:
-            values, valid = self._values_of(fields)
+            values, valid = self._values_of(device, fields)
             any_valid |= valid
             if (index := self._devices.known.get(device)) is None:
                 reason = "no-valid-reading"
@@ -195,9 +214,9 @@ class Decoder:
             self._position.append(position)
             self._values += values
         if message and (problem or not any_valid):
-            self._drop(problem or "no-valid-reading")
+            self._context.count(problem or "no-valid-reading")
 
-    def _values_of(self, fields: Mapping[str, Any]) -> tuple["array[float]", bool]:
+    def _values_of(self, device: str, fields: Mapping[str, Any]) -> tuple["array[float]", bool]:
         """A value for each input, and whether any of them is valid."""
         if len(fields) >= len(self.names) > 1 and self._all_numeric:
             try:
@@ -210,7 +229,10 @@ class Decoder:
         valid = False
         for name, value in fields.items():
             if found := self._columns.get(name):
-                values[found[0]] = number = found[1](value)
+                number = found[1](value)
+                if number == BAD and type(value) is str and found[1] is number_of:
+                    number = self._written.read(device, name, value)
+                values[found[0]] = number
                 valid = valid or number != BAD
         return values, valid
 
@@ -233,4 +255,5 @@ class Decoder:
             block.time[undated] = first + INSTANT * np.arange(count)
             self._arrival = first + INSTANT * (count - 1)
             block.undated = count == len(block)
+            block.undated_rows = None if block.undated else undated
         return block

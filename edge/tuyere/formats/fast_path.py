@@ -22,9 +22,10 @@ from tuyere.block import ABSENT, BAD, MAX_NAME_LENGTH, Floats, Indices, code_of
 from tuyere.delivery import Delivery
 from tuyere.errors import PayloadError
 from tuyere.formats.format import Format
-from tuyere.formats.objects import MARKS, MAX_DEPTH, dig, flatten
+from tuyere.formats.nesting import MAX_DEPTH, ONE_OF_PROBES, dig, flatten
+from tuyere.formats.objects import MARKS
 from tuyere.formats.presets import PRESETS, Preset
-from tuyere.formats.timestamps import LATEST, read_time
+from tuyere.formats.timestamps import LATEST, LocalTime, read_stamp
 from tuyere.formats.topics import MAX_TOPICS
 from tuyere.model import Input
 from tuyere.times import unix_scale
@@ -57,7 +58,9 @@ class Shape(NamedTuple):
         )
         stamp = dig(document, times[0]) if times else None
         scale = unix_scale(stamp) if isinstance(stamp, float | int) else None
-        return cls(dialect, nested, next(iter(times), None), scale, tuple(devices[:1]))
+        # A vendor's name for a device has parts. Otherwise the first field that is there names it.
+        device = preset.device if dialect in PRESETS else tuple(devices[:1])
+        return cls(dialect, nested, next(iter(times), None), scale, device)
 
     def likeness(self) -> dict[str, Any]:
         """A document whose vendor is recognised as that of every message of this shape."""
@@ -73,7 +76,7 @@ class Shape(NamedTuple):
     def members(self, inputs: Sequence[Input], format: Format) -> Members:
         """The inputs, then the time and the device; then what only turns other messages away."""
         preset = _preset(self.dialect, format)
-        if preset.mark and not self.device:  # else a message without the mark would fit too
+        if any(ONE_OF_PROBES.search(it.name) for it in inputs):  # the message's ids name these
             raise ValueError("the general path must read these")
         start = f"{preset.readings}/" if preset.readings else ""
         wanted: list[tuple[str, Any, Any]] = [
@@ -110,6 +113,8 @@ def _preset(dialect: str, format: Format) -> Preset:
     if dialect not in PRESETS:
         return Preset(time=format.time_fields, device=format.device_fields)
     preset = PRESETS[dialect]
+    if preset.device and (chosen := format.settings.device_field) and chosen not in preset.device:
+        preset = preset._replace(device=(chosen, *preset.device))
     return preset if format.settings.time_field is None else preset._replace(time=format.time_fields)
 
 
@@ -143,6 +148,7 @@ class Decoded(NamedTuple):
     values: Floats
     slow: list[int]
     new_devices: dict[int, object]  # of the slow ones, those that would do if we knew the device of this key
+    local: list[float]  # every message's time, if any is a `LocalTime`
 
 
 class FastPath:
@@ -162,7 +168,8 @@ class FastPath:
         self._width = len(inputs)
         self._columns = self._width + bool(shape.time)
         self._stamp = attrgetter(slots[self._width]) if shape.time and not shape.scale else None
-        self._device = attrgetter(slots[self._columns]) if shape.device else None
+        parts = slots[self._columns :][: len(shape.device)]
+        self._device = attrgetter(*parts) if parts else None
         self._texts = [(j, attrgetter(slots[j])) for j, signal in enumerate(inputs) if signal.text]
         numeric = [not signal.text for signal in inputs] + ([bool(shape.scale)] if shape.time else [])
         self._numeric = [j for j, wanted in enumerate(numeric) if wanted]
@@ -179,27 +186,35 @@ class FastPath:
         if len(self._known) < MAX_TOPICS:
             self._known[key] = device
 
-    def fits(self, payload: bytes, now: float) -> bool:
-        return bool(self.read(Delivery([b"+"], [payload]), now).new_devices)
+    def fits(self, payload: bytes) -> bool:
+        return bool(self.read(Delivery([b"+"], [payload])).new_devices)
 
-    def read(self, delivery: Delivery, now: float) -> Decoded:
+    def read(self, delivery: Delivery) -> Decoded:
         rows = self._parse(delivery.payloads)
         keys: list[Any] = delivery.topics
         if self._device:
             keys = list(zip(keys, map(self._device, rows), strict=True))
         device = np.fromiter(map(self._known.get, keys, repeat(-1)), np.int32, len(rows))
-        table = self._table(rows, now)
+        table = self._table(rows)
+        local: list[float] = []
+        if self._stamp:
+            table[:, -1] = times = list(map(self._time_of, map(self._stamp, rows)))
+            local = times if LocalTime in map(type, times) else []
         values = table.take(self._back, axis=1)
         time = table[:, -1] / (self.shape.scale or 1) if self.shape.time else np.full(len(rows), math.nan)
         valid = np.isfinite(table)
         if np.count_nonzero(valid) == valid.size and device[device.argmin()] >= 0:
-            return Decoded(device, time, values, [], {})
+            return Decoded(device, time, values, [], {}, local)
         fits = valid[:, : self._width].any(axis=1) & valid[:, self._width :].all(axis=1)
         values = np.where(np.isfinite(values), values, np.where(values == LEFT_OUT, ABSENT, BAD))
         new_devices = {i: keys[i] for i in np.flatnonzero(fits & (device < 0)).tolist()}
         if self._device:  # without the field, something else names the device
-            new_devices = {i: key for i, key in new_devices.items() if key[1] != ""}
-        return Decoded(device, time, values, np.flatnonzero(~fits | (device < 0)).tolist(), new_devices)
+            new_devices = {i: key for i, key in new_devices.items() if _is_named(key[1])}
+        # Local times are placed in the order of their rows, so all take the same path.
+        slow = np.flatnonzero(~fits | (device < 0)).tolist()
+        return Decoded(
+            device, time, values, list(range(len(rows))) if slow and local else slow, new_devices, local
+        )
 
     def _parse(self, payloads: list[bytes]) -> list[Any]:
         if max(map(len, payloads)) > LONGEST:
@@ -213,7 +228,7 @@ class FastPath:
             except FAILURES:
                 rows.append(self._blank)
 
-    def _table(self, rows: list[Any], now: float) -> Floats:
+    def _table(self, rows: list[Any]) -> Floats:
         """A column for each input, then one for the time if the shape has any."""
         try:
             packed = bytearray().join(starmap(self._pack, map(self._cells, rows)))
@@ -224,15 +239,18 @@ class FastPath:
             table[:, self._numeric] = cells.reshape(len(rows), -1)
         for column, text_of in self._texts:
             table[:, column] = list(map(_code, map(text_of, rows)))
-        if self._stamp:
-            table[:, -1] = list(map(self._time_of, map(self._stamp, rows), repeat(now)))
         return table
 
-    def _time_of(self, stamp: str, now: float) -> float:
+    def _time_of(self, stamp: str) -> float:
         try:
-            return read_time(stamp, self._zone, now)
+            return read_stamp(stamp, self._zone)
         except PayloadError:
             return math.nan
+
+
+def _is_named(label: object) -> bool:
+    """The last part of a vendor's name lies within its mark, so a message that has it is that vendor's."""
+    return (label[-1] if type(label) is tuple else label) != ""
 
 
 @lru_cache(maxsize=256, typed=True)

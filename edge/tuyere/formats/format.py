@@ -1,5 +1,6 @@
 """What every format is, and what it is told of its source."""
 
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -12,9 +13,12 @@ from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery, DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.settings import FormatSettings
-from tuyere.formats.timestamps import read_time
+from tuyere.formats.timestamps import read_stamp
 from tuyere.formats.topics import Topic
+from tuyere.formats.unread import ADVICE
 from tuyere.model import Input
+
+log = logging.getLogger(__name__)
 
 MAX_PAYLOAD = 2**20  # bytes
 MAX_FIELDS = 10_000  # of a record
@@ -35,6 +39,13 @@ class Context:
     drops: Counter[str] = field(default_factory=Counter)
     zone: tzinfo | None = None  # of times without an offset; None is the machine's
     publish: Callable[[str, bytes], None] | None = None
+    to_log: set[str] = field(default_factory=set)  # the reasons for a drop that the log has yet to explain
+
+    def count(self, reason: str) -> None:
+        self.drops[reason] += 1
+        if reason in self.to_log:
+            self.to_log.remove(reason)
+            log.warning("source %s: %s", self.source, ADVICE[reason])
 
 
 class DevicePayloadError(PayloadError):
@@ -107,12 +118,20 @@ class Format(ABC):
         """The preset, or "json", by which this object is read, if that depends on no other message."""
         return None
 
-    def record(self, fields: dict[str, object], now: float) -> DeviceRecord:
+    def time_of(self, stamp: object) -> float | None:
+        """A wrong clock loses no reading: arrival dates it."""
+        try:
+            return read_stamp(stamp, self.context.zone)
+        except PayloadError as error:
+            self.context.count(error.reason)
+            return None
+
+    def record(self, fields: dict[str, object]) -> DeviceRecord:
         """Takes the device and the time out of `fields`."""
         device = time = None
         for name in self.time_fields:
             if name in fields and (stamp := fields.pop(name)) is not None:
-                time = read_time(stamp, self.context.zone, now)
+                time = self.time_of(stamp)
                 break
         for name in self.device_fields:
             if name in fields and (label := fields.pop(name)) is not None:

@@ -8,7 +8,6 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tuyere.engine.clocks import CLOCK_AHEAD
-from tuyere.errors import PayloadError
 from tuyere.formats.timestamps import INSTANT
 
 MAX_HELD = 200_000  # readings
@@ -41,9 +40,9 @@ class LastValues:
 
     def want(self, wanted: Container[str]) -> None:
         for device, last in self._devices.items():
-            unwanted = {name: last.fields.pop(name) for name in list(last.fields) if name not in wanted}
             if last.lasts == math.inf:
-                self.set_aside(device, unwanted, wanted)
+                self.set_aside(device, last.fields, wanted)
+            last.fields = {name: value for name, value in last.fields.items() if name in wanted}
         for device, name in [key for key in self._aside if key[1] in wanted]:
             last = self._devices.setdefault(device, LastRow(lasts=math.inf))
             last.fields[name] = self._aside.pop((device, name))
@@ -54,35 +53,38 @@ class LastValues:
     ) -> tuple[float, dict[str, object]]:
         """A change, with all that stands beside it, dated after the last row of its device."""
         last = self._devices.get(device) or LastRow()
-        if len(fields) > self._room and len(fields.keys() - last.fields.keys()) > self._room:
-            raise PayloadError("too-many-fields")
-        self._devices[device] = last
         self._room += len(last.fields)
-        if now - last.heard > last.lasts:
-            last.fields.clear()
-        last.fields.update(fields)
+        row = {**last.fields, **fields} if now - last.heard <= last.lasts else dict(fields)
+        # With no room, the new readings are still given, though they are not repeated.
+        last.fields = (
+            row if len(row) <= self._room else {name: row[name] for name in last.fields if name in row}
+        )
         self._room -= len(last.fields)
+        if last.fields:
+            self._devices[device] = last
         if time is None or not last.time < time < now + CLOCK_AHEAD:
             time = max(now, last.time + INSTANT) if last.time < now + CLOCK_AHEAD else now
         last.time = time
         last.given = last.heard = now
         last.lasts = lasts
-        return time, last.fields.copy()
+        return time, row
 
     def names(self) -> Iterator[tuple[str, str]]:
         """The device and the signal of each reading that is held or set aside."""
         yield from self._aside
         yield from ((device, name) for device, last in self._devices.items() for name in last.fields)
 
-    def heard_from(self, device: str, now: float) -> None:
+    def heard_from(self, device: str, lasts: float | None, now: float) -> None:
+        """It sent nothing that is wanted, but may have said anew how long its readings last."""
         if (last := self._devices.get(device)) and now - last.heard <= last.lasts:
             last.heard = now
+            last.lasts = last.lasts if lasts is None else lasts
 
     def repeat(self, now: float) -> list[tuple[str, float, dict[str, object]]]:
         rows = []
         for device, last in list(self._devices.items()):
             ended = all(value is None for value in last.fields.values())
-            if ended or now - last.heard > last.lasts:
+            if ended or now - last.heard >= last.lasts:
                 self._room += len(self._devices.pop(device).fields)
             elif abs(now - last.given) >= QUIET:
                 last.time = max(now, last.time + now - last.given)

@@ -10,10 +10,12 @@ from tuyere.block import MAX_NAME_LENGTH
 from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.format import MAX_RECORDS
-from tuyere.formats.timestamps import read_time
 
 SENML_RELATIVE = 2**28  # a smaller time counts from now (RFC 8428, 4.5.3)
-SENML_VALUES = frozenset(["v", "vb", "vs", "s"])
+SENML_VALUES = frozenset(["v", "vb", "vs", "vd", "s"])
+SENML_BASES = frozenset(["bver", "bn", "bt", "bu", "bv", "bs"])
+
+TimeOf = Callable[[float], float | None]
 
 
 class SenmlEntry(Struct, gc=False):
@@ -59,7 +61,7 @@ def parse_as(name: str, payload: bytes) -> Any:
     return parsed if plainly else None
 
 
-def read(name: str, document: Any, now: float, dated: bool) -> list[DeviceRecord]:
+def read(name: str, document: Any, now: float, time_of: TimeOf) -> list[DeviceRecord]:
     items = document.get("values") if type(document) is dict else document
     if type(items) is list and len(items) > MAX_RECORDS:
         raise PayloadError("too-many-records")
@@ -67,12 +69,18 @@ def read(name: str, document: Any, now: float, dated: bool) -> list[DeviceRecord
         parsed = convert(document, DECODERS[name].type)
     except (ValidationError, ValueError):
         raise PayloadError("malformed") from None
-    return READERS[name](parsed, now, dated)
+    return READERS[name](parsed, now, time_of)
 
 
 def is_senml(document: list[Any]) -> bool:
-    first = document[0] if document else None
-    return type(first) is dict and ("bn" in first or ("n" in first and not SENML_VALUES.isdisjoint(first)))
+    for entry in document:
+        if type(entry) is not dict:
+            break
+        if "bn" in entry or "bver" in entry or ("n" in entry and not SENML_VALUES.isdisjoint(entry)):
+            return True
+        if not SENML_BASES.issuperset(entry):
+            break
+    return False
 
 
 def is_kepware(document: dict[str, Any]) -> bool:
@@ -80,7 +88,7 @@ def is_kepware(document: dict[str, Any]) -> bool:
     return bool(type(items) is list and items and type(items[0]) is dict and {"id", "v"} <= items[0].keys())
 
 
-def _read_senml(pack: list[SenmlEntry], now: float, dated: bool) -> list[DeviceRecord]:
+def _read_senml(pack: list[SenmlEntry], now: float, time_of: TimeOf) -> list[DeviceRecord]:
     """The base name is the device. Readings that have no name of their own are told apart by unit."""
     groups: dict[tuple[str, float], dict[str, object]] = {}
     base = ""
@@ -109,19 +117,18 @@ def _read_senml(pack: list[SenmlEntry], now: float, dated: bool) -> list[DeviceR
         if len(base) > MAX_NAME_LENGTH:
             raise PayloadError("device-name-too-long")
         stamp = time + now if time < SENML_RELATIVE else time
-        when = read_time(stamp, None, now) if time and dated else None
+        when = time_of(stamp) if time else None
         records.append(DeviceRecord(base.rstrip(":/") or None, when, fields))
     return _oldest_first(records, now)
 
 
-def _read_kepware(message: KepwareMessage, now: float, dated: bool) -> list[DeviceRecord]:
+def _read_kepware(message: KepwareMessage, now: float, time_of: TimeOf) -> list[DeviceRecord]:
     """Tags keep their whole names, as in a historian, and are the signals of one device."""
     groups: dict[float | None, dict[str, object]] = {}
     for item in message.values:
         groups.setdefault(item.t, {})[item.id] = item.v if item.q else None
     records = [
-        DeviceRecord(None, read_time(stamp, None, now) if stamp and dated else None, fields)
-        for stamp, fields in groups.items()
+        DeviceRecord(None, time_of(stamp) if stamp else None, fields) for stamp, fields in groups.items()
     ]
     return _oldest_first(records, now)
 

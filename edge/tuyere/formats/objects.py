@@ -2,44 +2,48 @@
 
 import json
 import re
-from itertools import count
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import msgspec
 
-from tuyere.block import BAD, MAX_NAME_LENGTH, number_of
+from tuyere.block import BAD, code_of
 from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats import lists
-from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, ChangeRecord, DevicePayloadError, Format
+from tuyere.formats.format import MAX_RECORDS, DevicePayloadError, Format
+from tuyere.formats.nesting import ONE_OF_PROBES, dig, flatten, lone_probes
 from tuyere.formats.presets import PRESETS, Preset
-from tuyere.formats.timestamps import read_time
+from tuyere.formats.shelly import Shellies
 from tuyere.formats.topics import Topic
 
-MAX_DEPTH = 16  # what lies deeper is not read
 VENDOR_OF = {preset.mark: name for name, preset in PRESETS.items() if preset.mark}
 MARKS = frozenset([*VENDOR_OF, "values"])
-NESTED = frozenset([dict, list])
-# Firmware prints a failed reading as C does. Strings are matched only to be passed over.
-C_NUMBERS = re.compile(r'("(?:[^"\\]|\\.)*+"?)|-?\b(?:nan|inf|ovf)\b', re.DOTALL)
+# How firmware departs from JSON. Strings are matched only to be passed over.
+LOOSE = re.compile(
+    r""""(?:[^"\\]|\\.)*+"?
+    | (?P<failed> -?\b(?:nan|inf|ovf)\b )
+    | :\s*+ (?P<comma> -?\d++,\d++ ) (?=\s*+[,}])
+    | (?<![\w.+-]) (?P<sign> [-+]? ) (?=\.?\d) (?P<whole> \d*+ ) (?: \.(?P<fraction> \d*+ ) )?
+    | (?P<last_comma> , ) (?=\s*+})""",
+    re.DOTALL | re.VERBOSE,
+)
 SPACE = re.compile(r"\s*")
 
 decode = msgspec.json.Decoder().decode
-
-
-class Notification(ChangeRecord):
-    """Shelly reports its energy every minute, so five without a word mean that it has gone."""
-
-    __slots__ = ()
-    lasts = 300.0
 
 
 class Objects(Format):
     def prepare(self) -> None:
         self._chosen = None if self.settings.format == "auto" else self.settings.format
         self._link = self.settings.link or any(name.startswith("link/") for name in self.wanted)
-        self._dated = self.settings.time_field != ""
+        self._time_of = self.time_of if self.settings.time_field != "" else lambda stamp: None
+        self._probes = any(map(ONE_OF_PROBES.search, self.wanted))
         self._last = b""
+        self.shellies = Shellies()
+
+    def inherit(self, old: Self) -> None:
+        self.shellies = old.shellies
 
     def dialect_of(self, topic: Topic, document: dict[str, Any]) -> str | None:
         name = self._chosen or topic.preset or _recognise(document)
@@ -48,17 +52,19 @@ class Objects(Format):
         return name if name == "json" else None
 
     def read(self, topic: Topic, payload: bytes, now: float) -> list[DeviceRecord]:
+        if topic.will_of and self._chosen:
+            return self.shellies.will(topic.will_of, payload)
         try:
             as_before = self.name in lists.READERS and not topic.preset
             if as_before and (parsed := lists.parse_as(self.name, payload)):
-                records = lists.READERS[self.name](parsed, now, self._dated)
+                records = lists.READERS[self.name](parsed, now, self._time_of)
             else:
                 records = self._read(topic, decode(payload), now)
         except RecursionError:
             raise PayloadError("too-deep") from None
         except (msgspec.DecodeError, ValueError):
             records = [record for it in _parse_loosely(payload) for record in self._read(topic, it, now)]
-            if all(number_of(value) == BAD for record in records for value in record.fields.values()):
+            if all(code_of(value) == BAD for record in records for value in record.fields.values()):
                 raise PayloadError("malformed") from None
         if not records:
             raise PayloadError("empty")
@@ -71,62 +77,47 @@ class Objects(Format):
     def _read(self, topic: Topic, document: Any, now: float) -> list[DeviceRecord]:
         self.name = name = self._chosen or topic.preset or _recognise(document)
         if name in lists.READERS:
-            return lists.read(name, document, now, self._dated)
+            return lists.read(name, document, now, self._time_of)
         if type(document) is dict:
-            return [self._one(document, name, now)]
+            return [self._one(topic, document, name)]
         if type(document) is not list or any(type(item) is not dict for item in document):
             raise PayloadError("not-an-object")
         if len(document) > MAX_RECORDS:
             raise PayloadError("too-many-records")
-        return [self._one(item, name, now) for item in document]
+        return [self._one(topic, item, name) for item in document]
 
-    def _one(self, document: dict[str, Any], name: str, now: float) -> DeviceRecord:
+    def _one(self, topic: Topic, document: dict[str, Any], name: str) -> DeviceRecord:
+        if self._probes:
+            document |= lone_probes(document)
         if name == "json":
-            return self.record(flatten(document), now)
+            return self.record(flatten(document))
         preset = PRESETS[name]
         readings = dig(document, preset.readings) if preset.readings else document
         link = _link_health(document, preset) if self._link else {}
-        parts = [str(part) for path in preset.device if (part := dig(document, path)) is not None]
+        device = None
+        if preset.device:
+            chosen = self.settings.device_field
+            device = (chosen and _name(document, [chosen])) or _name(document, preset.device)
         if type(readings) is not dict and not link:
-            raise DevicePayloadError(preset.absent, "/".join(parts))
+            raise DevicePayloadError(preset.absent, device)
         time = None
         for path in preset.time if self.settings.time_field is None else self.time_fields:
             if (stamp := dig(document, path)) is not None:
-                time = read_time(stamp, self.context.zone, now)
+                time = self.time_of(stamp)
                 break
         fields = flatten(readings) if type(readings) is dict else {}
-        if preset.skip and not self.wanted:  # a model takes only its own inputs anyway
-            fields = {key: value for key, value in fields.items() if not re.fullmatch(preset.skip, key)}
         fields.update(link)
-        return (Notification if preset.changes else DeviceRecord)("/".join(parts) or None, time, fields)
+        record = DeviceRecord(device, time, fields)
+        if preset.changes:
+            record = self.shellies.notification(topic.device, *record)
+        if preset.skip and not self.wanted:  # a model takes only its own inputs anyway
+            for key in [key for key in fields if re.fullmatch(preset.skip, key)]:
+                del fields[key]
+        return record
 
 
-def flatten(document: dict[str, Any]) -> dict[str, object]:
-    """`{"a": {"b": [1]}}` becomes `{"a/b/0": 1}`."""
-    fields = document
-    if not NESTED.isdisjoint(map(type, document.values())):
-        fields = {}
-        _flatten_into(fields, "", document.items(), MAX_DEPTH)
-    if len(fields) > MAX_FIELDS:
-        raise PayloadError("too-many-fields")
-    return fields
-
-
-def _flatten_into(fields: dict[str, object], prefix: str, members: Any, depth: int) -> None:
-    for key, value in members:
-        if type(value) not in NESTED:
-            fields[prefix + key] = value
-        elif depth and len(fields) <= MAX_FIELDS and len(name := f"{prefix}{key}/") < MAX_NAME_LENGTH:
-            inner = value.items() if type(value) is dict else zip(map(str, count()), value, strict=False)
-            _flatten_into(fields, name, inner, depth - 1)
-
-
-def dig(document: Any, path: str) -> Any:
-    for key in path.split("/"):
-        if type(document) is not dict:
-            return None
-        document = document.get(key)
-    return document
+def _name(document: dict[str, Any], paths: Sequence[str]) -> str | None:
+    return "/".join([str(part) for path in paths if (part := dig(document, path)) not in (None, "")]) or None
 
 
 def _recognise(document: Any) -> str:
@@ -154,10 +145,21 @@ def _link_health(document: dict[str, Any], preset: Preset) -> dict[str, object]:
     return {"link/rssi": best["rssi"], "link/snr": best.get("snr", 0), "link/frame": frame}
 
 
+def _as_json(match: re.Match[str]) -> str:
+    if match["failed"]:
+        return "null"
+    if match["comma"]:  # as text, it is a reading only if the comma cannot mark thousands
+        return f':"{match["comma"]}"'
+    if match["whole"] is not None:
+        fraction = f".{match['fraction']}" if match["fraction"] else ""
+        return match["sign"].lstrip("+") + (match["whole"].lstrip("0") or "0") + fraction
+    return "" if match["last_comma"] else match[0]
+
+
 def _parse_loosely(payload: bytes) -> list[Any]:
-    """What senders take for JSON: with NaN in it, several documents in a row, or a C string's last NUL."""
+    """What senders take for JSON: with NaN or `70.`, several documents in a row, or a C string's NUL."""
     text = payload.decode("utf-8-sig", "replace").strip(" \t\r\n\0")
-    text = C_NUMBERS.sub(lambda match: match[1] or "null", text)
+    text = LOOSE.sub(_as_json, text)
     documents: list[Any] = []
     parser = json.JSONDecoder(strict=False)
     at = 0

@@ -6,6 +6,7 @@ from typing import NamedTuple
 class Preset(NamedTuple):
     topic: str = ""  # a pattern of its usual topics, whose group is the device
     chatter: str = ""  # a pattern of its topics that carry no readings
+    will: str = ""  # a pattern of the topic of its will, whose group is as in `topic`
     mark: str = ""  # a member, itself an object, that gives the vendor away on any topic
     device: tuple[str, ...] = ()  # paths to the parts of the device's name
     time: tuple[str, ...] = ()  # paths to the time; the first that is there counts
@@ -19,9 +20,9 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "tasmota": Preset(
-        topic=r"tele/(.+)/SENSOR",
+        topic=r"tele/(.+)/SENSOR|.+/tele/(?:.+/)?SENSOR",
         chatter=r"tele/.+/(LWT|STATE|INFO\d)|(stat|cmnd)/.+/(RESULT|POWER\d*|STATUS\d*)|tasmota/discovery/.+",
-        time=("Time",),
+        # Its `Time` dates nothing: as shipped it is UTC+1 with no offset, and without NTP it is 1970.
         skip=r"Time|(.+/)?(Id|TotalStartTime)|\w+Unit",
     ),
     "zigbee2mqtt": Preset(
@@ -32,6 +33,7 @@ PRESETS = {
     ),
     "shelly": Preset(
         topic=r"(.+)/events/rpc",
+        will=r"(.+)/online",
         device=("src",),
         time=("params/ts",),
         readings="params",
@@ -41,7 +43,7 @@ PRESETS = {
     "tts": Preset(
         chatter=r"v3/[^/]+/devices/[^/]+/(join|down/.+|location/.+|service/.+)",
         mark="end_device_ids",
-        device=("end_device_ids/device_id",),
+        device=("end_device_ids/application_ids/application_id", "end_device_ids/device_id"),
         time=("received_at",),
         readings="uplink_message/decoded_payload",
         absent="no-payload-formatter",
@@ -50,7 +52,7 @@ PRESETS = {
     "chirpstack": Preset(
         chatter=r"application/[^/]+/device/[^/]+/(command/.+|event/(?!up$).+)",
         mark="deviceInfo",
-        device=("deviceInfo/deviceName",),
+        device=("deviceInfo/applicationName", "deviceInfo/deviceName"),
         time=("time",),
         readings="object",
         absent="no-payload-formatter",

@@ -12,6 +12,7 @@ from tuyere.errors import PayloadError
 from tuyere.formats.format import MAX_PAYLOAD, ChangeRecord, Context, Format
 from tuyere.formats.last_values import LastValues
 from tuyere.formats.settings import FORMATS, FormatSettings
+from tuyere.formats.timestamps import LocalTime, RepeatedHour
 from tuyere.formats.topics import NO_TOPIC, Topic, Topics
 from tuyere.model import Input
 from tuyere.registry import look_up
@@ -32,6 +33,7 @@ class MessageReader:
         self._topics = Topics(settings, context.filters)
         self.format: Format = look_up(FORMATS, settings.format)(settings, inputs, context)
         self._held = LastValues()
+        self.repeated_hour = RepeatedHour()
 
     def want(self, inputs: Sequence[Input]) -> None:
         """Keeps headers, births and held values."""
@@ -55,10 +57,6 @@ class MessageReader:
         if topic.chatter:
             raise PayloadError("not-readings")
         records = self.format.read(topic, payload, now)
-        if retained and records:
-            records = [it for it in records if it.time is not None and it.time > now - OLDEST_RETAINED]
-            if not records:
-                raise PayloadError("retained")
         rows = self.finish(records, topic, now, retained)
         if not known and rows:
             self._topics.remember(raw_topic, topic)
@@ -71,26 +69,30 @@ class MessageReader:
         settings = self._settings
         wanted = self._wanted
         rows = []
+        reason = "no-inputs"
         for record in records:
             device, time, fields = record
             device = device or topic.device
             if topic.signal or settings.gather:
                 fields = _renamed(fields, device if settings.gather else None, topic.signal)
             device = device or settings.device or topic.name or self._context.source
+            if type(time) is LocalTime:
+                time = self.repeated_hour.place(device, time, now)
             if type(record) is ChangeRecord and wanted and not retained and not wanted.issuperset(fields):
                 self._held.set_aside(device, fields, wanted)
             if not fields or (wanted and wanted.isdisjoint(fields)):
-                self._held.heard_from(device, now)
+                if (lasts := self._lasts(record)) == 0 or not retained:
+                    self._held.heard_from(device, lasts, now)
                 continue
             if not device.isprintable():
-                raise PayloadError("bad-device-name")
+                reason = "bad-device-name"
+                continue
             # A retained change is no proof that its sender lives.
             if (settings.unchanged_for or type(record) is not DeviceRecord) and not retained:
-                lasts = settings.unchanged_for or (record.lasts if isinstance(record, ChangeRecord) else 0.0)
-                time, fields = self._hold(device, time, fields, lasts, now)
+                time, fields = self._hold(device, time, fields, self._lasts(record) or 0.0, now)
             rows.append((settings.gather or device, time, fields))
         if records and not rows:
-            raise PayloadError("no-inputs")
+            raise PayloadError(reason)
         return rows
 
     def tick(self, now: float) -> list[Row]:
@@ -114,7 +116,7 @@ class MessageReader:
         return {name for _, name in held}, {self._settings.gather or device for device, _ in held}
 
     def sender_of(self, raw_topic: bytes, text: str, device: str | None) -> tuple[str, str]:
-        """Of a message that cannot be read: its likely device, and what its topic adds to signals' names."""
+        """Of a message that cannot be read: its likely device, and the names in its topic or header."""
         settings = self._settings
         try:
             topic = self._topics.known.get(raw_topic) or self._topics.parse(raw_topic)
@@ -125,6 +127,8 @@ class MessageReader:
             device = sparkplug[1] + sparkplug[2]
         elif topic.name and not signal and topic.value_of[1] in self.format.wanted:
             device, signal = topic.value_of
+        elif columns := self.format.headers.get(topic.name, settings.columns):
+            signal = " ".join([signal, *columns])
         for name in self.format.device_fields:
             if not device and (field := re.search(rf'\b{re.escape(name)}"? *[:=] *"?([^",;}}]+)', text)):
                 device = field[1].strip()
@@ -137,14 +141,17 @@ class MessageReader:
             return None
         return self.format.dialect_of(topic, document)
 
+    def _lasts(self, record: DeviceRecord) -> float | None:
+        own = record.lasts if isinstance(record, ChangeRecord) else None
+        return own if own == 0 else self._settings.unchanged_for or own  # no setting outlasts a will
+
     def _hold(
         self, device: str, time: float | None, fields: Mapping[str, object], lasts: float, now: float
-    ) -> tuple[float, Mapping[str, object]]:
+    ) -> tuple[float | None, Mapping[str, object]]:
         devices = self._context.devices
-        if len(devices.known) >= devices.limit and (self._settings.gather or device) not in devices.known:
-            raise PayloadError("too-many-devices")
-        if len(device) > MAX_NAME_LENGTH:
-            raise PayloadError("device-name-too-long")
+        full = len(devices.known) >= devices.limit and (self._settings.gather or device) not in devices.known
+        if full or len(device) > MAX_NAME_LENGTH:  # it is refused later, and alone
+            return time, fields
         if self._wanted and not self._wanted.issuperset(fields):
             fields = {name: value for name, value in fields.items() if name in self._wanted}
         return self._held.complete(device, time, fields, lasts, now)

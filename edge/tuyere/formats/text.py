@@ -10,6 +10,7 @@ from tuyere.block import BAD, FAULT_WORDS, number_of
 from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Format
+from tuyere.formats.numbers import WRITTEN
 from tuyere.formats.settings import is_name
 from tuyere.formats.topics import Topic
 
@@ -21,6 +22,11 @@ NO_READING = r"-?(?i:nan|inf|ovf|none|null|unknown|unavailable)"
 READING = re.compile(rf"{NUMBER}|{NO_READING}|(?i:on|off|true|false)")
 NAME = r"[^\W\d][\w./()\[\]%°-]*+"
 FAILED = FAULT_WORDS | {"", "err", "error", "fail", "failed", "bad", "invalid", "timeout", "na", "n/a", "-"}
+# By whether semicolons cut the line. Only then is `1,200` sure to be no thousands.
+DECIMAL_COMMA = {
+    True: re.compile(r"^ *([-+]?\d++),(\d++) *$"),
+    False: re.compile(r"^ *(?![-+]?[1-9]\d{0,2},\d{3} *$)([-+]?\d++),(\d++) *$"),
+}
 COLUMN_NAME = re.compile(r"(?:\d*+[^\W\d][^:=]*+)?")
 
 
@@ -59,7 +65,11 @@ class BareValue(Lines):
     """The topic names the signal."""
 
     def read_line(self, topic: Topic, line: str, now: float) -> DeviceRecord:
-        if not READING.fullmatch(line) and not (topic.name and is_name(line) and "\ufffd" not in line):
+        if not (
+            READING.fullmatch(line)
+            or (topic.name and is_name(line) and "\ufffd" not in line)
+            or WRITTEN.fullmatch(line)
+        ):
             raise PayloadError("unreadable")
         if not topic.name and len(self.settings.columns) == 1:
             return DeviceRecord(None, None, {self.settings.columns[0]: line})
@@ -88,13 +98,13 @@ class Pairs(Lines):
         self._names: list[str] = []
 
     def read_line(self, topic: Topic, line: str, now: float) -> DeviceRecord:
-        if not (record := self.read_if_pairs(line, now)):
+        if not (record := self.read_if_pairs(line)):
             raise PayloadError("unreadable")
         return record
 
-    def read_if_pairs(self, line: str, now: float) -> DeviceRecord | None:
+    def read_if_pairs(self, line: str) -> DeviceRecord | None:
         if (names := self._names) and (like_last := self._like_last(line)):
-            return self.record(dict(zip(names, like_last.groups(), strict=True)), now)
+            return self.record(dict(zip(names, like_last.groups(), strict=True)))
         if not self._matches(line):
             return None
         pairs = self._pair.findall(line)
@@ -106,7 +116,7 @@ class Pairs(Lines):
         if self.wanted.isdisjoint(fields) and not any(map(READING.fullmatch, fields.values())):
             raise PayloadError("unreadable")
         self._learn(line, pairs)
-        return self.record(fields, now)
+        return self.record(fields)
 
     def _learn(self, line: str, pairs: list[tuple[str, str]]) -> None:
         """Firmware prints one line again and again, and a pattern for just that line is far quicker."""
@@ -127,6 +137,7 @@ class Csv(Lines):
 
     def prepare(self) -> None:
         self._room = MAX_HEADER_TEXT
+        self.headless: set[str] = set()  # topics whose columns have been numbered
         self._numbered = not self.wanted or "value1" in self.wanted
         self._worded = {*self.time_fields, *(signal.name for signal in self.inputs if signal.text)}
 
@@ -134,8 +145,11 @@ class Csv(Lines):
         cells = split_cells(line)
         names = self.headers.get(topic.name, self.settings.columns)
         if len(cells) == len(names) and READING.fullmatch(cells[-1]):
-            return self.record(dict(zip(names, cells, strict=True)), now)
-        if not any(map(READING.fullmatch, cells)):
+            return self.record(dict(zip(names, cells, strict=True)))
+        if len(names) == 1 and line != names[0] and WRITTEN.fullmatch(line):
+            return self.record({names[0]: line})
+        with_units = names and any(cell not in names and WRITTEN.fullmatch(cell) for cell in cells)
+        if not (with_units or any(map(READING.fullmatch, cells))):
             if len(cells) == 1 and self.names_inputs(line):
                 cells = line.split()
             if self._is_header(line, cells, names):
@@ -149,11 +163,13 @@ class Csv(Lines):
             if not self._numbered:
                 raise PayloadError("no-header")
             names = [f"value{i + 1}" for i in range(len(cells))]
+            if len(self.headless) < MAX_HEADERS:
+                self.headless.add(topic.name)
         if len(cells) != len(names):  # the last number of a short line may be cut
             if cells[-1] or len(cells) != len(names) + 1:
                 raise PayloadError("wrong-column-count")
             cells.pop()
-        return self.record(dict(zip(names, cells, strict=True)), now)
+        return self.record(dict(zip(names, cells, strict=True)))
 
     def inherit(self, old: Self) -> None:
         super().inherit(old)
@@ -218,5 +234,5 @@ def split_cells(line: str) -> list[str]:
     else:
         cells = line.split(delimiter)
     if delimiter != "," and "," in line:
-        cells = [re.sub(r"^ *([-+]?\d++),(\d++) *$", r"\1.\2", cell) for cell in cells]
+        cells = [DECIMAL_COMMA[delimiter == ";"].sub(r"\1.\2", cell) for cell in cells]
     return list(map(str.strip, cells)) if " " in line else cells

@@ -21,6 +21,7 @@ class Topic(NamedTuple):
     value_of: tuple[str | None, str] = (None, "value")  # the device and the signal of a bare value
     preset: str | None = None  # the vendor whose topic it is
     chatter: bool = False  # that vendor sends no readings here
+    will_of: str | None = None  # the Shelly whose will this may be
 
 
 NO_TOPIC = Topic("")
@@ -53,7 +54,9 @@ class Topics:
             if preset.chatter and re.fullmatch(preset.chatter, name):
                 return topic._replace(preset=vendor, chatter=True)
             if preset.topic and (match := re.fullmatch(preset.topic, name)):
-                return topic._replace(preset=vendor, device=match[1])
+                return topic._replace(preset=vendor, device=match[1] or device)
+            if preset.will and (match := re.fullmatch(preset.will, name)):
+                topic = topic._replace(will_of=match[1])
         return topic
 
     def remember(self, raw: bytes, topic: Topic) -> None:

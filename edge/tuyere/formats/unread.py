@@ -15,15 +15,16 @@ WORD = re.compile(r"\w+")
 HARMLESS = frozenset(["not-readings", "no-inputs", "repeat", "retained", "historical", "late", "old-death"])
 NEEDS_BIRTH = "its Sparkplug birth was missed; restart the node, or set rebirth = true"
 ADVICE = {
+    "ambiguous-comma": 'a line may be one number or two; name its columns, as in columns = ["temp"]',
     "bad-device-name": "a device's name has control characters; check which topic level or field names it",
-    "bad-time": 'a time is not ISO 8601 or Unix time; time_field = "" dates readings by their arrival',
+    "bad-time": "a time is not ISO 8601 or Unix time, so arrival dates its readings; check time_field",
     "device-name-too-long": "a device's name is too long; check which topic level or field names it",
     "empty": "a message is empty; check the sender",
     "malformed": "a message is damaged or cut short; check the sender and the source's format",
     "no-birth": NEEDS_BIRTH,
     "no-header": 'CSV comes without a header; name its columns, as in columns = ["temp", "hum"]',
     "no-payload-formatter": "an uplink is not decoded; give the LoRaWAN server a payload formatter or codec",
-    "no-valid-reading": "a reading is not a plain number; check the sensor, and how the sender writes it",
+    "no-valid-reading": "a reading is missing or no clear number; check the sensor and how it is written",
     "not-an-object": 'JSON has values without names; send an object, such as {"temp": 21.5}',
     "not-in-birth": NEEDS_BIRTH,
     "not-in-layout": "a topic does not fit the layout",

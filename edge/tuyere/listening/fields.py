@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tuyere.block import BAD, number_of
 from tuyere.formats.format import DEVICE_FIELDS, TIME_FIELDS
+from tuyere.formats.numbers import WRITTEN, WrittenNumbers
 from tuyere.formats.settings import is_name
 from tuyere.formats.text import READING
 
@@ -33,6 +34,8 @@ class FieldStats:
     last_of: dict[str, float] = field(default_factory=dict)  # by device
     time_of: dict[str, float] = field(default_factory=dict)
     spanned: float = 0.0  # seconds from each device's first reading to its latest, together
+    written: WrittenNumbers = field(default_factory=WrittenNumbers)
+    with_comma: str = ""  # a value whose comma was, or may be, a decimal mark
 
     def __post_init__(self) -> None:
         self.left_out = match.lastgroup if (match := KINDS.fullmatch(self.name)) else None
@@ -44,6 +47,10 @@ class FieldStats:
             self.spanned += time - latest
             self.time_of[device] = time
         number = number_of(value)
+        text = value.strip() if isinstance(value, str) else ""
+        if is_written := number == BAD and WRITTEN.fullmatch(text):
+            number = self.written.read(device, self.name, text)
+            self.with_comma = text if "," in text else self.with_comma
         if number != BAD:
             before = self.last_of.get(device, number)
             self.rises += number > before
@@ -51,8 +58,7 @@ class FieldStats:
             self.low, self.high = min(self.low, number), max(self.high, number)
             self.last = self.last_of[device] = number
             return str(value) if abs(number) >= 2**52 and isinstance(value, int | str) else number
-        text = value.strip() if isinstance(value, str) else ""
-        if is_name(text) and not READING.fullmatch(text):
+        if is_name(text) and not (is_written or READING.fullmatch(text)):
             self.texts += 1
             self.last = text
         else:

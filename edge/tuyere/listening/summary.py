@@ -22,7 +22,8 @@ def summarise(survey: Survey, seconds: float) -> Iterator[str]:
             yield ""
     for reason, count in survey.drops.most_common():
         if reason != "unwanted-topic":  # tuyere's own, which every subscription passes over
-            yield f"Dropped {count:,} as {reason}" + (f": {ADVICE[reason]}" if reason in ADVICE else "")
+            verb = "Counted" if reason == "bad-time" else "Dropped"
+            yield f"{verb} {count:,} as {reason}" + (f": {ADVICE[reason]}" if reason in ADVICE else "")
 
 
 def _stream(name: str, stream: SurveyedStream, seconds: float) -> Iterator[str]:
@@ -34,6 +35,8 @@ def _stream(name: str, stream: SurveyedStream, seconds: float) -> Iterator[str]:
     yield f"  Devices: {listed(sorted(stream.devices), most=8)}"
     if stream.learnt.get("time_field") == "":
         yield "  Its times are no dates, so readings are dated by their arrival."
+    if example := next(filter(None, (field.with_comma for field in stream.fields.values())), None):
+        yield f"  {listed([example])} is taken for one value. If it is two, name them with --columns."
     rows = [COLUMNS, *map(_field, stream.fields.values())]
     yield from (f"  {line}" for line in aligned(rows, str.ljust))
 

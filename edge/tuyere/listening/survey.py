@@ -19,9 +19,10 @@ from tuyere.errors import PayloadError
 from tuyere.formats import Context, MessageReader
 from tuyere.formats.flows.lines import FlowLines
 from tuyere.formats.format import DEVICE_FIELDS
-from tuyere.formats.reader import Row
+from tuyere.formats.numbers import WRITTEN
+from tuyere.formats.reader import OLDEST_RETAINED, Row
 from tuyere.formats.settings import is_name
-from tuyere.formats.timestamps import INSTANT, arrival_after
+from tuyere.formats.timestamps import INSTANT, OLDEST_DATE, arrival_after
 from tuyere.formats.topics import ESPHOME, MAX_TOPICS, NO_TOPIC
 from tuyere.listening.fields import FieldStats
 from tuyere.listening.recorder import Recorder
@@ -30,10 +31,11 @@ from tuyere.sources.source import SourceSettings
 
 NO_READINGS = re.compile(r"(tuyere|homeassistant|cmnd)/.*|.*/(set|get|cmd|commands?|config|LWT|availability)")
 SAYS_NOTHING = re.compile(r"(?i)state|status|data|telemetry|sensors?|values?|readings?|events?|json|senml|up")
-VENDORS = ("spBv1.0/#", "zigbee2mqtt/#", "+/events/rpc")
+SHELLY = "+/events/rpc"
+SHELLY_WILL = re.compile(r"shelly[^/]*/online")
+VENDORS = ("spBv1.0/#", "zigbee2mqtt/#", SHELLY)
 MOST_FIELDS = 5000  # of a stream
 SURICATA = re.compile(rb'"event_type": ?"(stats", ?"stats|\w+", ?"src_ip)"')  # it logs much besides flows
-OLDEST_DATE = 1e9  # a time before 2001 counts from a reset, and not from 1970
 EVERYTHING = "everything"  # the source whose topics are sorted into streams of their own
 MAX_STREAMS = 200
 STRUCTURE = re.compile(rb"[{\[,;=:\t]")
@@ -41,6 +43,8 @@ STRUCTURE = re.compile(rb"[{\[,;=:\t]")
 
 def choose_filter(topic: str, bare: bool, chosen: Collection[str]) -> str:
     """`bare` says that its payload is a single value, whose signal the last level names."""
+    if SHELLY_WILL.fullmatch(topic):
+        return SHELLY
     for pattern in (*chosen, *VENDORS):
         if topic_matches_sub(pattern, topic):
             return pattern
@@ -79,15 +83,15 @@ class SurveyedStream:
             self._flow_sniffer = None
             self._open = False
             self._learn(format="flows")
-        try:
-            rows = self.reader.read(topic, payload, now, retained)
-        except PayloadError as error:
-            if not (self._open and error.reason == "bad-time" and self._learn(time_field="")):
-                raise
-            return self.read(topic, payload, now, retained)
+        bad_times = self.context.drops["bad-time"]
+        rows = self.reader.read(topic, payload, now, retained)
+        if retained and rows:  # a last known state is nothing to train on
+            rows = [row for row in rows if row[1] is not None and row[1] > now - OLDEST_RETAINED]
+            if not rows:
+                raise PayloadError("retained")
         if self._open and rows:
             _, time, fields = rows[0]
-            undated = time is not None and time < OLDEST_DATE
+            undated = self.context.drops["bad-time"] > bad_times or (time is not None and time < OLDEST_DATE)
             named_by = next((name for name in self._device_fields if name in fields), None)
             if (undated and self._learn(time_field="")) or (named_by and self._learn(device_field=named_by)):
                 return self.read(topic, payload, now, retained)
@@ -189,7 +193,10 @@ class Survey:
         usable = len(raw) <= MAX_TOPIC_LENGTH and topic.isprintable() and not {"+", "#"} & set(topic)
         if not usable or NO_READINGS.fullmatch(topic):
             raise PayloadError("not-readings")
-        pattern = choose_filter(topic, not STRUCTURE.search(payload), self._of_filter)
+        bare = not STRUCTURE.search(payload) or bool(
+            WRITTEN.fullmatch(payload.decode(errors="replace").strip())
+        )
+        pattern = choose_filter(topic, bare, self._of_filter)
         if pattern not in self._of_filter:
             self._add_stream(pattern)
         if len(self._of_topic) < MAX_TOPICS:
@@ -204,7 +211,11 @@ class Survey:
         while name in (*self.streams, EVERYTHING, "broker"):
             number += 1
             name = f"{stem}-{number}"
-        context = with_fields(self._context, source=name, filters=[pattern])
-        stream = SurveyedStream(replace(self._sorted, topic=pattern), context, open=True, guessed=True)
-        stream.learnt["topic"] = pattern
+        learnt: dict[str, Any] = {"topic": pattern}
+        if pattern == SHELLY:
+            learnt = {"topic": [SHELLY, "+/online"], "format": "shelly"}
+        settings = replace(self._sorted, **learnt)
+        context = with_fields(self._context, source=name, filters=settings.filters)
+        stream = SurveyedStream(settings, context, open=True, guessed=True)
+        stream.learnt |= learnt
         self.streams[name] = self._of_filter[pattern] = stream

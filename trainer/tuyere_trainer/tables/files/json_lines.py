@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from tuyere.errors import PayloadError, TuyereError
-from tuyere.formats.objects import flatten
+from tuyere.formats.nesting import flatten
 from tuyere_trainer.tables.files.text import TextFile
 from tuyere_trainer.tables.sheet import Sheet, unique_names, unnested
 
