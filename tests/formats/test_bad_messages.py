@@ -91,7 +91,9 @@ def test_no_bytes_raise_and_no_message_is_counted_twice(format, messages):
             del decoding.drops["bad-time"]  # which loses no reading
             assert decoding.drops.total() == (not np.isfinite(block.values).any())
     decoding.tick(NOW + 5)
-    "".join(decoding.context.devices.names).encode()
+    unread = [name + it.advice for name, it in decoding.decoder.take_unread().items()]
+    signals, devices = decoding.decoder.names_seen()
+    assert "".join([*decoding.context.devices.names, *unread, *signals, *devices]).isprintable()
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ class Auto(Lines):
     def read_all(self, delivery: Delivery, now: float) -> Block | None:
         if self._flows and self._flows.recognises(delivery.payloads):
             return self._flows.read_all(delivery, now)
-        return None
+        return self._sparkplug.read_all(delivery, now) if "_sparkplug" in vars(self) else None
 
     def tick(self, now: float) -> list[DeviceRecord]:
         named = any(pattern.startswith(SPARKPLUG) for pattern in self.context.filters)
