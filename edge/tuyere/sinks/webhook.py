@@ -1,37 +1,96 @@
-"""Posts each change of an alarm to a URL, in order, until it is taken."""
+"""Posts each change of an alarm to a URL, in order, until it is taken.
 
+A failure does not say whether the server or the message is at fault. To find out, another alarm is sent
+ahead of one that keeps failing. That would break the order if an outage ended just then, so the server
+must first take a repeat of the last message that it took, and then fail on the first one again.
+"""
+
+import logging
+import random
 import ssl
 import time
-from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
-from threading import Thread
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
-
-from msgspec.json import decode
 
 from tuyere import __version__
 from tuyere.backoff import Backoff
 from tuyere.errors import TuyereError
 from tuyere.secrets import Secret
+from tuyere.sinks.job import Job
+from tuyere.sinks.posting import Failure, Poster
 from tuyere.sinks.sink import Sink, SinkContext, SinkSettings, take_up_to
 from tuyere.store.outbox import Message
 
+log = logging.getLogger(__name__)
+
 RETRY = Backoff(first=1.0, longest=60.0)
-TIMEOUT = 10.0
-NEVER_TAKEN = (400, 413, 422)  # the fault is in this one message, which must not hold up the rest
+NEVER_TAKEN = (400, 413, 422)  # the server says that the fault is in this one message
+BUSY = (429, 503)  # it says that the fault is not
 TRIES_OF_A_BAD_MESSAGE = 5
+TRIES_BETWEEN_BLIND_PROBES = 10  # which come with no repeat, since some servers fail on every repeat
 AT_ONCE = 200  # messages posted over one connection
-LONGEST_ASKED_WAIT = 900  # seconds
+PROBE_AMONG = 2000  # further messages
+MAX_ABANDONED = 4  # threads
+
+Numbered = tuple[int, Message]
 
 
-class Failure(NamedTuple):
-    problem: str
-    status: int = 0
-    wait: int = 0  # seconds that the server asks for
+@dataclass
+class Trouble:
+    """What is known of the first message in the queue."""
+
+    number: int = 0
+    failures: int = 0
+    suspicions: int = 0  # failures that may have been its own fault
+    refusals: int = 0  # and those that were
+    blamed_for: Failure | None = None  # how it failed while the server took another
+
+
+class Attempt:
+    """Posts messages in order, up to a failure. With a `probe` there is only one."""
+
+    def __init__(
+        self,
+        poster: Poster,
+        messages: list[Numbered],
+        probe: Numbered | None = None,
+        repeat: Message | None = None,
+    ) -> None:
+        self.poster = poster
+        self.messages = messages
+        self.probe = probe
+        self._repeat = repeat
+        self.taken = 0  # the posting thread sets these two
+        self.probe_taken = False
+
+    def run(self) -> Failure | None:
+        with closing(self.poster):
+            for _, message in self.messages:
+                if failure := self._post(message):
+                    return failure
+                self.taken += 1
+        return None
+
+    def _post(self, message: Message) -> Failure | None:
+        post = self.poster.post
+        failure = post(message.payload)
+        if self._repeat and _is_suspect(failure):
+            if post(self._repeat.payload):
+                return failure  # an outage
+            failure = post(message.payload)
+        if self.probe and _is_suspect(failure) and not post(self.probe[1].payload):
+            self.probe_taken = True
+            failure = post(message.payload)
+        return failure
+
+
+def _is_suspect(failure: Failure | None) -> bool:
+    return failure is not None and failure.sent and failure.status not in BUSY
 
 
 class WebhookSettings(SinkSettings, kw_only=True):
@@ -68,71 +127,99 @@ class WebhookSink(Sink):
             tls = ssl.create_default_context(cafile=settings.ca) if parts.scheme == "https" else None
         except OSError as error:
             raise TuyereError(f"sinks.{name}.ca: {settings.ca}: {error.strerror}") from None
+        if tls:  # Python 3.13 adds this, which refuses an authority that was made without key usage
+            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         connect = partial(HTTPSConnection, context=tls) if tls else HTTPConnection
-        self._connect = partial(connect, parts.netloc, timeout=TIMEOUT)
+        self._connect = partial(connect, parts.netloc)
         self._target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         self._reader = context.outbox.reader(name, "alarms")
-        self._posting: Future[Failure | None] | None = None
-        self._posted = 0  # the number of the last message taken, which the posting thread sets
-        self._failures = self._refusals = 0
+        self._posting: tuple[Attempt, Job[Failure | None]] | None = None
+        self._abandoned: list[Job[Failure | None]] = []
+        self._trouble = Trouble()
+        self._last_taken: Message | None = None
+        self._ahead: set[int] = set()  # the numbers of messages that were taken before their turn
         self._next_try = 0.0
 
     def send(self) -> None:
-        ended = self._posting if self._posting and self._posting.done() else None
-        if self._posted > self._reader.delivered:
-            self._reader.done(self._posted)
+        if self._posting:
+            self._follow(*self._posting)
+        if not self._posting and self._reader.pending and time.monotonic() >= self._next_try:
+            self._abandoned = [job for job in self._abandoned if not job.ended.is_set()]
+            if len(self._abandoned) < MAX_ABANDONED:
+                self._begin()
+
+    def _begin(self) -> None:
+        reader = self._reader
+        self._ahead = {number for number in self._ahead if number > reader.delivered}
+        messages = self._take(AT_ONCE)
+        if not messages:
+            reader.done(reader.taken)
+            return
+        trouble = self._trouble_with(messages[0][0])
+        blind = (trouble.suspicions + 1) % TRIES_BETWEEN_BLIND_PROBES == 0
+        repeat = None if blind else self._last_taken
+        probe = None
+        if trouble.suspicions + 1 >= TRIES_OF_A_BAD_MESSAGE and not trouble.refusals and (blind or repeat):
+            probe = _choose_probe(messages + self._take(PROBE_AMONG))
+        poster = Poster(self._connect(), self._target, self._headers)
+        attempt = Attempt(poster, messages[:1], probe, repeat) if probe else Attempt(poster, messages)
+        self._posting = attempt, Job(attempt.run, self.context.wake)
+
+    def _take(self, most: int) -> list[Numbered]:
+        return [each for each in take_up_to(self._reader, most) if each[0] not in self._ahead]
+
+    def _trouble_with(self, number: int) -> Trouble:
+        if self._trouble.number != number:
+            self._trouble = Trouble(number)
+        return self._trouble
+
+    def _follow(self, attempt: Attempt, job: Job[Failure | None]) -> None:
+        ended = job.ended.is_set()  # asked first, so that all it did is seen
+        overdue = attempt.poster.overdue
+        if taken := attempt.taken:
+            number, self._last_taken = attempt.messages[taken - 1]
+            self._reader.done(number)
             self.problem = None
-            self._failures = self._refusals = 0
         if ended:
-            self._posting = None
-            if failure := ended.result():
-                self._settle(failure)
-        due = not self._posting and self._reader.pending and time.monotonic() >= self._next_try
-        if due and (messages := take_up_to(self._reader, 1 if self.problem else AT_ONCE)):
-            self._posting = Future()
-            Thread(target=self._post_all, args=(messages, self._posting), daemon=True).start()
-
-    def _settle(self, failure: Failure) -> None:
-        self.problem = failure.problem
-        self._refusals += failure.status in NEVER_TAKEN
-        if self._refusals >= TRIES_OF_A_BAD_MESSAGE:
-            self.context.drops["webhook-refused"] += 1
-            self._reader.done(self._reader.taken)  # after a failure, messages go one at a time
-            self._failures = self._refusals = 0
+            failure = job.outcome()
+        elif overdue:
+            attempt.poster.abandoned = True
+            self._abandoned.append(job)
+            failure = Failure("cannot reach it: it takes too long")
         else:
-            self._reader.rewind()
-            self._next_try = time.monotonic() + max(RETRY.delay(self._failures), failure.wait)
-            self._failures += 1
+            return
+        self._posting = None
+        self._reader.rewind()
+        if attempt.probe and attempt.probe_taken:
+            self._ahead.add(attempt.probe[0])
+            if not taken:
+                self._last_taken = attempt.probe[1]
+        if failure and taken < len(attempt.messages):
+            self._settle(*attempt.messages[taken], failure, attempt.probe_taken)
 
-    def _post_all(self, messages: list[tuple[int, Message]], outcome: "Future[Failure | None]") -> None:
-        connection = self._connect()
-        try:
-            failure = None
-            for number, message in messages:
-                if failure := self._post(connection, message.payload):
-                    break
-                self._posted = number
-            outcome.set_result(failure)
-        except BaseException as error:
-            outcome.set_exception(error)
-        finally:
-            connection.close()
-            self.context.wake()
+    def _settle(self, number: int, message: Message, failure: Failure, other_taken: bool) -> None:
+        self.problem = failure.problem
+        trouble = self._trouble_with(number)
+        if other_taken and _is_suspect(failure):
+            trouble.blamed_for = failure
+            trouble.failures = 0
+        trouble.suspicions += _is_suspect(failure)
+        trouble.refusals += failure.status in NEVER_TAKEN or failure == trouble.blamed_for
+        if trouble.refusals < TRIES_OF_A_BAD_MESSAGE:
+            self._next_try = time.monotonic() + max(RETRY.delay(trouble.failures), failure.wait)
+            trouble.failures += 1
+            return
+        self._reader.done(number)
+        self.context.drops["webhook-refused"] += 1
+        if not message.tells_of_loss:
+            self.losses.append(message.given_up(failure.problem))
+            log.warning("sink %s: %s", self.name, self.losses[-1])
 
-    def _post(self, connection: HTTPConnection, payload: bytes) -> Failure | None:
-        headers = {**self._headers, "Idempotency-Key": decode(payload)["id"]}
-        try:
-            connection.request("POST", self._target, payload, headers)
-            response = connection.getresponse()
-        except (OSError, HTTPException, UnicodeError) as error:
-            return Failure(f"cannot reach it: {getattr(error, 'strerror', None) or type(error).__name__}")
-        with response:
-            if not 200 <= response.status < 300:
-                asked = response.getheader("Retry-After", "")[:9]
-                wait = min(int(asked), LONGEST_ASKED_WAIT) if asked.isdecimal() else 0
-                return Failure(f"it answers {response.status}", response.status, wait)
-            with suppress(OSError, HTTPException):
-                response.read(2**16)
-            if not response.isclosed():  # what is left of it would be taken for the next answer
-                connection.close()
-        return None
+
+def _choose_probe(messages: list[Numbered]) -> Numbered | None:
+    """The next change of another alarm than the first message's. By chance, since it too may be a bad one."""
+    firsts: dict[str, Numbered] = {}
+    for each in messages:
+        firsts.setdefault(each[1].topic, each)
+    _, *others = firsts.values()
+    return random.choice(others) if others else None
