@@ -40,7 +40,8 @@ class Bundle:
     reads: list[str] = field(default_factory=list)  # files that the gateway has
     writes: list[str] = field(default_factory=list)  # folders outside the state
     low_ports: bool = False  # it listens below 1024
-    named_by_host: bool = False  # it is on a broker, and has no name of its own
+    has_config: bool = False
+    by_flags: list[str] = field(default_factory=list)  # the settings that flags gave, and their tables
 
     def add_model(self, name: str, path: Path, model: Model) -> str:
         if any(stage.kind == "onnx" for stage in model.stages):
@@ -70,6 +71,8 @@ def load_bundle(config: Path | None, flags: dict[str, Any]) -> Bundle:
     tables = merged(read_toml(config), flags) if config else flags
     settings.state = Path(os.devnull)  # what was pushed to an agent on this machine has no part in this
     plans = {plan.key: plan for plan in plans_of(settings)}
+    bundle.has_config = bool(config)
+    bundle.by_flags = list(_paths(flags))
     if "state" in tables:
         log.warning("`state` is left out: a flashed gateway keeps its state in its own folder")
     for place, value in _files_named(settings):
@@ -80,9 +83,15 @@ def load_bundle(config: Path | None, flags: dict[str, Any]) -> Bundle:
         elif place != ("state",):
             table[last] = _bundled(bundle, place, table[last], value)
     _note_needs(bundle, settings)
-    bundle.named_by_host = bool(settings.broker) and "name" not in tables
     bundle.files[SETTINGS] = tomli_w.dumps({**tables, "state": STATE}).encode()
     return bundle
+
+
+def _paths(tables: dict[str, Any], place: str = "") -> Iterator[str]:
+    for key, value in tables.items():
+        yield place + key
+        if isinstance(value, dict):
+            yield from _paths(value, f"{place}{key}.")
 
 
 def _files_named(value: Any, place: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:

@@ -26,6 +26,7 @@ class Release:
     bundle: Bundle
     libraries: list[Library]
     trusted_keys: list[str]
+    replace: bool = False  # it may drop settings that the gateway has
 
     def pack(self, compress: bool) -> bytes:
         """In memory, since settings hold passwords."""
@@ -66,7 +67,9 @@ class Release:
             "reads": self.bundle.reads,
             "writes": self.bundle.writes,
             "low_ports": self.bundle.low_ports,
-            "named_by_host": self.bundle.named_by_host,
+            "has_config": self.bundle.has_config,
+            "by_flags": self.bundle.by_flags,
+            "replace": self.replace,
         }
 
 

@@ -189,3 +189,47 @@ def test_the_exported_library_gives_replays_results_without_a_compiler(tuyere, t
     subprocess.run(
         [sys.executable, "-c", script, tmp_path / "native" / detector.name], env=environment, check=True
     )
+
+
+def flashed_settings(folder):
+    return tomllib.loads((current(folder) / "settings/gateway.toml").read_text())
+
+
+def test_flashing_again_keeps_the_name_until_another_is_given(tuyere, tmp_path, model):
+    folder = tmp_path / "gateway"
+    flags = "flash", folder, "--no-push", "--model", model(), "--broker", "mqtt://h", "--topic", "a/+"
+    tuyere(*flags, "--name", 'hall "é"')
+    said = tuyere(*flags).err
+    assert flashed_settings(folder)["name"] == 'hall "é"' and "named like its host" not in said
+    assert "already there" in tuyere(*flags).err
+    tuyere(*flags, "--name", "yard")
+    assert flashed_settings(folder)["name"] == "yard"
+
+
+def test_a_flag_that_is_left_out_drops_nothing_unless_that_is_asked_for(tuyere, tmp_path, model, monkeypatch):
+    folder = tmp_path / "gateway"
+    (config := tmp_path / "g.toml").write_text('commands = true\n[alarms.hot]\nsignal = "a"\nabove = 80\n')
+    flash = "flash", folder, "--no-push", "--broker", "mqtt://u@h", "--topic", "a/+", "--model", model()
+    flags = {
+        "alarms": ("--config", config),
+        "zone": ("--zone", "Europe/Berlin"),
+        "sources.mqtt.topic": ("--topic", "b/+"),
+        "sources.serial": ("--serial", "/dev/ttyNONE"),
+        "models.fan": ("--model", model(name="fan")),
+    }
+
+    def without(*left_out):
+        return [word for name, words in flags.items() if name not in left_out for word in words]
+
+    monkeypatch.setenv("TUYERE_BROKER_PASSWORD", "broker-password-1")
+    tuyere(*flash, *without())
+    first = current(folder)
+    for name in flags:
+        assert name in tuyere(*flash, *without(name), fails=True).err
+    monkeypatch.delenv("TUYERE_BROKER_PASSWORD")
+    assert "broker.password" in tuyere(*flash, *without(), fails=True).err
+    assert current(folder) == first
+    assert "no longer has broker.password" in tuyere(*flash, *without(), "--replace").err
+    config.write_text('[alarms.hot]\nsignal = "a"\nabove = 80\n')
+    said = tuyere(*flash, *without("models.fan"), "--model", model(name="blower")).err
+    assert "no longer has commands, models.fan" in said

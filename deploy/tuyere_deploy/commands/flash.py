@@ -7,7 +7,8 @@ examples:
   tuyere flash gateway.pyz --config gateway.toml --arch aarch64 --python 3.11
   tuyere flash ./gateway --model pump.tuyere
 
-Flashing again is always safe, and keeps the gateway's state. The flags for settings are those of `run`.
+Flashing again is always safe, and keeps the gateway's name and state. It is refused if it leaves out a flag
+that the gateway was flashed with. The flags for settings are those of `run`.
 """
 
 import logging
@@ -47,6 +48,7 @@ def configure(parser: ArgumentParser) -> None:
         action=BooleanOptionalAction,
         help="run it under systemd (default: all but a plain folder)",
     )
+    add("--replace", action="store_true", help="drop the settings of the last flash that this one lacks")
     add("--no-push", action="store_true", help="do not have the gateway trust this machine's signing key")
     add_key_flag(parser)
     add("--ssh-port", type=int, metavar="N")
@@ -107,4 +109,4 @@ def _flash(arguments: Namespace) -> None:
     log.info("Flashing %s (%s)", destination.name, target)
     libraries = wheels.gather(names, target, arguments.wheels)
     keys = [] if arguments.no_push else [Signer(arguments.signing_key).public]
-    destination.install(Release(target, bundle, libraries, keys))
+    destination.install(Release(target, bundle, libraries, keys, arguments.replace))

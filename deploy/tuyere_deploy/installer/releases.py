@@ -85,7 +85,9 @@ class Archive:
             if len(members) > MAX_FILES or self.size > MAX_BYTES:
                 raise TuyereError(f"the archive is over {MAX_FILES:,} files or {MAX_BYTES >> 30} GiB")
             self.contents: dict[str, str] = json.loads(self.zip.read(CONTENTS))
-        self.has_settings = SETTINGS in self.contents
+            self.has_settings = SETTINGS in self.contents
+            self.settings = self.zip.read(SETTINGS).decode() if self.has_settings else ""
+        self._changed: dict[str, bytes] = {}
         for member in members:
             name = member.filename
             if not all(map(SAFE_NAME.fullmatch, name.split("/"))) or stat.S_ISLNK(member.external_attr >> 16):
@@ -102,6 +104,12 @@ class Archive:
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, FileNotFoundError) as error:
             raise TuyereError(f"the archive is damaged or cut short ({error}); copy it again") from None
 
+    def set_settings(self, text: str) -> None:
+        """In place of those that were packed."""
+        self.settings = text
+        self.contents[SETTINGS] = hashlib.sha256(text.encode()).hexdigest()
+        self._changed = {SETTINGS: text.encode(), CONTENTS: json.dumps(self.contents).encode()}
+
     def unpack(self, release: Path) -> None:
         release.mkdir(parents=True)
         (release / "settings").mkdir(0o700)
@@ -111,6 +119,8 @@ class Archive:
                 (release / name).touch(0o600 if is_private(name) else 0o644)
                 with self.zip.open(name) as content, (release / name).open("wb") as file:
                     shutil.copyfileobj(content, file)
+        for name, changed in self._changed.items():
+            (release / name).write_bytes(changed)
 
     def is_in(self, release: Path) -> bool:
         try:

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import time
+import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.resources import files
@@ -12,9 +13,10 @@ from pathlib import Path
 from tuyere.errors import TuyereError
 from tuyere.files import write_atomic
 
+from . import earlier_settings
 from .checks import check_ports, check_room, check_system
 from .health_check import MAX_STARTS, run_selftest
-from .releases import ABOUT, SETTINGS, Archive, Folder, Pointer, first_damaged, in_use, read_json, sync
+from .releases import ABOUT, Archive, Folder, Pointer, first_damaged, in_use, read_json, sync
 from .survey import survey, survey_folder
 from .systemd import Systemd
 
@@ -44,6 +46,7 @@ def install(archive: Archive, folder: Folder, systemd: Systemd | None, here: boo
 
 
 def _install(archive: Archive, folder: Folder, systemd: Systemd | None, here: bool) -> None:
+    notes = earlier_settings.compare(archive, folder)
     old = folder.pointer
     name = old.name if old.name and archive.is_in(folder.releases / old.name) else ""
     folder.launcher.parent.mkdir(exist_ok=True)
@@ -59,7 +62,7 @@ def _install(archive: Archive, folder: Folder, systemd: Systemd | None, here: bo
     previous = old.previous if name == old.name or (old.on_trial and old.previous) else old.name
     launcher = files(__package__).joinpath("launcher.sh").read_text("utf-8")
     write_atomic(folder.launcher, launcher.encode(), 0o755)
-    notes = list(_warnings(archive, folder, systemd))
+    notes += _warnings(archive, folder, systemd)
     _switch(folder, systemd, name, previous)
     for note in notes:
         log.warning("%s", note)
@@ -165,10 +168,9 @@ def _await_verdict(folder: Folder, name: str) -> None:
 
 def _warnings(archive: Archive, folder: Folder, systemd: Systemd | None) -> Iterator[str]:
     """What is no reason to refuse a flash, but would surprise its user later. Ask before the switch."""
-    settings = archive.zip.read(SETTINGS).decode() if archive.has_settings else ""
     with suppress(OSError, ValueError):
         for key in read_json(folder.releases / folder.pointer.name / ABOUT)["trusted_keys"]:
-            if key not in archive.about["trusted_keys"] and key not in settings:
+            if key not in archive.about["trusted_keys"] and key not in archive.settings:
                 yield f"It no longer takes pushes signed by {key}; to keep that key, see updates.trusted_keys"
     with suppress(OSError, ValueError):
         for name, entry in read_json(folder.state / "updates/ledger.json")["models"].items():
@@ -177,5 +179,6 @@ def _warnings(archive: Archive, folder: Folder, systemd: Systemd | None) -> Iter
                 yield f"{name}: the pushed model {pushed[-1][:12]} stays in its place; see `tuyere rollback`"
     with suppress(OSError, ValueError):
         host = (systemd.root / "etc/hostname").read_text().strip() if systemd else ""
-        if archive.about["named_by_host"] and (host in STOCK_NAMES or not systemd):
+        settings = tomllib.loads(archive.settings)
+        if "broker" in settings and "name" not in settings and (host in STOCK_NAMES or not systemd):
             yield f"It is named {host or 'like its host'}; give each gateway on a broker its own --name"
