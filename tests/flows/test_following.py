@@ -1,3 +1,4 @@
+import os
 import shutil
 from collections import Counter
 from contextlib import contextmanager
@@ -127,6 +128,30 @@ def test_a_restart_loses_and_repeats_nothing_even_across_a_rotation(log, rotate)
     append(log, 4, 5, 6)
     with following(log, follower.bookmark, from_start=True) as follower:
         follower.expect(3, 4, 5, 6)
+
+
+def test_a_restart_reads_every_file_that_was_rotated_meanwhile(log):
+    with following(log, from_start=True) as follower:
+        follower.expect(1, 2)
+    log.rename(log.with_name("conn.log.3"))
+    for second, ending in enumerate([".4", ".3", ".2", ".1", ".1.gz", ""], 2):
+        append(path := log.with_name(f"conn.log{ending}"), second)
+        os.utime(path, (second, second))
+    with following(log, follower.bookmark) as follower:
+        follower.expect(3, 4, 5, 7)
+        assert not follower.inlet.drops
+
+
+def test_a_rotation_that_hides_unread_lines_is_told_of(log, caplog):
+    with following(log, from_start=True) as follower:
+        follower.expect(1, 2)
+        log.write_text("7\n")
+        follower.expect(7)
+        assert not caplog.messages
+    log.write_text("8\n")
+    with following(log, follower.bookmark) as follower:
+        follower.expect(8)
+        assert "may be lost" in caplog.text and follower.inlet.drops == {"rotated-away": 1}
 
 
 def test_an_endless_line_is_skipped_and_counted(log):

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import logging
 import os
 import re
 import struct
@@ -13,6 +14,8 @@ from typing import BinaryIO, NamedTuple
 from tuyere.delivery import Delivery
 from tuyere.sources.lines import MAX_LINE, LineCutter
 from tuyere.sources.source import SourceDownError, SourceSettings, ThreadedSource
+
+log = logging.getLogger(__name__)
 
 CHUNK = 2**18  # bytes read at once
 POLL = 0.025  # seconds
@@ -76,6 +79,13 @@ def header_of(file: BinaryIO, position: Position) -> list[bytes]:
     return header
 
 
+def rotated_after(ours: Path, others: list[Path]) -> list[Path]:
+    """Those written later whose names differ from it only in numbers, oldest first."""
+    pattern = re.sub(r"\d+", r"\\d+", re.escape(ours.name))
+    written = {each: each.stat().st_mtime_ns for each in others if re.fullmatch(pattern, each.name)}
+    return sorted((each for each in written if written[each] > written[ours]), key=written.__getitem__)
+
+
 class FileSource(ThreadedSource):
     Settings = FileSettings
     settings: FileSettings
@@ -92,6 +102,7 @@ class FileSource(ThreadedSource):
 
     def read(self) -> None:
         path = self.settings.path
+        watched = False  # whether we have seen all that became of the file
         try:
             while not self.inlet.stopping.is_set():
                 with self._open(path) as file:
@@ -100,8 +111,12 @@ class FileSource(ThreadedSource):
                     if self.inlet.problem or not self.inlet.connections:
                         self.inlet.up()
                     if not self._position.is_in(file):
-                        self._finish_rotated()
+                        if not self._finish_rotated() and not watched:
+                            self.inlet.drops["rotated-away"] += 1
+                            log.warning("%s was rotated out of reach, so its last lines may be lost", path)
+                        self._position = Position()
                     self._follow(file)
+                    watched = True
         except OSError as error:
             raise SourceDownError(f"{path}: {error.strerror or error}") from None
 
@@ -132,19 +147,28 @@ class FileSource(ThreadedSource):
             return False
         return named.st_size > 0 and not os.path.samestat(named, os.fstat(file.fileno()))
 
-    def _finish_rotated(self) -> None:
-        """Our place is gone from the file. The rest may be in one beside it, such as `conn.log.1`."""
+    def _finish_rotated(self) -> bool:
+        """Our place is gone from the file. False if it is in none beside it either, such as `conn.log.1`."""
         path = self.settings.path
-        for other in sorted(path.parent.iterdir()):
-            if other != path and other.name.startswith(path.stem):
-                with suppress(OSError), self._open(other) as file:
-                    if self._position.is_in(file):
-                        for delivery in iter(self._deliveries(file).__next__, None):
-                            self.inlet.deliver(delivery)
-                            if self.inlet.stopping.is_set():
-                                return
+        others = [each for each in path.parent.iterdir() if each != path and each.name.startswith(path.stem)]
+        ours = next(filter(self._read_rest, sorted(others)), None)
+        if ours:
+            for later in rotated_after(ours, others):
+                if not self.inlet.stopping.is_set():
+                    self._position = Position()
+                    self._read_rest(later)
+        return bool(ours)
+
+    def _read_rest(self, path: Path) -> bool:
+        """False if our place is not in it."""
+        found = False
+        with suppress(OSError), self._open(path) as file:
+            if found := self._position.is_in(file):
+                for delivery in iter(self._deliveries(file).__next__, None):
+                    self.inlet.deliver(delivery)
+                    if self.inlet.stopping.is_set():
                         break
-        self._position = Position()
+        return found
 
     def _deliveries(self, file: BinaryIO) -> Iterator[Delivery | None]:
         """What follows our place, after the header; None whenever there is no whole line more."""
