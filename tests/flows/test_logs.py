@@ -1,4 +1,8 @@
-"""Flow logs on a gateway. nfdump.csv is what nfdump 1.7.1 printed, with `-B`, for a made-up capture file."""
+"""Flow logs on a gateway.
+
+nfdump.csv is what nfdump 1.7.1 printed, with `-B`, for a made-up capture file. nfdump_1.7.5.csv is what that
+version printed for the same flows, with the flags that the manual gives.
+"""
 
 import json
 from pathlib import Path
@@ -16,9 +20,9 @@ from tuyere.model import Input
 from tuyere_sim.flows import FlowOptions, simulate_flows
 from tuyere_sim.flows.logs import SHAPES
 
-ZEEK, EVE, NFDUMP = (
+ZEEK, EVE, NFDUMP, NEWER_NFDUMP = (
     Path(__file__).with_name(name).read_bytes().splitlines()
-    for name in ("zeek_conn.log", "suricata_eve_flow.jsonl", "nfdump.csv")
+    for name in ("zeek_conn.log", "suricata_eve_flow.jsonl", "nfdump.csv", "nfdump_1.7.5.csv")
 )
 KNOCK = next(line for line in ZEEK if b"\tS0\t" in line)
 POLL = {
@@ -67,6 +71,26 @@ def test_nfdump_without_addresses_or_replies_lacks_those_features():
     assert set(FEATURES) - values.keys() == {"destination", "packets_back", "bytes_back"}
 
 
+def test_the_advised_csv_of_newer_nfdump_gives_every_feature_as_the_older_did(caplog):
+    def features(log):
+        return sorted((device, *values.items()) for device, _, values in decoding().send("", *log))
+
+    assert features(NEWER_NFDUMP) == features(NFDUMP)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("format", ["flows", "auto"])
+def test_a_log_that_lacks_what_a_model_needs_is_told_of_once_with_the_remedy(caplog, format):
+    header = "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,flows"
+    line = "2026-03-10 08:15:01.000,0.000,6,192.0.2.33,51544,192.0.2.50,502,1,40,1"
+    reader = Decoding(FEATURES[:-1], text=TEXT, format=format)
+    for _ in range(2):
+        reader.send("", header, line)
+    reader.decoder.names_seen()
+    (said,) = caplog.messages
+    assert "no column for tcp_state, packets_back;" in said and "%flg" in said
+
+
 def test_the_short_csv_of_newer_nfdump():
     header = "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,flows"
     ((device, time, values),) = decoding().send(
@@ -80,7 +104,7 @@ def test_the_short_csv_of_newer_nfdump():
     )
 
 
-@pytest.mark.parametrize("log", [ZEEK, NFDUMP], ids=["zeek", "nfdump"])
+@pytest.mark.parametrize("log", [ZEEK, NFDUMP, NEWER_NFDUMP], ids=["zeek", "nfdump", "1.7.5"])
 def test_lines_that_come_without_their_header_are_taken_for_the_usual_columns(log):
     records = [line for line in log if line[:1].isdigit()]
     assert decoding().send("flows", *records) == decoding().send("", *log)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta, tzinfo
 from itertools import repeat
 from operator import sub
@@ -33,6 +33,34 @@ PROTOCOL_NAME = re.compile(r"[a-z0-9]++(?:[-_/. ][a-z0-9]++)*+\+*")  # such as G
 ZEEK_STATES = {"S0": ATTEMPT, "S1": OPEN, "OTH": OPEN} | dict.fromkeys(
     ["SF", "S2", "S3", "SH", "SHR"], CLOSED
 )
+
+# The columns that each feature comes from, for the logs whose users choose them.
+ZEEK_COLUMNS = {
+    "destination": ("id.resp_h",),
+    "source_port": ("id.orig_p",),
+    "destination_port": ("id.resp_p",),
+    "protocol": ("proto",),
+    "tcp_state": ("conn_state",),
+    "duration": ("duration",),
+    "packets_out": ("orig_pkts",),
+    "bytes_out": ("orig_ip_bytes",),
+    "packets_back": ("resp_pkts",),
+    "bytes_back": ("resp_ip_bytes",),
+}
+NFDUMP_COLUMNS = {
+    "destination": ("da", "dstaddr"),
+    "source_port": ("sp", "srcport"),
+    "destination_port": ("dp", "dstport"),
+    "protocol": ("pr", "proto"),
+    "tcp_state": ("flg", "flags"),
+    "duration": ("td", "duration"),
+    "packets_out": ("ipkt", "pkt", "packets", "inpackets"),
+    "bytes_out": ("ibyt", "byt", "bytes", "inbytes"),
+    "packets_back": ("opkt", "outpackets"),
+    "bytes_back": ("obyt", "outbytes"),
+}
+NUMBERS = "source_port", "destination_port", "packets_out", "bytes_out", "packets_back", "bytes_back"
+NFDUMP_FORMAT = "csv:%ts,%td,%pr,%sa,%sp,%da,%dp,%flg,%ipkt,%ibyt,%opkt,%obyt"
 
 
 class Memo(dict[Any, float]):
@@ -169,15 +197,10 @@ def _zeek(log: Log) -> Flows:
         log.text("id.orig_h"),
         log.text("id.resp_h"),
         _end(log.times("ts"), duration),
-        source_port=log.numbers("id.orig_p"),
-        destination_port=log.numbers("id.resp_p"),
         protocol=_protocols(log.text("proto")),
         tcp_state=_zeek_states(log.text("conn_state")),
         duration=duration,
-        packets_out=log.numbers("orig_pkts"),
-        bytes_out=log.numbers("orig_ip_bytes"),
-        packets_back=log.numbers("resp_pkts"),
-        bytes_back=log.numbers("resp_ip_bytes"),
+        **{name: log.numbers(*ZEEK_COLUMNS[name]) for name in NUMBERS},
     )
 
 
@@ -214,20 +237,15 @@ def _without_ethernet(size: Floats, packets: Floats) -> Floats:
 
 
 def _nfdump(log: Log) -> Flows:
-    duration = log.numbers("td", "duration")
+    duration = log.numbers(*NFDUMP_COLUMNS["duration"])
     return _flows(
         log.text("sa", "srcaddr"),
-        log.text("da", "dstaddr"),
+        log.text(*NFDUMP_COLUMNS["destination"]),
         log.times("te") if "te" in log.columns else _end(log.times("ts", "firstseen"), duration),
-        source_port=log.numbers("sp", "srcport"),
-        destination_port=log.numbers("dp", "dstport"),
-        protocol=_protocols(log.text("pr", "proto")),
-        tcp_state=_nfdump_states(log.text("flg", "flags")),
+        protocol=_protocols(log.text(*NFDUMP_COLUMNS["protocol"])),
+        tcp_state=_nfdump_states(log.text(*NFDUMP_COLUMNS["tcp_state"])),
         duration=duration,
-        packets_out=log.numbers("ipkt", "pkt", "packets", "inpackets"),
-        bytes_out=log.numbers("ibyt", "byt", "bytes", "inbytes"),
-        packets_back=log.numbers("opkt", "outpackets"),
-        bytes_back=log.numbers("obyt", "outbytes"),
+        **{name: log.numbers(*NFDUMP_COLUMNS[name]) for name in NUMBERS},
     )
 
 
@@ -241,18 +259,44 @@ class Dialect(NamedTuple):
     signature: frozenset[str]  # a log with all of these columns has this dialect
     read: Callable[[Log], Flows]
     never_blank: tuple[str, ...] = ()  # a row that is blank in one of these is a summary, and no flow
+    columns: Mapping[str, tuple[str, ...]] = {}  # by feature
+    remedy: str = ""  # for a log that lacks some
+
+    def shortfall(self, columns: Container[str], wanted: Collection[str] = FEATURES) -> str | None:
+        """A sentence on the features that a log with these columns cannot give."""
+        lacking = [
+            feature
+            for feature, names in self.columns.items()
+            if feature in wanted and not any(name in columns for name in names)
+        ]
+        return (
+            f"the {self.name} log has no column for {', '.join(lacking)}; {self.remedy}" if lacking else None
+        )
 
 
-ZEEK = Dialect("Zeek", frozenset({"ts", "id.orig_h", "id.resp_h", "conn_state", "orig_ip_bytes"}), _zeek)
+ZEEK = Dialect(
+    "Zeek",
+    frozenset({"ts", "id.orig_h", "id.resp_h", "conn_state", "orig_ip_bytes"}),
+    _zeek,
+    columns=ZEEK_COLUMNS,
+    remedy="give it all the fields of conn.log",
+)
 SURICATA = Dialect("Suricata", frozenset({"src_ip", "flow.pkts_toserver", "flow.bytes_toserver"}), _suricata)
 PLAIN = Dialect("flow features", frozenset({"time", "device", *FEATURES}), _plain)
-NFDUMP = Dialect("nfdump", frozenset({"td", "sp", "dp", "pr", "flg"}), _nfdump, ("pr", "ibyt", "byt"))
+NFDUMP = Dialect(
+    "nfdump",
+    frozenset({"td", "sp", "dp", "pr", "flg"}),
+    _nfdump,
+    ("pr", "ibyt", "byt"),
+    NFDUMP_COLUMNS,
+    f"from 1.7.5 on, write it with nfdump -B -o '{NFDUMP_FORMAT}'",
+)
 LONG_NAMES = frozenset({"firstseen", "duration", "proto", "srcaddr", "dstport"})  # of nfdump's columns
 DIALECTS = (
     ZEEK,
     SURICATA,
     NFDUMP,
-    Dialect("nfdump", LONG_NAMES, _nfdump, ("proto", "bytes", "inbytes")),
+    NFDUMP._replace(signature=LONG_NAMES, never_blank=("proto", "bytes", "inbytes")),
     PLAIN,
 )
 

@@ -1,5 +1,6 @@
 """The format that reads flow logs, and the device that each flow belongs to."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -12,10 +13,12 @@ from tuyere.delivery import Delivery, DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.flows import FEATURES
 from tuyere.formats.flows.features import GAPS, SPELLINGS, Flows, Log, codes
-from tuyere.formats.flows.lines import FlowLines, Run
+from tuyere.formats.flows.lines import FlowHeader, FlowLines, Run
 from tuyere.formats.format import MAX_PAYLOAD, Format
 from tuyere.formats.settings import is_name
 from tuyere.formats.topics import Topic
+
+log = logging.getLogger(__name__)
 
 OTHER_HOSTS = "other-hosts"
 FREE_HOSTS = 1000  # so many get a device at their first flow
@@ -70,6 +73,7 @@ class FlowLog(Format):
         self._lines = FlowLines(self.context.drops, others)
         self._hosts = Hosts(self.context.devices, self.settings.device or self.context.source)
         self._sniffer: FlowLines | None = FlowLines(Counter())
+        self._checked: FlowHeader | None = None
 
     def inherit(self, old: Self) -> None:
         self._lines.header = old._lines.header
@@ -110,13 +114,21 @@ class FlowLog(Format):
         return records
 
     def _read_run(self, run: Run) -> Flows:
-        log = Log(run.columns, run.rows, self.context.zone)
-        flows = run.dialect.read(log)
-        others = [codes(log.text(it.name)) if it.text else log.numbers(it.name) for it in self._others]
+        records = Log(run.columns, run.rows, self.context.zone)
+        flows = run.dialect.read(records)
+        others = [
+            codes(records.text(it.name)) if it.text else records.numbers(it.name) for it in self._others
+        ]
         return flows._replace(values=np.column_stack([flows.values, *others])) if others else flows
 
     def _flows(self, payloads: Sequence[bytes]) -> Flows:
         parts = list(map(self._read_run, self._lines.cut(payloads)))
+        if (header := self._lines.header) and header != self._checked:
+            self._checked = header
+            if shortfall := header.dialect.shortfall(header.positions, self._names):
+                log.warning(
+                    "source %s cannot give its models all they need: %s", self.context.source, shortfall
+                )
         if len(parts) == 1:
             return parts[0]
         width = len(FEATURES) + len(self._others)

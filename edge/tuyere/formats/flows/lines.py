@@ -29,9 +29,12 @@ USUAL_HEADERS = {
     ("\t", 22): ZEEK_FIELDS,
     (",", 48): NFDUMP_FIELDS,
     (",", 13): "te td sa da sp dp pr flg fwd stos pkt byt label",
+    (",", 12): "firstSeen duration proto srcAddr srcPort dstAddr dstPort flags inPackets inBytes "
+    "outPackets outBytes",
 }
 USUAL_RECORD = re.compile(
     r"[\d.]+\t\w+(\t[\da-f.:]+\t\d+){2}\t[a-z_]+\t|([\d: .-]{19,},){1,2}[\d. ]+(,\w*([.:]\w*){2,}){2},"
+    r"|[\d: .-]{19,},[\d.]+,\d+(,\w*([.:]\w*){2,},[\d.]+){2},[.A-Z]{8},"
 )
 MATCHABLE = re.compile(r'[^"\\\x00-\x1f]+')  # the JSON keys that msgspec can look for
 NFDUMP_REMARKS = ("Summary", "flows,bytes,", "No matching flows")
