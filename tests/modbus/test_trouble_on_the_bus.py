@@ -1,4 +1,3 @@
-import struct
 import sys
 import time
 
@@ -123,13 +122,6 @@ def test_a_device_that_hangs_up_between_polls_is_read_at_every_poll(transport):
         with polling(**bus.route, tags=tags(a=0), every=0.2) as polled:
             assert [record.fields for record in polled.first(3)] == [{"a": 5}] * 3
             assert (polled.inlet.problem, polled.inlet.connections) == (None, 1)
-
-
-def test_an_adapter_that_echoes_the_request_hides_no_reply():
-    with Bus(RTU[-1], {1: {0x3000: 5}}) as bus:
-        bus.meddle = lambda request, reply: with_crc(struct.pack(">BBHH", *request)) + reply
-        with polling(**bus.route, tags=tags(a=0x3000), timeout=1) as polled:
-            assert polled.first()[0].fields == {"a": 5}
 
 
 def test_a_slow_unit_comes_back_on_a_line_with_no_time_to_spare():

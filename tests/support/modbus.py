@@ -35,6 +35,7 @@ class Bus:
     """
 
     hangs_up = False  # after each request
+    echo = None  # or the bytes that follow the echo of each request, which comes a byte at a time
 
     def __init__(self, transport, units):
         self.units, self.requests, self.meddle = units, [], lambda request, reply: reply
@@ -74,6 +75,9 @@ class Bus:
         while self._readable(end) and (frame := read(8 if self._rtu else 12)):
             request = struct.unpack(">BBHH", frame[:6] if self._rtu else frame[6:])
             self.requests.append(request)
+            for byte in b"" if self.echo is None else frame + self.echo:
+                write(bytes([byte]))
+                time.sleep(0.001)
             if reply := self._reply(*request):
                 framed = with_crc(reply) if self._rtu else frame[:4] + struct.pack(">H", len(reply)) + reply
                 write(self.meddle(request, framed))
@@ -86,6 +90,10 @@ class Bus:
         values = [registers.get(at) for at in range(address, address + count)]
         if None in values:
             return bytes([unit, function | 0x80, 2])
+        if function <= 2:
+            size = (count + 7) // 8
+            bits = sum(bit << at for at, bit in enumerate(values))
+            return bytes([unit, function, size]) + bits.to_bytes(size, "little")
         return struct.pack(f">BBB{count}H", unit, function, 2 * count, *values)
 
     def __enter__(self):

@@ -96,7 +96,8 @@ class Client:
         else:
             self._transport = SerialTransport(*self._route)
         self._transaction = 0
-        self._heard = b""
+        self._sent = self._heard = b""
+        self._echoed = False  # the last reply came with an echo of its request
 
     def close(self) -> None:
         self._transport.close()
@@ -116,7 +117,8 @@ class Client:
         function = FUNCTIONS[request.table]
         self._transaction = self._framer.next_transaction_id(self._transaction)
         frame = struct.pack(">BBHH", request.unit, function, request.address, request.length)
-        self._transport.write(self._framer.intern_encode(frame, self._transaction))
+        self._sent = self._framer.intern_encode(frame, self._transaction)
+        self._transport.write(self._sent)
         deadline = time.monotonic() + timeout + (request.reply_bytes + 13) * self._byte_time
         answer = bytes([request.unit, function, request.reply_bytes])
         refusal = bytes([request.unit, function | ERROR_BIT])
@@ -128,10 +130,15 @@ class Client:
             left = deadline - time.monotonic()
             data = self._transport.read(max(left, 0))  # if we were held up, the reply may be waiting
             if left < 0 and (not data or len(self._heard) >= MAX_NOISE or left < -CONNECT_TIMEOUT):
-                raise NoReplyError
+                break
             self._heard = self._heard[-MAX_NOISE:] + data
+        # A true reply can have the very bytes of its request.
+        data = self._find(answer, request.reply_bytes, or_echo=True)
+        if data is None or not self._answers_without_echo(request, timeout):
+            raise NoReplyError
+        return data
 
-    def _find(self, head: bytes, size: int) -> bytes | None:
+    def _find(self, head: bytes, size: int, or_echo: bool = False) -> bytes | None:
         """What follows `head` in a sound frame, whatever noise, echo or late reply surrounds it."""
         heard = self._heard
         before = 0 if self._route.rtu else MBAP_BYTES
@@ -139,11 +146,29 @@ class Client:
         while at >= 0:
             frame = heard[at : at + len(head) + size]
             framed = self._framer.intern_encode(frame, self._transaction)
-            if len(frame) == len(head) + size and at >= before and heard.startswith(framed, at - before):
+            sound = len(frame) == len(head) + size and at >= before and heard.startswith(framed, at - before)
+            if sound and (or_echo or not self._may_be_echo(framed, at - before)):
+                self._echoed = self._sent in heard
                 self._heard = b""
                 return frame[len(head) :]
             at = heard.find(head, at + 1)
         return None
+
+    def _may_be_echo(self, framed: bytes, start: int) -> bool:
+        """A request has a sound CRC too, and the high byte of its address may pass for a reply's size."""
+        echo = self._heard.find(self._sent)
+        if echo < 0:
+            return self._sent.startswith(framed)  # the rest may be on its way
+        return echo <= start < echo + len(self._sent)
+
+    def _answers_without_echo(self, like: ReadRequest, timeout: float) -> bool:
+        """Tried with a read whose echo cannot pass for its reply."""
+        other = like._replace(length=1)
+        if other.reply_bytes == like.address >> 8:
+            other = like._replace(length=9 if like.table in BIT_TABLES else 2)
+        with suppress(RefusedError):
+            self.read(other, timeout)
+        return not self._echoed
 
     def _drain(self, timeout: float) -> None:
         """Throw away what is on the line, and leave the silence that sets RTU frames apart."""
