@@ -1,11 +1,16 @@
 """Against a real asyncua server on loopback."""
 
 import asyncio
+import re
+import shutil
+import socket
+import subprocess
 import threading
 import time
 from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -13,7 +18,10 @@ from asyncua import Server, ua
 from asyncua.common.utils import ServiceError
 from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from asyncua.crypto.permission_rules import User, UserRole
-from cryptography.x509.oid import ExtendedKeyUsageOID
+from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
+from asyncua.server.uaprocessor import UaProcessor
+from cryptography import x509
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from support import HOST, free_port, wait_for
 from support.agent import Agent
@@ -323,11 +331,61 @@ def test_an_encrypted_session_with_a_login(plant, security, monkeypatch):
         listener.until(temp=20.5)
 
 
+def slow_handshake(monkeypatch, seconds):
+    """The server takes this long over the three messages that follow the hello."""
+    process = UaProcessor.process
+
+    async def slowly(self, header, body):
+        self.messages = getattr(self, "messages", 0) + 1
+        await asyncio.sleep(seconds if 2 <= self.messages <= 4 else 0)
+        return await process(self, header, body)
+
+    monkeypatch.setattr(UaProcessor, "process", slowly)
+
+
+def test_a_handshake_may_take_far_longer_than_any_other_request(plant, monkeypatch):
+    monkeypatch.setattr("tuyere.sources.opcua.connection.TIMEOUT", 1.0)
+    slow_handshake(monkeypatch, 1.3)
+    with listening(plant.secure()) as listener:
+        listener.until(temp=20.5)
+
+
+def test_a_server_that_is_slow_or_silent_is_not_said_to_distrust_us(plant, monkeypatch):
+    monkeypatch.setattr("tuyere.sources.opcua.connection.HANDSHAKE_TIMEOUT", 0.2)
+    slow_handshake(monkeypatch, 1)
+    with listening(plant.secure()) as listener:
+        assert "handshake took over 0.2 s" in listener.problem()
+    monkeypatch.setattr("tuyere.sources.opcua.connection.TIMEOUT", 0.2)
+    with socket.create_server((HOST, 0)) as mute:
+        url = f"opc.tcp://{HOST}:{mute.getsockname()[1]}"
+        with listening(plant.secure(url=url)) as listener:
+            assert listener.problem() == f"{url}: no answer"
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_the_manuals_certificate_is_what_a_strict_server_asks_for(plant, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/opcua.md").read_text("utf-8")
+    subprocess.run(["sh", "-c", re.search(r"openssl req[^`]+", page)[0]], cwd=plant.folder, check=True)
+    made = x509.load_pem_x509_certificate((plant.folder / "tuyere.pem").read_bytes())
+    extension = made.extensions.get_extension_for_class
+    assert not extension(x509.BasicConstraints).value.ca
+    assert extension(x509.KeyUsage).value.key_cert_sign
+    assert extension(x509.AuthorityKeyIdentifier).value.key_identifier
+    assert made.subject.get_attributes_for_oid(NameOID.ORGANIZATION_NAME)
+    strict = CertificateValidatorOptions.EXT_VALIDATION | CertificateValidatorOptions.PEER_CLIENT
+    monkeypatch.setattr(plant.server.iserver, "certificate_validator", CertificateValidator(strict))
+    with listening(plant.secure(certificate="tuyere.pem", key="tuyere.key")) as listener:
+        listener.until(temp=20.5)
+
+
 def test_a_wrong_password_or_server_is_refused_with_advice(plant, monkeypatch):
     monkeypatch.setenv("PLC_PASSWORD", "wr0ng")
     with listening(plant.secure(username="ops", password={"env": "PLC_PASSWORD"})) as listener:
         assert "check username and password" in listener.problem()
         assert "wr0ng" not in listener.problem()
+    monkeypatch.setattr(
+        "tuyere.sources.opcua.connection.HANDSHAKE_TIMEOUT", 1.0
+    )  # this server just falls silent
     with listening(plant.secure(server_certificate="client.der")) as listener:
         assert "server_certificate" in listener.problem()
         assert not listener.intake.inlets["plc"].connections

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,14 @@ from tuyere.sources.opcua.subscription import Subscription
 from tuyere.sources.source import Inlet, SourceDownError
 
 TIMEOUT = 4.0  # seconds, for each request
+HANDSHAKE_TIMEOUT = 60.0  # for each that needs RSA, at which a small PLC can take tens of seconds
 SESSION_MS = 60_000  # a PLC has few sessions, and should soon free one that we lost
 CERTIFICATES = "check that it trusts our certificate, and that server_certificate is its own"
 LOGIN = "check username and password"
 HINTS = {
     "BadCertificateUntrusted": CERTIFICATES,
+    "BadCertificateUseNotAllowed": "it refuses a certificate like ours; make one as the manual says",
+    "BadCertificateTimeInvalid": "check its clock, and the dates of our certificate",
     "BadSecurityChecksFailed": CERTIFICATES,
     "BadIdentityTokenInvalid": LOGIN,
     "BadIdentityTokenRejected": LOGIN,
@@ -30,6 +34,37 @@ HINTS = {
 }
 
 logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it prints a traceback for every lost connection
+
+
+class PatientClient(Client):  # type: ignore[misc]
+    """Gives the handshake long, and all else little, so that a server that is gone is soon missed."""
+
+    in_handshake = False  # so the server may have hung up for a certificate
+
+    async def open_secure_channel(self, renew: bool = False) -> None:
+        await self._patiently(super().open_secure_channel(renew))
+
+    async def create_session(self) -> Any:
+        return await self._patiently(super().create_session())
+
+    async def activate_session(self, *arguments: Any, **login: Any) -> Any:
+        return await self._patiently(super().activate_session(*arguments, **login))
+
+    async def _patiently(self, step: Awaitable[Any]) -> Any:
+        protocol = self.uaclient.protocol
+        protocol.timeout = HANDSHAKE_TIMEOUT
+        self.in_handshake = True
+        try:
+            result = await step
+        except TimeoutError:
+            raise SourceDownError(
+                f"it answers, but a step of the handshake took over {HANDSHAKE_TIMEOUT:g} s;"
+                " it is overloaded or, if it is quick for other clients, server_certificate is not its own"
+            ) from None
+        finally:
+            protocol.timeout = TIMEOUT
+        self.in_handshake = False
+        return result
 
 
 class Connection:
@@ -51,13 +86,13 @@ class Connection:
             self._security = policy, theirs, ours, key
 
     def run(self) -> None:
+        client = PatientClient(self._settings.url, TIMEOUT, watchdog_intervall=TIMEOUT)
         try:
-            asyncio.run(self._until_stopped())
+            asyncio.run(self._until_stopped(client))
         except Exception as error:  # asyncua lets through errors of every kind from a damaged reply
-            raise SourceDownError(f"{self._settings.url}: {self._explain(error)}") from None
+            raise SourceDownError(f"{self._settings.url}: {self._explain(error, client)}") from None
 
-    async def _until_stopped(self) -> None:
-        client = Client(self._settings.url, TIMEOUT, watchdog_intervall=TIMEOUT)
+    async def _until_stopped(self, client: PatientClient) -> None:
         client.name = client.description = "tuyere"
         client.application_uri = self._uri
         client.session_timeout = SESSION_MS
@@ -71,7 +106,7 @@ class Connection:
         async with client:
             await Subscription(client, self._settings, self._inlet).follow()
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: Exception, client: PatientClient) -> str:
         if isinstance(error, SourceDownError):
             return str(error)
         if isinstance(error, ua.UaStatusCodeError):
@@ -82,7 +117,7 @@ class Connection:
         if "No matching endpoints" in str(error):
             return f'the server does not offer security = "{self._settings.security}"'
         problem = "no answer" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-        return f"{problem}; if it is running, {CERTIFICATES}" if self._security else problem
+        return f"{problem}; {CERTIFICATES}" if self._security and client.in_handshake else problem
 
 
 def _certificate(path: Path) -> x509.Certificate:
