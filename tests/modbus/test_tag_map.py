@@ -133,9 +133,27 @@ def test_a_time_tag_dates_the_reading_and_a_time_that_stands_still_gives_none():
         wait_for(lambda: len(bus.requests) > 6)
         registers.update({0: 6, 11: 0xFF01})
         polled.first(2)
-        registers.update({0: 7, 10: 0, 11: 0})
-        wait_for(lambda: polled.inlet.drops["bad-time"])
     assert polled.records == [(None, 1_767_571_200, {"load": 5}), (None, 1_767_571_201, {"load": 6})]
+
+
+@pytest.mark.parametrize("clock", [100, 0], ids=["stopped", "unreadable"])
+def test_readings_that_change_are_delivered_though_the_time_has_failed(clock, monkeypatch):
+    monkeypatch.setattr("tuyere.sources.modbus.poller.STOPPED", 0.05)
+    registers = {0: 5, 1: 100}
+    tags = [tag("load", 0), tag("time", 1, invalid=[0])]
+    with Bus("tcp", {1: registers}) as bus, polling(**bus.route, tags=tags) as polled:
+        polled.first()
+        registers.update({0: 99, 1: clock})
+        polled.first(2)
+        asked = len(bus.requests)
+        wait_for(lambda: len(bus.requests) > asked + 2)
+    assert polled.records == [(None, 100, {"load": 5}), (None, 100, {"load": 99})]
+
+
+def test_a_time_that_never_could_be_read_leaves_the_dating_to_arrival():
+    tags = [tag("load", 0), tag("time", 1)]
+    with Bus("tcp", {1: {0: 5}}) as bus, polling(**bus.route, tags=tags) as polled:
+        assert polled.first(2) == [(None, None, {"load": 5})] * 2
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ REST_TIMEOUTS = 50  # an address that is never answered gets one timeout in this
 SHORTEST_TIMEOUT = 0.05  # seconds for a silent unit, on a line that has no time to spare
 PATIENT_TIMEOUTS = 10  # silent units take turns to get a whole timeout, one in this many
 LATEST_REPLY = 60.0  # seconds
+STOPPED = 5.0  # seconds for which a device's time stands, after which its readings are looked at anyway
 MOST_OWED = 8  # requests that a stalled unit is taken to have queued
 
 Fields = dict[str, float | str | None]
@@ -108,7 +109,7 @@ class ModbusSource(ThreadedSource):
             self._tags[tag.device].append(tag)
         self._silent: dict[int, SilentUnit] = {}
         self._vain_calls: Counter[int] = Counter()
-        self._times: dict[str | None, float | None] = {}
+        self._dated: dict[str | None, tuple[DeviceRecord, float]] = {}  # its last, and when its time moved
         self._patient_at = 0.0
         self._no_reply = f"no reply within {format_duration(settings.timeout)}"
         self._regroup()
@@ -174,6 +175,7 @@ class ModbusSource(ThreadedSource):
         groups = self._groups[device]
         at = 0
         when = None
+        last, moved_at = self._dated.get(device, (None, 0.0))
         fields: Fields = {}
         while at < len(groups):
             group = groups[at]
@@ -187,14 +189,19 @@ class ModbusSource(ThreadedSource):
             if group.dates:
                 try:
                     when = read_time(fields.pop(TIME), None, 0)
-                except PayloadError as error:
-                    self.inlet.drops[error.reason] += 1  # dating it by arrival would mix two clocks
-                    group.bad = [TIME]
+                except PayloadError:
+                    group.bad = [*dict.fromkeys([TIME, *group.bad])]
+                    when = last.time if last else None  # going over to arrival would mix two clocks
+                if not last or when != last.time:
+                    moved_at = time.monotonic()
+                elif time.monotonic() < moved_at + STOPPED:
                     return None
-                if when == self._times.get(device):
-                    return None
-        self._times[device] = when
-        return DeviceRecord(device, when, fields)
+        record = DeviceRecord(device, when, fields)
+        if when is not None:
+            if record == last:
+                return None
+            self._dated[device] = record, moved_at
+        return record
 
     def _read_group(self, client: Client, group: Group) -> Fields | None:
         """None if it should be read in smaller parts."""
