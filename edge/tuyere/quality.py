@@ -15,6 +15,9 @@ NAMES = (
     "late",
     "future",
     "no-input",
+    # Scored, but lab results or ended batches contradict the model. It takes the place of the first three.
+    # It comes last because models store the others by number, so only a model's last stage may give it.
+    "unreliable",
 )
 (
     GOOD,
@@ -28,4 +31,5 @@ NAMES = (
     LATE,
     FUTURE,
     NO_INPUT,
+    UNRELIABLE,
 ) = range(len(NAMES))

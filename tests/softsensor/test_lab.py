@@ -33,7 +33,7 @@ class Sensor:
             self.pipeline.run(np.zeros(len(b), np.int32), time[b], np.column_stack([x[b], y[b]]))
             for b in blocks
         ]
-        return np.vstack([result.matrices["corrected"] for result in results])
+        return np.vstack([result.matrices["corrected"][:, :3] for result in results])
 
     def bias(self, time):
         return self.run(time, 0)[0, 0]

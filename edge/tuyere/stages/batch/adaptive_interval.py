@@ -1,7 +1,8 @@
 """Widens an end point's interval after batches whose ends it missed, by adaptive conformal inference.
 
 It keeps the outcomes that the interval foretold at a few steps of each batch. They are checked when the next
-batch begins, unless this one was cut short, joined late or overlapped.
+batch begins, unless this one was cut short, joined late or overlapped. Once it is too wide, the estimate is
+unreliable.
 """
 
 import math
@@ -9,13 +10,24 @@ import math
 from tuyere.kernels import Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import Stage, StageSettings, Step, stage_spec
-from tuyere.stages.adaptive_conformal import Estimate, adapt, stretched
+from tuyere.stages.adaptive_conformal import (
+    MISS_RATE,
+    MOST_STRETCH,
+    WIDENED,
+    CheckedEstimate,
+    Estimate,
+    adapt,
+    stretched,
+    weigh,
+)
 from tuyere.stages.batch.clock import Clock
 
 SAMPLES = 32
 RATE = 0.6
 SLACK = 0.4  # the stretch is exp(doubt - SLACK), from 1 to 10
 MOST_DOUBT = 2.7
+# One batch widens it so much that only this shows a miss at `MOST_STRETCH`.
+TOO_WIDE = MOST_STRETCH * math.exp(RATE * (1 - MISS_RATE))
 
 
 class ClockedEstimate(Record):
@@ -58,7 +70,7 @@ def widen(
     state: Array[Coverage, "devices"],
     steps: Array[Step, "rows"],
     values: Array[ClockedEstimate, "rows"],
-    out: Array[Estimate, "rows"],
+    out: Array[CheckedEstimate, "rows"],
 ) -> None:
     for row, step in enumerate(steps):
         coverage = state[step.device]
@@ -68,12 +80,16 @@ def widen(
                 check_batch(coverage)
             coverage.kept = 0
             coverage.next_row = -1 if clock.joined_late else 0
-        out[row] = values[row].estimate
         wide = out[row]
+        wide.value = values[row].estimate.value
+        wide.low = values[row].estimate.low
+        wide.high = values[row].estimate.high
+        wide.doubt.level = wide.doubt.reason = wide.doubt.amount = 0.0
         if coverage.doubt > SLACK:
             stretch = math.exp(coverage.doubt - SLACK)
             wide.low = stretched(wide.value, wide.low - wide.value, stretch, floor, ceiling)
             wide.high = stretched(wide.value, wide.high - wide.value, stretch, floor, ceiling)
+            weigh(wide.doubt, step, WIDENED, stretch, TOO_WIDE)
         if math.isnan(clock.elapsed):
             continue
         coverage.next_row = clock.rows + 1 if coverage.next_row == clock.rows else -1

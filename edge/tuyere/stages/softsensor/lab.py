@@ -4,6 +4,8 @@ A Kalman filter follows the model's error as a sum of terms: one that passes (a 
 lasting bias, and a slope on each of a few features (random walks). Each result is a measurement of that sum,
 set against the prediction that was made when its sample was taken. So predictions are kept, more thinly the
 older they are. Results that the interval misses widen it, by adaptive conformal inference.
+
+The estimate is unreliable while results have widened the interval or moved the bias too far, or are refused.
 """
 
 import math
@@ -16,7 +18,18 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, cells_of, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import Stage, StageSettings, Step, stage_spec
-from tuyere.stages.adaptive_conformal import Estimate, adapt, stretched
+from tuyere.stages.adaptive_conformal import (
+    MOST_STRETCH,
+    MOVED,
+    REFUSED,
+    WIDENED,
+    CheckedEstimate,
+    Doubt,
+    Estimate,
+    adapt,
+    stretched,
+    weigh,
+)
 
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
 NotNegative = Annotated[float, Meta(ge=0, le=1e300)]
@@ -27,6 +40,9 @@ MAX_TIERS = 8
 TIER = 256  # samples in each tier of the history
 THINNING = 8  # each tier's samples are this much further apart than the last one's
 REMEMBERED = 32  # results, so that one sent twice counts once
+MOST_REFUSED = 7  # results in a row
+MENDED = 16  # results in a row, none suspect. Errors of thrice the usual size give such a run once in 450
+MENDED_STRETCH = 2.0
 PASSING, BIAS, SLOPES = range(3)  # the terms
 BIAS_PRIOR = 1.0
 SLOPE_PRIOR = 0.01
@@ -49,6 +65,11 @@ class LabSettings(StageSettings, kw_only=True):
     persistence: NotNegative = 0.0  # suspects that agree for longer than this are believed
     floor: float | None = None
 
+    @property
+    def most_bias(self) -> float:
+        """Six usual errors. With a delay, `limit` was tuned down from three, so at least half the range."""
+        return max(2 * self.limit, 0.0 if self.delay is None else self.wildest / 10)
+
 
 class FilterTuning(Record):
     """The settings that the kernels need."""
@@ -64,6 +85,7 @@ class FilterTuning(Record):
     wildest: float
     persistence: float
     floor: float
+    most_bias: float
 
 
 class Uncorrected(Record):
@@ -88,6 +110,11 @@ class Tier(Record):
     samples: Array[KeptStep, TIER]
 
 
+class Told(Record):
+    time: float
+    result: float  # NaN if it was refused
+
+
 class Filter(Record):
     now: float
     sampled: float  # the time of the latest result
@@ -100,7 +127,7 @@ class Filter(Record):
     covariance: Array[F64, "terms terms"]
     queue: Array[KeptStep, "queue"]  # results that wait for their delay
     history: Array[Tier, "tiers"]
-    told: Array[F64, REMEMBERED, 2]  # times and results, the newest first
+    told: Array[Told, REMEMBERED]  # the newest first; of the queue's, only those refused
 
 
 @inline
@@ -142,10 +169,20 @@ def robust(tuning: FilterTuning, own: Filter, time: float, innovation: float) ->
 
 
 @inline
+def remember(own: Filter, time: float, result: float) -> None:
+    for k in range(REMEMBERED - 1, 0, -1):
+        own.told[k] = own.told[k - 1]
+    own.told[0].time = time
+    own.told[0].result = result
+
+
+@inline
 def measurement_update(tuning: FilterTuning, gain: F64, own: Filter, sample: KeptStep) -> bool:
     """False if the result cannot be true. `gain` is scratch, for the Kalman gain times `variance`."""
     innovation = sample.result - sample.value
     if not abs(innovation) <= tuning.wildest:
+        if sample.time != own.told[0].time:
+            remember(own, sample.time, math.nan)
         return False
     missed = 0.0 if sample.low <= sample.result <= sample.high else 1.0
     rate = 0.1 / math.sqrt(1 + tuning.delay / tuning.pace)  # results on their way make it overshoot
@@ -167,9 +204,23 @@ def measurement_update(tuning: FilterTuning, gain: F64, own: Filter, sample: Kep
     return True
 
 
+@inline
+def has_mended(own: Filter) -> bool:
+    """The interval narrows by only 1% for each result, so it shows that far too late."""
+    ordinary = 0
+    for told in own.told:
+        ordinary += told.time > own.suspect_since and not math.isnan(told.result)
+    return ordinary >= MENDED and own.suspect == 0
+
+
 @kernel
 def take_result(tuning: FilterTuning, gain: Array[F64, "terms"], own: Filter, sample: KeptStep) -> int:
-    return 1 if measurement_update(tuning, gain, own, sample) else 0
+    if not measurement_update(tuning, gain, own, sample):
+        return 0
+    remember(own, sample.time, sample.result)
+    if own.stretch > MOST_STRETCH and has_mended(own):
+        own.stretch = MENDED_STRETCH  # or the next suspect would bring the doubt back
+    return 1
 
 
 @inline
@@ -202,6 +253,24 @@ def keep(tuning: FilterTuning, own: Filter, sample: KeptStep) -> None:
         apart = (apart if level else tuning.period) * THINNING
 
 
+@inline
+def count_refused(own: Filter) -> int:
+    """Since the latest result that was used."""
+    count = 0
+    while count < REMEMBERED and math.isnan(own.told[count].result) and own.told[count].time > own.sampled:
+        count += 1
+    return count
+
+
+@inline
+def check(tuning: FilterTuning, own: Filter, step: Step, doubt: Doubt) -> None:
+    doubt.level = doubt.reason = doubt.amount = 0.0
+    if own.stretch > 1 and not has_mended(own):
+        weigh(doubt, step, WIDENED, own.stretch, MOST_STRETCH)
+    weigh(doubt, step, MOVED, own.terms[BIAS], tuning.most_bias)
+    weigh(doubt, step, REFUSED, float(count_refused(own)), MOST_REFUSED)
+
+
 @kernel
 def correct(
     tuning: FilterTuning,
@@ -210,7 +279,7 @@ def correct(
     state: Array[Filter, "slots"],
     steps: Array[Step, "rows"],
     values: Array[Uncorrected, "rows"],
-    out: Array[Estimate, "rows"],
+    out: Array[CheckedEstimate, "rows"],
 ) -> None:
     for row, step in enumerate(steps):
         own = state[step.slot]
@@ -229,6 +298,7 @@ def correct(
         out[row].value = tuning.floor if value < tuning.floor else value
         out[row].low = stretched(value, given.estimate.low - predicted, stretch, tuning.floor, math.inf)
         out[row].high = stretched(value, given.estimate.high - predicted, stretch, tuning.floor, math.inf)
+        check(tuning, own, step, out[row].doubt)
         if not math.isnan(value):
             sample.time = step.time
             sample.value = predicted
@@ -278,14 +348,11 @@ class LabCorrection(Stage):
             return False
         own = self.view("state", state)
         cells = self._sample_at(own, numbers[0])
-        if cells is None or (own.told == numbers).all(axis=1).any():
+        if cells is None or (cells_of(own.told) == numbers).all(axis=1).any():
             return False
         sample = KeptStep.view(cells, **self.sizes)
         sample.time, sample.result = numbers
-        if not self._take_result(state, cells):
-            return False
-        own.told = np.vstack([numbers, own.told[:-1]])
-        return True
+        return bool(self._take_result(state, cells))
 
     def _sample_at(self, own: Any, time: float) -> Floats | None:
         """Interpolated between those of the history."""

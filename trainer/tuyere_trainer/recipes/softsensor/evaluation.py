@@ -6,7 +6,8 @@ import numpy as np
 
 from tuyere.block import ABSENT, Mask
 from tuyere.model import Model
-from tuyere.quality import OUTSIDE_TRAINING_RANGE
+from tuyere.quality import OUTSIDE_TRAINING_RANGE, UNRELIABLE
+from tuyere.text import counted
 from tuyere.times import format_duration, parse_duration
 from tuyere_trainer.modelling.summary import Summary
 from tuyere_trainer.recipes.regression.evaluation import HeldOut, held_out_parts, measured_parts
@@ -53,6 +54,10 @@ def evaluate(model: Model, recording: Recording, replayed: Replay, training: boo
         where = _most_often_outside(model, summary, recording, outside)
         text = f"{share:.0%} of the rows lie outside the range learnt from{where}"
         parts.append(Verdict(f"{text}. Take samples at such times too, and train again.", warning=True))
+    unreliable = replayed.quality == UNRELIABLE
+    if unreliable.any():
+        text = f"Lab results contradict the model in {counted(int(unreliable.sum()), 'row')}"
+        parts.append(Verdict(f'{text}, where a gateway would raise "unreliable".', warning=True))
     for device, name in enumerate(recording.devices[:MOST_TIMELINES]):
         rows = np.flatnonzero((recording.device == device) & replayed.stepped)
         timeline = Timeline(

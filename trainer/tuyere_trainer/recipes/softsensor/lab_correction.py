@@ -77,9 +77,9 @@ class Backtest:
         for _, test in problem.folds:
             devices, slot = np.unique(self.features.device[test], return_inverse=True)
             steps = Steps.of(self.features.time[test], slot=slot)
-            out = np.empty((len(test), 3))
+            out = np.empty((len(test), stage.width))
             stage.run(steps, values[test], np.tile(stage.initial_state(None), (len(devices), 1)), out)
-            corrected[test] = out
+            corrected[test] = out[:, :3]
         return corrected
 
     def tune(self, settings: LabSettings, predicted: Floats) -> LabSettings:
