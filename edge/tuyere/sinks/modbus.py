@@ -4,13 +4,16 @@ import math
 import re
 import struct
 import time
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any
 
+import numpy as np
 from msgspec import Meta, Struct
 
 from tuyere import quality
 from tuyere.alarms import Alarm, State
+from tuyere.block import Floats
 from tuyere.engine.monitor import Monitor
 from tuyere.engine.silence import STALE
 from tuyere.errors import TuyereError
@@ -24,18 +27,22 @@ POINT = struct.Struct(">HH12sHH")  # quality, alarm state; value, low and high; 
 POINT_REGISTERS = POINT.size // 2
 MAX_POINTS = 1000
 USUAL_STALE_AFTER = 60.0  # seconds, for a model that has no limit on silence
+PACED_STEPS = 3  # fewer do not show how often a device reports
 STALLED = 10.0  # seconds without an update, after which the loop no longer vouches for the registers
 NEVER = 0xFFFF
 LARGEST_FLOAT32 = 3.4e38
 
 # An HMI that has lost us often shows zeros, so 0 is "unknown" in both codes.
-UNKNOWN, NORMAL = 0, 1
+UNKNOWN, NORMAL, SUPPRESSED = range(3)
 QUALITIES = {
     quality.GOOD: 1, quality.OUTSIDE_TRAINING_RANGE: 2, quality.PARTIAL: 3,
-    quality.WARMING_UP: 4, quality.NOT_RUNNING: 5,
+    quality.WARMING_UP: 4, quality.NOT_RUNNING: 5, quality.UNRELIABLE: 6,
 }  # fmt: skip
-JUDGED = (quality.GOOD, quality.OUTSIDE_TRAINING_RANGE, quality.PARTIAL, quality.NOT_RUNNING)
-STATES = {State.SUPPRESSED: 2, State.SHELVED: 2, State.CLEARED: 3, State.ACKNOWLEDGED: 4, State.ACTIVE: 5}
+JUDGED = (quality.GOOD, quality.OUTSIDE_TRAINING_RANGE, quality.PARTIAL)
+STATES = {
+    State.SUPPRESSED: SUPPRESSED, State.SHELVED: SUPPRESSED,
+    State.CLEARED: 3, State.ACKNOWLEDGED: 4, State.ACTIVE: 5,
+}  # fmt: skip
 
 
 class Point(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -62,6 +69,45 @@ class ModbusSinkSettings(SinkSettings, kw_only=True):
                 )
 
 
+class Arrivals:
+    """When one device's readings last reached one model, by the steady clock."""
+
+    def __init__(self, monitor: Monitor, device: int) -> None:
+        self.monitor = monitor
+        self.device = device
+        self.steps = 0
+        self.heard_at = -math.inf
+        self.grade = quality.MISSING  # of its latest step
+        self._valid_at: Floats = np.full(len(monitor.model.inputs), -math.inf)  # for each input
+
+    def follow(self, now: float) -> None:
+        history = self.monitor.history
+        steps = int(history.written[self.device])
+        if steps and steps != self.steps:
+            _, rows = history.recent(self.device, max(steps - self.steps, 1))
+            valid = np.isfinite(rows[:, : len(self._valid_at)])
+            self._valid_at[valid.any(axis=0)] = self.heard_at = now
+            self.grade = int(history.quality[self.device])
+            if self.grade == quality.GOOD and not valid[-1].any():  # as where every input is optional
+                self.grade = quality.MISSING
+        self.steps = steps
+
+    def judges(self, alarm: str | None, since: float) -> bool:
+        """Whether this alarm, or else the model, has had all the readings that it needs since then."""
+        model = self.monitor.model
+        limits = not model.outputs  # unlike a trained model, they cannot do without a signal
+        if self.grade not in JUDGED or (limits and self.grade != quality.GOOD):
+            return False
+        lacking = self._valid_at < since
+        if alarm is None:  # a device need not have the signal of every limit
+            return not (limits and np.isfinite(self._valid_at[lacking]).any())
+        if alarm == STALE:
+            return True
+        expected = partial(self.monitor.pipeline.expects, self.device)
+        names = {model.inputs[j].name for j in filter(expected, np.flatnonzero(lacking).tolist())}
+        return any(rule.name == alarm and names.isdisjoint(rule.signals) for rule in model.alarms)
+
+
 class ModbusSink(Sink):
     Settings = ModbusSinkSettings
 
@@ -69,7 +115,7 @@ class ModbusSink(Sink):
         super().__init__(name, settings, context)
         self._points: list[Point] = settings.points
         self._values: dict[tuple[str, str], Value | None] = {(p.model, p.device): None for p in self._points}
-        self._heard: dict[tuple[str, str], tuple[int, float]] = {}  # its count of steps, and since when
+        self._arrivals: dict[tuple[str, str], Arrivals] = {}
         self._heartbeat = 0
         self._changed: set[str] = set()  # devices
         self._unknown = bytearray(b"\xff\xff" * (max(p.address for p in self._points) + POINT_REGISTERS))
@@ -122,32 +168,49 @@ class ModbusSink(Sink):
         self._shown = bytes(registers), now
 
     def _block(self, point: Point, now: float) -> bytes:
-        monitor = self.context.monitors[point.model]
-        device = monitor.index.get(point.device)
+        book = self.context.book
         age = math.inf
         grade = quality.MISSING
         numbers = [None, None, None]
-        if device is not None and (steps := int(monitor.history.written[device])):
-            key = point.model, point.device
-            if key not in self._heard or self._heard[key][0] != steps:
-                self._heard[key] = steps, now
-            age = now - self._heard[key][1]
-            if age <= self._stale_after(monitor, device):
-                grade = int(monitor.history.quality[device])
-                numbers = self._numbers(point, monitor, device)
+        calm = UNKNOWN  # what to show if no alarm stands
+        if arrivals := self._follow(point, now):
+            age = now - arrivals.heard_at
+            stale_after = self._stale_after(arrivals.monitor, arrivals.device)
+            if age <= stale_after and not book.reports_silent(point.device):
+                grade = arrivals.grade
+                numbers = self._numbers(point, arrivals.monitor, arrivals.device)
+                if grade == quality.NOT_RUNNING:
+                    calm = SUPPRESSED
+                elif arrivals.judges(point.alarm, now - stale_after):
+                    calm = NORMAL
+        owners = point.model, point.model.partition("/")[0]  # all plans of limits raise alarms as one model
         states = [
-            STATES[self.context.book.standing[key].state]
-            for key in self.context.book.of_device(point.device)
-            if point.alarm is None or (key.model, key.name) == (point.model, point.alarm)
+            STATES[book.standing[key].state]
+            for key in book.of_device(point.device)
+            if point.alarm is None or (key.name == point.alarm and key.model in owners)
         ]
-        state = max(states, default=NORMAL if grade in JUDGED else UNKNOWN)
         floats = b"".join(_float32(number, self.settings.order) for number in numbers)
+        state = max(states, default=calm)
         return POINT.pack(QUALITIES.get(grade, UNKNOWN), state, floats, int(min(age, NEVER)), self._heartbeat)
+
+    def _follow(self, point: Point, now: float) -> Arrivals | None:
+        """None until the model has had a reading of the point's device."""
+        monitor = self.context.monitors[point.model]
+        device = monitor.index.get(point.device)
+        if device is None:
+            return None
+        arrivals = self._arrivals.get((point.model, point.device))
+        if not arrivals or (arrivals.monitor, arrivals.device) != (monitor, device):  # as after a push
+            arrivals = self._arrivals[point.model, point.device] = Arrivals(monitor, device)
+        arrivals.follow(now)
+        return arrivals if arrivals.steps else None
 
     def _stale_after(self, monitor: Monitor, device: int) -> float:
         if self.settings.stale_after is not None:
             return float(self.settings.stale_after)
-        return USUAL_STALE_AFTER if monitor.model.timing.silence is None else monitor.silence.patience(device)
+        if (silence := monitor.model.timing.silence) is None:
+            return USUAL_STALE_AFTER
+        return monitor.silence.patience(device) if monitor.history.written[device] >= PACED_STEPS else silence
 
     def _numbers(self, point: Point, monitor: Monitor, device: int) -> list[Any]:
         if value := self._values[point.model, point.device]:
