@@ -22,6 +22,7 @@ class Delivery:
     records: list[DeviceRecord] = field(default_factory=list)
     retained: bool = False  # the broker kept these from before we subscribed, so they may be of any age
     restarted: bool = False  # the source has just connected, so a format forgets what it learnt before
+    resumed: bool = False  # it is back in the same session, having missed only what was sent at QoS 0
     bookmark: bytes | None = None  # where to go on from after a restart; see `Inlet.bookmark`
 
     def parts(self, most: int) -> list["Delivery"]:

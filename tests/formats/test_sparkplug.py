@@ -58,11 +58,16 @@ def test_data_is_read_by_the_aliases_and_types_of_the_birth(name, rows):
     assert Host().born().hear("DDATA", name, 2) == [(DEVICE, START + after, it) for after, it in rows]
 
 
-@pytest.mark.parametrize("name", ["historical", "unknown alias"])
-def test_history_and_unknown_aliases_change_nothing(name):
+def test_history_is_a_reading_of_its_own_time_and_replaces_nothing():
     host = Host().born()
-    assert host.hear("DDATA", f"{name} 2") == []
-    assert host.drops == {name.replace(" ", "-"): 1}
+    assert host.hear("DDATA", "historical 2", 2) == [(DEVICE, START - 600, {"temp": 900})]
+    assert host.standing(5)[DEVICE] == BORN
+
+
+def test_an_unknown_alias_changes_nothing():
+    host = Host().born()
+    assert host.hear("DDATA", "unknown alias 2") == []
+    assert host.drops == {"unknown-alias": 1}
     assert host.standing(5)[DEVICE] == BORN
 
 
@@ -148,12 +153,46 @@ def test_a_nodes_death_ends_all_its_devices():
 
 def test_the_will_of_an_earlier_connection_is_ignored():
     host = Host()
+    host.hear("NBIRTH", "node birth")
     host.hear("NBIRTH", "next node birth")
     assert host.hear("NDEATH", "node death") == []
-    assert host.standing(5) == {NODE: {"supply": 24}}
+    assert host.standing(500) == {NODE: {"supply": 24}}
 
 
-def test_nothing_is_held_if_deaths_would_not_be_heard_or_after_a_reconnection():
+@pytest.mark.parametrize("births", [["next node birth"], ["node birth", "next node birth"]])
+def test_a_misnumbered_death_is_believed_once_the_node_stays_silent(births):
+    host = Host()
+    for birth in births:
+        host.hear("NBIRTH", birth)
+    host.hear("NDEATH", "node death", 100)
+    assert host.standing(105) == {NODE: {"supply": 24}}
+    assert host.standing(111) == {NODE: {"supply": BAD}}
+    assert host.standing(115) == {}
+
+
+def test_a_node_that_speaks_after_a_misnumbered_death_lives():
+    host = Host()
+    host.hear("NBIRTH", "next node birth")
+    host.hear("NDEATH", "node death", 1)
+    host.hear("DBIRTH", "device birth", 2)
+    assert host.standing(500) == {NODE: {"supply": 24}, DEVICE: BORN}
+
+
+@pytest.mark.parametrize("rebirth", [False, True])
+def test_in_a_resumed_session_values_stand_and_nodes_are_asked_for_what_was_missed(rebirth):
+    host = Host(rebirth=rebirth).born()
+    host.send("", resumed=True)
+    assert host.standing(5)[DEVICE] == BORN
+    assert len(host.published) == rebirth
+
+
+def test_a_node_whose_birth_was_missed_is_named_with_the_remedy():
+    host = Host()
+    host.hear("DDATA", "temp 2")
+    assert "rebirth = true" in host.decoder.take_unread()[DEVICE].advice
+
+
+def test_nothing_is_held_if_deaths_would_not_be_heard_or_in_a_new_session():
     deaf = Host(pattern="spBv1.0/melt/+/edge/furnace")
     assert deaf.hear("DBIRTH", "device birth") == [(DEVICE, START, BORN)]
     assert deaf.standing(5) == {}

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any, Self
 
-from tuyere.delivery import DeviceRecord
+from tuyere.delivery import Delivery, DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.format import ChangeRecord, Format, changes
 from tuyere.formats.sparkplug import wire
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 MAX_NODES = 5000
 ASK_EVERY = 30.0  # seconds between two requests to one node
 ASKS_AT_ONCE = 5  # in a second, to all nodes together
+LATE_WILL_SECONDS = 90.0  # a broker misses a client after one and a half keep-alives, of usually 60 s
+DOUBT_SECONDS = 10.0  # in which a node may show that a death was not its own
 TOPIC = re.compile(r"spBv1\.0/([^/+#]+)/(?:N|(D))(BIRTH|DATA|DEATH)/([^/+#]+)(?(2)/([^/]+))")
 ONE_NODE = re.compile(r"spBv1\.0/([^/+#]+)/[^/#]+/([^/+#]+)(?:/.+)?")
 
@@ -53,14 +55,20 @@ class Sparkplug(Format):
                 self._unsure.pop(node.name, None)
         else:
             if event == "DEATH" and len({node.session, _session_of(message)} - {None}) > 1:
-                raise PayloadError("old-death")  # the will of an earlier connection
-            ended = self._end_devices(node, list(node.devices))
-            node.start_over()
-            self._unsure.pop(node.name, None)
+                self._doubt(node, _session_of(message), now)
+                raise PayloadError("old-death")
+            earlier = node.session
+            ended = self._end_node(node)
             if event == "BIRTH":
                 node.session = _session_of(message)
+                node.replaced = earlier
+                node.born_at = now
                 order = node.order_of(message, payload, now)
         return ended if event == "DEATH" else self._birth(node, device, message, order, time, ended)
+
+    def read_all(self, delivery: Delivery, now: float) -> None:
+        if delivery.resumed and self.settings.rebirth:  # a node now at rest would never show a gap
+            self._unsure |= {name: node for name, node in self._nodes.items() if node.devices}
 
     def inherit(self, old: Self) -> None:
         self._nodes = old._nodes
@@ -71,6 +79,8 @@ class Sparkplug(Format):
     def tick(self, now: float) -> list[DeviceRecord]:
         records = []
         for node in self._nodes.values():
+            if node.doubted_at is not None and abs(now - node.doubted_at) >= DOUBT_SECONDS:
+                records += self._end_node(node)
             if node.skipped and abs(now - node.skipped_at) >= REORDER_SECONDS:
                 self.context.drops["sequence-gap"] += len(node.skipped)
                 records += node.give_up_on_skipped()
@@ -130,10 +140,12 @@ class Sparkplug(Format):
             self._room = found.room if born else self._room
         if found.unknown or not born:
             self._need_births(node)
-        if not found.readings:
+        if not (found.readings or found.history):
             raise PayloadError(found.reason if born else "no-birth")
-        records = changes(name, found.readings)
-        return records if born and node.deaths_heard else [DeviceRecord(*record) for record in records]
+        records = changes(name, found.readings) if found.readings else []
+        if not (born and node.deaths_heard):
+            records = _unheld(records)
+        return _unheld(changes(name, found.history)) + records if found.history else records
 
     def _time(self, stamp: int, now: float) -> float | None:
         """A wrong clock is no reason to lose a change: what it replaces would stand for good."""
@@ -141,6 +153,22 @@ class Sparkplug(Format):
             return read_time(stamp / 1000, None, now) if stamp and self.time_fields else None
         except PayloadError:
             return None
+
+    def _doubt(self, node: Node, session: int | None, now: float) -> None:
+        """A death with another `bdSeq` may be an earlier connection's will, or just misnumbered.
+
+        Older versions of Eclipse Tahu number every death one below its birth, as a late will would be.
+        """
+        if session != node.replaced or abs(now - node.born_at) > LATE_WILL_SECONDS:
+            node.doubted_at = node.doubted_at or now
+            if self.settings.rebirth:
+                self._unsure[node.name] = node
+
+    def _end_node(self, node: Node) -> list[DeviceRecord]:
+        ended = self._end_devices(node, list(node.devices))
+        node.start_over()
+        self._unsure.pop(node.name, None)
+        return ended
 
     def _end_devices(self, node: Node, names: list[str]) -> list[DeviceRecord]:
         ended: list[DeviceRecord] = []
@@ -160,6 +188,10 @@ class Sparkplug(Format):
                 " are unknown until it reconnects; rebirth = true lets us ask it for them",
                 self.context.source, node.name,
             )  # fmt: skip
+
+
+def _unheld(records: list[DeviceRecord]) -> list[DeviceRecord]:
+    return [DeviceRecord(*record) for record in records]
 
 
 def _topic(node: str, event: str) -> str:

@@ -36,6 +36,7 @@ class MessageState:
     room: int  # for more signals
     time: float | None = None
     readings: list[Reading] = field(default_factory=list)
+    history: list[Reading] = field(default_factory=list)  # stored by the node while it was cut off
     reason: str = "not-readings"  # why there may be none
     unknown: bool = False  # it has a metric that the birth had not
 
@@ -66,7 +67,7 @@ class Device:
 
     def read(self, metric: Any, found: MessageState, prefix: str = "") -> None:
         if metric.is_historical:
-            found.reason = "historical"
+            self._recall(metric, found, prefix)
         elif metric.name:
             if born := self.metrics.get(name := prefix + wire.name_of(metric)):
                 self._set(born, wire.value_of(metric, born.datatype), found)
@@ -78,6 +79,16 @@ class Device:
         else:
             found.reason = "unknown-alias"
             found.unknown = True
+
+    def _recall(self, metric: Any, found: MessageState, prefix: str) -> None:
+        """A limit must see it, but it replaces no value that stands."""
+        found.reason = "historical"
+        name = prefix + wire.name_of(metric)
+        born = self.metrics.get(name) if metric.name else self.aliases.get(metric.alias)
+        if born and not born.ignored and found.time is not None:
+            value = wire.value_of(metric, born.datatype)
+            if value is not None and type(value) in wire.PLAIN:
+                found.history.append((found.time, born.name, value))
 
     def _set(self, born: Metric, value: Any, found: MessageState) -> None:
         if born.plain and born.order <= found.order and type(value) in wire.PLAIN:
@@ -119,6 +130,9 @@ class Node:
     births_heard: bool  # its own, as well as its devices'
     all_heard: bool  # else messages that we did not subscribe to would look like gaps
     session: int | None = None  # `bdSeq` of its birth
+    replaced: int | None = None  # that of the birth before, if no death came between
+    born_at: float = -math.inf
+    doubted_at: float | None = None  # when a death of no known session came, if nothing has come since
     devices: dict[str, Device] = field(default_factory=dict)  # the node itself is one of them
     newest: int = -1  # the order of its messages: `seq`, counted on past each wrap
     skipped: dict[int, int] = field(default_factory=dict)  # their order, by `seq`
@@ -127,6 +141,7 @@ class Node:
     asked_at: float = -math.inf
 
     def order_of(self, message: Any, payload: bytes, now: float) -> int:
+        self.doubted_at = None
         seq: int = message.seq % SEQUENCE
         if not seq and not message.HasField("seq"):  # against the specification
             return self.newest
@@ -154,7 +169,7 @@ class Node:
         ]
 
     def start_over(self) -> None:
-        self.session = None
+        self.session = self.replaced = self.doubted_at = None
         self.newest = -1
         self.skipped.clear()
         self.recent.clear()
