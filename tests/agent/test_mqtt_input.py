@@ -10,6 +10,7 @@ from support import program, wait_for
 from support.agent import Agent
 from support.broker import Client, Mosquitto
 from support.models import START, messages, normal_readings, recording
+from support.proxy import Proxy, hanging_up_on
 from tuyere.engine import load_model
 from tuyere.times import format_time
 from tuyere_trainer.replaying import replay
@@ -211,3 +212,19 @@ def test_a_backlog_with_no_times_of_its_own_is_still_scored_row_by_row(gateway, 
         sent.wait_for_publish()
         agent.start()
         wait_for(lambda: client.events("alarm", state="active", name="anomaly"))
+
+
+@pytest.mark.slow
+def test_an_alarm_that_makes_the_broker_hang_up_is_one_further_alarm(tmp_path, broker, client):
+    (tmp_path / "gateway.toml").write_text('[alarms.hot]\nsignal = "a"\nabove = 80')
+    with (
+        Proxy(broker, hanging_up_on(lambda packet: len(packet.topic) > 256)) as proxy,
+        Agent(tmp_path, tmp_path / "gateway.toml", "--broker", proxy.url, "--topic", "plant/+") as agent,
+    ):
+        agent.wait_for_sources()
+        for device in ("é" * 45, "kiln"):
+            client.publish(f"plant/{device}", {"a": 99})
+        (lost, *_) = wait_for(lambda: client.events("alarm", name="alarm-lost"))
+        assert lost["message"].startswith(f"{'é' * 45} hot a (active) went only in brief")
+        assert {it["device"] for it in client.events("alarm", name="hot")} == {"é" * 45, "kiln"}
+        assert {it["name"] for it in client.events("alarm")} == {"hot", "alarm-lost"}

@@ -13,12 +13,15 @@ from tuyere.backoff import Backoff
 from tuyere.mqtt import topics
 from tuyere.mqtt.link import Link
 from tuyere.mqtt.outbound import Limits, Outbound
+from tuyere.mqtt.quarantine import Quarantine
 from tuyere.mqtt.settings import BrokerSettings
 from tuyere.sources.intake import Intake
 
 
-@pytest.mark.parametrize("refusal", [b"\x20\x02\x00\x01", b""], ids=["says so", "hangs up"])
-def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(refusal, caplog):
+@pytest.mark.parametrize(
+    ("refusal", "tried"), [(b"\x20\x02\x00\x01", [5, 4]), (b"", [5, 4, 5, 4])], ids=["says so", "hangs up"]
+)
+def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(refusal, tried, caplog):
     with socket.create_server((HOST, 0)) as server:
         server.settimeout(0.01)
         link = Link(
@@ -39,8 +42,9 @@ def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(refusal, caplog):
 
         wait_for(serve)
         link.close()
-        connections[0].close()
-    assert levels == [5, 4]
+        for connection in connections:
+            connection.close()
+    assert levels == tried
     assert "cannot reach" not in caplog.text
 
 
@@ -95,7 +99,7 @@ def test_a_message_too_large_for_the_broker_costs_only_itself(tmp_path, limit):
 
 
 def test_receipts_are_given_in_order_whatever_order_the_broker_answers_in():
-    outbound, receipts = Outbound(True, Limits(), count(1).__next__), []
+    outbound, receipts = Outbound(True, Limits(), count(1).__next__, Quarantine()), []
     outbound.queue += [(topic, b"", 1, False, receipts.append) for topic in "abc"]
     outbound.packets()
     outbound.settle([b"\0\3", b"\0\2\x10"])

@@ -80,6 +80,8 @@ def _tls_context(settings: BrokerSettings) -> ssl.SSLContext:
     reading = settings.ca
     try:
         context = ssl.create_default_context(cafile=settings.ca)
+        # Python 3.13 adds this, which refuses an authority without key usage, as Mosquitto's manual makes it.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if reading := settings.cert:
             context.load_cert_chain(reading, settings.key, password="")
     except OSError as error:

@@ -40,9 +40,16 @@ class Subscriptions:
         self._wanted.append((topic_filter, handler))
         self._forget_routes()
 
-    def remove(self, topic_filter: str) -> None:
-        self._wanted = [wanted for wanted in self._wanted if wanted[0] != topic_filter]
+    def remove(self, topic_filter: str, handler: Handler | None) -> bool:
+        """With no handler, for all of them. True if nobody wants it now."""
+        self._wanted = [it for it in self._wanted if it[0] != topic_filter or handler not in (None, it[1])]
         self._forget_routes()
+        return all(each != topic_filter for each, _ in self._wanted)
+
+    @property
+    def in_use(self) -> list[str]:
+        """The filters that are wanted, and the topics that have lately come."""
+        return [*(each for each, _ in self._wanted), *(it.decode(errors="replace") for it in self._known)]
 
     def _forget_routes(self) -> None:
         self._routes = []
@@ -56,9 +63,9 @@ class Subscriptions:
         for left_over in self.held - self._asked:
             self.drop(client, left_over)
 
-    def ask(self, client: Client, topic_filter: str) -> None:
+    def ask(self, client: Client, topic_filter: str, qos: int = 1) -> None:
         """One to a packet, since some brokers take few."""
-        self.unanswered[client.subscribe(topic_filter, 1)[1]] = topic_filter
+        self.unanswered[client.subscribe(topic_filter, qos)[1]] = topic_filter
         self._asked.add(topic_filter)
         self._hold(self.held | {topic_filter})
 

@@ -1,9 +1,13 @@
 """Announces each device's alarm and predictions to Home Assistant, by MQTT discovery."""
 
 import math
-from collections import deque
+import time
+from collections import OrderedDict
+from collections.abc import Container, Iterable
+from functools import partial
 from hashlib import blake2b
-from typing import Any
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
 from msgspec.json import encode
 
@@ -13,11 +17,17 @@ from tuyere.delivery import Delivery
 from tuyere.engine.monitor import Monitor
 from tuyere.model import Model
 from tuyere.mqtt import topics
-from tuyere.sinks.sink import Sink, SinkContext, SinkSettings
+from tuyere.mqtt.outbound import HUNG_UP, Receipt
+from tuyere.sinks.mqtt import BrokerSink, Flow
+from tuyere.sinks.sink import SinkContext, SinkSettings
 
 ANNOUNCED = (State.ACTIVE, State.ACKNOWLEDGED)
 LISTED = 20  # alarms of one device
+RETRIED = 100  # refused messages at a time
+MANY = 3  # if this many make the broker hang up, so would the rest
+PROVE_EVERY = 60.0  # seconds, while the broker seems to discard our descriptions
 
+Item = TypeVar("Item")
 Entity = tuple[str, Monitor | None]  # a device, and the model whose prediction it shows, if any
 
 
@@ -45,48 +55,103 @@ def _sensor_details(model: Model) -> dict[str, Any]:
     return details
 
 
-class HomeAssistantSink(Sink):
+class Backlog(Flow, Generic[Item]):
+    """What is yet to be published, in order. What was refused is tried again, and holds up nothing else."""
+
+    def __init__(self, kind: str) -> None:
+        super().__init__(kind)
+        self._due: OrderedDict[Item, None] = OrderedDict()
+        self._refused: dict[Item, str] = {}
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._due) and not (
+            HUNG_UP in self.refusals and len(self._refused) >= MANY and self.paused
+        )
+
+    def add(self, items: Iterable[Item]) -> None:
+        self._due.update(dict.fromkeys(items))
+
+    def take(self) -> tuple[Item, Receipt]:
+        item, _ = self._due.popitem(last=False)
+        return item, partial(self._receipted, item)
+
+    def keep_only(self, wanted: Container[Item]) -> None:
+        self._due = OrderedDict.fromkeys(item for item in self._due if item in wanted)
+        self._refused = {item: why for item, why in self._refused.items() if item in wanted}
+        self.problem = self.problem if self._refused else None
+
+    def retry(self) -> None:
+        if self._refused and not self.paused:
+            self.add(islice(self._refused, RETRIED))
+
+    def _receipted(self, item: Item, refusal: str | None) -> None:
+        self._refused.pop(item, None)
+        if refusal:
+            self._refused[item] = refusal
+            self.refused(refusal)
+        elif self._refused:
+            self.refusals.clear()
+        else:
+            self.taken()
+
+
+class HomeAssistantSink(BrokerSink):
     """Each device gets a problem sensor, which is on while any alarm is, and a sensor for each prediction."""
 
     Settings = HomeAssistantSettings
 
     def __init__(self, name: str, settings: Any, context: SinkContext) -> None:
-        super().__init__(name, settings, context)
         assert context.link
-        self._link = context.link
+        self._to_describe: Backlog[Entity] = Backlog(f"messages under {settings.prefix}/")
+        self._to_update: Backlog[str] = Backlog("devices' states")
+        super().__init__(name, settings, context, context.link, self._to_describe, self._to_update)
         self._connections = 0
+        self._prove_at = math.inf
         self._known: set[Entity] = set()
-        self._to_describe: deque[Entity] = deque()
-        self._to_update: set[str] = set()
         self._senders: dict[Monitor, bytes] = {}  # which of its devices, when we last looked
         self._watched: set[str] = set()
         self._forgotten: set[str] = set()
 
     def start(self) -> None:
         self._link.subscribe(f"{self.settings.prefix}/status", self._hear_birth)
+        super().start()
+
+    def renew(self) -> None:
+        self._connections = -1
+        self._prove_at = 0.0
+        self._take_stock()
 
     def _hear_birth(self, delivery: Delivery) -> None:
         if b"online" in delivery.payloads and not delivery.retained:
-            self._connections = -1
+            self.renew()
 
     def hear_alarm(self, alarm: Alarm) -> None:
         self._want((alarm.key.device, None))
-        self._to_update.add(alarm.key.device)
+        self._to_update.add([alarm.key.device])
 
     def _want(self, entity: Entity) -> None:
         if entity not in self._known:
             self._known.add(entity)
-            self._to_describe.append(entity)
+            self._to_describe.add([entity])
 
     def tick(self) -> None:
+        super().tick()
+        self._to_describe.retry()
+        self._to_update.retry()
+        if self._proof.problem and time.monotonic() >= self._prove_at:
+            self._to_describe.add(islice(self._known, 1))
+        self._take_stock()
+
+    def _take_stock(self) -> None:
         # A flag for each device. Stray messages and the hosts of a flow log are not worth an entity each.
         senders = {monitor: monitor.silence.regular.tobytes() for monitor in self.context.monitors.values()}
-        if self._link.connections != self._connections or senders.keys() != self._senders.keys():
+        afresh = self._link.connections != self._connections or senders.keys() != self._senders.keys()
+        if afresh:
             self._connections = self._link.connections
             self._senders = {}
-            self._to_update.update(device for device, _ in self._known)  # their last news may be lost
+            self._to_update.add(device for device, _ in self._known)  # their last news may be lost
             self._known.clear()
-            self._to_describe.clear()
             for key in self.context.book.standing:
                 self._want((key.device, None))
         if senders != self._senders:
@@ -96,31 +161,34 @@ class HomeAssistantSink(Sink):
                     watched.add(name)
                     self._want((name, None))
                     self._want((name, monitor if "value" in monitor.model.outputs else None))
-            self._to_update |= watched ^ self._watched
+            self._to_update.add(watched ^ self._watched)
             self._forgotten = (self._forgotten | self._watched) - watched
             self._senders = senders
             self._watched = watched
+        if afresh:
+            self._to_describe.keep_only(self._known)
 
     def send(self) -> None:
         book = self.context.book
-        while self._to_describe and self._link.spare > 0:
-            self._describe(*self._to_describe.popleft())
-        while self._to_update and self._link.room > 0:
-            device = self._to_update.pop()
+        while self._to_describe.ready and self._link.spare > 0:
+            self._describe(*self._to_describe.take())
+        while self._to_update.ready and self._link.room > 0:
+            device, receipt = self._to_update.take()
             standing = (book.standing[key] for key in book.of_device(device))
             alarms = [f"{it.key.name}: {it.message}" for it in standing if it.state in ANNOUNCED]
             without_alarms = None if device in self._forgotten else "OFF"
             body = encode({"problem": "ON" if alarms else without_alarms, "alarms": alarms[:LISTED]})
-            self._link.publish(topics.of_gateway(self.context.gateway, "device", device), body, True)
+            self._link.publish(topics.of_gateway(self.context.gateway, "device", device), body, True, receipt)
 
-    def _describe(self, device: str, monitor: Monitor | None) -> None:
+    def _describe(self, entity: Entity, receipt: Receipt) -> None:
         """A template renders null as `None`, which Home Assistant takes for unknown."""
+        device, monitor = entity
         gateway = self.context.gateway
         if monitor is None:
             component, name = "binary_sensor", "Alarm"
             topic = topics.of_gateway(gateway, "device", device)
             details = {"value_template": "{{ value_json.problem }}", "device_class": "problem"}
-            self._to_update.add(device)
+            self._to_update.add([device])
         else:
             component, name = "sensor", monitor.model.target or "value"
             topic = topics.of_gateway(gateway, "value", device, name)
@@ -141,4 +209,8 @@ class HomeAssistantSink(Sink):
             "origin": {"name": "tuyere", "sw_version": __version__},
             **details,
         }
-        self._link.publish(f"{self.settings.prefix}/{component}/{identifier}/config", encode(config), True)
+        message = f"{self.settings.prefix}/{component}/{identifier}/config", encode(config)
+        if time.monotonic() >= self._prove_at:
+            self._prove_at = time.monotonic() + PROVE_EVERY
+            self._proof.expect(*message)
+        self._link.publish(*message, True, receipt)

@@ -17,6 +17,10 @@ from tuyere.sources.source import Inlet, Source, SourceSettings
 
 TICK = 0.025  # seconds between reads while messages flow: a wake-up costs as much as dozens of messages
 HURRIED_TICK = 0.001
+SESSION_LOST = (
+    "the broker had not kept our session, so what was sent while we were away is lost; "
+    "turn on its persistence, or lengthen its session expiry"
+)
 
 
 class Intake(ExitStack):
@@ -86,12 +90,20 @@ class Intake(ExitStack):
             self._heard_at = now if heard else self._heard_at
             if self.link.admissions != self._admissions:
                 self._admissions = self.link.admissions
-                yield from ((name, Delivery(restarted=True)) for name in self.on_broker)
+                yield from self._admitted(self.link)
         for name, inlet in self.inlets.items():
             if inlet.crash:
                 raise inlet.crash
             for delivery in inlet.take():
                 yield name, delivery
+
+    def _admitted(self, link: Link) -> list[tuple[str, Delivery]]:
+        """Within one session, what formats have learnt still holds."""
+        resumed, link.resumed = link.resumed, True
+        if any(map(link.forgotten.intersection, self.on_broker.values())):
+            link.losses.append(SESSION_LOST)
+        link.forgotten.clear()
+        return [(name, Delivery(restarted=not resumed, resumed=resumed)) for name in self.on_broker]
 
     def acknowledge(self) -> None:
         if self.link:
