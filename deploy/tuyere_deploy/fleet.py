@@ -22,9 +22,17 @@ from tuyere.mqtt.settings import broker_from_flags
 from tuyere.sources.intake import Intake
 from tuyere.times import format_duration
 
+log = logging.getLogger(__name__)
+
 QUIET = 0.5  # seconds without a retained message, after which we have them all
 TIMEOUT = 30.0  # seconds without progress
 WINDOW = 8  # messages not yet acknowledged
+ROLL_CALL = 17.0  # seconds, within which each gateway that is online publishes its status
+BY_NAME = 40  # subscriptions at a time; AWS IoT allows 50
+PROBE = f"{topics.ROOT}/$probe/"
+NO_WILDCARDS = (
+    "This broker gave a wildcard no retained message, so only gateways that are online or named are seen"
+)
 
 
 class RunningModel(Struct):
@@ -87,24 +95,27 @@ class Member:
 class Fleet(ExitStack):
     """Within `with`, `members` is kept up to date by `wait`."""
 
-    def __init__(self, arguments: Namespace, alarms: bool = False) -> None:
+    def __init__(self, arguments: Namespace, alarms: bool = False, names: Iterable[str] = ()) -> None:
+        """`names` are the gateways that are wanted, or patterns of them, if not all are."""
         super().__init__()
         broker = broker_from_flags(arguments)
         if not broker:
             raise TuyereError("give the gateways' broker, as in --broker mqtt://HOST")
         self.members: dict[str, Member] = {}
+        self.complete = True  # whether the broker has told us of all that it retains
+        self._names = list(names)
         self._intake = Intake({}, broker, Counter())
         assert self._intake.link
         self._link = self._intake.link
+        self._link.quiet = True
+        self._link.patience = 4 * TIMEOUT  # a part of a model takes long on a slow line
         self._heard_at = 0.0
+        self._any_retained = False
         for levels in ("status", "updates", "update/+", *(["alarm/#"] if alarms else [])):
             self._link.subscribe(f"{topics.ROOT}/+/{levels}", self._hear)
 
     def __enter__(self) -> "Fleet":
         link = self._link
-        link_log = logging.getLogger("tuyere.mqtt.link")
-        self.callback(link_log.setLevel, link_log.level)
-        link_log.setLevel(logging.ERROR)
         self.enter_context(self._intake)
         self.wait(lambda: link.online or bool(link.problem), TIMEOUT)
         if not link.online or link.refused:
@@ -114,9 +125,55 @@ class Fleet(ExitStack):
                 f"cannot use the broker at {link.settings}: {why or 'it does not answer'}; "
                 "check its address, TLS and login"
             )
+        self._await_retained()
+        if not self._any_retained and not self._wildcards_bring_retained():
+            self.complete = False
+            self._call_the_roll()
+        return self
+
+    def _await_retained(self) -> None:
         self._heard_at = time.monotonic()
         self.wait(lambda: time.monotonic() > self._heard_at + QUIET, TIMEOUT)
-        return self
+
+    def _wildcards_bring_retained(self) -> bool:
+        """AWS IoT's do not, so there an empty answer proves nothing."""
+        link = self._link
+        receipts: list[str | None] = []
+        heard: list[Delivery] = []
+        link.publish(PROBE + "fleet", b"probe", True, receipts.append)
+        if not self.wait(lambda: receipts or not link.online, 4 * QUIET) or receipts != [None]:
+            return False
+        link.subscribe(PROBE + "+", heard.append)
+        by_wildcard = self.wait(lambda: heard, 4 * QUIET)
+        link.unsubscribe(PROBE + "+")
+        link.publish(PROBE + "fleet", b"", True)
+        self.wait(lambda: link.settled, 4 * QUIET)
+        return by_wildcard
+
+    def _call_the_roll(self) -> None:
+        log.warning(NO_WILDCARDS)
+        named = [name for name in self._names if not is_pattern(name)]
+        if not named or named != self._names:
+            log.info("Listening for %s", format_duration(ROLL_CALL))
+            self.wait(lambda: False, ROLL_CALL)
+        names = {*named, *self.members}
+        self._fetch(topics.of_gateway(name, level) for name in names for level in ("status", "updates"))
+        self._fetch(orders.order_topic(it.name, model) for it in self.members.values() for model in it.models)
+
+    def _fetch(self, exact_topics: Iterable[str]) -> None:
+        wanted = list(exact_topics)
+        for start in range(0, len(wanted), BY_NAME):
+            self.wait(lambda: self._link.online, TIMEOUT)
+            for topic in wanted[start : start + BY_NAME]:
+                self._link.subscribe(topic, self._hear)
+            self.wait(lambda: not self._link.unanswered, TIMEOUT)
+            self._await_retained()
+            for topic in wanted[start : start + BY_NAME]:
+                self._link.unsubscribe(topic)
+
+    @property
+    def why_empty(self) -> str:
+        return "no gateway has been on this broker" if self.complete else "no gateway is online"
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -157,6 +214,8 @@ class Fleet(ExitStack):
 
     def release(self, ended: Iterable[Order]) -> None:
         """The broker keeps a model for as long as an order names it."""
+        if not self.complete:  # a gateway that we cannot see may be waiting for it
+            return
         standing = (order for member in self.members.values() for order in member.orders.values())
         wanted = {order.digest for order in standing if order.size}
         spent = {order.digest: order.size for order in ended if order.size and order.digest not in wanted}
@@ -166,6 +225,7 @@ class Fleet(ExitStack):
 
     def _hear(self, delivery: Delivery) -> None:
         if delivery.retained:
+            self._any_retained = True
             self._heard_at = time.monotonic()
         for raw_topic, payload in zip(delivery.topics, delivery.payloads, strict=True):
             topic = raw_topic.decode(errors="replace")
@@ -188,6 +248,10 @@ class Fleet(ExitStack):
                 else:
                     continue
                 self.members[name] = member
+
+
+def is_pattern(name: str) -> bool:
+    return bool(set(name) & set("*?["))
 
 
 def short(digest: str) -> str:

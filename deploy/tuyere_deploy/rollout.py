@@ -15,7 +15,7 @@ from tuyere.mqtt.settings import add_broker_flags
 from tuyere.registry import either
 from tuyere.text import print_table, printable
 from tuyere.times import parse_duration
-from tuyere_deploy.fleet import Fleet, Member, describe, running
+from tuyere_deploy.fleet import Fleet, Member, describe, is_pattern, running
 from tuyere_deploy.keys import Signer, add_key_flag
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def chosen(fleet: Fleet, arguments: Namespace) -> list[Member]:
         for name, member in sorted(fleet.members.items())
         if member.status.state != "unknown" or member.report
     }
-    choices = f"choose from {either(list(known)[:30])}" if known else "no gateway has been on this broker"
+    choices = f"choose from {either(list(known)[:30])}" if known else fleet.why_empty
     if not known and not arguments.to:
         raise TuyereError(choices)
     if arguments.all or (not arguments.to and len(known) == 1):
@@ -67,7 +67,7 @@ def chosen(fleet: Fleet, arguments: Namespace) -> list[Member]:
     found: dict[str, Member] = {}
     for pattern in arguments.to:
         names = [pattern] if pattern in known else [name for name in known if fnmatchcase(name, pattern)]
-        if not names and (not arguments.name or set(pattern) & set("*?[")):
+        if not names and (not arguments.name or is_pattern(pattern)):
             raise TuyereError(
                 f'there is no gateway "{pattern}"; {choices}. For one yet to come, also give --as'
             )
@@ -85,6 +85,7 @@ class Update:
     order: Order | None = None
     message: bytes = b""
     note: str = ""
+    if_offline: str = "it will catch up when it connects"
 
     @property
     def report(self) -> ModelReport | None:
@@ -111,7 +112,7 @@ class Update:
             return "replaced", "a later order or flash took its place"
         if self.member.online:
             return "sent", "no answer yet"
-        return "offline", "it will catch up when it connects"
+        return "offline", self.if_offline
 
     @property
     def state(self) -> str:
@@ -140,6 +141,8 @@ def send(fleet: Fleet, updates: Sequence[Update], seconds: float) -> None:
     for update in signed:
         assert update.order
         update.member.orders[update.model] = update.order
+        if not fleet.complete:
+            update.if_offline = "it gets this only if the broker still keeps its session; else send it again"
     follow(fleet, signed, OPEN, seconds)
     fleet.release(replaced)
 

@@ -33,20 +33,28 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    with Fleet(arguments, alarms=True) as fleet:
+    with Fleet(arguments, alarms=True, names=filter(None, [arguments.forget])) as fleet:
         if arguments.forget:
             fleet.forget(arguments.forget)
         members = [member for _, member in sorted(fleet.members.items())]
     if arguments.json:
         print(json.dumps([_record(member) for member in members], indent=2))
     elif members:
-        print_table(GATEWAY_COLUMNS + MODEL_COLUMNS, [row for member in members for row in _rows(member)])
+        print_table(
+            GATEWAY_COLUMNS + MODEL_COLUMNS,
+            [row for member in members for row in _rows(member, fleet.complete)],
+        )
     else:
-        log.info("No gateway has been on this broker")
+        log.info(fleet.why_empty.capitalize())
 
 
 def _active(member: Member) -> list[dict[str, Any]]:
     return [alarm for alarm in member.alarms.values() if alarm.get("state") in ACTIVE]
+
+
+def _counted(member: Member) -> int | None:
+    """By the gateway itself, whose will does not say."""
+    return sum(member.status.alarms.get(state, 0) for state in ACTIVE) if member.online else None
 
 
 def _record(member: Member) -> dict[str, Any]:
@@ -60,7 +68,7 @@ def _record(member: Member) -> dict[str, Any]:
     }
 
 
-def _rows(member: Member) -> list[list[object]]:
+def _rows(member: Member, alarms_heard: bool) -> list[list[object]]:
     """One for each model. Of a gateway that is offline, models and alarms are as last heard."""
     status = member.status
     names = [*member.models, *(model.name for model in status.models), *member.orders]
@@ -73,6 +81,7 @@ def _rows(member: Member) -> list[list[object]]:
             models.append([name, running(report), report.state, describe(report)])
         else:
             models.append([name, "", "", ""])
-    gateway = member.name, status.state, status.version, status.release, status.rate, len(_active(member))
+    alarms = len(_active(member)) if alarms_heard else _counted(member)
+    gateway = member.name, status.state, status.version, status.release, status.rate, alarms
     first, *others = models or [[None] * len(MODEL_COLUMNS)]
     return [[*gateway, *first], *([*[None] * len(gateway), *model] for model in others)]

@@ -63,7 +63,7 @@ def main(arguments: Namespace) -> None:
         return
     if not arguments.model:
         raise TuyereError("give the model to push")
-    fleet = Fleet(arguments)
+    fleet = Fleet(arguments, names=arguments.to or ())
     task = load_model(arguments.model).task
     content = arguments.model.read_bytes()
     signer = Signer(arguments.signing_key)

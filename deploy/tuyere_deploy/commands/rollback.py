@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    fleet = Fleet(arguments)
+    fleet = Fleet(arguments, names=arguments.to or ())
     signer = Signer(arguments.signing_key)
     updates = []
     with fleet:
