@@ -16,7 +16,7 @@ from support.systemd import make_system
 from tuyere.errors import TuyereError
 from tuyere_deploy.bundle import load_bundle
 from tuyere_deploy.installer.releases import Folder
-from tuyere_trainer.export.native import LIBRARY
+from tuyere_trainer.export.native import LIBRARY, kernel_library
 
 pytestmark = pytest.mark.slow
 
@@ -177,6 +177,10 @@ def test_a_full_disk_is_refused(tuyere, tmp_path, model, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=10**7)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert "10 MB free" in tuyere("flash", tmp_path / "gateway", "--model", model(), fails=True).err
+
+
+def test_every_kernel_compiles_for_a_pi():
+    assert int.from_bytes(kernel_library("aarch64")[18:20], "little") == 183  # ELF's number for it
 
 
 def test_the_exported_library_gives_replays_results_without_a_compiler(tuyere, tmp_path, detector):
