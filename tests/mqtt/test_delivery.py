@@ -2,6 +2,8 @@
 
 import random
 import signal
+import threading
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -61,11 +63,28 @@ def test_a_connection_on_which_nothing_is_acknowledged_is_a_problem_and_is_repla
         return packet.kind == PUBLISH and connection is proxy.clients[0]
 
     with Proxy(broker, deaf_at_first) as proxy, rig(proxy) as gw:
-        gw.link.patience = 0.2
+        gw.link.patience = 0.1
         gw.online().trip("kiln")
         gw.until(lambda: alarmed(client))
         assert gw.problems == {"the broker refuses our alarms: No answer in time"}
         assert not gw.sink.losses
+
+
+def test_a_broker_whose_answers_are_always_late_is_waited_for(rig, broker, client):
+    def late(packet, connection):
+        if packet.kind == PUBACK:
+            threading.Timer(0.4, pass_on, (connection, packet.body)).start()
+        return packet.kind == PUBACK
+
+    def pass_on(connection, body):
+        with suppress(OSError):
+            answer(connection, PUBACK, body)
+
+    with Proxy(broker, down=late) as proxy, rig(proxy) as gw:
+        gw.link.patience = 0.1
+        gw.online().trip("kiln")
+        gw.deliver()
+        assert (gw.link.connections, list(gw.sink.losses)) == (1, [])
 
 
 def test_the_sinks_are_down_for_just_as_long_as_the_broker(rig, broker):

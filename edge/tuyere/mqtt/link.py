@@ -190,7 +190,8 @@ class Link:
         now = time.monotonic()
         self._client.loop_misc()
         self._outbound.expire(self.patience)
-        if self._outbound.silences >= MOST_SILENCES or (not self.online and now > self._deadline):
+        deaf = self._outbound.silences >= MOST_SILENCES and not self._more_to_read
+        if deaf or (not self.online and now > self._deadline):
             self._disconnected("it does not answer")
         elif self._quarantine.suspects and self.online and now > self._online_since + SUSPICION_SECONDS:
             self._quarantine.acquit_the_unproven()

@@ -13,6 +13,7 @@ from tuyere.mqtt.quarantine import Quarantine, Suspect
 log = logging.getLogger(__name__)
 
 MOST_UNRECEIPTED = 1000
+MOST_DOUBLINGS = 4  # of the time that we wait for a PUBACK
 TOO_LARGE = "Packet too large"
 UNANSWERED = "No answer in time"
 HUNG_UP = "It hangs up"  # as we have just found
@@ -57,6 +58,7 @@ class Outbound:
         self._settled_at = time.monotonic()
         self._awaited = 0  # how many were sent by `_awaited_since`, if none has been settled since
         self._awaited_since = 0.0
+        self._answers_late = False
         self._told = False
 
     def __len__(self) -> int:
@@ -104,6 +106,8 @@ class Outbound:
             if (number := answer[:2]) in sent:
                 refused = answer[2:] >= b"\x80"
                 known[number] = REFUSALS.get(answer[2], "Unspecified error") if refused else None
+            else:  # it was only late, as behind a backlog on a slow line, so the next may be too
+                self._answers_late = True
         if answers:
             self.silences = 0
         before = len(sent)
@@ -124,10 +128,11 @@ class Outbound:
     def expire(self, patience: float) -> None:
         """Call about once a second. A broker under load may drop a PUBACK, on which all else would wait."""
         now = time.monotonic()
+        doublings = MOST_DOUBLINGS if self._answers_late else min(self.silences, MOST_DOUBLINGS)
         if not self._awaited:
             self._awaited = len(self._sent)
             self._awaited_since = now
-        elif now >= self._awaited_since + patience:
+        elif now >= self._awaited_since + patience * 2**doublings:
             self.silences += 1
             for number in islice(self._sent, self._awaited):
                 self._answers.setdefault(number, UNANSWERED)
