@@ -9,7 +9,7 @@ TOPICS = (
     "agent_speed", "scale_speed", "links_speed", "formats_speed", "decoding_speed", "deploy_speed",
     "drill", "endurance", "parity", "tables_speed", "table_shapes_speed", "commands_speed",
     "anomaly", "anomaly_speed", "anomaly_scale", "entropy_knn", "entropy_knn_speed",
-    "endpoint", "endpoint_speed", "softsensor", "softsensor_speed", "kernels_speed",
+    "endpoint", "endpoint_speed", "softsensor", "softsensor_speed", "unreliable", "kernels_speed",
     "intrusion", "intrusion_speed", "intrusion_scale", "intrusion_memory",
     "recommender", "recommender_speed", "recommender_scale",
 )  # fmt: skip

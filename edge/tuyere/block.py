@@ -44,6 +44,9 @@ class Block:
     def __len__(self) -> int:
         return len(self.device)
 
+    def only(self, rows: Mask) -> "Block":
+        return Block(self.names, self.device[rows], self.time[rows], self.values[rows], self.undated)
+
 
 def number_of(value: object) -> float:
     """The reading of a numeric signal. Text that is no number, such as `Bad Input`, is BAD."""

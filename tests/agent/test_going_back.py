@@ -27,6 +27,4 @@ def test_the_checkpoints_of_a_migrated_model_are_not_written_over(tmp_path, brok
             client.publish(f"plant/{reading.pop('device')}/state", reading)
         agent.wait_for_rows(len(readings))
         agent.stop()
-    after = checkpoints(tmp_path / "state")
-    assert any(after[device] != before[device] for device in before)
-    assert {device: after[device][:3] for device in before} == before  # all that 0.2.0 reads
+    assert checkpoints(tmp_path / "state") == before

@@ -79,11 +79,12 @@ def test_checkpoints_that_do_not_fit_in_one_tick_are_all_kept_in_later_ones(tmp_
         for _ in range(3):
             plant.hear("a", "b", "c")
         kept = []
+        shelf = f"checkpoints-2/m/{plant.runner.plan.fingerprint}"
         for _ in range(3):
             plant.hear("a", "b", "c")
             plant.runner.checkpoints.tick(10, deadline=0)
             plant.gateway.database.commit()
-            kept.append([name for name, _ in plant.gateway.database.items("checkpoints/m")])
+            kept.append([name for name, _ in plant.gateway.database.items(shelf)])
         assert kept == [["a"], ["a", "b"], ["a", "b", "c"]]
 
 

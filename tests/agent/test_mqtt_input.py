@@ -107,11 +107,10 @@ def test_what_is_sent_while_the_agent_is_away_waits_for_it(gateway, client):
         wait_for(lambda: client.events("alarm", state="active", time=format_time(START)))
 
 
-def test_a_retained_reading_of_unknown_age_raises_nothing(gateway, client):
+def test_a_limit_judges_a_retained_reading_of_unknown_age(gateway, client):
     client.publish("plant/d0", {"a": 99}, retain=True).wait_for_publish()
-    with gateway() as agent:
-        wait_for(lambda: agent.metric("dropped_total", "retained"))
-        assert not agent.api("alarms")
+    with gateway():
+        wait_for(lambda: client.events("alarm", device="d0", name="hot", state="active"))
 
 
 def test_known_devices_are_still_scored_past_the_limit_of_devices(gateway, client):

@@ -72,13 +72,13 @@ def live(*rows):
 
 
 def test_a_backlog_sent_again_is_never_taken_for_a_clock_that_was_set():
-    marks, _gaps = live((500, 500, 0), *((n, 501 + n / 100, 1 + n / 100) for n in range(400)))
-    assert set(marks[1:]) == {"late"}
+    marks, _gaps = live(*((n % 400, 501 + n / 100, 1 + n / 100) for n in range(799)))
+    assert set(marks[400:]) == {"late"}
 
 
 def test_a_device_whose_clock_fell_back_is_soon_scored_again():
-    marks, _gaps = live((0, 0, 0), *((n - 10**6, n, n) for n in range(1, 6)))
-    assert marks == ["good", "late", "late", "good", "good", "good"]
+    marks, _gaps = live((-50, -1, -1), (0, 0, 0), (1, 1, 1), *((n - 10**6, n, n) for n in range(2, 7)))
+    assert marks[3:] == ["late", "late", "good", "good", "good"]
 
 
 def test_one_row_from_the_future_does_not_make_the_rest_late():

@@ -142,16 +142,16 @@ def test_a_restart_reads_every_file_that_was_rotated_meanwhile(log):
         assert not follower.inlet.drops
 
 
-def test_a_rotation_that_hides_unread_lines_is_told_of(log, caplog):
+def test_a_rotation_that_hides_unread_lines_is_told_of(log):
     with following(log, from_start=True) as follower:
         follower.expect(1, 2)
         log.write_text("7\n")
         follower.expect(7)
-        assert not caplog.messages
+        assert not follower.inlet.losses
     log.write_text("8\n")
     with following(log, follower.bookmark) as follower:
         follower.expect(8)
-        assert "may be lost" in caplog.text and follower.inlet.drops == {"rotated-away": 1}
+        assert "may be lost" in follower.inlet.losses[0] and follower.inlet.drops == {"rotated-away": 1}
 
 
 def test_an_endless_line_is_skipped_and_counted(log):

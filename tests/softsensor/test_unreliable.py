@@ -1,14 +1,22 @@
 """Outcomes that contradict a model raise an alarm, and mark its estimates, until they agree again."""
 
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tuyere import quality
+from tuyere.agent.gateway import Gateway
+from tuyere.agent.plans import plans_of
+from tuyere.agent.services.commands import LabResult
+from tuyere.agent.settings.loader import check_settings
 from tuyere.agent.unreliable import with_unreliable_alarm
+from tuyere.delivery import Delivery, DeviceRecord
 from tuyere.engine import Pipeline, load_model
-from tuyere.model import Input, Model, Timing
+from tuyere.engine.clocks import Clocks
+from tuyere.engine.opening import answers, prove
+from tuyere.model import Input, KnownAnswers, Model, Timing
 from tuyere.stages.batch.adaptive_interval import AdaptiveSettings, adaptive_interval_spec
 from tuyere.stages.batch.clock import BatchSettings, clock_spec
 from tuyere.stages.predictors.linear import linear_spec
@@ -48,7 +56,8 @@ class Sensor(Watched):
         times = {"delay": delay, "period": HOUR, "hold": HOUR, "reach": 24 * HOUR, "pace": HOUR}
         reads = [estimate] if delay is None else [estimate, builder.input("y")]
         builder.add(lab_spec(LabSettings(**times, limit=3, wildest=100)), *reads, writes="corrected")
-        super().__init__(builder.model)
+        self.model = builder.model
+        super().__init__(self.model)
         self.random = np.random.default_rng(0)
 
     def assay(self, count, offset=0, noise=1):
@@ -141,3 +150,40 @@ def test_an_end_point_whose_batches_keep_missing_its_interval_is_unreliable():
     assert "5.812 times as wide" in furnace.changes[0].message
     batches(*[0] * 20)
     assert (furnace.alarms, furnace.quality) == ([True, False], "good")
+
+
+def test_known_answers_from_before_there_was_this_quality_are_still_met():
+    model = Sensor(delay=HOUR).model
+    model.outputs = {"value": "corrected[0]"}
+    time, values = HOUR * np.arange(20), np.tile([0.0, 20.0], (20, 1))
+    outputs = answers(model, "", time, values)
+    assert outputs[-1, 0] == quality.UNRELIABLE
+    outputs[:, 0] = quality.GOOD
+    model.known = KnownAnswers(device="", time=time, values=values, outputs=outputs)
+    prove(model)
+
+
+def test_a_gateway_raises_it_for_a_model_of_0_2_0_and_clears_it_after_a_restart(tmp_path):
+    path = STORED / "0.2.0/models/zinc.tuyere"
+    model = load_model(path)
+    row = model.known.values[np.flatnonzero(np.isfinite(model.known.outputs[:, 1]))[-1]]
+    fields = {signal.name: value for signal, value in zip(model.inputs, row.tolist(), strict=True)}
+    tables = {"sources": {"s": {"type": "serial", "port": "loop://"}}, "models": {"m": {"file": str(path)}}}
+    settings = check_settings(tables, tmp_path)
+
+    def assay(gateway, hours, result):
+        for now in 1.7e9 + HOUR * np.array(hours):
+            delivery = Delivery(records=[DeviceRecord("furnace", now, fields)])
+            gateway.feeds.take("s", delivery, Clocks(now, now))
+            LabResult(device="furnace", time=float(now), value=result).carry_out(gateway, now)
+        gateway.database.commit()
+        alarms = [key.name for key, alarm in gateway.book.standing.items() if alarm.on]
+        return alarms, gateway.models["m"].latest["furnace"].quality == "unreliable"
+
+    sound = float(model.known.outputs[np.isfinite(model.known.outputs[:, 1]), 1][-1])
+    with closing(Gateway(settings, plans_of(settings))) as gateway:
+        assert assay(gateway, range(5), sound) == ([], False)
+        assert assay(gateway, range(5, 10), sound + 20) == (["unreliable"], True)
+    with closing(Gateway(settings, plans_of(settings))) as gateway:
+        assert assay(gateway, [10], sound) == (["unreliable"], True)
+        assert assay(gateway, range(11, 20), sound) == ([], False)

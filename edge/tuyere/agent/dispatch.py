@@ -2,10 +2,12 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 
 import msgspec
 
 from tuyere.agent.settings import Settings
+from tuyere.agent.unwatched.floods import Floods
 from tuyere.alarms import Alarm, AlarmBook, State
 from tuyere.engine.monitor import Monitor
 from tuyere.mqtt import topics
@@ -37,6 +39,8 @@ class Dispatch:
         self.sinks += [look_up(SINKS, sink.type)(name, sink, wiring) for name, sink in settings.sinks.items()]
         kept = (msgspec.msgpack.decode(content, type=Alarm) for _, content in database.items("standing"))
         self.book.restore(kept, time.time())
+        self.floods = Floods(settings.name, self.book, database)
+        self.why_unread: Callable[[str], str | None] = lambda device: None
 
     def _keep_alarm(self, alarm: Alarm) -> None:
         key = topics.join(*alarm.key)

@@ -1,18 +1,20 @@
 """Which runners each source feeds, and the decoder that gives them their inputs."""
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
 from msgspec.structs import replace
 
-from tuyere.agent.plans import Plan
+from tuyere.agent.plans import LimitPlan, Plan
 from tuyere.agent.settings import Settings
 from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery
 from tuyere.engine.clocks import Clocks
 from tuyere.formats import Context, Decoder
+from tuyere.formats.unread import MAX_DEVICES, Unread
 from tuyere.model import Input
 from tuyere.sources.intake import Intake
 from tuyere.store.database import Database
@@ -36,6 +38,8 @@ class Feed:
     inputs: tuple[Input, ...] = ()
     consumers: tuple[Consumer, ...] = ()
     messages: int = 0
+    deaf: float = 0.0  # seconds for which we did not listen, until what was kept for us has been read
+    unread: dict[str, Unread] = field(default_factory=dict)  # of late, by device
 
 
 class Feeds:
@@ -45,6 +49,7 @@ class Feeds:
         self._settings = settings
         self._intake = intake
         self._database = database
+        self.drops = drops
         self.heard: set[str] = set()  # the sources that have given readings, until this is cleared
         self._bookmarks: dict[str, bytes] = {}  # not yet kept
         publish = intake.link.publish_once if intake.link else None
@@ -85,8 +90,11 @@ class Feeds:
             return
         for part in delivery.parts(1 + MAX_CELLS // len(feed.inputs)):
             block = feed.decoder.decode(part, clocks.wall)
-            held_up = block.undated and part.payloads  # a poll never is; a message may be
-            self._run(source, block, clocks._replace(undated=True) if held_up else clocks)
+            if retained := part.retained and feed.decoder.take_retained():
+                self._run(source, retained, clocks._replace(undated=retained.undated))
+            for each in _by_dating(block):
+                held_up = each.undated and part.payloads  # a poll never is; a message may be
+                self._run(source, each, clocks._replace(undated=True, deaf=feed.deaf) if held_up else clocks)
 
     def tick(self, clocks: Clocks) -> None:
         """Lets decoders repeat the readings that still hold."""
@@ -94,13 +102,63 @@ class Feeds:
             if feed.decoder and not self._intake.problem(source):
                 self._run(source, feed.decoder.tick(clocks.wall), clocks)
 
+    def take_unread(self, source: str) -> dict[str, Unread]:
+        """The devices whose messages have given no row since the last call, with their counts so far."""
+        feed = self.feeds[source]
+        fresh = feed.decoder.take_unread() if feed.decoder else {}
+        for device, unread in fresh.items():
+            if before := feed.unread.pop(device, None):
+                unread.messages += before.messages
+                unread.signals |= before.signals
+            feed.unread[device] = unread
+            if unread.may_carry(unread.signals):  # then its device has an alarm of its own
+                self.heard.add(source)
+            if len(feed.unread) > MAX_DEVICES:
+                del feed.unread[next(iter(feed.unread))]
+        return fresh
+
+    def why_unread(self, device: str) -> str | None:
+        """What its source knows of why a device gives no readings."""
+        for source, feed in self.feeds.items():
+            for fault in self._intake.inlets[source].faults:
+                if fault.startswith(f"{device}: "):
+                    return fault.removeprefix(f"{device}: ")
+            if device in feed.unread:
+                return feed.unread[device].advice
+        return None
+
+    def usual_trouble(self, sources: Iterable[str]) -> str | None:
+        """Why most of the messages that these could not read were lost."""
+        unread = (each for source in sources for each in self.feeds[source].unread.values())
+        worst = max(unread, key=lambda each: each.messages, default=None)
+        return worst.advice if worst else None
+
+    def names_seen(self) -> tuple[set[str], set[str]]:
+        """The signals and the devices of recent messages."""
+        seen = [feed.decoder.names_seen() for feed in self.feeds.values() if feed.decoder]
+        return {name for names, _ in seen for name in names}, {name for _, names in seen for name in names}
+
     def keep_bookmarks(self) -> None:
         while self._bookmarks:
             self._database.put("places", *self._bookmarks.popitem())
 
     def _run(self, source: str, block: Block | None, clocks: Clocks) -> None:
         if block:
-            self.heard.add(source)
             feed = self.feeds[source]
-            for consumer in feed.consumers:
+            if block.retained:  # a model must not learn from it, nor a plant state suppress by it
+                consumers = tuple(each for each in feed.consumers if isinstance(each.plan, LimitPlan))
+            else:
+                consumers = feed.consumers
+                self.heard.add(source)
+            for consumer in consumers:
                 consumer.run(block, clocks, feed.number)
+
+
+def _by_dating(block: Block) -> tuple[Block, ...]:
+    """Devices that gave no times, apart from the rest."""
+    if block.undated_rows is None:
+        return (block,)
+    dated = np.isin(block.device, block.device[~block.undated_rows])
+    undated = block.only(~dated)
+    undated.undated = True
+    return block.only(dated), undated

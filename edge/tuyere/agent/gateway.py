@@ -18,9 +18,11 @@ from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.feeds import Feeds
 from tuyere.agent.outages import Outages
 from tuyere.agent.plans import LimitPlan, Plan, RecommenderPlan, StatePlan
+from tuyere.agent.running.limits import LimitRunner, StateRunner
 from tuyere.agent.running.models import ModelRunner, RecommenderRunner
-from tuyere.agent.running.runners import AlarmRunner, Runner, StateRunner
+from tuyere.agent.running.runners import AlarmRunner, Runner
 from tuyere.agent.settings import GATEWAY, Settings
+from tuyere.agent.unwatched.roll_call import RollCall
 from tuyere.alarms import Event, Key
 from tuyere.block import Devices
 from tuyere.delivery import Delivery
@@ -41,7 +43,7 @@ CHORES = 0.015  # seconds of each tick
 FAREWELL = 2.0  # seconds given to messages still on their way when we stop
 RUNNERS: dict[type[Plan], type[Runner]] = {
     StatePlan: StateRunner,
-    LimitPlan: AlarmRunner,
+    LimitPlan: LimitRunner,
     Plan: ModelRunner,
     RecommenderPlan: RecommenderRunner,
 }
@@ -106,7 +108,10 @@ class Gateway(ExitStack):
         self.book.suppressor = self._suppressor
         self.devices = Devices(settings.max_devices)
         self.feeds = Feeds(settings, self.intake, self.database, self.devices, self.drops)
-        self.outages = Outages(self.intake, self._dispatch, self.feeds.heard)
+        self.outages = Outages(self.intake, self._dispatch, self.feeds)
+        self.roll_call = RollCall(self._dispatch, self.feeds, self.intake, self.devices)
+        self.floods = self._dispatch.floods
+        self._dispatch.why_unread = self.feeds.why_unread
         self.services: list[Service] = []
         self.runners: dict[str, Runner] = {}
         self.ticks = 0
@@ -139,6 +144,7 @@ class Gateway(ExitStack):
                 old.save_all()
                 self.database.commit()
             runner = RUNNERS[type(plan)](plan, self.new_monitor(plan), self._dispatch)
+            self.roll_call.enrol(runner)
             resumed |= runner.start(old)
             self.runners[plan.key] = runner
         self.alarm_runners = self.runners_of(AlarmRunner)  # of models and of limits
@@ -147,7 +153,7 @@ class Gateway(ExitStack):
         self._dispatch.monitors.update((key, runner.monitor) for key, runner in self.alarm_runners.items())
         self.feeds.connect(self.runners.values())
 
-        parts = {self.name, "broker", *self.settings.sources, *self.settings.sinks}
+        parts = {self.name, "broker", *self.settings.sources, *(sink.name for sink in self.sinks)}
         replaced = {plan.name for plan in plans}
         for key, alarm in list(self.book.standing.items()):
             if key.model == GATEWAY:
@@ -156,10 +162,14 @@ class Gateway(ExitStack):
                 orphan = key not in resumed and (starting or key.model in replaced)
             if alarm.on and orphan:  # nothing is left that could clear it
                 self.book.act(key, Event.REMOVE, time.time(), "its rule is gone")
+        for key in self.floods.folded():
+            if key not in resumed and (starting or key.model in replaced):
+                self.floods.unfold(key)
 
     def new_monitor(self, plan: Plan) -> Monitor:
+        zone = self.settings.tzinfo
         return Monitor(
-            plan.model, plan.live_names, self.devices, plan.devices, self.settings.tzinfo, self._scratch
+            plan.model, plan.live_names, self.devices, plan.devices, zone, self._scratch, plan.aligner
         )
 
     def runners_of(self, kind: type[SomeRunner]) -> dict[str, SomeRunner]:
@@ -221,10 +231,15 @@ class Gateway(ExitStack):
         self.intake.tick()
         if self.ticks % BOOKMARK_TICKS == 0:
             self.feeds.keep_bookmarks()
+        if self.ticks % BOOKMARK_TICKS == 1:
+            self._note_alive(now)
         self.feeds.tick(clocks)
         self.outages.tick(elapsed, now, self.runners.values())
         for runner in self.runners.values():
+            runner.run_out(clocks, self.outages.deaf)
             runner.tick(elapsed, now, self.outages.out, slow)
+        self.roll_call.tick(elapsed, now, slow)
+        self.floods.tick(elapsed, now)
         self._do_chores(elapsed)
         self.book.tick(passed, now)
         for sink in self.sinks:
@@ -233,6 +248,13 @@ class Gateway(ExitStack):
             service.tick(passed)
         self.outbox.tidy(spill=slow)
         self._commit()
+
+    def _note_alive(self, now: float) -> None:
+        """Only delays need it, and it costs a write."""
+        if self.intake.on_broker and any(
+            it.monitor.pipeline.conditions.timed for it in self.runners.values()
+        ):
+            self.outages.note_alive(now)
 
     def _do_chores(self, elapsed: float) -> None:
         """What can wait gets a share of each tick, so that readings and alarms need not."""
@@ -253,6 +275,7 @@ class Gateway(ExitStack):
         for runner in self.runners.values():
             runner.save_all()
         self.feeds.keep_bookmarks()
+        self._note_alive(time.time())
         self.outbox.values.spill()
         self.database.commit()
         deadline = time.monotonic() + FAREWELL

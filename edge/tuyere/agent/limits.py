@@ -24,7 +24,7 @@ def tuned(rule: AlarmRule, tuning: AlarmTuning) -> AlarmRule:
 def limit_rule(name: str, limit: LimitSettings, reads: str, signal: str) -> AlarmRule:
     below = limit.below is not None
     level = limit.below or limit.above or 0.0
-    rule = AlarmRule(name=name, reads=reads, signals=[signal], limit=level, below=below)
+    rule = AlarmRule(name=name, reads=reads, signals=[signal], limit=level, below=below, timed=True)
     rule.details = {"value": reads}
     usual = f"$signal $level, {'below' if below else 'above'} $limit"
     return _worded(tuned(rule, limit), limit.message or usual)
@@ -34,6 +34,14 @@ def _worded(rule: AlarmRule, message: str) -> AlarmRule:
     if FOR_DURATION not in message:
         return replace(rule, message=message)
     return replace(rule, message=message.replace(FOR_DURATION, IF_LASTED), if_lasted=FOR_DURATION)
+
+
+def stale_rule(patience: dict[str, float], message: str) -> AlarmRule:
+    """For all of a model's inputs, each with the seconds for which it may lack a valid reading."""
+    rule = AlarmRule(
+        name=STALE, reads="ages", signals=list(patience), limit=list(patience.values()), on_rows=2
+    )
+    return replace(rule, message=message, details={"duration": "ages"})
 
 
 def signals_model(limits: dict[str, LimitSettings], whens: dict[str, Model]) -> Model:
@@ -50,9 +58,7 @@ def signals_model(limits: dict[str, LimitSettings], whens: dict[str, Model]) -> 
         for name, limit in limits.items()
         if limit.signal is not None
     ]
-    stale = AlarmRule(name=STALE, reads="ages", signals=names, limit=list(patience.values()), on_rows=2)
-    stale.message = "no valid $signal for $duration"
-    stale.details = {"duration": "ages"}
+    stale = stale_rule(patience, "no valid $signal for $duration")
     firm = any(limit.stale_after is not None for limit in limits.values())
     timing = Timing(silence=min(patience.values()), firm_silence=firm)
     return Model(task=LIMITS, inputs=list(inputs.values()), timing=timing, alarms=[*rules, stale])
@@ -76,7 +82,7 @@ def _patience(limit: LimitSettings) -> float:
 
 
 def _truth_rule(name: str) -> AlarmRule:
-    return AlarmRule(name=name, reads="truth", limit=0.5)
+    return AlarmRule(name=name, reads="truth", limit=0.5, timed=True)
 
 
 def _expression_model(where: str, text: str, rule: AlarmRule, hold: float) -> Model:

@@ -27,6 +27,7 @@ class AlarmBook:
     ) -> None:
         self.standing: dict[Key, Alarm] = {}
         self.suppressor: Callable[[Key], str | None] = lambda key: None
+        self.folded: Callable[[str], Sequence[Key]] = lambda device: ()  # its alarms that a group stands for
         self.suggest: Callable[[Key], Sequence[str]] = lambda key: ()
         self._gateway = gateway
         self._keep = keep
@@ -82,7 +83,8 @@ class AlarmBook:
         return list(self._of_device.get(device, ()))
 
     def reports_silent(self, device: str) -> bool:
-        return any(key.is_silence and self.standing[key].on for key in self.of_device(device))
+        standing = [key for key in self.of_device(device) if self.standing[key].on]
+        return any(key.is_silence for key in (*standing, *self.folded(device)))
 
     def review_suppression(self, now: float, device: str | None = None) -> None:
         """Call when the state of the plant, or of one device, has changed."""

@@ -82,6 +82,13 @@ class Condition:
     def sign(self) -> int:
         return -1 if self.rule.below else 1
 
+    @property
+    def has_timer(self) -> bool:
+        return self.rule.timed is True and (self.rule.on_delay > 0 or self.rule.off_delay > 0)
+
+    def delay(self, to_raise: bool) -> float:
+        return self.rule.on_delay if to_raise else self.rule.off_delay
+
     def raised(self, device: str, time: float, row: Floats, step: int, waited: float) -> Change:
         rule = self.rule
         level = row[self.column]

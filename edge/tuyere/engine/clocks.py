@@ -17,7 +17,6 @@ OUR_CLOCK = 1.0  # seconds: a row this near our clock follows it
 CLOCK_STEP = 5.0  # seconds: a jump this long is a step of the clock
 STOPPED = 2.0  # seconds of new readings under one time, after which arrival measures their gaps
 USUAL_GAPS = 5  # a longer gap is a break in the stream
-OVERTAKING_GAPS = 50  # for this long after a leap, rows from within it are still taken
 WATCH_STRAYS = 2.0  # seconds of arrivals in which a resent backlog gives itself away by its pace
 
 
@@ -27,6 +26,7 @@ class Clocks(NamedTuple):
     wall: float  # Unix seconds; may be wrong, and may step
     steady: float  # seconds on a clock that never steps
     undated: bool = False  # its messages had no times of their own
+    deaf: float = 0.0  # seconds for which we were not listening, if it may have been sent in them
 
 
 RECORDED = Clocks(math.nan, math.nan)
@@ -116,12 +116,31 @@ def shift_clock(stream: Stream, shift: float) -> None:
 
 
 @inline
+def follow_our_clock(stream: Stream, time: float, now: float, arrival: float) -> float:
+    """Our own clock may have been set, and date the device's rows. Gives the jump that is unexplained."""
+    jump = time - stream.newest - (arrival - stream.heard)
+    if abs(time - now) < OUR_CLOCK and stream.on_our_clock and abs(jump) > CLOCK_STEP:
+        shift_clock(stream, jump)
+        return 0.0
+    return jump
+
+
+@inline
+def note_arrival(stream: Stream, moved: bool, time: float, now: float, arrival: float) -> None:
+    """Of a row that is taken. Arrival stands in for a clock that has stopped."""
+    if moved:
+        stream.moved = arrival
+    elif arrival - stream.moved > STOPPED:
+        shift_clock(stream, stream.heard - arrival)
+    stream.strays.rows = 0
+    stream.heard = arrival
+    stream.on_our_clock = abs(time - now) < OUR_CLOCK
+
+
+@inline
 def follow_clock(stream: Stream, values: F64, time: float, now: float, arrival: float, gap: float) -> int:
     """Gives the row's verdict. `gap` is the usual one. At the first row, comparisons with NaN are false."""
-    on_our_clock = abs(time - now) < OUR_CLOCK
-    jump = time - stream.newest - (arrival - stream.heard)
-    if on_our_clock and stream.on_our_clock and abs(jump) > CLOCK_STEP:  # our own was set, and dates it
-        shift_clock(stream, jump)
+    follow_our_clock(stream, time, now, arrival)
     verdict = judge_time(stream, values, time)
     ahead = time - stream.newest
     if verdict == GOOD and time > now + CLOCK_AHEAD and not ahead <= CLOCK_AHEAD + USUAL_GAPS * gap:
@@ -132,16 +151,13 @@ def follow_clock(stream: Stream, values: F64, time: float, now: float, arrival: 
         shift_clock(stream, ahead - gap)
     elif verdict != GOOD:
         return verdict
-    if ahead != 0:
-        stream.moved = arrival
-        if ahead > USUAL_GAPS * gap and not ahead <= USUAL_GAPS * stream.pace:
-            stream.leap_from = stream.newest
-            stream.leap_to = time
-        elif skipped or not 0 <= time - stream.leap_to <= OVERTAKING_GAPS * gap:
-            stream.leap_from = stream.leap_to = math.nan
-    elif arrival - stream.moved > STOPPED:
-        shift_clock(stream, stream.heard - arrival)
-    stream.strays.rows = 0
-    stream.heard = arrival
-    stream.on_our_clock = on_our_clock
+    if math.isnan(ahead) and not math.isnan(arrival):  # a device's first live row may overtake its backlog
+        stream.leap_from = -math.inf
+        stream.leap_to = time
+    elif ahead > USUAL_GAPS * gap and not ahead <= USUAL_GAPS * stream.pace:
+        stream.leap_from = stream.newest
+        stream.leap_to = time
+    elif skipped or time < stream.leap_to:
+        stream.leap_from = stream.leap_to = math.nan
+    note_arrival(stream, ahead != 0, time, now, arrival)
     return GOOD

@@ -7,7 +7,7 @@ from tuyere import quality
 from tuyere.block import Floats
 from tuyere.engine.pipeline import Pipeline, Result
 from tuyere.engine.state import PerDevice
-from tuyere.kernels import F32, F64, I8, I64, Array, kernel
+from tuyere.kernels import F32, F64, I8, I32, I64, Array, kernel
 from tuyere.quality import GOOD
 from tuyere.stages import Step
 
@@ -30,16 +30,21 @@ class Readings(Struct):
 def remember(
     output_column: int,
     tally: Array[I64, "verdicts"],
+    heard: Array[I64, "devices"],
+    last_verdict: Array[I8, "devices"],
     written: Array[I64, "devices"],
     last_quality: Array[I8, "devices"],
     times: Array[F64, "devices depth"],
     ring: Array[F32, "devices depth kept"],
+    device: Array[I32, "given"],
     verdicts: Array[I8, "given"],
     steps: Array[Step, "rows"],
     table: Array[F64, "rows width"],  # of the model's matrices, which begins with the inputs
 ) -> None:
     """A row of the ring is the inputs and one output. `tally` counts rows that made no step, by reason."""
-    for verdict in verdicts:
+    for row, verdict in enumerate(verdicts):
+        heard[device[row]] += 1
+        last_verdict[device[row]] = verdict
         if verdict != GOOD:
             tally[verdict] += 1
     for row, step in enumerate(steps):
@@ -54,7 +59,7 @@ def remember(
 
 
 class History(PerDevice):
-    ARRAYS = "written", "quality", "_times", "_ring"
+    ARRAYS = "heard", "verdict", "written", "quality", "_times", "_ring"
 
     def __init__(self, pipeline: Pipeline) -> None:
         model = pipeline.model
@@ -69,6 +74,8 @@ class History(PerDevice):
             LEAST_DEPTH if model.timing.events else min(max(CELLS // (width + 3), LEAST_DEPTH), MOST_DEPTH)
         )
         self.tally = np.zeros(len(quality.NAMES), np.int64)
+        self.heard = np.zeros(0, np.int64)  # each device's count of rows
+        self.verdict = np.zeros(0, np.int8)  # of its last
         self.written = np.zeros(0, np.int64)  # each device's count of steps
         self.quality = np.zeros(0, np.int8)  # of its last
         self._times = np.zeros((0, self.depth))
@@ -80,6 +87,8 @@ class History(PerDevice):
             self._sizes,
             output_column=self._column,
             tally=self.tally,
+            heard=self.heard,
+            last_verdict=self.verdict,
             written=self.written,
             last_quality=self.quality,
             times=self._times,
@@ -91,7 +100,7 @@ class History(PerDevice):
             self._bind()
 
     def add(self, result: Result) -> None:
-        self._remember.call(result.verdicts, result.steps.cells, result.matrices.table)
+        self._remember.call(result.given[0], result.verdicts, result.steps.cells, result.matrices.table)
 
     def recent(self, device: int, count: int = MOST_DEPTH) -> tuple[Floats, np.ndarray]:
         """Times, and rows of the inputs and the output, oldest first."""

@@ -1,4 +1,8 @@
-"""Delay and deadband: turns levels into conditions that are on or off."""
+"""Delay and deadband: turns levels into conditions that are on or off.
+
+A model's own rule switches at a row that bears it out. A *timed* rule, such as a limit, takes a level to
+stand until the next, so its delay also runs out before a row that says otherwise, or with no row at all.
+"""
 
 import math
 
@@ -17,6 +21,7 @@ class Threshold(Record):
     off_rows: float
     needs_level: int
     column: int
+    timer: int  # its place among the timers, or -1
 
 
 class Latch(Record):
@@ -26,17 +31,38 @@ class Latch(Record):
     peak: float  # its worst level
 
 
+class Timer(Record):
+    """Of a timed condition. It means something only while the latch counts `rows`."""
+
+    began: float  # by the steps' clock
+    due: float  # by the steady clock; infinite if no delay is running
+    level: float  # the last
+    time: float  # at which the delay runs out, by the readings' own times
+
+
 class Switching(Record):
     step: float
-    condition: float
+    condition: float  # -1 if none switched, but a timer started or stopped
+    time: float
+    level: float
     latch: Latch
+
+
+@inline
+def says_otherwise(threshold: Threshold, held: Latch, level: float) -> bool:
+    return level <= threshold.clear if held.on else level > threshold.limit
+
+
+@inline
+def delay_of(threshold: Threshold, held: Latch) -> float:
+    return threshold.off_delay if held.on else threshold.on_delay
 
 
 @inline
 def is_due(threshold: Threshold, held: Latch, level: float, step: Step, longest_gap: float) -> bool:
     """Take in a level. True if the condition should now switch."""
     on = held.on != 0
-    delay = threshold.off_delay if on else threshold.on_delay
+    delay = delay_of(threshold, held)
     # A break in the stream shows little about how long a level lasted.
     passed = step.gap if step.gap <= longest_gap else min(step.gap, delay / 2)
     if math.isnan(level):
@@ -48,7 +74,7 @@ def is_due(threshold: Threshold, held: Latch, level: float, step: Step, longest_
         return False
     if on and level > held.peak:
         held.peak = level
-    if not (level <= threshold.clear if on else level > threshold.limit):
+    if not says_otherwise(threshold, held, level):
         held.rows = 0
         return False
     held.seconds = held.seconds + passed if held.rows else 0.0
@@ -56,11 +82,67 @@ def is_due(threshold: Threshold, held: Latch, level: float, step: Step, longest_
     return held.rows >= (threshold.off_rows if on else threshold.on_rows) and held.seconds >= delay - 1e-4
 
 
+@inline
+def ran_out_before(threshold: Threshold, held: Latch, timer: Timer, level: float, step: Step) -> bool:
+    """Count the time up to a step. True if the delay ran out in it, and the step would end the count."""
+    if not held.rows:
+        return False
+    if math.isnan(step.clock):
+        held.seconds += step.gap
+    elif not math.isnan(level):  # else the step may be another signal's, with another clock
+        timer.began = min(timer.began, step.clock)
+        held.seconds = step.clock - timer.began
+    ends = not (math.isnan(level) or says_otherwise(threshold, held, level))
+    return ends and held.seconds > delay_of(threshold, held) + 1e-4
+
+
+@inline
+def is_due_in_time(
+    threshold: Threshold, held: Latch, timer: Timer, level: float, step: Step, arrival: float
+) -> bool:
+    if math.isnan(level):
+        if step.quality == NOT_RUNNING or threshold.needs_level:
+            held.rows = 0
+            return held.on != 0
+        return False
+    if not says_otherwise(threshold, held, level):
+        held.rows = 0
+        return False
+    if not held.rows:
+        held.seconds = 0.0
+        timer.began = step.clock
+        timer.due = math.inf
+    held.rows += 1
+    left = delay_of(threshold, held) - held.seconds
+    timer.level = level
+    timer.time = step.time + left
+    if arrival + left < timer.due:
+        timer.due = arrival + left
+    return left <= 1e-4
+
+
+@inline
+def switch(held: Latch, time: float, level: float, row: int, condition: int, found: Switching) -> int:
+    """Gives the change in the number of conditions that are on."""
+    held.on = not held.on
+    held.rows = 0
+    if held.on:
+        held.peak = level
+    found.step = row
+    found.condition = condition
+    found.time = time
+    found.level = level
+    found.latch = held
+    return 1 if held.on else -1
+
+
 @kernel
 def latch(
     thresholds: Array[Threshold, "conditions"],
     longest_gap: float,
+    arrival: float,
     state: Array[Latch, "devices conditions"],
+    timers: Array[Timer, "devices timed"],
     standing: Array[I32, "devices"],
     steps: Array[Step, "rows"],
     table: Array[F64, "rows width"],
@@ -70,19 +152,34 @@ def latch(
     """Gives the number of switchings. `standing` counts each device's conditions that are on."""
     count = 0
     for row, step in enumerate(steps):
+        device = step.device
+        retimed = False
         for condition, threshold in enumerate(thresholds):
-            held = state[step.device, condition]
+            held = state[device, condition]
             level = table[row, threshold.column] * threshold.sign
-            if is_due(threshold, held, level, step, longest_gap):
-                held.on = not held.on
-                held.rows = 0
-                if held.on:
-                    held.peak = level
-                standing[step.device] += 1 if held.on else -1
-                switchings[count].step = row
-                switchings[count].condition = condition
-                switchings[count].latch = held
+            counted = held.rows != 0
+            if threshold.timer < 0:
+                due = is_due(threshold, held, level, step, longest_gap)
+            else:
+                timer = timers[device, threshold.timer]
+                if ran_out_before(threshold, held, timer, level, step):
+                    held.seconds = delay_of(threshold, held)
+                    time = min(timer.time, step.time)
+                    standing[device] += switch(held, time, timer.level, row, condition, switchings[count])
+                    count += 1
+                    retimed = True
+                due = is_due_in_time(threshold, held, timer, level, step, arrival)
+            if due:
+                standing[device] += switch(held, step.time, level, row, condition, switchings[count])
                 count += 1
-        if standing[step.device]:
+            if threshold.timer >= 0:
+                retimed = retimed or counted != (held.rows != 0)
+                if not held.rows:
+                    timers[device, threshold.timer].due = math.inf
+        if retimed:
+            switchings[count].step = row
+            switchings[count].condition = -1
+            count += 1
+        if standing[device]:
             alarm[row] = 1
     return count

@@ -8,6 +8,7 @@ import numpy as np
 
 from tuyere.block import Block, Devices, Floats, Indices
 from tuyere.engine import picking
+from tuyere.engine.aligner import Aligner
 from tuyere.engine.changes import Change
 from tuyere.engine.clocks import Clocks
 from tuyere.engine.history import History
@@ -41,18 +42,19 @@ class Monitor(PerDevice):
         patterns: Sequence[str],
         zone: tzinfo | None,
         scratch: Floats | None = None,
+        aligner: type[Aligner] | None = None,
     ) -> None:
         self.model = model
         self.live_names = tuple(live_names)
-        self.pipeline = Pipeline(model, zone)
+        self.pipeline = Pipeline(model, zone, aligner)
         self.history = History(self.pipeline)
         self.silence = Silence(model.timing, self.history, self.pipeline.devices)
         self.index: dict[str, int] = {}
         self.steps = 0
         self.source = np.zeros(0, np.int16)  # the number of the source that it was last heard on
         self._block_rows = self.pipeline.rows_within(SCRATCH_CELLS)
-        self._scratch = scratch if self._block_rows * self.pipeline.chain.width <= SCRATCH_CELLS else None
-        self._devices = devices
+        self._scratch = scratch if self._block_rows * self.pipeline.cells_per_row <= SCRATCH_CELLS else None
+        self.devices = devices
         self._patterns = patterns
         self._releases = devices.releases
         self._own = np.full(devices.limit, picking.UNSEEN, np.int32)
@@ -64,7 +66,7 @@ class Monitor(PerDevice):
             if not matches(name, self._patterns):
                 return None
             try:
-                self._devices.index(name)  # one that is known from before a restart keeps its place
+                self.devices.index(name)  # one that is known from before a restart keeps its place
             except PayloadError:
                 return None
             device = self.index[name] = self.pipeline.admit(name, self._free.pop() if self._free else None)
@@ -86,12 +88,20 @@ class Monitor(PerDevice):
             self._meet(block.device, source)
         if len(self._pickers) > 1:
             self.source[own[:count]] = source
-        for start in range(0, count, self._block_rows):
-            part = slice(start, min(count, start + self._block_rows))
-            result = self.pipeline.run(own[part], time[part], values[part], clocks, self._scratch)
+        return self._run_own(own[:count], time[:count], values[:count], clocks)
+
+    def _run_own(self, device: Indices, time: Floats, values: Floats, clocks: Clocks) -> Iterator[Result]:
+        for start in range(0, len(device), self._block_rows):
+            part = slice(start, start + self._block_rows)
+            result = self.pipeline.run(device[part], time[part], values[part], clocks, self._scratch)
             self.steps += len(result.steps)
             yield result
             self.history.add(result)
+
+    def end_rounds(self, device: Indices, clocks: Clocks) -> Iterator[Result]:
+        """Gives these devices a blank row, at which a limit stops waiting for the rest of a round."""
+        blanks = np.full((len(device), len(self.live_names)), np.nan)
+        return self._run_own(device, np.full(len(device), np.nan), blanks, clocks)
 
     def _picker(self, names: tuple[str, ...], source: int) -> Callable[..., int]:
         known = self._pickers.get(source)
@@ -105,16 +115,16 @@ class Monitor(PerDevice):
 
     def _meet(self, device: Indices, source: int) -> None:
         for each in dict.fromkeys(device[self._own[device] == picking.NEW].tolist()):
-            admitted = self.admit(self._devices.names[each], source)
+            admitted = self.admit(self.devices.names[each], source)
             self._own[each] = picking.UNWANTED if admitted is None else admitted
             if admitted is not None:
                 self.source[admitted] = source
 
     def _follow_releases(self) -> None:
-        if self._releases != self._devices.releases:
-            self._releases = self._devices.releases
+        if self._releases != self.devices.releases:
+            self._releases = self.devices.releases
             self._own[:] = picking.UNSEEN
-            for name in self.index.keys() - self._devices.known.keys():
+            for name in self.index.keys() - self.devices.known.keys():
                 device = self.index.pop(name)
                 self.forget(device)
                 self._free.append(device)
@@ -157,5 +167,5 @@ class Monitor(PerDevice):
         return {name for name, device in self.index.items() if not gone[device]}
 
     def forget(self, device: int) -> None:
-        self.history.written[device] = 0
+        self.history.written[device] = self.history.heard[device] = 0
         self.silence.forget(device)

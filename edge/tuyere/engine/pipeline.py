@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuyere.block import Floats, Indices
-from tuyere.engine.aligner import Aligner
+from tuyere.engine.aligner import Aligner, PacedAligner, batch_of
 from tuyere.engine.batches import MAX_OPEN_BATCHES, BatchSlots
 from tuyere.engine.changes import Change
 from tuyere.engine.clocks import RECORDED, Clocks
@@ -28,6 +28,7 @@ LEAST_ROWS = 64  # that are worth a call, however wide the model
 
 @dataclass(slots=True)
 class Result:
+    given: tuple[Indices, Floats, Floats]  # the rows' devices, times and values
     verdicts: NDArray[np.int8]  # for each row given: GOOD if it made a step, else why not
     steps: Steps
     matrices: Matrices
@@ -38,19 +39,23 @@ class Result:
 class Pipeline:
     """`zone` is the local wall clock, for a model that names none; None is the machine's own."""
 
-    def __init__(self, model: Model, zone: tzinfo | None = None) -> None:
+    def __init__(
+        self, model: Model, zone: tzinfo | None = None, aligner: type[Aligner] | None = None
+    ) -> None:
         self.model = model
         self.devices: list[str] = []
         self._zone = find_zone(model.timing.zone) if model.timing.zone else zone
         self.chain = chain = Chain(len(model.inputs), model.stages)
         self.outputs = {name: chain.place_of(where, 1).start for name, where in model.outputs.items()}
         self.conditions = Conditions(model, chain, self.devices)
-        self._aligner = Aligner(model, chain.width)
+        aligner = aligner or (Aligner if model.timing.events else PacedAligner)
+        self.aligner = aligner(model, chain.width)
+        self._batch_column = batch_of(model)
+        self.cells_per_row = chain.width * self.aligner.steps_per_row
         self._stages = [(link.stage, StateTable(link.stage.state_width)) for link in chain.links]
         self._runs = [
             (chain.runner(link), state) for link, (_, state) in zip(chain.links, self._stages, strict=True)
         ]
-        self._interrupter = next((each for each in self._stages if each[0].interrupts), None)
         self._daily = any(link.stage.daily for link in chain.links)
         self._batches = BatchSlots(self._open_slot) if model.timing.batch else None
 
@@ -59,7 +64,7 @@ class Pipeline:
         device = len(self.devices) if in_place_of is None else in_place_of
         self.devices[device : device + 1] = [name]
         self.conditions.admit(device)
-        self._aligner.admit(device)
+        self.aligner.admit(device)
         for stage, state in self._stages:
             if stage.per_device:
                 state.put(device, stage.initial_state(name))
@@ -71,7 +76,7 @@ class Pipeline:
 
     def rows_within(self, cells: int) -> int:
         """How many to run at a time, so that all the matrices together have about this many cells."""
-        return min(max(cells // self.chain.width, LEAST_ROWS), MAX_ROWS)
+        return min(max(cells // self.cells_per_row, LEAST_ROWS), MAX_ROWS)
 
     def run(
         self,
@@ -87,34 +92,19 @@ class Pipeline:
         """
         slot = device
         if self._batches:
-            slot = self._batches.assign(device, values[:, self._aligner.batch_column])
-        table: Floats = np.ndarray((len(slot), self.chain.width), float, scratch)
-        verdicts, steps = self._aligner.run(device, slot, time, values, clocks, table)
+            slot = self._batches.assign(device, values[:, self._batch_column])
+        table: Floats = np.ndarray((len(slot) * self.aligner.steps_per_row, self.chain.width), float, scratch)
+        verdicts, steps = self.aligner.run(device, slot, time, values, clocks, table)
         table = table[: len(steps.cells)]
         if len(table):
             if self._daily:
                 steps.set_time_of_day(self._zone)
-            if self._interrupter:
-                self._run_in_parts(steps, table, *self._interrupter)
-            else:
-                self._run_stages(steps, table)
-        return Result(verdicts, steps, Matrices(table, self.chain.places), *self.conditions.run(steps, table))
-
-    def _run_stages(self, steps: Steps, table: Floats) -> None:
-        for run, state in self._runs:
-            run(steps, table, state.rows)
-
-    def _run_in_parts(self, steps: Steps, table: Floats, stage: Stage, state: StateTable) -> None:
-        """Between the parts, all the stages are told what the interrupting one has found."""
-        while count := stage.uninterrupted(steps, state.rows):
-            self._run_stages(steps[:count], table[:count])
-            for device, fact in stage.facts(
-                steps[:count], table[:count, self.chain.places[stage.spec.writes]].copy()
-            ):
-                self.tell(device, fact)
-            steps = steps[count:]
-            table = table[count:]
-        self._run_stages(steps, table)
+            for run, state in self._runs:
+                run(steps, table, state.rows)
+        alarm, changes = self.conditions.run(steps, table, clocks.steady)
+        return Result(
+            (device, time, values), verdicts, steps, Matrices(table, self.chain.places), alarm, changes
+        )
 
     def output(self, result: Result, name: str) -> Floats:
         return result.matrices.table[:, self.outputs[name]]
@@ -140,17 +130,17 @@ class Pipeline:
 
     def restore(self, device: int, checkpoint: Floats) -> None:
         """Take back a checkpoint of this same model."""
-        widths = [1, len(self._aligner.initial_state), *(stage.state_width for stage, _ in self._stages)]
+        widths = [1, len(self.aligner.initial_state), *(stage.state_width for stage, _ in self._stages)]
         if len(checkpoint) != sum(widths):
             raise ModelError("the checkpoint belongs to another model")
         batch, *parts = np.split(checkpoint, np.cumsum(widths)[:-1])
         slot = self._batches.slot(device, float(batch[0])) if self._batches else device
         for state, part in zip(self._memory(device, slot), parts, strict=True):
             state[:] = part
-        self._aligner.resume(device, slot)
+        self.aligner.resume(device, slot)
 
     def _memory(self, device: int, slot: int) -> list[Floats]:
-        return [self._aligner.state.rows[slot], *(state for _, state in self.states(device))]
+        return [self.aligner.state.rows[slot], *(state for _, state in self.states(device))]
 
     def states(self, device: int) -> list[tuple[Stage, Floats]]:
         """Each stage, and its row of state for the current batch of this device."""
@@ -161,7 +151,7 @@ class Pipeline:
         return self._batches.slot(device) if self._batches else device
 
     def _open_slot(self, slot: int, device: int) -> None:
-        self._aligner.state.put(slot, self._aligner.initial_state)
+        self.aligner.open(slot)
         for stage, state in self._stages:
             if not stage.per_device:
                 state.put(slot, stage.initial_state(self.devices[device]))

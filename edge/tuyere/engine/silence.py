@@ -1,4 +1,4 @@
-"""The condition that a whole device has fallen silent. Time switches it on, and any reading off."""
+"""The condition that a whole device has fallen silent. Time switches it on, and any usable reading off."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,6 +9,7 @@ from tuyere.engine.changes import Change
 from tuyere.engine.history import History
 from tuyere.engine.state import PerDevice
 from tuyere.model import Timing
+from tuyere.quality import MERGED, MISSING
 from tuyere.times import format_duration
 
 STALE = "stale"
@@ -16,11 +17,11 @@ CONDITION = STALE, None  # its name and signal; a rule of the same name may watc
 STEPS_TO_EXPECT_MORE = 3  # a device that spoke once or twice may be a stray message
 STRAY_SILENCE = 600.0  # seconds after which it is taken for one
 SILENT_GAPS = 5  # where training had no clock, this many of a device's own gaps are silence
-UNPACED_PATIENCE = 3600.0  # seconds, for a device that is known from before a restart, but not its pace
+UNPACED_PATIENCE = 3600.0  # seconds, for a device whose pace is not known
 
 
 class Silence(PerDevice):
-    ARRAYS = "seconds", "expected", "on", "_written", "_patience"
+    ARRAYS = "seconds", "expected", "on", "_written", "_patience", "_allowed"
 
     def __init__(self, timing: Timing, history: History, names: list[str]) -> None:
         self.seconds = np.zeros(0)  # not counting those for which its source was out
@@ -28,6 +29,7 @@ class Silence(PerDevice):
         self.on = np.zeros(0, bool)
         self._written = np.zeros(0, np.int64)  # at the last tick
         self._patience = np.zeros(0)  # as last worked out; 0 once the device has been heard since
+        self._allowed = np.zeros(0)  # its patience until it has shown its pace; 0 for the usual
         self._timing = timing
         self._history = history
         self._names = names
@@ -39,13 +41,20 @@ class Silence(PerDevice):
             return self.expected
         return self.expected | (self._history.written >= STEPS_TO_EXPECT_MORE)
 
+    def expects(self, device: int) -> bool:
+        return bool(self.expected[device] or self._history.written[device] >= STEPS_TO_EXPECT_MORE)
+
     def admit(self, device: int) -> None:
         self.make_room(device)
         self.seconds[device] = 0
 
     def forget(self, device: int) -> None:
         self.expected[device] = self.on[device] = False
-        self._written[device] = 0
+        self._written[device] = self._allowed[device] = 0
+
+    def expect(self, device: int, patience: float = 0.0) -> None:
+        self.expected[device] = True
+        self._allowed[device] = patience or self._allowed[device]
 
     def switch(self, device: int, on: bool) -> bool:
         """False if the device is not expected, and so cannot be missed."""
@@ -64,10 +73,14 @@ class Silence(PerDevice):
         """A device is one alarm, however many models miss it: one already `reported` counts anew."""
         if self._timing.silence is None:
             return
-        self.expected |= heard & (self._written >= STEPS_TO_EXPECT_MORE)
+        history = self._history
+        # Rows that made no step count only if the last was dropped, since several may be parts of one.
+        spoken = np.where(history.verdict > MERGED, history.heard, history.written)
+        self.expected |= spoken >= STEPS_TO_EXPECT_MORE
         for device in np.flatnonzero(self.on & heard).tolist():
-            self.on[device] = False
-            yield Change(self._names[device], *CONDITION, False, now)
+            if history.quality[device] != MISSING:
+                self.on[device] = False
+                yield Change(self._names[device], *CONDITION, False, now)
         overdue = self.expected & ~self.on & (self.seconds > np.maximum(self._patience, self._timing.silence))
         for device in np.flatnonzero(overdue).tolist():
             self._patience[device] = self.patience(device)
@@ -87,7 +100,7 @@ class Silence(PerDevice):
             return least
         gaps = np.diff(self._history.recent(device)[0])
         if len(gaps) < STEPS_TO_EXPECT_MORE - 1:
-            return UNPACED_PATIENCE
+            return float(self._allowed[device]) or UNPACED_PATIENCE
         return max(least, SILENT_GAPS * float(np.quantile(gaps, 0.9)))
 
     def gone(self, full: bool) -> Mask:

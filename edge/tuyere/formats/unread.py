@@ -34,6 +34,8 @@ ADVICE = {
     "unreadable": "a message is in no known format; check the source's format, or a port's baud rate",
     "wrong-column-count": "a CSV row does not match its header; check the sender, or the source's columns",
 }
+# Readings lost for these reasons do not show which signals they are.
+NAMELESS = frozenset(["no-birth", "unknown-alias", "not-in-birth", "no-header", "no-payload-formatter"])
 PAST_A_LIMIT = "a message is past a limit of size; send less in each"
 
 
@@ -45,6 +47,9 @@ class Unread:
     reason: str
     advice: str
     signals: frozenset[str]  # the wanted inputs that the messages seem to carry
+
+    def may_carry(self, names: Iterable[str]) -> bool:
+        return not self.signals.isdisjoint(names) if self.signals else self.reason in NAMELESS
 
 
 class UnreadLog:

@@ -35,6 +35,7 @@ class Input(Part, kw_only=True):
     hold: Seconds = 60.0  # how long a reading stands without a new one
     optional: bool = False  # may never come, and is neither held nor waited for
     lasting: bool | UnsetType = UNSET  # a new batch begins with its device's last reading, while that holds
+    longest_gap: Seconds | UnsetType = UNSET  # for which a batch in training went without it
     low: float | None = None  # the range seen in training
     high: float | None = None
     change: float | None = None  # the mean size of its change from one reading to the next
@@ -81,6 +82,7 @@ class AlarmRule(Part, kw_only=True):
     deadband: Annotated[float, Meta(ge=0)] = 0.0  # how far back past the limit the level must go to clear
     on_delay: Seconds = 0.0
     off_delay: Seconds = 0.0
+    timed: bool | UnsetType = UNSET  # a level stands until the next, so its delays run out between readings
     on_rows: RowCount = 1
     off_rows: RowCount = 1
     expires: Seconds | None = None  # clears by itself when the device has been silent this long

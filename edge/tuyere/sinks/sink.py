@@ -53,6 +53,7 @@ class Sink:
 
     Settings: ClassVar[type[SinkSettings]] = SinkSettings
     problem: str | None = None  # why it is not getting through
+    on_broker = False  # it sends through the gateway's broker
 
     def __init__(self, name: str, settings: Any, context: SinkContext) -> None:
         """Opens nothing."""

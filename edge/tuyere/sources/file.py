@@ -113,7 +113,9 @@ class FileSource(ThreadedSource):
                     if not self._position.is_in(file):
                         if not self._finish_rotated() and not watched:
                             self.inlet.drops["rotated-away"] += 1
-                            log.warning("%s was rotated out of reach, so its last lines may be lost", path)
+                            self.inlet.losses.append(
+                                f"{path} was rotated away, so its last lines may be lost"
+                            )
                         self._position = Position()
                     self._follow(file)
                     watched = True

@@ -69,6 +69,7 @@ class Inlet:
         self.stopping = threading.Event()
         self.problem: str | None = None  # why the source is down
         self.faults: list[str] = []  # what is wrong with parts of a source that is up: "DEVICE: reason"
+        self.losses: deque[str] = deque(maxlen=100)  # of readings; the loop raises `readings-lost`
         self.connections = 0
         self.bookmark: bytes | None = None  # before `start`: the last one that an earlier run dealt with
         self.crash: BaseException | None = None

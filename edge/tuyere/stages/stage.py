@@ -1,6 +1,5 @@
 """What every stage is: a function from one matrix to another, with a fixed row of state for each slot."""
 
-from collections.abc import Iterable
 from typing import Any, get_type_hints
 
 import msgspec
@@ -55,7 +54,6 @@ class Stage:
     state_width = 0
     per_device = False  # its state outlasts a batch, and is found by `step.device`
     daily = False  # it reads `step.time_of_day`
-    interrupts = False  # what it finds in one step may change the earlier stages before the next
     # What the agent can do with a model that has it:
     advises = False  # it is asked for recommendations, and takes no live readings
     takes_lab_results = False  # through `tell`
@@ -125,14 +123,6 @@ class Stage:
     def remark(self, device: str, out: Floats) -> str:
         """What an alarm about the whole device should add, given the stage's columns at its step."""
         return ""
-
-    def uninterrupted(self, steps: Steps, state: Floats) -> int | None:
-        """If it `interrupts`: how many steps may run before its `facts` are due. None if it has none."""
-        return None
-
-    def facts(self, steps: Steps, out: Floats) -> Iterable[tuple[int, str]]:
-        """If it `interrupts`: each device of which it has something to `tell` the other stages, and what."""
-        return ()
 
     def column_names(self, read: list[str]) -> list[str]:
         """What to call its columns, given the names of those that it reads. Empty if it has no words."""

@@ -15,6 +15,7 @@ from tuyere.times import LAST_TIME
 class Step(Record):
     time: float  # may step back with the device's clock, so measure durations by `gap`
     gap: float  # seconds since the slot's last step, never negative; 0 at its first
+    clock: float  # of a limit's step: the seconds by which its delays run; else NaN
     time_of_day: float  # seconds since midnight on the model's wall clock; set only for a `daily` stage
     row: int  # of the block, that completed it
     device: int

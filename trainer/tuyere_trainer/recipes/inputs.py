@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.engine.opening import answers
 from tuyere.model import Input, KnownAnswers, Model, Timing
 from tuyere_trainer.modelling.findings import ColumnLeftOut, emit
-from tuyere_trainer.modelling.groups import steps_within
+from tuyere_trainer.modelling.groups import Groups, steps_within
 from tuyere_trainer.replaying import groups
 from tuyere_trainer.tables import Recording
 
@@ -69,6 +69,11 @@ def _steps(values: Floats, group: NDArray[np.integer]) -> Floats:
     return steps if len(steps) else np.zeros(1)
 
 
+def _longest_gap(time: Floats, valid: Mask, group: NDArray[np.integer]) -> float:
+    """For which any group went without a valid reading, from its first row on."""
+    return float(np.max(time - time[Groups(group).last_marked(valid)], initial=0.0))
+
+
 def set_known_answers(model: Model, device: str, rows: Recording) -> None:
     """What the finished model says of these rows, which a gateway checks before it runs it."""
     values = rows.columns([signal.name for signal in model.inputs])
@@ -102,6 +107,8 @@ def blank_model(
                 paces.append((float(usual), float(shortest) if gaps.all() else 0.0, signal.hold))
             else:  # read once, and true ever after
                 signal.hold = float(max(2 * np.ptp(recording.time), signal.hold))
+            if batch:
+                signal.longest_gap = _longest_gap(recording.time, valid, group)
         inputs.append(signal)
     zone = recording.options.zone or ("UTC" if recording.clock == "utc" else None)
     timing = Timing(events=events, batch=batch, zone=zone, silence=None if events else SHORTEST_SILENCE)

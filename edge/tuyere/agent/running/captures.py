@@ -37,18 +37,27 @@ class Captures:
 
     def begin(self, occurrence: str, result: Result, step: int) -> None:
         """The result is not yet in the history."""
-        if len(self._open) >= MAX_CAPTURES:
-            oldest = next(iter(self._open))
-            self.settle(oldest)
-            del self._open[oldest]
         history = self._monitor.history
         device = int(result.steps.device[step])
         times, rows, wanted = history.around(result, step)
         seen = int(history.written[device] + np.count_nonzero(result.steps.device == device))
-        self._open[occurrence] = Capture(device, times, rows, seen, wanted)
+        self._begin(occurrence, Capture(device, times, rows, seen, wanted))
+
+    def begin_now(self, occurrence: str, device: int) -> None:
+        """Of an alarm that came between readings."""
+        history = self._monitor.history
+        seen = int(history.written[device])
+        self._begin(occurrence, Capture(device, *history.recent(device), seen, history.depth // 2))
+
+    def _begin(self, occurrence: str, capture: Capture) -> None:
+        if len(self._open) >= MAX_CAPTURES:
+            oldest = next(iter(self._open))
+            self.settle(oldest)
+            del self._open[oldest]
+        self._open[occurrence] = capture
         self._begun += 1
         if self._begun <= PROMPT:
-            self._write(occurrence, self._open[occurrence])
+            self._write(occurrence, capture)
 
     def tick(self, deadline: float) -> None:
         """Each is written soon after it begins, and again once it is whole."""

@@ -22,15 +22,24 @@ FIRST_INTERVAL = 2.0  # seconds; it doubles, so that a new device's baseline is 
 LAST_INTERVAL = 512.0
 DAILY_BYTES = 150_000  # for each device; a larger state is kept less often
 DAILY_BYTES_IN_ALL = 200e6
+MODELS_KEPT = 3  # a plan's latest, each on a shelf of its own, so that a rollback finds what it left
+DAMAGE = DecodeError, zlib.error, ModelError
 
 
-class Checkpoint(Struct, array_like=True, omit_defaults=True):
-    """One from before its model's migration is kept for `flash --back`, whose release ignores `later`."""
+class Checkpoint(Struct, array_like=True):
+    source: str
+    state: bytes
+    expected: bool  # its silence would be an alarm
+    patience: float
+    follows: int  # the checksum of the device's first-format checkpoint, if it has one
+
+
+class FirstCheckpoint(Struct, array_like=True):
+    """As 0.2.0 keeps it, on one shelf for all a plan's models. It is left there, for `flash --back`."""
 
     fingerprint: str
     source: str
     state: bytes
-    later: "Checkpoint | None" = None
 
 
 class Checkpoints(PerDevice):
@@ -41,35 +50,53 @@ class Checkpoints(PerDevice):
         self._plan = plan
         self._monitor = monitor
         self._sources = sources
-        self._shelf = f"checkpoints/{plan.key}"
-        self._former: dict[str, Checkpoint] = {}  # by device
+        listed = msgpack.decode(database.get("fingerprints", plan.key) or b"\x90", type=list[str])
+        self._fingerprints = list(dict.fromkeys([plan.fingerprint, *listed]))  # the latest first
+        self._listed = self._fingerprints == listed
+        self._first_shelf = f"checkpoints/{plan.key}"
+        self._follows: dict[str, int] = {}  # by device
         self._age = 0.0
         self._due = np.zeros(0)  # the age at which each device is next kept
         self._interval = np.zeros(0)
         self._kept_at_step = np.zeros(0)
 
-    def restore(self) -> None:
-        """Devices that another model knew are still expected, but start afresh."""
-        monitor = self._monitor
-        for key, content in self._database.items(self._shelf):
-            with suppress(DecodeError, zlib.error, ModelError):
-                kept = msgpack.decode(content, type=Checkpoint)
-                source = self._sources.index(kept.source) if kept.source in self._sources else 0
-                device = monitor.admit(str(key), source)
-                if device is not None:
-                    monitor.silence.expected[device] = True
-                    self._restore(device, kept)
+    def _shelf(self, fingerprint: str) -> str:
+        return f"checkpoints-2/{self._plan.key}/{fingerprint}"
 
-    def _restore(self, device: int, kept: Checkpoint) -> None:
+    def restore(self) -> None:
+        """Devices that only another model knew are still expected, but start afresh."""
+        monitor = self._monitor
+        self._follows = {
+            str(name): zlib.crc32(kept) for name, kept in self._database.items(self._first_shelf)
+        }
+        restored = set()
+        for fingerprint in reversed(self._fingerprints):
+            for name, content in self._database.items(self._shelf(fingerprint)):
+                with suppress(*DAMAGE):
+                    kept = msgpack.decode(content, type=Checkpoint)
+                    device = self._admit(str(name), kept.source, kept.expected, kept.patience)
+                    own = fingerprint == self._plan.fingerprint
+                    if device is not None and own and self._follows.get(str(name), 0) in (0, kept.follows):
+                        monitor.pipeline.restore(device, _cells(kept.state))
+                        restored.add(name)
+        for name, content in self._database.items(self._first_shelf):
+            if name not in restored:
+                with suppress(*DAMAGE):
+                    self._restore_first(str(name), msgpack.decode(content, type=FirstCheckpoint))
+
+    def _admit(self, name: str, source: str, expected: bool = True, patience: float = 0.0) -> int | None:
+        device = self._monitor.admit(name, self._sources.index(source) if source in self._sources else 0)
+        if device is not None and expected:
+            self._monitor.silence.expect(device, patience)
+        return device
+
+    def _restore_first(self, name: str, kept: FirstCheckpoint) -> None:
         pipeline = self._monitor.pipeline
-        former = kept.fingerprint == self._plan.model.former_fingerprint
-        if former:
-            self._former[pipeline.devices[device]] = kept
-        newest = kept.later or kept
-        if newest.fingerprint == self._plan.fingerprint:
-            pipeline.restore(device, np.frombuffer(zlib.decompress(newest.state)))
-        elif former:
-            pipeline.restore(device, self._migrate(np.frombuffer(zlib.decompress(kept.state))))
+        device = self._admit(name, kept.source)
+        if device is not None and kept.fingerprint == self._plan.fingerprint:
+            pipeline.restore(device, pipeline.aligner.widened(_cells(kept.state)))
+        elif device is not None and kept.fingerprint == self._plan.model.former_fingerprint:
+            pipeline.restore(device, self._migrate(_cells(kept.state)))
 
     @cached_property
     def _migrate(self) -> Callable[[Floats], Floats]:
@@ -79,14 +106,33 @@ class Checkpoints(PerDevice):
 
     def keep(self, device: int, urgent: bool = False) -> int:
         """Gives the bytes written."""
+        if not self._listed:
+            self._list_shelf()
         monitor = self._monitor
-        state = zlib.compress(monitor.pipeline.checkpoint(device).tobytes(), 1)
-        kept = Checkpoint(self._plan.fingerprint, self._sources[monitor.source[device]], state)
         name = monitor.pipeline.devices[device]
-        if former := self._former.get(name):
-            kept = structs.replace(former, source=kept.source, later=kept)
-        self._database.put(self._shelf, name, msgpack.encode(kept), urgent)
-        return len(state) + (len(former.state) if former else 0)
+        kept = Checkpoint(
+            source=self._sources[monitor.source[device]],
+            state=zlib.compress(monitor.pipeline.checkpoint(device).tobytes(), 1),
+            expected=monitor.silence.expects(device),
+            patience=monitor.silence.patience(device),
+            follows=self._follows.get(name, 0),
+        )
+        self._database.put(self._shelf(self._plan.fingerprint), name, msgpack.encode(kept), urgent)
+        return len(kept.state)
+
+    def _list_shelf(self) -> None:
+        """The oldest gives way, but a device that only it has must still be missed."""
+        for shelf in map(self._shelf, self._fingerprints[MODELS_KEPT:]):
+            heir = self._shelf(self._fingerprints[MODELS_KEPT - 1])
+            for name, content in self._database.items(shelf):
+                self._database.delete(shelf, name)
+                with suppress(*DAMAGE):
+                    stateless = structs.replace(msgpack.decode(content, type=Checkpoint), state=b"")
+                    if not self._database.get(heir, name):
+                        self._database.put(heir, name, msgpack.encode(stateless))
+        del self._fingerprints[MODELS_KEPT:]
+        self._database.put("fingerprints", self._plan.key, msgpack.encode(self._fingerprints))
+        self._listed = True
 
     def keep_changed(self, result: Result) -> None:
         """So that after a crash, readings that changed a condition are known for repeats."""
@@ -95,8 +141,9 @@ class Checkpoints(PerDevice):
                 self.keep(device)
 
     def forget(self, name: str) -> None:
-        self._former.pop(name, None)
-        self._database.delete(self._shelf, name, urgent=True)
+        self._follows.pop(name, None)
+        for shelf in self._first_shelf, *map(self._shelf, self._fingerprints):
+            self._database.delete(shelf, name, urgent=True)
 
     def hurry(self, device: int) -> None:
         """It is learning anew."""
@@ -127,7 +174,13 @@ class Checkpoints(PerDevice):
         if monitor.model.timing.events:  # nothing is learnt from events, and hosts come and go
             return []
         self.grow_to(len(self._monitor.source))
-        worth = (monitor.history.written != self._kept_at_step) & monitor.silence.regular
+        worth = monitor.history.written != self._kept_at_step
+        if not self._plan.keeps_strays:
+            worth &= monitor.silence.regular
         due = np.flatnonzero(worth & (self._due <= age))
         in_turn: list[int] = due[np.argsort(self._due[due], kind="stable")].tolist()
         return in_turn
+
+
+def _cells(state: bytes) -> Floats:
+    return np.frombuffer(zlib.decompress(state))

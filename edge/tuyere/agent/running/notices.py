@@ -1,4 +1,4 @@
-"""Things that an engineer should know, but that are no alarm: drift, and inputs that never arrive."""
+"""Things that an engineer should know, but that are no alarm: drift."""
 
 import logging
 import time
@@ -19,7 +19,6 @@ log = logging.getLogger(__name__)
 DEVICES_AT_ONCE = 10
 MAX_LINES = 50
 REST = 60.0  # seconds between rounds of all the devices
-PATIENCE = 10.0  # seconds before we say that a model has had nothing at all
 
 Notice = tuple[str, str]  # its subject, and what is the matter with that
 
@@ -40,14 +39,10 @@ class Notices(PerDevice):
         self._round: list[int] = []  # the devices still to be examined, last first
         self._age = 0.0
         self._next_round = REST
-        self._starved = False
 
     def tick(self, elapsed: float, deadline: float) -> None:
         self._age += elapsed
-        changed = self._examine_some(deadline)
-        starved = bool(self._plan.sources) and not self._monitor.steps and self._age > PATIENCE
-        if changed or starved != self._starved:
-            self._starved = starved
+        if self._examine_some(deadline):
             self._sum_up()
 
     def _examine_some(self, deadline: float) -> bool:
@@ -84,10 +79,6 @@ class Notices(PerDevice):
             (subject, matter): f"{plan.key} on {listed(names, most=1)}: {subject} {matter}"
             for (subject, matter), names in islice(devices.items(), MAX_LINES)
         }
-        if self._starved:
-            wanted = listed(plan.live_names, most=8)
-            advice = "check their names and the topic, which `tuyere listen` shows"
-            lines["", ""] = f"{plan.key}: none of its inputs has arrived ({wanted}); {advice}"
         for notice in lines.keys() - self._said:
             log.warning("%s", lines[notice])
         self._said = set(lines)

@@ -1,23 +1,27 @@
 """A runner for each kind of plan. It feeds the plan's monitor, acts on its conditions and keeps its state."""
 
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import repeat
+
+import numpy as np
 
 from tuyere import quality
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans import Plan
 from tuyere.agent.running.captures import Captures
 from tuyere.agent.running.checkpoints import Checkpoints
+from tuyere.agent.running.delays import Delays
 from tuyere.agent.running.notices import Notice, Notices
-from tuyere.agent.settings import GATEWAY
-from tuyere.alarms import Event, Key, State
+from tuyere.agent.running.stale import StaleAlarms
+from tuyere.alarms import Event, Key
 from tuyere.block import Block
 from tuyere.engine import Change, Result
 from tuyere.engine.changes import finite
 from tuyere.engine.clocks import Clocks
-from tuyere.engine.monitor import Monitor, matches
+from tuyere.engine.monitor import Monitor
 from tuyere.sinks.sink import Value
 
 
@@ -28,8 +32,10 @@ class Runner(ABC):
         self.plan = plan
         self.monitor = monitor
         self.checkpoints = Checkpoints(dispatch.database, plan, monitor, list(dispatch.settings.sources))
+        self.delays = Delays(dispatch.database, plan, monitor, self.checkpoints)
         self.notices = Notices(plan, monitor, self._examine)
         self.latest: dict[str, Value] = {}  # each device's last prediction
+        self._retimed = monitor.pipeline.conditions.retimed
         self._predicts = "value" in plan.model.outputs
         self._dispatch = dispatch
         self._book = dispatch.book
@@ -40,7 +46,9 @@ class Runner(ABC):
             self.monitor.steps = old.monitor.steps
             self.monitor.history.tally[:] = old.monitor.history.tally
         self.checkpoints.restore()
-        return self._resume()
+        resumed = self._resume()
+        self.delays.restore(Clocks(time.time(), time.monotonic()))
+        return resumed
 
     @abstractmethod
     def _resume(self) -> set[Key]:
@@ -59,11 +67,25 @@ class Runner(ABC):
 
     def run(self, block: Block, clocks: Clocks, source: int) -> None:
         for result in self.monitor.run(block, clocks, source):
-            if result.changes:
-                self._report(result.changes, result)
-                self.checkpoints.keep_changed(result)
-            if self._predicts and len(result.steps):
-                self._publish(result)
+            self._take(result, clocks, source)
+
+    def _take(self, result: Result, clocks: Clocks, source: int) -> None:
+        if result.changes:
+            self._report(result.changes, result)
+            self.checkpoints.keep_changed(result)
+        if self._retimed:
+            self.delays.keep_changed(clocks)
+        if self._predicts and len(result.steps):
+            self._publish(result)
+
+    def run_out(self, clocks: Clocks, deaf: Sequence[int]) -> None:
+        """Lets delays run out, but not on the `deaf` sources, whose readings may have ended them."""
+        conditions = self.monitor.pipeline.conditions
+        if conditions.timed:
+            held_back = np.isin(self.monitor.source, deaf) if deaf else False
+            self._report(conditions.run_out(clocks.steady, held_back), None)
+            self.delays.keep_changed(clocks)
+        self.delays.keep_waiting(clocks)
 
     def _publish(self, result: Result) -> None:
         model = self.plan.model
@@ -85,6 +107,19 @@ class Runner(ABC):
 
     def save_all(self) -> None:
         self.checkpoints.keep_all()
+        self.delays.keep_waiting(Clocks(time.time(), time.monotonic()), all_of_them=True)
+
+    def expect(self, name: str, source: int = 0, patience: float = 0.0) -> None:
+        """From now on its silence is an alarm, however little it has sent."""
+        monitor = self.monitor
+        device = monitor.admit(name, source)
+        if (
+            device is not None
+            and monitor.model.timing.silence is not None
+            and not monitor.silence.expected[device]
+        ):
+            monitor.silence.expect(device, patience)
+            self.checkpoints.keep(device)
 
     def needed(self, full: bool) -> set[str]:
         """The devices that must keep their places."""
@@ -93,68 +128,32 @@ class Runner(ABC):
     def forget(self, name: str, now: float) -> None:
         """Stop expecting one of its devices, which has been taken out of service."""
         self.monitor.forget(self.monitor.index[name])
+        self.erase(name)
+
+    def erase(self, name: str) -> None:
+        """All that is kept of a device which has left."""
         self.checkpoints.forget(name)
+        self.delays.forget(name)
         self.latest.pop(name, None)
 
 
-class StateRunner(Runner):
-    """Its condition is a state of the plant, such as cleaning, which suppresses alarms while it holds."""
-
-    def __init__(self, plan: Plan, monitor: Monitor, dispatch: Dispatch) -> None:
-        super().__init__(plan, monitor, dispatch)
-        self.name = plan.model.alarms[0].name
-        self._settings = dispatch.settings.suppress[self.name]
-        self._holds_for: set[str] = set()  # the devices that are in it
-
-    def _resume(self) -> set[Key]:
-        """A state that was suppressing goes on until its signals or their silence end it."""
-        for key, alarm in self._book.standing.items():
-            if alarm.state == State.SUPPRESSED and alarm.by == self.name:
-                name = self._settings.of or key.device
-                device = self.monitor.admit(name)
-                if device is not None:
-                    self.monitor.switch(device, self.name, None, True)
-                    self._holds_for.add(name)
-        return set()
-
-    def suppresses(self, key: Key) -> bool:
-        settings = self._settings
-        return (
-            (settings.of or key.device) in self._holds_for
-            and matches(key.device, settings.devices)
-            and (matches(key.name, settings.alarms) if settings.alarms else key.model != GATEWAY)
-        )
-
-    def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
-        """A source that is out is no excuse: a state that cannot be heard is unknown."""
-        super().tick(elapsed, now, (), slow)
-
-    def _report(self, changes: Iterable[Change], result: Result | None) -> None:
-        for change in changes:
-            if change.on:
-                self._holds_for.add(change.device)
-            else:
-                self._holds_for.discard(change.device)
-            self._book.review_suppression(change.time, None if self._settings.of else change.device)
-
-    def needed(self, full: bool) -> set[str]:
-        return super().needed(full) | self._holds_for
-
-
 class AlarmRunner(Runner):
-    """Its conditions are alarms. Limits need no more than this."""
+    """Its conditions are alarms."""
 
     def __init__(self, plan: Plan, monitor: Monitor, dispatch: Dispatch) -> None:
         super().__init__(plan, monitor, dispatch)
         self.captures = Captures(monitor, dispatch.journal)
         self.raised: deque[tuple[float, str]] = deque(maxlen=1000)  # time and device of its latest alarms
+        self.stale = StaleAlarms(plan, monitor, dispatch)
 
     def _resume(self) -> set[Key]:
-        return {
-            key
-            for key, alarm in self._book.standing.items()
-            if alarm.on and self._switch(key, True, alarm.score)
-        }
+        levels = {key: alarm.score for key, alarm in self._book.standing.items() if alarm.on}
+        levels |= dict.fromkeys(self._dispatch.floods.folded())
+        return {key for key, level in levels.items() if self._switch(key, True, level)}
+
+    def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
+        super().tick(elapsed, now, sources_out, slow)
+        self.stale.review()
 
     def _switch(self, key: Key, on: bool, level: float | None = None) -> bool:
         """False if the alarm's condition is not one of its own."""
@@ -162,11 +161,13 @@ class AlarmRunner(Runner):
         return device is not None and self.monitor.switch(device, key.name, key.signal, on, level)
 
     def _report(self, changes: Iterable[Change], result: Result | None) -> None:
-        for change in changes:
+        for change in self.stale.sift(changes, result):
             alarm = self._book.report(self.plan.name, change)
             if alarm and result:
                 self.captures.begin(alarm.occurrence, result, change.step)
                 self.raised.append((change.time, change.device))
+            elif alarm and not alarm.key.is_silence:
+                self.captures.begin_now(alarm.occurrence, self.monitor.index[change.device])
 
     def save_due(self, elapsed: float, deadline: float) -> None:
         self.captures.tick(deadline)
@@ -183,4 +184,10 @@ class AlarmRunner(Runner):
         for key in self._book.of_device(name):
             if self._switch(key, False):
                 self._book.act(key, Event.REMOVE, now)
+        for key in self._dispatch.floods.folded(name):
+            if self._switch(key, False):
+                self._dispatch.floods.unfold(key)
+        conditions = self.monitor.pipeline.conditions
+        for condition in conditions.engaged(self.monitor.index[name]):  # such as a delay that is running
+            conditions.switch(self.monitor.index[name], *condition, False)
         super().forget(name, now)

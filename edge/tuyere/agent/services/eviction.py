@@ -17,6 +17,7 @@ class Eviction(Service):
         self._waited = 0.0
         full = len(devices.known) >= devices.limit
         wanted = {key.device for key in gateway.book.standing}
+        wanted |= gateway.roll_call.promised
         wanted.update(*(runner.needed(full) for runner in gateway.runners.values()))
         gone = devices.known.keys() - wanted
         if not full:  # then no place is taken from a device that no model has
@@ -25,4 +26,5 @@ class Eviction(Service):
             devices.release(gone)
             gateway.feeds.forget_devices()
             for runner in gateway.runners.values():
-                runner.latest = {name: value for name, value in runner.latest.items() if name not in gone}
+                for name in gone & runner.monitor.index.keys():
+                    runner.erase(name)

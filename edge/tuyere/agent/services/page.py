@@ -130,6 +130,9 @@ class Page(Service):
                 if own[device] < ranks.get(name, UNRANKED) and wanted in name.casefold():
                     ranks[name] = own[device]
                     runners[name] = runner
+        for name in gateway.roll_call.promised - ranks.keys():
+            if wanted in name.casefold():
+                ranks[name] = RANK["stale" if name in gateway.roll_call.overdue else "waiting"]
         for key, alarm in gateway.book.standing.items():
             if alarm.on and not key.is_silence and key.device in ranks:
                 ranks[key.device] = RANK["alarm"]
@@ -138,7 +141,7 @@ class Page(Service):
         page = in_order[_number(query, "skip") :][:AT_ONCE]
         return {
             "counts": {HEALTHS[rank]: count for rank, count in sorted(Counter(ranks.values()).items())},
-            "devices": [_summary(HEALTHS[ranks[name]], name, runners[name]) for name in page],
+            "devices": [_summary(HEALTHS[ranks[name]], name, runners.get(name)) for name in page],
         }
 
     def _device(self, query: dict[str, str]) -> Any:
@@ -162,7 +165,9 @@ class Page(Service):
         return {"changes": [alarm.public() for alarm in changes], "readings": journal.readings(occurrence)}
 
 
-def _summary(health: str, name: str, runner: Runner) -> dict[str, Any]:
+def _summary(health: str, name: str, runner: Runner | None) -> dict[str, Any]:
+    if not runner:
+        return {"name": name, "health": health, "time": None, "trend": [], "limit": None}
     history = runner.monitor.history
     times, rows = history.recent(runner.monitor.index[name], 40)
     trend = [finite(value) for value in rows[:, -1].round(3).tolist()] if history.output == "score" else []

@@ -17,6 +17,11 @@ from tuyere.web.settings import HttpSettings
 GATEWAY = "gateway"  # the model that our own alarms are said to come from
 LIMITS = "limits"  # and those of the settings' limits
 RESERVED_MODELS = GATEWAY, LIMITS
+# The alarms that no rule makes.
+OWN_ALARMS = (
+    "stale", "many-stale", "unheard-devices", "unheard-signals", "too-many-devices",
+    "source-down", "source-silent", "readings-lost", "sink-down", "alarm-lost", "storage",
+)  # fmt: skip
 
 Name = Annotated[str, Meta(min_length=1, max_length=128)]
 PublicKey = Annotated[str, Meta(pattern=r"^ed25519:[0-9a-f]{64}\Z")]

@@ -17,6 +17,7 @@ from tuyere.registry import either, look_up
 from tuyere.secrets import Secret
 from tuyere.sinks import SINKS
 from tuyere.sources import SOURCES
+from tuyere.text import did_you_mean
 from tuyere.times import Duration, find_zone, parse_duration
 
 Form = TypeVar("Form")
@@ -141,6 +142,7 @@ def _explain(message: str, form: Any, where: str) -> str:
     wrong = re.match("Invalid enum value (.*)", problem)
     if unknown and struct:
         problem = f'unknown setting "{unknown[1]}"; choose {either(struct.__struct_encode_fields__)}'
+        problem += did_you_mean(unknown[1], struct.__struct_encode_fields__)
     elif missing:
         problem = f"it needs {missing[1]}"
     elif wrong and _choices_in(form):

@@ -30,7 +30,8 @@ def open_flow_log(name: str, text: TextFile, named: Sequence[str]) -> Sheet | No
         return None
     columns = runs[0].columns
     kept = [each for each in named if each in columns and any(v is not None for v in columns[each])]
-    notes = [NOTE.format(runs[0].dialect.name)]
+    dialect, columns, _ = runs[0]
+    notes = [NOTE.format(dialect.name), *filter(None, [dialect.shortfall(columns)])]
 
     def frames() -> Iterator[pl.DataFrame]:
         drops: Counter[str] = Counter()

@@ -1,0 +1,159 @@
+"""Judges the readings that reach a limit after newer ones: a backlog, a resend, or a clock that was set back.
+
+They cannot be told apart when they come, so they run through a copy of the limit. It may raise an alarm that
+the journal does not already have, and clears only what it raised. Once the present has been heard and no more
+late readings come, the copy is given the present's, until it has nothing left on or pending.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from tuyere.agent.dispatch import Dispatch
+from tuyere.agent.running.captures import Captures
+from tuyere.agent.running.runners import Runner
+from tuyere.alarms import Key
+from tuyere.block import Block, Mask
+from tuyere.engine import Change, Result
+from tuyere.engine.clocks import Clocks
+from tuyere.engine.every_reading import AnyOrder, EveryReading
+from tuyere.engine.monitor import Monitor
+from tuyere.engine.silence import STALE
+from tuyere.quality import LATE, REPEAT
+
+TOGETHER = 2.0  # seconds within which readings belong to one upload
+SLOWEST_UPLOAD = 300.0  # seconds between the readings of a backlog that is sent a little at a time
+
+
+@dataclass(slots=True)
+class Upload:
+    """A device's latest run of late readings. Moments are by the steady clock."""
+
+    arrival: float  # of the last
+    pause: float  # after which it has ended
+    time: float  # of the last that the copy was given
+    followed: float = math.nan  # when the copy was last given the present
+
+
+class LateRunner:
+    def __init__(self, present: Runner, aligner: EveryReading, dispatch: Dispatch) -> None:
+        plan = present.plan
+        model = replace(plan.model, alarms=[rule for rule in plan.model.alarms if rule.name != STALE])
+        self._name = plan.name
+        self._present = present.monitor
+        self._aligner = aligner
+        self._monitor = Monitor(model, plan.live_names, present.monitor.devices, (), None, aligner=AnyOrder)
+        self._conditions = self._monitor.pipeline.conditions
+        self._captures = Captures(self._monitor, dispatch.journal)
+        self._book = dispatch.book
+        self._journal = dispatch.journal
+        self._uploads: dict[str, Upload] = {}
+        self._raised: set[Key] = set()  # the alarms that stand for its sake
+
+    def take_rejects(self, result: Result, clocks: Clocks, source: int) -> None:
+        """The present's late rows; and its repeats, with which a resend ends."""
+        device, time, values = result.given
+        names = self._present.pipeline.devices
+        late = result.verdicts == LATE
+        if not (self._uploads or late.any()):
+            return
+        uploading = [self._present.index[name] for name in self._uploads.keys() & self._present.index.keys()]
+        rows = late | (result.verdicts == REPEAT) & np.isin(device, np.r_[uploading, device[late]])
+        if rows.any():
+            known = self._present.devices.known
+            shared = np.array([known[names[each]] for each in device[rows].tolist()], np.int32)
+            self.take(Block(self._present.live_names, shared, time[rows], values[rows]), clocks, source)
+
+    def take(self, block: Block, clocks: Clocks, source: int) -> None:
+        names = self._present.devices.names
+        for shared, time in dict(zip(block.device.tolist(), block.time.tolist(), strict=True)).items():
+            name = names[shared]
+            last = self._uploads.get(name)
+            interval = clocks.steady - last.arrival if last else math.inf
+            pause = TOGETHER + (2 * interval if interval < SLOWEST_UPLOAD else 0.0)
+            self._uploads[name] = Upload(clocks.steady, pause, time)
+            if self._aligner.joint and not (last and math.isnan(last.followed)):
+                self._lend_states(name, block, int(np.argmax(block.device == shared)))
+        self._run(block, clocks, source)
+
+    def _lend_states(self, name: str, block: Block, row: int) -> None:
+        """A backlog does not repeat a signal that is sent when it changes, so the present's must do."""
+        own = self._aligner.timelines[self._present.index[name]]
+        for j, signal in enumerate(self._present.live_names):
+            column = block.names.index(signal)
+            if math.isnan(block.values[row, column]) and not own.paces.regular[j]:
+                block.values[row, column] = own.stream.signals.last.value[j]
+
+    def _run(self, block: Block, clocks: Clocks, source: int) -> None:
+        for result in self._monitor.run(block, Clocks(clocks.wall, clocks.steady), source):
+            self._report(result.changes, result)
+
+    def _report(self, changes: Iterable[Change], result: Result | None) -> None:
+        for change in changes:
+            key = Key(change.device, self._name, change.name, change.signal)
+            if not change.on:
+                if key in self._raised:
+                    self._raised.remove(key)
+                    if not self._on_at_present(key):
+                        self._book.report(self._name, change)
+            elif not (self._on_at_present(key) or self._journal.covers(key, change.time)):
+                self._raised.add(key)
+                alarm = self._book.report(self._name, change)
+                if alarm and result:
+                    self._captures.begin(alarm.occurrence, result, change.step)
+                elif alarm:
+                    self._captures.begin_now(alarm.occurrence, self._monitor.index[change.device])
+
+    def _on_at_present(self, key: Key) -> bool:
+        device = self._present.index.get(key.device)
+        engaged = {} if device is None else self._present.pipeline.conditions.engaged(device)
+        return engaged.get((key.name, key.signal), False)
+
+    def yield_to(self, changes: Iterable[Change]) -> None:
+        """An alarm that the present has raised or cleared is the present's."""
+        self._raised -= {Key(change.device, self._name, change.name, change.signal) for change in changes}
+
+    def run_out(self, clocks: Clocks, deaf: Sequence[int]) -> None:
+        held_back = np.isin(self._monitor.source, deaf)
+        for name, upload in list(self._uploads.items()):
+            device = self._monitor.index.get(name)
+            if device is None or name not in self._present.index:
+                del self._uploads[name]
+            elif self._conditions.engaged(device):
+                held_back[device] |= self._follow_present(name, upload, clocks)
+            elif clocks.steady - upload.arrival > SLOWEST_UPLOAD:
+                del self._uploads[name]
+        self._report(self._conditions.run_out(clocks.steady, held_back), None)
+        self._conditions.retimed.clear()
+        self._captures.tick(-math.inf)
+
+    def _follow_present(self, name: str, upload: Upload, clocks: Clocks) -> bool:
+        """True while it waits for more of what must be a backlog, since the present came with it."""
+        own = self._aligner.timelines[self._present.index[name]]
+        first = math.isnan(upload.followed)
+        heard: Mask = own.paces.heard > (upload.arrival - TOGETHER if first else upload.followed)
+        if not heard.any():
+            return False
+        if clocks.steady - upload.arrival < upload.pause:
+            return True
+        last = own.stream.signals.last
+        if first:  # the last late reading stood until the next: a usual gap, or else until the present
+            ends = np.where(own.paces.regular, upload.time + own.paces.usual, np.inf)
+            upload.time = max(upload.time, float(np.fmin(ends, last.read_at)[heard].min()))
+        else:
+            upload.time += clocks.steady - upload.followed
+        upload.followed = clocks.steady
+        values = np.where(heard, last.value, np.nan)[None]
+        shared = np.array([self._present.devices.known[name]], np.int32)
+        source = int(self._monitor.source[self._monitor.index[name]])
+        self._run(Block(self._present.live_names, shared, np.array([upload.time]), values), clocks, source)
+        return False
+
+    def forget(self, name: str) -> None:
+        self._uploads.pop(name, None)
+        self._raised = {key for key in self._raised if key.device != name}
+        if name in self._monitor.index:
+            self._monitor.pipeline.admit(name, self._monitor.index[name])
