@@ -47,11 +47,11 @@ CASES = {
     ),
     "tts_uplink.json": (
         "tts", TTS,
-        [("dairy/cold-room-3", START + 3.413, {"battery": 3.05, "humidity": 81, "temperature": 4.25})], {},
+        [("cold-room-3", START + 3.413, {"battery": 3.05, "humidity": 81, "temperature": 4.25})], {},
     ),
     "chirpstack_v4_uplink.json": (
         "chirpstack", CHIRPSTACK,
-        [("soil/row-12", START + 4.53, {"moisture": 31.5, "soil/temperature": 7.8, "valve_open": 0})], {},
+        [("row-12", START + 4.53, {"moisture": 31.5, "soil/temperature": 7.8, "valve_open": 0})], {},
     ),
     "senml.json": (
         "senml", "motes/kiln-hall/senml",

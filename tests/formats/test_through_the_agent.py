@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from support import wait_for
 from support.agent import Agent
 from support.broker import Client
@@ -36,3 +38,16 @@ def test_a_sparkplug_node_is_asked_for_its_birth_and_a_standing_value_alarms(tmp
         [event] = wait_for(lambda: client.events("alarm", name="hot", state="active"))
     assert event["device"] == "melt/edge/furnace"
     assert len(node.heard) == 1
+
+
+@pytest.mark.slow
+def test_a_shellys_will_is_followed_though_the_settings_name_only_its_events(tmp_path, broker, client):
+    client.publish("hall/online", "true", retain=True).wait_for_publish()
+    alarm = 'signal = "temperature:0/tC"\nabove = 50\nstale_after = 1'
+    with agent_with(tmp_path, broker, 'topic = "+/events/rpc"', alarm) as agent:
+        agent.wait_for_sources()
+        params = {"temperature:0": {"tC": 20}}
+        client.publish("hall/events/rpc", {"src": "shelly-a", "method": "NotifyStatus", "params": params})
+        agent.wait_for_rows(3)
+        client.publish("hall/online", "false")
+        wait_for(lambda: client.events("alarm", device="shelly-a", name="stale", state="active"), 20)

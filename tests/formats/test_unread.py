@@ -24,7 +24,7 @@ UPLINK = (SAMPLES / "tts_uplink.json").read_text().replace("decoded_payload", "o
         ("p/+", "p/oven", "temp,hum\n1,2,3", "oven", "wrong-column-count", {"temp"}, "header"),
         ("p/+", "p/oven", 'DATA {"temp": 1}', "oven", "unreadable", {"temp"}, "DATA"),
         (None, "", "1,2,3", "port", "no-header", set(), "columns ="),
-        ("#", "v3/a/devices/b/up", UPLINK, "dairy/cold-room-3", "no-payload-formatter", set(), "formatter"),
+        ("#", "v3/a/devices/b/up", UPLINK, "cold-room-3", "no-payload-formatter", set(), "formatter"),
         ("#", "spBv1.0/g/DDATA/n/d", b"\xff", "g/n/d", "malformed", set(), "damaged"),
     ],
     ids=lambda it: str(it)[:16],

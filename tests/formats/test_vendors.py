@@ -57,12 +57,26 @@ def test_lorawan_devices_of_one_name_in_two_applications_stay_apart(file, applic
     both = ours, ours.replace(f'"{application}"', '"other"')
     decoding, plain = (Decoding(["battery", "moisture"], "#", device_field=it) for it in (None, field))
     for _ in range(4):
-        assert [row[0] for row in decoding.send("up", *both)] == [
-            f"{application}/{device}",
-            f"other/{device}",
-        ]
+        assert [row[0] for row in decoding.send("up", *both)] == [device, f"other/{device}"]
         assert [row[0] for row in plain.send("up", *both)] == [device] * 2
     assert decoding.decoder._fast_path and plain.decoder._fast_path
+
+    restarted = Decoding(["battery", "moisture"], "#")
+    restarted.context.devices.index(f"other/{device}")  # as its checkpoint or its training does
+    assert [row[0] for row in restarted.send("up", *both[::-1])] == [f"other/{device}", device]
+
+
+def test_a_list_of_meters_is_a_device_for_each_but_a_list_of_numbered_samples_is_not():
+    decoding = Decoding(["kw"], "plant/+")
+    meters = [{"id": 1, "kw": 3}, {"id": 2, "kw": 90}]
+    rows = decoding.send("plant/hall", json.dumps(meters), json.dumps(meters[1:]))
+    assert [(device, values["kw"]) for device, _, values in rows] == [
+        ("hall/1", 3),
+        ("hall/2", 90),
+        ("hall/2", 90),
+    ]
+    samples = [{"id": n, "time": START + n, "kw": 3} for n in range(3)]
+    assert {row[0] for row in decoding.send("plant/pump", json.dumps(samples))} == {"pump"}
 
 
 @pytest.mark.parametrize("first", [{"bver": 10, "bt": START}, {"bt": START}])

@@ -226,7 +226,7 @@ def test_on_a_port_a_comma_between_whole_numbers_needs_columns():
 def test_a_shellys_will_is_subscribed_to_and_is_no_signal():
     notification = (SAMPLES / "shelly_gen2_notifystatus.jsonl").read_text().splitlines()[0]
     [stream] = surveyed(("shelly1/online", "true"), ("shelly1/events/rpc", notification)).streams.values()
-    assert stream.learnt == {"topic": ["+/events/rpc", "+/online"], "format": "shelly"}
+    assert stream.learnt == {"topic": "+/events/rpc", "format": "shelly"}
     assert list(stream.fields) == ["switch:0/apower", "switch:0/current"]
     assert stream.reader.tick(time.time() + 3600)
 

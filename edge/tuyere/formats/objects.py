@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import msgspec
 
-from tuyere.block import BAD, code_of
+from tuyere.block import BAD, MAX_DEVICES, MAX_NAME_LENGTH, code_of
 from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats import lists
 from tuyere.formats.format import MAX_RECORDS, DevicePayloadError, Format
-from tuyere.formats.nesting import ONE_OF_PROBES, dig, flatten, lone_probes
+from tuyere.formats.nesting import ID_FIELDS, ONE_OF_PROBES, dig, flatten, lone_probes
 from tuyere.formats.presets import PRESETS, Preset
 from tuyere.formats.shelly import Shellies
 from tuyere.formats.topics import Topic
@@ -41,9 +41,13 @@ class Objects(Format):
         self._probes = any(map(ONE_OF_PROBES.search, self.wanted))
         self._last = b""
         self.shellies = Shellies()
+        self.owners: dict[str, str] = {}  # of each LoRaWAN name: the first application that had it
+        self.rosters: set[str] = set()  # the topics whose lists have an object for each device
 
     def inherit(self, old: Self) -> None:
         self.shellies = old.shellies
+        self.owners = old.owners
+        self.rosters = old.rosters
 
     def dialect_of(self, topic: Topic, document: dict[str, Any]) -> str | None:
         name = self._chosen or topic.preset or _recognise(document)
@@ -84,7 +88,34 @@ class Objects(Format):
             raise PayloadError("not-an-object")
         if len(document) > MAX_RECORDS:
             raise PayloadError("too-many-records")
-        return [self._one(topic, item, name) for item in document]
+        records = [self._one(topic, item, name) for item in document]
+        return (
+            self._named_by_id(topic, records)
+            if name == "json" and self.settings.device_field is None
+            else records
+        )
+
+    def _named_by_id(self, topic: Topic, records: list[DeviceRecord]) -> list[DeviceRecord]:
+        """Objects of one moment with different ids are different devices. Otherwise they are rows."""
+        ids = [next((it.fields[key] for key in ID_FIELDS if key in it.fields), None) for it in records]
+        if None in ids or any(record.device for record in records):
+            return records
+        if len(set(ids)) > len({record.time for record in records}) and len(self.rosters) < MAX_DEVICES:
+            self.rosters.add(topic.name)
+        if topic.name not in self.rosters:
+            return records
+        hub = topic.device or self.settings.device or topic.name or self.context.source
+        return [it._replace(device=f"{hub}/{label}") for it, label in zip(records, ids, strict=True)]
+
+    def _lorawan_name(self, document: dict[str, Any], preset: Preset) -> str | None:
+        """Its own, unless another application has a device of that name. One that is known stays as it is."""
+        full = _name(document, preset.device)
+        own = _name(document, preset.device[1:])
+        if not (full and own) or full in self.context.devices.known or len(full) > MAX_NAME_LENGTH:
+            return full or own
+        if len(self.owners) < MAX_DEVICES:
+            self.owners.setdefault(own, full)
+        return own if self.owners.get(own, full) == full else full
 
     def _one(self, topic: Topic, document: dict[str, Any], name: str) -> DeviceRecord:
         if self._probes:
@@ -97,7 +128,10 @@ class Objects(Format):
         device = None
         if preset.device:
             chosen = self.settings.device_field
-            device = (chosen and _name(document, [chosen])) or _name(document, preset.device)
+            device = chosen and _name(document, [chosen])
+            device = device or (
+                self._lorawan_name(document, preset) if preset.link else _name(document, preset.device)
+            )
         if type(readings) is not dict and not link:
             raise DevicePayloadError(preset.absent, device)
         time = None

@@ -213,7 +213,7 @@ class Survey:
             name = f"{stem}-{number}"
         learnt: dict[str, Any] = {"topic": pattern}
         if pattern == SHELLY:
-            learnt = {"topic": [SHELLY, "+/online"], "format": "shelly"}
+            learnt["format"] = "shelly"
         settings = replace(self._sorted, **learnt)
         context = with_fields(self._context, source=name, filters=settings.filters)
         stream = SurveyedStream(settings, context, open=True, guessed=True)

@@ -4,6 +4,8 @@ from tuyere.errors import TuyereError
 from tuyere.mqtt.topics import check_filter, without_share
 from tuyere.sources.source import Source, SourceSettings
 
+SHELLY_EVENTS = "/events/rpc"
+
 
 class MqttSettings(SourceSettings, kw_only=True):
     topic: str | list[str]
@@ -32,3 +34,7 @@ class MqttSource(Source):
             raise TuyereError(f"source {self.inlet.name} needs a broker; give one")
         for topic in self.settings.topics:
             self.inlet.link.subscribe(topic, self.inlet.put)
+            # A Shelly that has nothing to say is alive until its will comes.
+            will = without_share(topic).removesuffix(SHELLY_EVENTS) + "/online"
+            if topic.endswith(SHELLY_EVENTS) and will not in self.settings.topics:
+                self.inlet.link.subscribe(will, self.inlet.put)
