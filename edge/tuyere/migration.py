@@ -61,12 +61,13 @@ def _with_clause_apart(rule: AlarmRule) -> AlarmRule:
 
 def _with_detector_chain(model: Model) -> Model:
     place = [spec.kind for spec in model.stages].index("bank")
-    chain = Chain(len(model.inputs), model.stages[:place])
+    chain = Chain(len(model.inputs), [_with_signals_named(spec, model) for spec in model.stages[:place]])
     spec = model.stages[place]
     signals = Columns.parse(" ".join(spec.reads), chain.widths)
     bank = Bank(spec, signals.count)
     old = bank.settings
-    settings = SensorSettings(old.devices, old.template, old.period, not old.history, old.warm_rows)
+    names = _signal_names(model, signals.count)
+    settings = SensorSettings(names, old.devices, old.template, old.period, not old.history, old.warm_rows)
     written = Detector(_profiles(bank), settings, old.daily, old.stale_after).add_to(chain, signals)
     moved = _moved_columns(written, spec.writes)
 
@@ -88,6 +89,21 @@ def _with_detector_chain(model: Model) -> Model:
     if old.devices == [""] and "score" in outputs:
         stages.append(replace(fit_check_spec(), reads=[outputs["score"]], writes="fit-check"))
     return replace(model, stages=stages, outputs=outputs, alarms=rules)
+
+
+def _with_signals_named(spec: StageSpec, model: Model) -> StageSpec:
+    if spec.kind != "entropy-baseline":
+        return spec
+    names = _signal_names(model, np.size(spec.arrays.get("usual", [])))
+    return replace(spec, settings=spec.settings | {"signals": names})
+
+
+def _signal_names(model: Model, count: int) -> list[str]:
+    """Only the alarms had them. Under entropy-knn, none named the detector's switches for text signals."""
+    explained = [rule.explanation.signals for rule in model.alarms if rule.explanation]
+    fitting = [names for names in explained if len(names) == count]
+    names = next(iter(fitting + [rule.signals for rule in model.alarms if rule.name == "out-of-range"]), [])
+    return [*names, *(f"switch {j}" for j in range(len(names), count))]
 
 
 def _profiles(bank: Bank) -> Profile:
@@ -175,7 +191,7 @@ def _detector_states(stages: list[DetectorStage], bank: Floats) -> list[Floats]:
     tracks = signals[:, 7:].reshape(-1, SERIES, 8)
     trained = bool((tracks[..., :2] == [0, 1]).all())
     states = [stage.initial_state(None) for stage in stages]
-    sensors, residuals, charts, pool = (
+    sensors, features, charts, pool = (
         stage.view("state", state) for stage, state in zip(stages, states, strict=True)
     )
 
@@ -186,7 +202,7 @@ def _detector_states(stages: list[DetectorStage], bank: Floats) -> list[Floats]:
         sensors.warm_rows = 0
     else:
         sensors.baselines = _baselines(tracks[:, LEVEL])
-        charts.baselines = residuals[:] = _baselines(tracks[:, RESIDUAL])
+        charts.baselines = features.residual = _baselines(tracks[:, RESIDUAL])
 
     charts.signals.missing_for, charts.signals.contribution, charts.signals.evidence = signals[:, 3:6].T
     # While a baseline was being learnt, its sums lay in the chart's cells.
@@ -198,4 +214,6 @@ def _detector_states(stages: list[DetectorStage], bank: Floats) -> list[Floats]:
 
 
 def _baselines(tracks: Floats) -> Any:
-    return Baseline.view(tracks.take([0, 1, 6, 2, 5, 7, 3], axis=-1))
+    baselines = Baseline.view(tracks.take([0, 1, 6, 2, 5, 7, 3], axis=-1))
+    baselines.seen[baselines.gain != 0] = 0  # the chart has written over the sums
+    return baselines

@@ -1,5 +1,7 @@
 """Made-up plants, and detectors trained on them."""
 
+from functools import cache
+
 import numpy as np
 from scipy.signal import lfilter
 
@@ -61,3 +63,16 @@ def run(model, data, **how):
 
 def raised(replayed, name=None):
     return [change for change in replayed.changes if change.on and name in (None, change.name)]
+
+
+def changed(columns, **by):
+    """With these amounts added to some of the signals."""
+    return {name: column + by.get(name, 0) for name, column in columns.items()}
+
+
+@cache
+def pumps_model(*devices, seed=0, method="auto"):
+    """A model and its rows, of pumps that run a little apart. With no devices, it has no device column."""
+    members = {name: changed(pump(1000, seed + n), a=0.3 * n) for n, name in enumerate(devices)}
+    recording = fleet(members) if devices else recorded(pump(1000, seed))
+    return train(recording, method=method), recording

@@ -7,6 +7,7 @@ examples:
   tuyere alarms journal
   tuyere alarms readings 3f9c1a2b7d6e5f40 > last-night.csv
   tuyere alarms rebaseline pump-3
+  tuyere alarms rebaseline pump-3 --signal pressure
 
 TUYERE_HTTP_TOKEN gives the token, if the page has one.
 """
@@ -57,12 +58,19 @@ def configure(parser: ArgumentParser) -> None:
         help="an alarm's occurrence or its first digits, a device, or `all` to acknowledge",
     )
     add("--for", dest="duration", default="1h", metavar="D", help="how long to shelve (default: 1h)")
+    add(
+        "--signal",
+        dest="signals",
+        action="append",
+        metavar="NAME",
+        help="give only this signal a new baseline, and go on watching the others; may be repeated",
+    )
     add("--skip", type=int, default=0, metavar="N", help="of the journal's newest alarms")
     add("--http", default=DEFAULT, metavar="HOST:PORT", help=f"the agent's address (default: {DEFAULT})")
     add("--json", action="store_true", help="print JSON instead of a table")
 
 
-def request(address: str, path: str, command: dict[str, str] | None = None) -> Any:
+def request(address: str, path: str, command: dict[str, Any] | None = None) -> Any:
     headers = {"Content-Type": "application/json"}
     if os.environ.get(TOKEN_VARIABLE):
         headers["Authorization"] = f"Bearer {Secret(env=TOKEN_VARIABLE).reveal_token()}"
@@ -89,6 +97,8 @@ def main(arguments: Namespace) -> None:
     if bool(subject) != (target is not None):
         wanted = f"needs the {subject}" if subject else "takes nothing"
         raise TuyereError(f"{action} {wanted} after it")
+    if arguments.signals and action != "rebaseline":
+        raise TuyereError("--signal goes only with rebaseline")
     if subject is None:
         path = "/api/alarms" if action == "list" else f"/api/journal?skip={arguments.skip}"
         alarms = request(address, path)
@@ -104,6 +114,8 @@ def main(arguments: Namespace) -> None:
             command = {"command": action, subject: each}
             if action == "shelve":
                 command["duration"] = arguments.duration
+            if arguments.signals:
+                command["signals"] = arguments.signals
             with suppress(OSError, KeyError):
                 command["by"] = getpass.getuser()
             log.info("%s", request(address, "/api/command", command)["message"])

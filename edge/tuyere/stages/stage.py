@@ -1,5 +1,6 @@
 """What every stage is: a function from one matrix to another, with a fixed row of state for each slot."""
 
+from collections.abc import Sequence
 from typing import Any, get_type_hints
 
 import msgspec
@@ -12,6 +13,7 @@ from tuyere.kernels import Kernel, ShapeError, Window, cells_of
 from tuyere.kernels.layout import Layout, Records
 from tuyere.model import StageSpec
 from tuyere.stages.columns import Columns
+from tuyere.stages.live_baseline import LiveBaseline
 from tuyere.stages.steps import Steps
 
 BLOCK_PARAMETERS = ("state", "steps", "values", "out")
@@ -56,6 +58,7 @@ class Stage:
     daily = False  # it reads `step.time_of_day`
     # What the agent can do with a model that has it:
     advises = False  # it is asked for recommendations, and takes no live readings
+    learns_baselines = False  # of the devices that training never saw; see `baseline`
     takes_lab_results = False  # through `tell`
     classifies = False  # its score was learnt from labels, so there is no baseline to renew
 
@@ -120,8 +123,12 @@ class Stage:
         """False if the stage knows that the device lacks this input of the model."""
         return True
 
-    def remark(self, device: str, out: Floats) -> str:
-        """What an alarm about the whole device should add, given the stage's columns at its step."""
+    def baseline(self, device: str, states: Sequence[tuple["Stage", Floats]]) -> LiveBaseline | None:
+        """If it `learns_baselines`: the device's, given all the model's stages with their rows of state."""
+        return None
+
+    def remark(self, device: str, state: Floats) -> str:
+        """What an alarm about the whole device should add to its message."""
         return ""
 
     def column_names(self, read: list[str]) -> list[str]:

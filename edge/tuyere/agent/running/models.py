@@ -1,14 +1,15 @@
 """The runners of trained models."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-
-from msgspec.structs import replace
 
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans import Plan, stage_classes
+from tuyere.agent.running.learning import Learning
 from tuyere.agent.running.notices import Notice
-from tuyere.agent.running.runners import AlarmRunner
+from tuyere.agent.running.runners import AlarmRunner, Runner
+from tuyere.agent.running.suspects import SUSPECT_BASELINE
+from tuyere.alarms import Key
 from tuyere.engine import Change, Result, drift
 from tuyere.engine.monitor import Monitor
 from tuyere.stages.recommender.ranker import Ranker
@@ -27,23 +28,58 @@ class ModelRunner(AlarmRunner):
         unlike_a_detector = any(stage.classifies or stage.advises for stage in stages)
         self.has_baseline = "score" in plan.model.outputs and not unlike_a_detector
         self.takes_lab_results = any(stage.takes_lab_results for stage in stages)
+        learns = any(stage.learns_baselines for stage in stages)
+        self.learning = Learning(plan, monitor, dispatch) if learns else None
+
+    def start(self, old: Runner | None) -> set[Key]:
+        resumed = super().start(old)
+        return resumed | self.learning.start(resumed) if self.learning else resumed
+
+    def _switch(self, key: Key, on: bool, level: float | None = None) -> bool:
+        return key.name != SUSPECT_BASELINE and super()._switch(key, on, level)
 
     def _report(self, changes: Iterable[Change], result: Result | None) -> None:
-        super()._report((self._with_remarks(change, result) for change in changes), result)
+        super()._report(self.learning.review(changes, result) if self.learning else changes, result)
 
-    def _with_remarks(self, change: Change, result: Result | None) -> Change:
-        if not (result and change.on) or change.signal:
-            return change
-        stages = (link.stage for link in self.monitor.pipeline.chain.links)
-        remarks = [it.remark(change.device, result.matrices[it.spec.writes][change.step]) for it in stages]
-        return replace(change, message=". ".join(filter(None, [change.message, *remarks])))
+    def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
+        super().tick(elapsed, now, sources_out, slow)
+        if self.learning:
+            self.learning.tick(elapsed, now, slow)
 
-    def rebaseline(self, name: str, now: float) -> None:
-        """Learn anew what is normal for one of its devices, and clear the alarms of its rules."""
+    def save_due(self, elapsed: float, deadline: float) -> None:
+        if self.learning:
+            self.learning.save_due(deadline)
+        super().save_due(elapsed, deadline)
+
+    def save_all(self) -> None:
+        if self.learning:
+            self.learning.save_all()
+        super().save_all()
+
+    def forget(self, name: str, now: float) -> None:
+        super().forget(name, now)
+        if self.learning:
+            self.learning.forget(name)
+
+    @property
+    def baseline_signals(self) -> list[str]:
+        """Those that can be given a new baseline singly."""
+        return self.learning.signals if self.learning else []
+
+    def rebaseline(self, name: str, now: float, signals: Collection[str] = ()) -> None:
+        """Learn anew what is normal for these signals of a device, or else for all, and clear their alarms.
+
+        While other signals are watched, an alarm about the whole device is left to their readings.
+        """
         device = self.monitor.index[name]
-        self.monitor.pipeline.rebaseline(device)
+        if set(signals) >= set(self.baseline_signals):
+            signals = ()
+        if self.learning:
+            self.learning.rebaseline(name, signals)
+        else:
+            self.monitor.pipeline.rebaseline(device)
         for key in self._book.of_device(name):
-            if not key.is_silence and self._switch(key, False):
+            if (key.signal in signals if signals else not key.is_silence) and self._switch(key, False):
                 self._book.report(key.model, Change(name, key.name, key.signal, False, now))
         self.checkpoints.keep(device, urgent=True)
         self.checkpoints.hurry(device)

@@ -13,7 +13,7 @@ from tuyere.alarms.book import MAX_SHELVE
 from tuyere.errors import PayloadError, TuyereError
 from tuyere.formats.timestamps import read_time
 from tuyere.mqtt import topics
-from tuyere.text import counted
+from tuyere.text import counted, did_you_mean, listed
 from tuyere.times import format_duration, parse_duration
 
 MAX_BYTES = 16_384
@@ -75,14 +75,24 @@ class OnDevice(Command, kw_only=True):
         return [runner for runner in runners.values() if self.device in runner.monitor.index]
 
 
-class Rebaseline(OnDevice):
+class Rebaseline(OnDevice, kw_only=True):
+    signals: tuple[str, ...] = ()  # none for the whole device
+
     def carry_out(self, gateway: Gateway, now: float) -> str:
         detectors = [runner for runner in self.among(gateway.models) if runner.has_baseline]
         if not detectors:
             raise TuyereError(f"no anomaly model knows a device {self.device!r}")
+        known = list(dict.fromkeys(name for runner in detectors for name in runner.baseline_signals))
+        for name in self.signals:
+            if name not in known:
+                choices = did_you_mean(name, known) or f"; it has {listed(known) or 'none'}"
+                raise TuyereError(f"{self.device} has no baseline for a signal {listed([name])}{choices}")
         for runner in detectors:
-            runner.rebaseline(self.device, now)
-        return f"{self.device} is learning a new baseline"
+            own = [name for name in self.signals if name in runner.baseline_signals]
+            if own or not self.signals:
+                runner.rebaseline(self.device, now, own)
+        which = f" for {listed(self.signals)}" if self.signals else ""
+        return f"{self.device} is learning a new baseline{which}"
 
 
 class Forget(OnDevice):

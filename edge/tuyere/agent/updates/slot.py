@@ -138,7 +138,7 @@ class Slot:
         elif ending:
             log.info("%s: model %s has passed its probation", self.name, self.entry.history[-1][:12])
             self._last_difference = comparison.difference()
-            self.comparison = None
+            self._end_comparison()
             self._keep(after(self.entry, Trigger.PASS))
             self._rewire()
 
@@ -164,8 +164,16 @@ class Slot:
         )
 
     def _compare(self, muted: Side) -> None:
-        live = LiveSide(self._gateway.models[self.name])
+        runner = self._gateway.models[self.name]
+        if runner.learning:
+            runner.learning.share_with(muted.plan, muted.monitor)
+        live = LiveSide(runner)
         self.comparison = Comparison(live, muted) if self.entry.shadow else Comparison(muted, live)
+
+    def _end_comparison(self) -> None:
+        self.comparison = None
+        if learning := self._gateway.models[self.name].learning:
+            learning.stop_sharing()
 
     def _withdraw(self, fault: str) -> None:
         assert self.comparison
@@ -178,13 +186,16 @@ class Slot:
     def _swap(self, plan: Plan) -> None:
         """Ends any comparison. A model that ran muted in it goes on with all that it has learnt."""
         sides = (self.comparison.old, self.comparison.new) if self.comparison else ()
-        self.comparison = None
+        self._end_comparison()
         if plan.fingerprint == self.plan.fingerprint:
             return
         self._gateway.install(plan)
+        runner = self._gateway.models[self.name]
         for side in sides:
             if side.plan.fingerprint == plan.fingerprint and not side.failure:
-                self._gateway.models[self.name].monitor.learn_from(side.monitor)
+                runner.monitor.learn_from(side.monitor)
+                if runner.learning:
+                    runner.learning.adopt()
 
     def _keep(self, entry: Entry) -> None:
         """For what must happen even on a full disk, such as a rollback."""

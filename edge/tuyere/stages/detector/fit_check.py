@@ -38,8 +38,8 @@ class FitCheck(Stage):
         """A baseline that a device learns is its own."""
         return super().initial_state(device) + (CALM_ROWS if device is None else 0)
 
-    def remark(self, device: str, out: Floats) -> str:
-        if out[0] >= CALM_ROWS:
+    def remark(self, device: str, state: Floats) -> str:
+        if state[0] >= CALM_ROWS:
             return ""
         return (
             "It has been so since this model first heard it. If it is sound, but unlike the device of "

@@ -2,7 +2,8 @@
 
 Its features are the trusted levels of the other signals, the centre of the nearest operating mode, and
 harmonics of the time of day. Where a signal is not trusted, its own expected level stands in for it, so that
-one bad sensor does not spoil the predictions of the rest.
+one bad sensor does not spoil the predictions of the rest. A sensor that was replaced is shifted, as a
+feature, to where the old one would have read, so that the residuals of the rest stay as they were.
 """
 
 import math
@@ -19,6 +20,18 @@ from tuyere.stages.detector.sensor_checks import Checked
 TERMS = 6  # at most, for one signal
 MODES = 8  # at most, for one device
 WAVES = 6  # a sine and a cosine for each of three harmonics
+SWEEPS = 8  # in which the stand-ins of replaced sensors settle, if they predict each other
+LEAST_SHIFT_ROWS = 32  # from which a replaced sensor's shift is believed
+ASTRAY = 0.5  # deviations; one that strays further from its stand-in differs by more than a shift
+
+
+class Feature(Record):
+    """What is learnt live about one signal."""
+
+    residual: Baseline  # which a stand-in must allow for
+    replaced: float
+    anchor: float  # the usual level of the old sensor
+    shift: Baseline  # of the new sensor from the old
 
 
 class Expected(Record):
@@ -39,8 +52,8 @@ def nearest_mode(modes: F64, levels: F64) -> int:
         if math.isnan(centre[0]):  # it has no more
             break
         distance = 0.0
-        for j, level in enumerate(levels):
-            apart = (level - centre[j]) ** 2
+        for j, level in enumerate(centre):
+            apart = (levels[j] - level) ** 2
             distance += apart if apart > 0 else 0.0
         if distance < least:
             best = mode
@@ -58,6 +71,15 @@ def predict(bias: float, terms: I32, weights: F64, features: F64) -> float:
     return total
 
 
+@inline
+def shifted(own: Feature, spread: Spread, level: float) -> float:
+    """NaN unless a shift is known to bring the new sensor into line with the old."""
+    shift = own.shift
+    known = shift.seen >= LEAST_SHIFT_ROWS
+    in_line = shift.squares <= shift.seen * max(2 * spread.deviation, ASTRAY) ** 2
+    return level - shift.offset if known and in_line else math.nan
+
+
 @kernel
 def regress(
     bias: Array[F64, "profiles signals"],
@@ -67,34 +89,46 @@ def regress(
     spreads: Array[Spread, "profiles signals"],
     daily: int,
     features: Array[F64, "features"],
-    state: Array[Baseline, "slots signals"],
+    lacking: Array[F64, "signals"],
+    state: Array[Feature, "slots signals"],
     steps: Array[Step, "rows"],
     values: Array[Checked, "rows"],
     out: Array[Expected, "rows"],
 ) -> None:
-    """The state is where a new device's residuals lie, which a stand-in must allow for."""
     for row, step in enumerate(steps):
         checked = values[row]
-        residuals = state[step.slot]
+        own = state[step.slot]
         warm_rows = checked.context.warm_rows
         profile = profile_of(checked.context, len(bias))
-        signals = len(residuals)
-        centre = modes[profile, nearest_mode(modes[profile], checked.trusted)]
+        signals = len(own)
         for j in range(signals):
             features[j] = checked.trusted[j]
+            if warm_rows and own[j].replaced:
+                features[j] = shifted(own[j], spreads[profile, j], features[j])
+        centre = modes[profile, nearest_mode(modes[profile], features)]
+        sweeps = 1
+        for j in range(signals):
             features[signals + j] = centre[j]
+            lacking[j] = math.isnan(features[j])
+            if lacking[j] and own[j].replaced:
+                features[j] = own[j].anchor
+                sweeps = SWEEPS
         for k in range(WAVES if daily else 0):
             angle = step.time_of_day * ((k // 2 + 1) * 2 * math.pi / 86_400) + k % 2 * math.pi / 2
             features[2 * signals + k] = math.sin(angle)
-        for j in range(signals):
-            if math.isnan(features[j]):
-                stand_in = predict(bias[profile, j], terms[profile, j], weights[profile, j], features)
-                features[j] = stand_in + residuals[j].offset
+        for _ in range(sweeps):
+            for j in range(signals):
+                if lacking[j]:
+                    stand_in = predict(bias[profile, j], terms[profile, j], weights[profile, j], features)
+                    features[j] = stand_in + own[j].residual.offset
         for j in range(signals):
             expected = predict(bias[profile, j], terms[profile, j], weights[profile, j], features)
             out[row].level[j] = expected
             if warm_rows and not checked.frozen[j]:
-                learn(residuals[j], spreads[profile, j], checked.level[j] - expected, warm_rows)
+                residual = checked.level[j] - expected
+                learn(own[j].residual, spreads[profile, j], residual, warm_rows)
+                if own[j].replaced:
+                    learn(own[j].shift, spreads[profile, j], residual - own[j].residual.offset, warm_rows)
         for k in range(len(out[row].features)):
             out[row].features[k] = features[k]
 
@@ -108,11 +142,12 @@ class Regression(DetectorStage):
     settings: RegressionSettings
 
     def load(self) -> None:
-        count = feature_count(self.array("bias", None, None).shape[1])
+        signals = self.array("bias", None, None).shape[1]
+        count = feature_count(signals)
         self.indices("terms", None, None, None, least=-1, below=count)
         self.daily = self.settings.daily
         sizes = {"traced": count if self.settings.traced else 0}
-        self.bind_profiles(regress, sizes, features=np.full(count, np.nan))
+        self.bind_profiles(regress, sizes, features=np.full(count, np.nan), lacking=np.zeros(signals))
 
 
 def regression_spec(settings: RegressionSettings, **arrays: np.ndarray) -> StageSpec:

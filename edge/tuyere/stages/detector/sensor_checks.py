@@ -5,6 +5,7 @@ levels, so that one predictor can serve devices that run at different points.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -14,9 +15,10 @@ from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.quality import NOT_RUNNING
-from tuyere.stages import StageSettings, Step, stage_spec
+from tuyere.stages import Stage, StageSettings, Step, stage_spec
 from tuyere.stages.detector.baseline import Baseline, Spread, adjusted, learn
 from tuyere.stages.detector.context import PAUSE, DetectorStage, RowContext, clip, profile_of
+from tuyere.stages.live_baseline import LiveBaseline
 
 LEAST_WARM_ROWS = 200
 NEAR = 0.75  # of the way to the edge of its learnt range; a signal must come back inside this to clear
@@ -131,6 +133,7 @@ def check_sensors(
 
 
 class SensorSettings(StageSettings):
+    signals: list[str]  # the names of the columns that it reads
     devices: list[str]  # one for each profile; "" if training did not name its device
     template: Annotated[int, Meta(ge=0)]  # the profile that a new device adapts; it may follow the devices'
     period: Annotated[float, Meta(gt=0)]
@@ -140,11 +143,21 @@ class SensorSettings(StageSettings):
 
 class SensorChecks(DetectorStage):
     settings: SensorSettings
+    learns_baselines = True
 
     def load(self) -> None:
         self._profiles = {name: index for index, name in enumerate(self.settings.devices)}
         profiles = max(len(self.settings.devices), self.settings.template + 1)
         self.bind_profiles(check_sensors, {"profiles": profiles})
+        self.require(len(self.settings.signals) == self.in_width, "it does not name each of its signals")
+
+    def has_profile(self, device: str) -> bool:
+        return device in self._profiles
+
+    def baseline(self, device: str, states: Sequence[tuple[Stage, Floats]]) -> LiveBaseline | None:
+        from tuyere.stages.detector.device_baseline import DetectorBaseline  # which imports this module
+
+        return DetectorBaseline.of(device, states)
 
     def initial_state(self, device: str | None) -> Floats:
         """Any device may be the one that training did not name."""

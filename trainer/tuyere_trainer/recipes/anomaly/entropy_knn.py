@@ -113,7 +113,9 @@ def _add_segments(prepared: Prepared, recording: Recording, classes: Indices, le
             f"entropy-knn needs about {(LEAST_SEGMENTS + 1) * length} rows of a device running normally; "
             "give it more, shorten --segment, or use --method auto"
         )
-    spec = _fit_device_means(entropy[normal], recording.device[normal], recording.devices, length)
+    spec = _fit_device_means(
+        entropy[normal], recording.device[normal], prepared.names, recording.devices, length
+    )
     del entropy
     moved = builder.add(spec, entropies, writes="departures")["moved"]
 
@@ -122,7 +124,9 @@ def _add_segments(prepared: Prepared, recording: Recording, classes: Indices, le
     return paper.Segments(length, recording.device[rows[ready]], features[ready], level[ready])
 
 
-def _fit_device_means(entropy: Floats, device: Indices, devices: list[str], length: int) -> StageSpec:
+def _fit_device_means(
+    entropy: Floats, device: Indices, signals: list[str], devices: list[str], length: int
+) -> StageSpec:
     means = np.full((len(devices), entropy.shape[1]), np.nan)
     usual = np.zeros(entropy.shape[1])
     spread = np.full(entropy.shape[1], LEAST_SPREAD)
@@ -134,7 +138,7 @@ def _fit_device_means(entropy: Floats, device: Indices, devices: list[str], leng
             means[known, j] = np.bincount(device[valid], column[valid], len(devices))[known] / counts[known]
             usual[j] = means[known, j].mean()
             spread[j] = max(np.nanstd(column - means[device, j]), LEAST_SPREAD)
-    return entropy_baseline_spec(devices, LEAST_SEGMENTS * length, means, usual, spread)
+    return entropy_baseline_spec(signals, devices, LEAST_SEGMENTS * length, means, usual, spread)
 
 
 def parts(model: Model) -> list[Part]:

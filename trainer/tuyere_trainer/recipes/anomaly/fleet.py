@@ -85,7 +85,9 @@ class FleetFitter:
             template = len(profiles)
             profiles.append(completed)
         names = [self.recording.devices[device] for device in samples]
-        settings = SensorSettings(names, template, self.period, self._timing.events, warm_rows)
+        settings = SensorSettings(
+            self.watched.names, names, template, self.period, self._timing.events, warm_rows
+        )
         stacked = Profile(*(np.stack(arrays).view(type(arrays[0])) for arrays in zip(*profiles, strict=True)))
         return Detector(stacked, settings, _follows_the_day(stacked), self._sensors.stale_after), faulty
 

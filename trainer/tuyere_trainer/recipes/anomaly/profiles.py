@@ -197,7 +197,9 @@ class TracedChain(Chain):
             joint=JointLimits.zeros(signals=signals),
         )
         profiles = Profile(*(array[None] for array in self.profile))
-        detector = Detector(profiles, SensorSettings(["traced"], 0, period, independent), daily)
+        detector = Detector(
+            profiles, SensorSettings([""] * signals, ["traced"], 0, period, independent), daily
+        )
         self.written = detector.add_to(self, self.columns["inputs"], traced=True)
         self.runs = [(self.runner(link), link.stage.initial_state("traced")[None]) for link in self.links]
 
