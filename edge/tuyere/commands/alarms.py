@@ -9,6 +9,7 @@ examples:
   tuyere alarms rebaseline pump-3
   tuyere alarms rebaseline pump-3 --signal pressure
 
+`forget` takes a device that is out of service, or the occurrence of an alarm that misses devices or signals.
 TUYERE_HTTP_TOKEN gives the token, if the page has one.
 """
 
@@ -42,7 +43,7 @@ ACTIONS = {
     "shelve": "occurrence",
     "unshelve": "occurrence",
     "rebaseline": "device",
-    "forget": "device",
+    "forget": "device",  # or an occurrence, which the agent tells apart
 }
 OCCURRENCE = re.compile(r"[0-9a-f]{16}(-\d+)?")
 LEAST_DIGITS = 4

@@ -1,5 +1,6 @@
 """What operators may ask of a running gateway, by the page, by `tuyere alarms` or over MQTT."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ from tuyere.text import counted, did_you_mean, listed
 from tuyere.times import format_duration, parse_duration
 
 MAX_BYTES = 16_384
+OCCURRENCE_START = re.compile(r"([0-9a-f]{4,16})(-\d+)?")
 
 
 class Command(Struct, tag_field="command", tag=str.lower, kw_only=True, forbid_unknown_fields=True):
@@ -95,14 +97,27 @@ class Rebaseline(OnDevice, kw_only=True):
         return f"{self.device} is learning a new baseline{which}"
 
 
-class Forget(OnDevice):
+class Forget(Command, kw_only=True):
+    """A device, or all that an alarm misses. A `device` that nothing knows is tried as an occurrence."""
+
+    device: str = ""
+    occurrence: str = ""  # or its first digits
+
     def carry_out(self, gateway: Gateway, now: float) -> str:
-        runners = self.among(gateway.runners)
-        if not runners:
-            raise TuyereError(f"there is no device {self.device!r}")
-        for runner in runners:
-            runner.forget(self.device, now)
-        return f"{self.device} is no longer expected"
+        if bool(self.device) == bool(self.occurrence):
+            raise TuyereError("forget takes a device or an occurrence")
+        if self.device and gateway.roll_call.excuse_device(self.device, now):
+            return f"{self.device} is no longer expected"
+        target = self.device or self.occurrence
+        digits = OCCURRENCE_START.fullmatch(target)
+        alarms = gateway.book.standing.values()
+        begun = [alarm for alarm in alarms if digits and alarm.occurrence.startswith(digits[1])]
+        if len(begun) > 1:
+            raise TuyereError(f"several alarms begin with {target!r}; give more of the occurrence")
+        if not begun:
+            near = did_you_mean(self.device, gateway.devices.known) if self.device else ""
+            raise TuyereError(f"there is no {'device or ' if self.device else ''}alarm {target!r}{near}")
+        return gateway.roll_call.excuse(begun[0].key, now)
 
 
 class LabResult(OnDevice, tag="lab", kw_only=True, forbid_unknown_fields=False):
