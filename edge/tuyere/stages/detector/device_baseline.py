@@ -169,7 +169,8 @@ class DetectorBaseline(LiveBaseline):
             return
         self._judge_singly()
         features = self._features
-        predicted = self._predicted()
+        # The others show where the old sensors would read, if there are any.
+        predicted = self._predicted() & np.delete(self._state.baselines.gain, places).any()
         for j in places:
             if not features.replaced[j]:
                 features.anchor[j] = self._state.baselines.offset[j]
@@ -217,8 +218,8 @@ class DetectorBaseline(LiveBaseline):
                 doubt = far_off(*compared) or doubt or restless(*compared)
             if doubt:
                 found[name] = doubt
-            # Each device has a day of its own, which the residual of another's regression shows as a trend.
-            elif not self._regression.daily:
+            # A residual also moves with another device's daily cycle, and when stand-ins give way.
+            elif not (self._regression.daily or self._features.replaced[j]):
                 apart[name] = unsteadiness(residual_spreads[j], residuals[j], charts[has, RESIDUAL, j])
         # A signal that shifts disturbs the residuals of those that it predicts too.
         if not found and max(apart.values(), default=0) > 1:
