@@ -90,9 +90,11 @@ def test_on_a_full_disk_alarms_go_on_and_are_kept_once_there_is_room(gateway, cl
 def test_a_restart_does_not_learn_a_present_fault_but_a_new_baseline_does(
     gateway, client, detector, tmp_path
 ):
-    values = normal_readings(1500, seed=3) + 100
+    values = normal_readings(1500, seed=3)
     values[600:, 2] += 30
     stream = iter(messages(values))
+
+    only_new = f"[models.pump]\nfile = '{detector}'\ndevices = ['new']\n"
 
     def send(count):
         before = agent.wait_for_sources().metric("rows_total")
@@ -100,12 +102,14 @@ def test_a_restart_does_not_learn_a_present_fault_but_a_new_baseline_does(
             client.publish("plant/new", next(stream))
         agent.wait_for_rows(before + count)
 
-    with gateway("", "--model", detector) as agent:
+    with gateway(only_new) as agent:
         send(600)
         assert not agent.api("alarms")
         agent.stop()
-        del agent.words[-4:-2]  # its source gets another name, which is no reason to forget
-        (tmp_path / "gateway.toml").write_text('[sources.renamed]\ntype = "mqtt"\ntopic = "plant/+"')
+        del agent.words[-2:]  # its source gets another name, which is no reason to forget
+        (tmp_path / "gateway.toml").write_text(
+            only_new + '[sources.renamed]\ntype = "mqtt"\ntopic = "plant/+"'
+        )
         agent.start()
         send(20)
         assert [alarm["causes"][0] for alarm in agent.api("alarms") if alarm["name"] == "anomaly"] == ["c"]
@@ -118,7 +122,7 @@ def test_a_restart_does_not_learn_a_present_fault_but_a_new_baseline_does(
         agent.command("acknowledge", occurrence="all")
         send(500)
         assert not agent.api("alarms")
-        assert agent.api("devices")["counts"] in ({"good": 1}, {"drift": 1})
+        assert agent.api("devices?search=new")["counts"] in ({"good": 1}, {"drift": 1})
 
 
 def test_an_alarm_whose_rule_was_removed_does_not_stand_for_ever(gateway, client):

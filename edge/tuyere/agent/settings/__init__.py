@@ -19,7 +19,7 @@ LIMITS = "limits"  # and those of the settings' limits
 RESERVED_MODELS = GATEWAY, LIMITS
 # The alarms that no rule makes.
 OWN_ALARMS = (
-    "stale", "many-stale", "unheard-devices", "unheard-signals", "too-many-devices",
+    "stale", "many-stale", "unheard-devices", "unheard-signals", "too-many-devices", "suspect-baseline",
     "source-down", "source-silent", "readings-lost", "sink-down", "alarm-lost", "storage",
 )  # fmt: skip
 
