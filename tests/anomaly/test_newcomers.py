@@ -125,3 +125,12 @@ def test_a_warm_up_that_does_not_end_is_an_alarm_until_it_does(fleet_site):
     assert site.on(SUSPECT)
     site.send(slow=pump(200, 20))
     assert not site.on()
+
+
+def test_stray_names_leave_nothing_to_fill_the_table_of_devices_at_the_next_start(fleet_site):
+    site = fleet_site
+    site.send(**{f"stray{n}": pump(1, n) for n in range(20)})
+    site.tick(5)
+    site.gateway.models["m"].save_all()
+    site.start()
+    assert not [name for name in site.gateway.devices.known if name.startswith("stray")]

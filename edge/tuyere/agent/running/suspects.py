@@ -141,8 +141,9 @@ class Suspects(PerDevice):
         warming = np.flatnonzero(history.quality == WARMING_UP)
         if len(warming):
             self.grow_to(len(history.quality))
-            heard = self._monitor.silence.seconds[warming] < IDLE * self._patience
-            warming = warming[heard & ~self._monitor.silence.on[warming]]
+            silence = self._monitor.silence
+            heard = (silence.seconds[warming] < IDLE * self._patience) & ~silence.on[warming]
+            warming = warming[heard & silence.regular[warming]]  # a stray's wait would be kept for ever
             self._wait(warming, elapsed)
         if not (self._listed or self._key):
             return
