@@ -70,3 +70,22 @@ def test_a_row_with_units_is_no_new_header():
 
 def test_between_tabs_a_comma_may_mark_thousands():
     assert Decoding("ab").values("", "a\tb", "1,200\t1,5") == [{"a": BAD, "b": 1.5}]
+
+
+@pytest.mark.parametrize("header", ["a,12V", "a,b,12V"])
+@pytest.mark.parametrize("topic", ["", "p/supply"])
+def test_a_new_header_may_have_columns_named_like_readings(topic, header):
+    columns = header.split(",")
+    decoding = Decoding([columns[0]], "p/#")
+    decoding.send(topic, "a,b", "1,2")
+    assert decoding.values(topic, header, ",".join("789"[: len(columns)])) == [{columns[0]: 7}]
+
+
+def test_a_whole_number_is_not_taken_for_hexadecimal_once_its_unit_is_known():
+    rows = Decoding(["temp"], "+/+").values("a/temp", "84.5C", "86C", "86F")
+    assert rows == [{"temp": it} for it in (84.5, 86, BAD)]
+
+
+def test_a_row_of_whole_degrees_is_no_new_header():
+    rows = Decoding("ab").values("", "a,b", "20.5C,30.5C", "21C,31C", "1,2")
+    assert rows[1:] == [{"a": 21, "b": 31}, {"a": 1, "b": 2}]

@@ -90,6 +90,16 @@ def test_an_influx_measurement_may_hold_an_equals_sign():
     assert Decoding(["v"]).send("", "m=1,a=b v=2 1773130500000000000") == [("m=1,a=b", START, {"v": 2})]
 
 
+def test_pairs_that_end_in_a_time_do_not_become_a_device_for_each_reading():
+    assert Decoding(["temp", "hum"]).send("", "temp=70.5 hum=40 1773130500") == []
+
+
+def test_a_known_meter_keeps_its_name_when_it_is_alone_in_the_first_list_after_a_start():
+    decoding = Decoding(["kw"], "plant/+")
+    decoding.context.devices.index("hall/2")
+    assert decoding.send("plant/hall", '[{"id": 2, "kw": 90}]') == [("hall/2", NOW, {"kw": 90})]
+
+
 def shelly(decoding, now=NOW, **params):
     body = {"src": "shelly-a", "params": {"ts": 1.5, "temperature:0": {"tC": 20}, **params}}
     return decoding.send("hall/events/rpc", json.dumps(body), now=now)

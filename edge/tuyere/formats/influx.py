@@ -14,8 +14,8 @@ MEASUREMENT = r"(?:[^\\ ,]++|\\.)++"
 LINE = re.compile(
     rf"({MEASUREMENT})((?:,{KEY}={KEY})*+) ((?:{KEY}=(?:{VALUE})(?:,|(?= )|$))++)(?: (-?\d++))?"
 )
-# Only a Unix time at its end tells such a line from `a=1 b=2`.
-LIKE_PAIRS = re.compile(r"[^\\ ,=]*+=(?!.* \d{10,19}$)")
+# Only a Unix time at its end tells such a line from `a=x b=2`, and nothing from `a=1 b=2`.
+LIKE_PAIRS = re.compile(rf"[^\\ ,=]*+=(?:{NUMBER} |(?!.* \d{{10,19}}$))")
 WORD = r"[^\\ ,=]++"  # with no escapes, and only plain floats, a line is matched far sooner
 PLAIN_LINE = re.compile(
     rf"({WORD})((?:,{WORD}={WORD})*+) ({WORD}=[-.0-9]++(?:,{WORD}=[-.0-9]++)*+)(?: ([0-9]++))?"

@@ -12,10 +12,10 @@ SIMPLE_UNIT = (
 )
 # Right after the digits, K may mean thousands.
 UNIT = rf"(?:\s++|(?!K))(?P<unit>{SIMPLE_UNIT}(?:/{SIMPLE_UNIT})?)"
-HEXADECIMAL = r"\d++[ACF]\d?$"
+HEXADECIMAL = re.compile(r"(\d++)([ACF]\d?)")  # or else a whole number and its unit
 LEADING = r"[1-9]\d{0,2}"
 WRITTEN = re.compile(
-    rf"(?!{HEXADECIMAL})(?P<sign>[-+\u2212]?)(?:"
+    rf"(?!{HEXADECIMAL.pattern}$)(?P<sign>[-+\u2212]?)(?:"
     rf"(?P<either>{LEADING},\d{{3}})"
     rf"|(?P<point>\d++\.?\d*+|\.\d++|{LEADING}(?:,\d{{3}})++\.\d++)"
     rf"|(?P<comma>(?:\d++|{LEADING}(?:\.\d{{3}})++),\d++)"
@@ -31,11 +31,14 @@ class WrittenNumbers:
 
     def read(self, device: str, signal: str, text: str) -> float:
         """BAD unless it can be read in just one way, which `1,200` cannot."""
-        match = WRITTEN.fullmatch(text.strip())
+        text = text.strip()
+        key = hash((device, signal))
+        if whole := HEXADECIMAL.fullmatch(text):
+            return number_of(whole[1]) if self._units.get(key) == whole[2] else BAD
+        match = WRITTEN.fullmatch(text)
         if not match or match["either"]:
             return BAD
         if unit := match["unit"]:
-            key = hash((device, signal))
             if len(self._units) < MAX_UNITS:
                 self._units.setdefault(key, unit)
             if self._units.get(key) != unit:

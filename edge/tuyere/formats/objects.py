@@ -100,12 +100,15 @@ class Objects(Format):
         ids = [next((it.fields[key] for key in ID_FIELDS if key in it.fields), None) for it in records]
         if None in ids or any(record.device for record in records):
             return records
-        if len(set(ids)) > len({record.time for record in records}) and len(self.rosters) < MAX_DEVICES:
+        hub = topic.device or self.settings.device or topic.name or self.context.source
+        names = [f"{hub}/{label}" for label in ids]
+        together = len(set(ids)) > len({record.time for record in records})
+        known = not self.context.devices.known.keys().isdisjoint(names)  # as from before a restart
+        if (together or known) and len(self.rosters) < MAX_DEVICES:
             self.rosters.add(topic.name)
         if topic.name not in self.rosters:
             return records
-        hub = topic.device or self.settings.device or topic.name or self.context.source
-        return [it._replace(device=f"{hub}/{label}") for it, label in zip(records, ids, strict=True)]
+        return [it._replace(device=name) for it, name in zip(records, names, strict=True)]
 
     def _lorawan_name(self, document: dict[str, Any], preset: Preset) -> str | None:
         """Its own, unless another application has a device of that name. One that is known stays as it is."""

@@ -10,7 +10,7 @@ from tuyere.block import BAD, FAULT_WORDS, number_of
 from tuyere.delivery import DeviceRecord
 from tuyere.errors import PayloadError
 from tuyere.formats.format import MAX_FIELDS, MAX_RECORDS, Format
-from tuyere.formats.numbers import WRITTEN
+from tuyere.formats.numbers import HEXADECIMAL, WRITTEN
 from tuyere.formats.settings import is_name
 from tuyere.formats.topics import Topic
 
@@ -148,8 +148,7 @@ class Csv(Lines):
             return self.record(dict(zip(names, cells, strict=True)))
         if len(names) == 1 and line != names[0] and WRITTEN.fullmatch(line):
             return self.record({names[0]: line})
-        with_units = names and any(cell not in names and WRITTEN.fullmatch(cell) for cell in cells)
-        if not (with_units or any(map(READING.fullmatch, cells))):
+        if not (any(map(READING.fullmatch, cells)) or self._has_units(cells, names)):
             if len(cells) == 1 and self.names_inputs(line):
                 cells = line.split()
             if self._is_header(line, cells, names):
@@ -178,6 +177,12 @@ class Csv(Lines):
     def names_inputs(self, line: str) -> bool:
         """Words between spaces are a header only if they are plainly no sentence."""
         return len(self.wanted) > 1 and self.wanted.issubset(line.split())
+
+    def _has_units(self, cells: list[str], names: Sequence[str]) -> bool:
+        """`12V` is a reading, unless the line names a column too."""
+        if not names or not self.wanted.union(names).isdisjoint(cells):
+            return False
+        return any(WRITTEN.fullmatch(cell) or HEXADECIMAL.fullmatch(cell) for cell in cells)
 
     def _is_header(self, line: str, cells: list[str], names: Sequence[str]) -> bool:
         """Chatter such as `Low battery, sleeping` must not rename the columns."""
