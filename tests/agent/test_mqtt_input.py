@@ -224,6 +224,7 @@ def test_an_alarm_that_makes_the_broker_hang_up_is_one_further_alarm(tmp_path, b
         for device in ("é" * 45, "kiln"):
             client.publish(f"plant/{device}", {"a": 99})
         (lost, *_) = wait_for(lambda: client.events("alarm", name="alarm-lost"))
-        assert lost["message"].startswith(f"{'é' * 45} hot a (active) went only in brief")
+        assert lost["message"].startswith(f"hot a of {'é' * 45} (active at ")
+        assert "went only in brief" in lost["message"]
         assert {it["device"] for it in client.events("alarm", name="hot")} == {"é" * 45, "kiln"}
         assert {it["name"] for it in client.events("alarm")} == {"hot", "alarm-lost"}

@@ -117,7 +117,7 @@ def test_a_webhook_that_asks_for_a_pause_gets_it(context, hook, monkeypatch):
 class SlowLink:
     """Its broker answers only when the test does."""
 
-    connections, room, spare = 1, 100, 100
+    room = spare = 100
 
     def __init__(self):
         self.sent = []
@@ -157,8 +157,8 @@ def test_home_assistant_hears_again_of_an_all_clear_that_a_lost_connection_took(
     book.report("flows", Change("host", "scan", None, True, START))
     book.act(*book.standing, Event.REMOVE, START)
     sink.send()
-    link.connections, link.sent = 2, []
-    sink.tick()
+    link.sent = []
+    sink.renew()
     sink.send()
     assert [json.loads(payload)["problem"] for _, payload, _ in link.sent] == ["OFF"]
 

@@ -13,6 +13,7 @@ from support.models import START
 from support.proxy import CONNECT, PUBACK, PUBLISH, SUBACK, SUBSCRIBE, HangUp, Proxy, answer, hanging_up_on
 from tuyere.alarms import Event
 from tuyere.backoff import Backoff
+from tuyere.engine import Change
 from tuyere.store.outbox import Message
 
 LONG = "x" * 250
@@ -135,7 +136,7 @@ def test_a_poisonous_alarm_goes_in_brief_is_reported_and_holds_up_no_other(rig, 
         gw.deliver()
         gw.until(lambda: alarmed(client) == {"before", "after"} and in_brief(client) and not gw.sink.problem)
         (loss,) = gw.sink.losses
-        assert loss.startswith(f"{LONG[:200]} hot (active) went only in brief") and why in loss
+        assert loss.startswith(f"hot of {LONG} (active") and "went only in brief" in loss and why in loss
 
 
 def test_many_long_topics_and_their_repeats_and_ends_cost_no_more_connections_than_one(rig, broker, client):
@@ -153,11 +154,11 @@ def test_many_long_topics_and_their_repeats_and_ends_cost_no_more_connections_th
 def test_an_alarm_refused_in_any_form_is_given_up_by_name_and_the_report_of_that_is_not(rig, broker):
     with Proxy(broker, refusing(b"\x99", lambda it: "/alarm/" in it.topic)) as proxy, rig(proxy) as gw:
         gw.online().trip("kiln")
-        gw.trip("broker", name="alarm-lost")
+        gw.book.report("gateway", Change("broker", "alarm-lost", None, True, START))
         gw.deliver()
-        assert list(gw.sink.losses) == [
-            "kiln hot (active) was given up; the broker refused it: Payload format invalid"
-        ]
+        (loss,) = gw.sink.losses
+        assert loss.startswith("hot of kiln (active at ")
+        assert loss.endswith("was given up; the broker refused it: Payload format invalid")
 
 
 def test_a_size_limit_that_is_not_stated_costs_only_an_alarms_detail(rig, tmp_path):

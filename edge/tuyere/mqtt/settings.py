@@ -13,6 +13,7 @@ from paho.mqtt.client import Client
 
 from tuyere.errors import TuyereError
 from tuyere.secrets import Secret
+from tuyere.tls import client_context
 
 Version = Literal["auto", "3.1.1", "5"]
 
@@ -79,9 +80,7 @@ class Credentials:
 def _tls_context(settings: BrokerSettings) -> ssl.SSLContext:
     reading = settings.ca
     try:
-        context = ssl.create_default_context(cafile=settings.ca)
-        # Python 3.13 adds this, which refuses an authority without key usage, as Mosquitto's manual makes it.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context = client_context(settings.ca)
         if reading := settings.cert:
             context.load_cert_chain(reading, settings.key, password="")
     except OSError as error:

@@ -106,7 +106,6 @@ class HomeAssistantSink(BrokerSink):
         self._to_describe: Backlog[Entity] = Backlog(f"messages under {settings.prefix}/")
         self._to_update: Backlog[str] = Backlog("devices' states")
         super().__init__(name, settings, context, context.link, self._to_describe, self._to_update)
-        self._connections = 0
         self._prove_at = math.inf
         self._known: set[Entity] = set()
         self._senders: dict[Monitor, bytes] = {}  # which of its devices, when we last looked
@@ -118,9 +117,8 @@ class HomeAssistantSink(BrokerSink):
         super().start()
 
     def renew(self) -> None:
-        self._connections = -1
         self._prove_at = 0.0
-        self._take_stock()
+        self._take_stock(afresh=True)
 
     def _hear_birth(self, delivery: Delivery) -> None:
         if b"online" in delivery.payloads and not delivery.retained:
@@ -143,12 +141,11 @@ class HomeAssistantSink(BrokerSink):
             self._to_describe.add(islice(self._known, 1))
         self._take_stock()
 
-    def _take_stock(self) -> None:
+    def _take_stock(self, afresh: bool = False) -> None:
         # A flag for each device. Stray messages and the hosts of a flow log are not worth an entity each.
         senders = {monitor: monitor.silence.regular.tobytes() for monitor in self.context.monitors.values()}
-        afresh = self._link.connections != self._connections or senders.keys() != self._senders.keys()
+        afresh |= senders.keys() != self._senders.keys()
         if afresh:
-            self._connections = self._link.connections
             self._senders = {}
             self._to_update.add(device for device, _ in self._known)  # their last news may be lost
             self._known.clear()

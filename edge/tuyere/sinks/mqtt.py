@@ -206,11 +206,9 @@ class MqttSink(BrokerSink):
 
     def _report_loss(self, message: Message, why: str, given_up: bool) -> None:
         self.context.drops["broker-refused"] += 1
-        alarm = _brief(message)
-        if alarm.get("name") != "alarm-lost":  # or the report of a loss would be the next loss
-            what = " ".join(filter(None, map(alarm.get, ("device", "name", "signal"))))
+        if not message.tells_of_loss:
             fate = "was given up" if given_up else f"went only in brief, to {self._root}{BRIEF_TOPIC}"
-            self.losses.append(f"{what} ({alarm.get('state')}) {fate}; the broker refused it: {why}")
+            self.losses.append(f"{message.change} {fate}; the broker refused it: {why}")
 
     def _send_repeats(self) -> None:
         while self._to_repeat and self._link.room > 0:

@@ -7,7 +7,6 @@ must first take a repeat of the last message that it took, and then fail on the 
 
 import logging
 import random
-import ssl
 import time
 from contextlib import closing
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from tuyere.sinks.job import Job
 from tuyere.sinks.posting import Failure, Poster
 from tuyere.sinks.sink import Sink, SinkContext, SinkSettings, take_up_to
 from tuyere.store.outbox import Message
+from tuyere.tls import client_context
 
 log = logging.getLogger(__name__)
 
@@ -124,11 +124,9 @@ class WebhookSink(Sink):
         if settings.token:
             self._headers["Authorization"] = f"Bearer {settings.token.reveal_token()}"
         try:
-            tls = ssl.create_default_context(cafile=settings.ca) if parts.scheme == "https" else None
+            tls = client_context(settings.ca) if parts.scheme == "https" else None
         except OSError as error:
             raise TuyereError(f"sinks.{name}.ca: {settings.ca}: {error.strerror}") from None
-        if tls:  # Python 3.13 adds this, which refuses an authority that was made without key usage
-            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         connect = partial(HTTPSConnection, context=tls) if tls else HTTPConnection
         self._connect = partial(connect, parts.netloc)
         self._target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")

@@ -25,14 +25,19 @@ class Message(NamedTuple):
     def tells_of_loss(self) -> bool:
         return self.topic.split("/")[2:4] == ["gateway", ALARM_LOST]
 
-    def given_up(self, why: str) -> str:
-        """A line for `losses`."""
+    @property
+    def change(self) -> str:
+        """Which change of which alarm it is, in words."""
         try:
             body = msgspec.json.decode(self.payload, type=dict)
-            change = "{name} of {device} ({state} at {time})".format_map(body)
+            signal = " {signal}" if body.get("signal") else ""
+            return ("{name}" + signal + " of {device} ({state} at {time})").format_map(body)
         except (msgspec.DecodeError, KeyError):
-            change = self.topic
-        return f"{change} was given up: {why}"
+            return self.topic
+
+    def given_up(self, why: str) -> str:
+        """A line for `losses`."""
+        return f"{self.change} was given up: {why}"
 
 
 class Chunk(NamedTuple):
