@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,6 +14,7 @@ from tuyere.agent.settings import Settings
 from tuyere.block import Block, Devices
 from tuyere.delivery import Delivery
 from tuyere.engine.clocks import Clocks
+from tuyere.engine.monitor import Monitor
 from tuyere.formats import Context, Decoder
 from tuyere.formats.unread import MAX_DEVICES, Unread
 from tuyere.model import Input
@@ -26,6 +28,7 @@ class Consumer(Protocol):
     """A runner, or what stands in its place while two models are compared."""
 
     plan: Plan
+    monitor: Monitor
 
     def run(self, block: Block, clocks: Clocks, source: int) -> None: ...
 
@@ -90,11 +93,13 @@ class Feeds:
             return
         for part in delivery.parts(1 + MAX_CELLS // len(feed.inputs)):
             block = feed.decoder.decode(part, clocks.wall)
-            if retained := part.retained and feed.decoder.take_retained():
-                self._run(source, retained, clocks._replace(undated=retained.undated))
+            if part.retained:
+                self._run_retained(source, (feed.decoder.take_retained(), block), clocks)
+                continue
             for each in _by_dating(block):
-                held_up = each.undated and part.payloads  # a poll never is; a message may be
-                self._run(source, each, clocks._replace(undated=True, deaf=feed.deaf) if held_up else clocks)
+                held_up = part.payloads and (each.undated or feed.deaf)  # a poll never is; a message may be
+                own = clocks._replace(undated=each.undated, deaf=feed.deaf) if held_up else clocks
+                self._run(source, each, own)
 
     def tick(self, clocks: Clocks) -> None:
         """Lets decoders repeat the readings that still hold."""
@@ -141,6 +146,14 @@ class Feeds:
     def keep_bookmarks(self) -> None:
         while self._bookmarks:
             self._database.put("places", *self._bookmarks.popitem())
+
+    def _run_retained(self, source: str, blocks: Iterable[Block | None], clocks: Clocks) -> None:
+        """The broker sends these at every connection, so even a recent one is no sign of life."""
+        with ExitStack() as stack:
+            for consumer in self.feeds[source].consumers:
+                stack.enter_context(consumer.monitor.silence.overlooking())
+            for block in filter(None, blocks):
+                self._run(source, block, clocks._replace(undated=block.undated))
 
     def _run(self, source: str, block: Block | None, clocks: Clocks) -> None:
         if block:

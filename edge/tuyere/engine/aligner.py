@@ -27,8 +27,10 @@ BUNCHED = 0.15  # seconds: undated messages this close together were held up on 
 UNPACED_GAP = 60.0  # seconds: without a period, a longer gap is a break in the stream
 LEAP = 6.0  # usual changes, which is nearly five deviations of white noise's
 RANGE_MARGIN = 0.1  # of the range in training
+SURE_ROWS = 2  # leaping in a row, between steps: a fast feed has more lone spikes than training had
 PROMPT_ROWS = 3  # after a leap; they fill the median that a detector takes
 MOST_EXTRA_STEPS = 12  # in hand. Each step on time earns one, so a restless signal at most doubles the pace
+IN_ROUND, MERGED_ROUND = 1, 2
 
 
 class Usual(Record):
@@ -40,6 +42,7 @@ class Usual(Record):
 
 
 class Lookout(Record):
+    leapt_rows: float  # in a row
     prompt_rows: float  # still to be taken
     extra_steps: float  # spent, and not yet earned back
     stepped: Array[F64, "watched"]  # each signal's value at the last step
@@ -82,12 +85,12 @@ def take_readings(stream: Stream, hold: F64, batch: int, values: F64, time: floa
             whole = whole and hold[j] == 0
             continue
         given += 1
-        overtaken = overtaken or signal.fresh != 0
+        overtaken = overtaken or signal.fresh == IN_ROUND
         if since > 0:
             last.interval = stream.pace = since
         last.value = value
         last.read_at = time
-        signal.fresh = 1
+        signal.fresh = IN_ROUND
     if whole or (batch >= 0 and given > 1 and not math.isnan(values[batch])):
         stream.sends_whole = 1
     # A device that can send everything at once has left out what it does not have.
@@ -107,15 +110,22 @@ def advance(stream: Stream, time: float, longest_gap: float) -> None:
 @inline
 def is_taken(stream: Stream, usuals: Usual, lookout: Lookout, early: bool) -> bool:
     """Whether a complete row makes a step. One that comes `early` does only soon after a leap."""
+    leapt = False
     for j, usual in enumerate(usuals):
         value = stream.signals[j].last.value
         before = lookout.stepped[j]
         left = value > usual.high >= before or value < usual.low <= before
         if math.isfinite(value - before) and (left or abs(value - before) > usual.change):
-            lookout.prompt_rows = PROMPT_ROWS
+            leapt = True
+    lookout.leapt_rows = lookout.leapt_rows + 1 if leapt else 0
+    if lookout.leapt_rows >= (SURE_ROWS if early else 1):
+        lookout.prompt_rows = PROMPT_ROWS
     if early and not (lookout.prompt_rows > 0 and lookout.extra_steps < MOST_EXTRA_STEPS):
         lookout.prompt_rows = 0
+        for signal in stream.signals:  # so that the next round is waited for, and not joined to this one
+            signal.fresh = MERGED_ROUND if signal.fresh else 0
         return False
+    lookout.leapt_rows = 0
     lookout.prompt_rows = max(lookout.prompt_rows - 1, 0.0)
     lookout.extra_steps = max(lookout.extra_steps + (1 if early else -1), 0.0)
     for j in range(len(usuals)):
@@ -337,7 +347,7 @@ class PacedAligner(StreamAligner):
         # A predictor's lags are counted in steps, so it takes none out of turn.
         watched = model.inputs if timing.spacing and "score" in model.outputs else []
         usuals = np.array([_usual(signal) for signal in watched]).reshape(-1, Usual.layout.cells({}))
-        self._blank_lookout = np.r_[0.0, 0.0, np.full(len(watched), np.nan)]
+        self._blank_lookout = np.r_[0.0, 0.0, 0.0, np.full(len(watched), np.nan)]
         self._lookouts = StateTable(len(self._blank_lookout))
         self.initial_state = blank_stream(self._signals)
         pacing = Pacing.pack(period=timing.period or math.nan, spacing=timing.spacing, batch=batch_of(model))
@@ -357,7 +367,7 @@ class PacedAligner(StreamAligner):
         super().resume(device, slot)
         last = self.streams[slot].signals.last
         self._carried.put(device, cells_of(last[self._lasting]).ravel())
-        stepped = self._lookouts.rows[slot, 2:]
+        stepped = self._lookouts.rows[slot, 3:]
         stepped[:] = last.value[: len(stepped)]
 
 

@@ -41,7 +41,7 @@ class Reading(Record):
 
 class Signal(Record):
     last: Reading
-    fresh: float  # it came after the last step
+    fresh: float  # it came after the last step: IN_ROUND, or MERGED_ROUND once its round is complete
 
 
 class Strays(Record):
@@ -128,7 +128,7 @@ def follow_our_clock(stream: Stream, time: float, now: float, arrival: float) ->
 @inline
 def note_arrival(stream: Stream, moved: bool, time: float, now: float, arrival: float) -> None:
     """Of a row that is taken. Arrival stands in for a clock that has stopped."""
-    if moved:
+    if moved or math.isnan(stream.moved):  # as after a restart
         stream.moved = arrival
     elif arrival - stream.moved > STOPPED:
         shift_clock(stream, stream.heard - arrival)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tuyere.block import Floats, Mask
 from tuyere.engine.changes import Change, Condition, conditions_of
+from tuyere.engine.clocks import Clocks
 from tuyere.engine.latches import Latch, Switching, Threshold, Timer, latch, says_otherwise
 from tuyere.engine.state import PerDevice
 from tuyere.model import Model
@@ -29,7 +30,7 @@ class Delay(Struct, array_like=True):
     level: float
     began: float  # by the steps' clock
     time: float  # at which it began, by the readings' own times
-    arrival: float  # and by the caller's clock
+    arrival: float  # and by our wall clock
 
 
 class Conditions(PerDevice):
@@ -117,21 +118,21 @@ class Conditions(PerDevice):
             else:
                 yield condition.at_peak(name, False, time, level)
 
-    def delays(self, device: int, offset: float) -> list[Delay]:
-        """Those that are running. `offset` takes the steady clock to the caller's."""
+    def delays(self, device: int, clocks: Clocks) -> list[Delay]:
+        """Those that are running."""
         found = []
         for which, (began, due, level, time) in zip(self.timed, self._timers[device].tolist(), strict=True):
             if due < math.inf:
                 condition = self._conditions[which]
                 raises = not Latch.view(self._latches[device, which]).on
                 delay = condition.delay(raises)
-                times = began, time - delay, due - delay + offset
+                times = began, time - delay, due - delay + clocks.wall - clocks.steady
                 found.append(
                     Delay(condition.rule.name, condition.signal, raises, condition.sign * level, *times)
                 )
         return found
 
-    def resume_delay(self, device: int, delay: Delay, offset: float) -> None:
+    def resume_delay(self, device: int, delay: Delay, clocks: Clocks) -> None:
         """Unless its rule is gone, or would no longer be switched by its level."""
         which = self._places.get((delay.name, delay.signal))
         if which is None or which not in self.timed:
@@ -144,7 +145,8 @@ class Conditions(PerDevice):
         ):
             held.rows = 1
             wait = condition.delay(delay.raises)
-            due = delay.arrival - offset + wait
+            passed = max(0.0, clocks.wall - delay.arrival)  # our clock may have fallen back
+            due = clocks.steady + wait - passed
             timer = Timer.pack(began=delay.began, due=due, level=level, time=delay.time + wait)
             self._timers[device, self.timed.index(which)] = timer
 

@@ -27,7 +27,10 @@ from tuyere.engine.aligner import (
 from tuyere.engine.clocks import (
     CLOCK_AHEAD,
     CLOCK_STEP,
+    OUR_CLOCK,
+    STOPPED,
     USUAL_GAPS,
+    WATCH_STRAYS,
     Clocks,
     Stream,
     clock_was_set,
@@ -38,7 +41,7 @@ from tuyere.engine.clocks import (
 )
 from tuyere.kernels import F64, I8, I32, Array, BoundKernel, Record, inline, kernel
 from tuyere.model import Model
-from tuyere.quality import GOOD, LATE, MERGED, NO_INPUT
+from tuyere.quality import GOOD, LATE, MERGED, MISSING, NO_INPUT
 from tuyere.stages.steps import Step
 
 CALENDAR = 1e9  # seconds: an earlier time is counted from the device's start, and begins again at each
@@ -56,15 +59,19 @@ class Pace(Record):
     rows: float
     regular: float  # it comes at a steady pace, as against when it changes
     heard: float  # the arrival of its last reading
-    unlearnt: float  # the last interval, until the next reading shows that it was no hold-up
+    unlearnt: float  # the last interval, until the next reading shows that it was no hold-up; NaN if it was
     backlog_clock: float  # of the last reading, if the last break was a hold-up
     backlog_ends: float
+    before: float  # the value before the last
 
 
 class Timeline(Record):
     stream: Stream
     clock: float  # of the newest reading
     stepped_clock: float
+    in_step: float  # its last reading came as long after the one before as its time says
+    stopped: float  # its clock has, so its readings are as good as undated
+    wait: float  # for the rest of the round that has begun
     news: float  # a signal that is judged with others has changed, and will not say so again
     paces: Array[Pace, "signals"]
 
@@ -85,9 +92,17 @@ def is_late(stream: Stream, values: F64, time: float) -> bool:
 
 @inline
 def date_row(
-    stream: Stream, any_order: int, values: F64, time: float, now: float, arrival: float, undated: int
+    own: Timeline,
+    any_order: int,
+    values: F64,
+    time: float,
+    now: float,
+    arrival: float,
+    undated: int,
+    deaf: float,
 ) -> int:
     """Gives the row's verdict, having moved what is remembered to any new clock."""
+    stream = own.stream
     jump = follow_our_clock(stream, time, now, arrival)
     ahead = time - stream.newest
     verdict = LATE if is_late(stream, values, time) else judge_time(stream, values, time)
@@ -95,14 +110,19 @@ def date_row(
     if verdict == LATE and any_order:  # the start of another backlog, unless this one comes newest first
         shift_clock(stream, 2 * ahead if backwards else ahead)
     elif verdict == LATE:
-        put_right = stream.newest > now + CLOCK_AHEAD and abs(time - now) < CLOCK_STEP and not backwards
+        resending = backwards and arrival - stream.strays.arrival < WATCH_STRAYS
+        timely = now - deaf - CLOCK_STEP < time < now + CLOCK_STEP
+        put_right = stream.newest > now + CLOCK_AHEAD and timely and not resending
         if not (undated or time < CALENDAR or put_right or clock_was_set(stream.strays, time, arrival, LATE)):
             return LATE
         shift_clock(stream, ahead if math.isnan(jump) else jump)
     elif verdict != GOOD:
         return verdict
-    elif stream.on_our_clock and jump > CLOCK_AHEAD:  # a clock that was right has leapt ahead
-        shift_clock(stream, jump)
+    elif (own.in_step and jump > CLOCK_STEP) or (stream.on_our_clock and jump > CLOCK_AHEAD):
+        shift_clock(stream, jump)  # nothing comes sooner than a live reading, so its clock has leapt ahead
+    own.stopped = ahead == 0 and (own.stopped != 0 or arrival - stream.moved > STOPPED)
+    if ahead != 0:
+        own.in_step = abs(jump) < min(ahead / 4, OUR_CLOCK) and not any_order
     note_arrival(stream, ahead != 0, time, now, arrival)
     stream.strays.rows = any_order and verdict == LATE
     return GOOD
@@ -124,16 +144,16 @@ def learn_pace(pace: Pace, interval: float) -> None:
 def held_up_clock(pace: Pace, interval: float, clock: float, undated: int, deaf: float) -> float:
     """The clock of a reading that was held up, else minus infinity. `clock` is by its time."""
     if undated and interval < (min(BUNCHED, pace.usual / 2) if pace.regular else BUNCHED):
-        if pace.regular and pace.backlog_clock < pace.backlog_ends:
+        if pace.regular and (deaf or pace.backlog_clock < pace.backlog_ends):
             pace.unlearnt = math.nan
             pace.backlog_clock += pace.usual
             return pace.backlog_clock
-        if deaf and not pace.regular:  # nothing shows that the reading before did not stand all that time
+        if deaf:
             pace.unlearnt = math.nan
-            return clock + deaf
-    if not math.isnan(pace.unlearnt):
+            return -math.inf
+    if pace.unlearnt >= 0:
         learn_pace(pace, pace.unlearnt)
-    pace.unlearnt = interval
+    pace.unlearnt = -1.0 if deaf else interval  # a break that was ours says nothing of its pace
     pace.backlog_clock = clock - interval + pace.usual
     pace.backlog_ends = clock + interval if interval > max(2 * pace.usual, LEAST_BREAK) else -math.inf
     return -math.inf
@@ -150,6 +170,9 @@ def clock_of(own: Timeline, joint: int, values: F64, time: float, undated: int, 
     for j, pace in enumerate(own.paces):
         interval = time - own.stream.signals[j].last.read_at
         if not math.isnan(values[j] + interval):
+            if pace.regular and math.isnan(pace.unlearnt) and interval >= min(BUNCHED, pace.usual / 2):
+                # A backlog has ended. What it leaves of the break before it was a gap, and no level's.
+                own.clock = clock = min(clock, pace.backlog_clock + interval)
             held_up = max(held_up, held_up_clock(pace, interval, clock, undated, deaf))
     own.clock = max(own.clock, clock, held_up)
     return clock if held_up == -math.inf else held_up
@@ -160,8 +183,43 @@ def note_readings(own: Timeline, joint: int, values: F64, arrival: float) -> Non
     for j, pace in enumerate(own.paces):
         if not math.isnan(values[j]):
             pace.heard = arrival
-            if joint and not pace.regular and values[j] != own.stream.signals[j].last.value:
+            pace.before = own.stream.signals[j].last.value
+            if joint and not pace.regular and values[j] != pace.before:
                 own.news = 1
+
+
+@inline
+def keeps_pace(own: Timeline, values: F64) -> bool:
+    regular = False
+    for j, pace in enumerate(own.paces):
+        regular = regular or (pace.regular != 0 and not math.isnan(values[j]))
+    return regular
+
+
+@inline
+def ends_round(own: Timeline, time: float, undated: int, none_is_due: bool) -> bool:
+    """Whether the signals that have not come since the last step are none that come with this reading."""
+    stream = own.stream
+    bunched = undated and stream.pace < BUNCHED  # then their times say nothing
+    for j, signal in enumerate(stream.signals):
+        apart = abs(signal.last.read_at - (time - stream.pace))  # from this one, the last time
+        companion = own.paces[j].regular != 0 if bunched else apart < min(stream.pace / 2, LEAST_BREAK)
+        if companion and not (signal.fresh or stream.sends_whole):
+            return False
+    return bunched or none_is_due
+
+
+@inline
+def wait_for_round(own: Timeline) -> float:
+    """Only signals that keep a pace are waited for long. Changes are, as if they were sent together."""
+    come = to_come = math.inf
+    for j, pace in enumerate(own.paces):
+        if pace.regular and pace.spread < pace.usual / 4:
+            if own.stream.signals[j].fresh:
+                come = min(come, pace.usual)
+            else:
+                to_come = pace.usual
+    return min(come / 2, LONGEST_WAIT) if come + to_come < math.inf else LEAST_BREAK
 
 
 @inline
@@ -177,7 +235,11 @@ def is_waiting(stream: Stream, values: F64, for_any: bool) -> bool:
 def write_step(
     own: Timeline, hold: F64, time: float, clock: float, step: Step, inputs: F64, ages: F64
 ) -> None:
-    step.quality = write_inputs(own.stream, hold, False, inputs, ages)
+    quality = write_inputs(own.stream, hold, False, inputs, ages)
+    step.quality = MISSING  # which optional signals alone would never make it
+    for signal in own.stream.signals:
+        if math.isfinite(signal.last.value):
+            step.quality = quality
     step.time = time
     step.clock = clock
     gap = clock - own.stepped_clock
@@ -210,21 +272,40 @@ def take_every_reading(
         own = state[slot[row]]
         stream = own.stream
         first = count
-        verdict = date_row(stream, rules.any_order, values[row], when, now, arrival, undated)
+        resumed = math.isnan(stream.heard)  # from a checkpoint, after which valid readings may have come
+        verdict = date_row(own, rules.any_order, values[row], when, now, arrival, undated, deaf)
         blank = verdict == NO_INPUT
-        if rules.joint and (blank or verdict == GOOD) and is_waiting(stream, values[row], blank):
+        # News of its own signal, but another has newer: it is both late and part of the present.
+        overtaken = (
+            rules.joint and not rules.any_order and verdict == GOOD and when < stream.newest - LEAST_BREAK
+        )
+        if overtaken or verdict == LATE:  # the present is judged first
+            ends_wait = stream.stepped < stream.newest and is_waiting(stream, values[row], True)
+        else:
+            round_is_over = blank or when - stream.newest > own.wait
+            ends_wait = (blank or verdict == GOOD) and is_waiting(stream, values[row], round_is_over)
+        if rules.joint and ends_wait:
             write_step(own, hold, stream.newest, own.clock, steps[count], inputs[count], ages[count])
             count += 1
         if verdict == GOOD:
-            clock = clock_of(own, rules.joint, values[row], when, undated, deaf)
+            untimed = int(undated or own.stopped)
+            clock = clock_of(own, rules.joint, values[row], when, untimed, deaf)
             note_readings(own, rules.joint, values[row], arrival)
-            advance(stream, when, rules.longest_gap)
-            if take_readings(stream, hold, -1, values[row], when):
+            advance(stream, when, 0.0 if resumed else rules.longest_gap)
+            complete = take_readings(stream, hold, -1, values[row], when)
+            if rules.joint:
+                complete = ends_round(own, when, untimed, complete)
+            # In a backlog, changes that were hours apart look like one round.
+            kept_change = untimed and deaf and not keeps_pace(own, values[row])
+            if (complete or kept_change) and not overtaken:
                 write_step(own, hold, when, clock, steps[count], inputs[count], ages[count])
                 count += 1
             else:
-                verdict = MERGED
-        verdicts[row] = GOOD if count > first else verdict
+                verdict = LATE if overtaken else MERGED
+                own.wait = wait_for_round(own)
+            if kept_change:  # nothing shows that it did not stand for the whole outage
+                own.clock += deaf
+        verdicts[row] = GOOD if count > first and verdict != LATE else verdict
         for made in range(first, count):
             steps[made].row = row
             steps[made].device = device[row]
@@ -242,7 +323,7 @@ class EveryReading(StreamAligner):
         self.initial_state = np.zeros(Timeline.layout.cells({"signals": self._signals}))
         own = Timeline.view(self.initial_state, signals=self._signals)
         own.stream = Stream.view(blank_stream(self._signals), signals=self._signals)
-        own.clock = own.stepped_clock = own.paces.unlearnt = own.paces.heard = np.nan
+        own.clock = own.stepped_clock = own.paces.unlearnt = own.paces.heard = own.paces.before = np.nan
         self._news = Timeline.layout.offset("news", {"signals": self._signals})
         timing = model.timing
         patience = (timing.silence or 0.0) / (1 if timing.firm_silence else USUAL_GAPS)
@@ -268,9 +349,9 @@ class EveryReading(StreamAligner):
         return devices
 
     def overdue(self, steady: float) -> Indices:
-        """The devices that have waited long enough for the rest of a round: half of their pace."""
+        """The devices that have waited long enough for the rest of a round."""
         streams = self.streams
-        waited = ~(steady - streams.heard < np.fmin(streams.pace / 2, LONGEST_WAIT))
+        waited = ~(steady - streams.heard < self.timelines.wait)
         return np.flatnonzero(waited & streams.signals.fresh.any(axis=1)).astype(np.int32)
 
     def widened(self, checkpoint: Floats) -> Floats:

@@ -1,13 +1,14 @@
 """The condition that a whole device has fallen silent. Time switches it on, and any usable reading off."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from tuyere.block import Mask
 from tuyere.engine.changes import Change
 from tuyere.engine.history import History
-from tuyere.engine.state import PerDevice
+from tuyere.engine.state import PerDevice, with_length
 from tuyere.model import Timing
 from tuyere.quality import MERGED, MISSING
 from tuyere.times import format_duration
@@ -60,6 +61,13 @@ class Silence(PerDevice):
         """False if the device is not expected, and so cannot be missed."""
         self.on[device] = on and self.expected[device]
         return bool(self.on[device] == on)
+
+    @contextmanager
+    def overlooking(self) -> Iterator[None]:
+        """The rows that come within it are no sign of life."""
+        before = self._history.written.copy()
+        yield
+        self._written += self._history.written - with_length(before, len(self._written))
 
     def count(self, elapsed: float | np.ndarray) -> Mask:
         """Let time pass, which may differ by device. Gives the devices heard since the last count."""

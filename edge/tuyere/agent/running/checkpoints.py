@@ -32,6 +32,7 @@ class Checkpoint(Struct, array_like=True):
     expected: bool  # its silence would be an alarm
     patience: float
     follows: int  # the checksum of the device's first-format checkpoint, if it has one
+    inputs: int = 0  # the checksum of their names
 
 
 class FirstCheckpoint(Struct, array_like=True):
@@ -55,6 +56,7 @@ class Checkpoints(PerDevice):
         self._listed = self._fingerprints == listed
         self._first_shelf = f"checkpoints/{plan.key}"
         self._follows: dict[str, int] = {}  # by device
+        self._inputs = 0 if plan.model.timing.batch else zlib.crc32(msgpack.encode(plan.live_names))
         self._age = 0.0
         self._due = np.zeros(0)  # the age at which each device is next kept
         self._interval = np.zeros(0)
@@ -64,11 +66,15 @@ class Checkpoints(PerDevice):
         return f"checkpoints-2/{self._plan.key}/{fingerprint}"
 
     def restore(self) -> None:
-        """Devices that only another model knew are still expected, but start afresh."""
+        """Devices that only another model knew are still expected, but its stages start afresh."""
         monitor = self._monitor
         self._follows = {
             str(name): zlib.crc32(kept) for name, kept in self._database.items(self._first_shelf)
         }
+        if not self._listed and any(link.stage.learns_baselines for link in monitor.pipeline.chain.links):
+            # A detector that is brought back would remember a fault that ended under another model.
+            shelf = self._shelf(self._plan.fingerprint)
+            self._pass_on(shelf, shelf)
         restored = set()
         for fingerprint in reversed(self._fingerprints):
             for name, content in self._database.items(self._shelf(fingerprint)):
@@ -79,6 +85,8 @@ class Checkpoints(PerDevice):
                     if device is not None and own and self._follows.get(str(name), 0) in (0, kept.follows):
                         monitor.pipeline.restore(device, _cells(kept.state))
                         restored.add(name)
+                    elif device is not None and not own and kept.inputs == self._inputs != 0:
+                        self._restore_stream(device, _cells(kept.state))
         for name, content in self._database.items(self._first_shelf):
             if name not in restored:
                 with suppress(*DAMAGE):
@@ -89,6 +97,14 @@ class Checkpoints(PerDevice):
         if device is not None and expected:
             self._monitor.silence.expect(device, patience)
         return device
+
+    def _restore_stream(self, device: int, checkpoint: Floats) -> None:
+        """The last readings and their times, so that a resend is known for one under the new model too."""
+        aligner = self._monitor.pipeline.aligner
+        width = len(aligner.initial_state)
+        if len(checkpoint) > width:
+            aligner.state.put(device, checkpoint[1 : 1 + width])
+            aligner.resume(device, device)
 
     def _restore_first(self, name: str, kept: FirstCheckpoint) -> None:
         pipeline = self._monitor.pipeline
@@ -116,6 +132,7 @@ class Checkpoints(PerDevice):
             expected=monitor.silence.expects(device),
             patience=monitor.silence.patience(device),
             follows=self._follows.get(name, 0),
+            inputs=self._inputs,
         )
         self._database.put(self._shelf(self._plan.fingerprint), name, msgpack.encode(kept), urgent)
         return len(kept.state)
@@ -123,16 +140,19 @@ class Checkpoints(PerDevice):
     def _list_shelf(self) -> None:
         """The oldest gives way, but a device that only it has must still be missed."""
         for shelf in map(self._shelf, self._fingerprints[MODELS_KEPT:]):
-            heir = self._shelf(self._fingerprints[MODELS_KEPT - 1])
-            for name, content in self._database.items(shelf):
-                self._database.delete(shelf, name)
-                with suppress(*DAMAGE):
-                    stateless = structs.replace(msgpack.decode(content, type=Checkpoint), state=b"")
-                    if not self._database.get(heir, name):
-                        self._database.put(heir, name, msgpack.encode(stateless))
+            self._pass_on(shelf, self._shelf(self._fingerprints[MODELS_KEPT - 1]))
         del self._fingerprints[MODELS_KEPT:]
         self._database.put("fingerprints", self._plan.key, msgpack.encode(self._fingerprints))
         self._listed = True
+
+    def _pass_on(self, shelf: str, heir: str) -> None:
+        """Its devices, without their state."""
+        for name, content in self._database.items(shelf):
+            self._database.delete(shelf, name)
+            with suppress(*DAMAGE):
+                stateless = structs.replace(msgpack.decode(content, type=Checkpoint), state=b"")
+                if not self._database.get(heir, name):
+                    self._database.put(heir, name, msgpack.encode(stateless))
 
     def keep_changed(self, result: Result) -> None:
         """So that after a crash, readings that changed a condition are known for repeats."""

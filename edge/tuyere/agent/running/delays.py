@@ -6,7 +6,7 @@ from msgspec import DecodeError, msgpack
 
 from tuyere.agent.plans import Plan
 from tuyere.agent.running.checkpoints import Checkpoints
-from tuyere.engine.clocks import Clocks
+from tuyere.engine.clocks import OUR_CLOCK, Clocks
 from tuyere.engine.conditions import Delay
 from tuyere.engine.monitor import Monitor
 from tuyere.store.database import Database
@@ -25,17 +25,18 @@ class Delays:
         self._checkpoints = checkpoints
         self._kept: set[str] = set()
         self._waiting: set[int] = set()
+        self._offset = 0.0  # of the wall clock from the steady one
         self._paid_off: dict[int, float] = {}  # when each device's writes will be, by the steady clock
 
     def restore(self, clocks: Clocks) -> None:
         """After the conditions that were on have been switched on."""
+        self._offset = clocks.wall - clocks.steady
         for name, content in self._database.items(self._shelf):
             self._kept.add(str(name))
             if (device := self._monitor.admit(str(name))) is not None:
                 with suppress(DecodeError):
                     for delay in msgpack.decode(content, type=list[Delay]):
-                        delay.arrival = min(delay.arrival, clocks.wall)  # our clock may have fallen back
-                        self._conditions.resume_delay(device, delay, clocks.wall - clocks.steady)
+                        self._conditions.resume_delay(device, delay, clocks)
 
     def keep_changed(self, clocks: Clocks) -> None:
         """Before the readings that changed them are acknowledged."""
@@ -49,6 +50,13 @@ class Delays:
             self._keep_if_allowed(device, clocks)
 
     def keep_waiting(self, clocks: Clocks, all_of_them: bool = False) -> None:
+        """Also those that were kept by a wall clock which has since been set."""
+        offset = clocks.wall - clocks.steady
+        if not abs(offset - self._offset) < OUR_CLOCK:
+            self._offset = offset
+            self._waiting.update(
+                self._monitor.index[name] for name in self._kept & self._monitor.index.keys()
+            )
         if all_of_them:
             self._paid_off.clear()
         for device in list(self._waiting):
@@ -68,6 +76,6 @@ class Delays:
         name = self._monitor.pipeline.devices[device]
         if name in self._monitor.index:
             self._checkpoints.keep(device, urgent=True)
-            if delays := self._conditions.delays(device, clocks.wall - clocks.steady):
+            if delays := self._conditions.delays(device, clocks):
                 self._kept.add(name)
                 self._database.put(self._shelf, name, msgpack.encode(delays))

@@ -7,22 +7,28 @@ late readings come, the copy is given the present's, until it has nothing left o
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from tuyere.agent.dispatch import Dispatch
+from tuyere.agent.plans import Plan
 from tuyere.agent.running.captures import Captures
+from tuyere.agent.running.checkpoints import DAMAGE
 from tuyere.agent.running.runners import Runner
 from tuyere.alarms import Key
 from tuyere.block import Block, Mask
 from tuyere.engine import Change, Result
 from tuyere.engine.clocks import Clocks
+from tuyere.engine.conditions import Delay
 from tuyere.engine.every_reading import AnyOrder, EveryReading
 from tuyere.engine.monitor import Monitor
 from tuyere.engine.silence import STALE
 from tuyere.quality import LATE, REPEAT
+from tuyere.store.journal import SAME_TIME
 
 TOGETHER = 2.0  # seconds within which readings belong to one upload
 SLOWEST_UPLOAD = 300.0  # seconds between the readings of a backlog that is sent a little at a time
@@ -38,6 +44,21 @@ class Upload:
     followed: float = math.nan  # when the copy was last given the present
 
 
+class Kept(Struct, array_like=True):
+    """A device for which the copy has something on or pending. A sender of changes will not say it again."""
+
+    source: int
+    time: float
+    state: bytes
+    on: list[tuple[str, str | None]]
+    raised: list[Key]
+    delays: list[Delay]
+
+
+def shelf_of(plan: Plan) -> str:
+    return f"late/{plan.key}"
+
+
 class LateRunner:
     def __init__(self, present: Runner, aligner: EveryReading, dispatch: Dispatch) -> None:
         plan = present.plan
@@ -46,12 +67,59 @@ class LateRunner:
         self._present = present.monitor
         self._aligner = aligner
         self._monitor = Monitor(model, plan.live_names, present.monitor.devices, (), None, aligner=AnyOrder)
+        assert isinstance(self._monitor.pipeline.aligner, AnyOrder)
+        self._own_aligner = self._monitor.pipeline.aligner
         self._conditions = self._monitor.pipeline.conditions
         self._captures = Captures(self._monitor, dispatch.journal)
         self._book = dispatch.book
         self._journal = dispatch.journal
         self._uploads: dict[str, Upload] = {}
         self._raised: set[Key] = set()  # the alarms that stand for its sake
+        self._database = dispatch.database
+        self._shelf = shelf_of(plan)
+        self._changed: set[str] = set()  # the devices that are to be kept
+
+    def restore(self, clocks: Clocks) -> None:
+        """Takes back its own alarms from the present, which has resumed all that stand."""
+        for key, content in self._database.items(self._shelf):
+            name = str(key)
+            self._changed.add(name)
+            with suppress(*DAMAGE):
+                kept = msgpack.decode(content, type=Kept)
+                own = self._present.admit(name)
+                device = None if own is None else self._monitor.admit(name, kept.source)
+                if own is None or device is None:
+                    continue
+                self._monitor.pipeline.restore(device, np.frombuffer(kept.state))
+                self._uploads[name] = Upload(clocks.steady, TOGETHER, kept.time)
+                for condition in kept.on:
+                    self._conditions.switch(device, *condition, True)
+                for alarm in kept.raised:
+                    self._raised.add(alarm)
+                    self._present.switch(own, alarm.name, alarm.signal, False)
+                for delay in kept.delays:
+                    self._conditions.resume_delay(device, delay, clocks)
+
+    def keep(self, clocks: Clocks) -> None:
+        """Before the readings that changed it are acknowledged."""
+        monitor = self._monitor
+        self._changed.update(monitor.pipeline.devices[device] for device in self._conditions.retimed)
+        self._conditions.retimed.clear()
+        while self._changed:
+            name = self._changed.pop()
+            device = monitor.index.get(name)
+            if device is not None and name in self._uploads and (engaged := self._conditions.engaged(device)):
+                kept = Kept(
+                    source=int(monitor.source[device]),
+                    time=self._uploads[name].time,
+                    state=monitor.pipeline.checkpoint(device).tobytes(),
+                    on=[condition for condition, on in engaged.items() if on],
+                    raised=[key for key in self._raised if key.device == name],
+                    delays=self._conditions.delays(device, clocks),
+                )
+                self._database.put(self._shelf, name, msgpack.encode(kept), urgent=True)
+            elif self._database.get(self._shelf, name):
+                self._database.delete(self._shelf, name, urgent=True)
 
     def take_rejects(self, result: Result, clocks: Clocks, source: int) -> None:
         """The present's late rows; and its repeats, with which a resend ends."""
@@ -78,14 +146,21 @@ class LateRunner:
             if self._aligner.joint and not (last and math.isnan(last.followed)):
                 self._lend_states(name, block, int(np.argmax(block.device == shared)))
         self._run(block, clocks, source)
+        self.keep(clocks)
 
     def _lend_states(self, name: str, block: Block, row: int) -> None:
         """A backlog does not repeat a signal that is sent when it changes, so the present's must do."""
         own = self._aligner.timelines[self._present.index[name]]
+        if name in self._monitor.index:
+            theirs = self._own_aligner.streams[self._monitor.index[name]]
+            if theirs.newest < block.time[row] and theirs.heard > np.nan_to_num(own.stream.heard):
+                return  # it has had all that came since, from a clock that is not yet believed
         for j, signal in enumerate(self._present.live_names):
             column = block.names.index(signal)
             if math.isnan(block.values[row, column]) and not own.paces.regular[j]:
-                block.values[row, column] = own.stream.signals.last.value[j]
+                last = own.stream.signals.last[j]
+                overtook = last.read_at - last.interval <= block.time[row] < last.read_at
+                block.values[row, column] = own.paces.before[j] if overtook else last.value
 
     def _run(self, block: Block, clocks: Clocks, source: int) -> None:
         for result in self._monitor.run(block, Clocks(clocks.wall, clocks.steady), source):
@@ -94,6 +169,7 @@ class LateRunner:
     def _report(self, changes: Iterable[Change], result: Result | None) -> None:
         for change in changes:
             key = Key(change.device, self._name, change.name, change.signal)
+            self._changed.add(change.device)
             if not change.on:
                 if key in self._raised:
                     self._raised.remove(key)
@@ -114,46 +190,60 @@ class LateRunner:
 
     def yield_to(self, changes: Iterable[Change]) -> None:
         """An alarm that the present has raised or cleared is the present's."""
-        self._raised -= {Key(change.device, self._name, change.name, change.signal) for change in changes}
+        keys = self._raised & {
+            Key(change.device, self._name, change.name, change.signal) for change in changes
+        }
+        self._raised -= keys
+        self._changed.update(key.device for key in keys)
 
     def run_out(self, clocks: Clocks, deaf: Sequence[int]) -> None:
         held_back = np.isin(self._monitor.source, deaf)
         for name, upload in list(self._uploads.items()):
             device = self._monitor.index.get(name)
             if device is None or name not in self._present.index:
-                del self._uploads[name]
+                self.forget(name)
             elif self._conditions.engaged(device):
                 held_back[device] |= self._follow_present(name, upload, clocks)
             elif clocks.steady - upload.arrival > SLOWEST_UPLOAD:
                 del self._uploads[name]
         self._report(self._conditions.run_out(clocks.steady, held_back), None)
-        self._conditions.retimed.clear()
+        self.keep(clocks)
         self._captures.tick(-math.inf)
 
     def _follow_present(self, name: str, upload: Upload, clocks: Clocks) -> bool:
         """True while it waits for more of what must be a backlog, since the present came with it."""
         own = self._aligner.timelines[self._present.index[name]]
         first = math.isnan(upload.followed)
+        last = own.stream.signals.last
         heard: Mask = own.paces.heard > (upload.arrival - TOGETHER if first else upload.followed)
+        if first:
+            heard &= last.read_at >= min(upload.time + SAME_TIME, own.stream.newest)  # not the late ones
         if not heard.any():
             return False
         if clocks.steady - upload.arrival < upload.pause:
             return True
-        last = own.stream.signals.last
-        if first:  # the last late reading stood until the next: a usual gap, or else until the present
-            ends = np.where(own.paces.regular, upload.time + own.paces.usual, np.inf)
-            upload.time = max(upload.time, float(np.fmin(ends, last.read_at)[heard].min()))
+        values = [np.where(heard, last.value, np.nan)]
+        if first:  # the last late reading stood until the next: one that is known, or else a usual gap on
+            previous = last.read_at - last.interval
+            earlier = heard & (previous > upload.time + SAME_TIME)
+            known = float(np.where(earlier, previous, last.read_at)[heard].min())
+            usual = float(np.where(own.paces.regular, own.paces.usual, np.inf)[heard].min())
+            times = [max(upload.time, min(known, upload.time + usual))]
+            if earlier.any():
+                values.insert(0, np.where(earlier, own.paces.before, np.nan))
+                times.append(times[0] + float(last.interval[earlier].max()))
         else:
-            upload.time += clocks.steady - upload.followed
+            times = [upload.time + clocks.steady - upload.followed]
+        upload.time = times[-1]
         upload.followed = clocks.steady
-        values = np.where(heard, last.value, np.nan)[None]
-        shared = np.array([self._present.devices.known[name]], np.int32)
+        shared = np.full(len(times), self._present.devices.known[name], np.int32)
         source = int(self._monitor.source[self._monitor.index[name]])
-        self._run(Block(self._present.live_names, shared, np.array([upload.time]), values), clocks, source)
+        self._run(Block(self._present.live_names, shared, np.array(times), np.array(values)), clocks, source)
         return False
 
     def forget(self, name: str) -> None:
         self._uploads.pop(name, None)
+        self._changed.add(name)
         self._raised = {key for key in self._raised if key.device != name}
         if name in self._monitor.index:
             self._monitor.pipeline.admit(name, self._monitor.index[name])

@@ -1,12 +1,13 @@
 """The runners of limits and plant states, which judge every reading."""
 
+import time
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans import Plan
-from tuyere.agent.running.late_readings import LateRunner
+from tuyere.agent.running.late_readings import LateRunner, shelf_of
 from tuyere.agent.running.runners import AlarmRunner, Runner
 from tuyere.agent.settings import GATEWAY
 from tuyere.alarms import Key, State
@@ -45,6 +46,12 @@ class LimitRunner(EveryReadingRunner, AlarmRunner):
         self._late = self._late or LateRunner(self, self._aligner, self._dispatch)
         return self._late
 
+    def start(self, old: Runner | None) -> set[Key]:
+        resumed = super().start(old)
+        if self._dispatch.database.sizes(shelf_of(self.plan)):
+            self.late.restore(Clocks(time.time(), time.monotonic()))
+        return resumed
+
     def run(self, block: Block, clocks: Clocks, source: int) -> None:
         """A retained message may be of any age, so it is the present only where nothing else is known."""
         if block.retained:
@@ -69,6 +76,8 @@ class LimitRunner(EveryReadingRunner, AlarmRunner):
         super()._take(result, clocks, source)
         if result.verdicts.any():
             self.late.take_rejects(result, clocks, source)
+        if self._late and result.changes:
+            self._late.keep(clocks)
 
     def _report(self, changes: Iterable[Change], result: Result | None) -> None:
         changes = list(changes)
