@@ -8,7 +8,7 @@ from support.models import trained_detector
 
 TITLE = "Nothing lost"
 
-KILLS, BROKER_RESTARTS, FULL_DISKS, DAMAGES = 200, 20, 3, 24
+KILLS, BROKER_RESTARTS, FULL_DISKS, DAMAGES = 1000, 50, 5, 60
 
 
 def measure(folder: Path) -> str:
@@ -29,7 +29,7 @@ def measure(folder: Path) -> str:
 Method: {DEVICES} simulated devices send {STEPS_A_SECOND} readings a second each ({found.readings:,} in all)
 to the default detector, through a Mosquitto with persistence. Eight are faulty for {FAULT} readings in
 every {CYCLE}; two are faulty throughout, one acknowledged and one shelved. In random order and at random
-moments, the agent gets SIGKILL {KILLS} times (and now and then again while it starts), the broker is
+moments, the agent gets SIGKILL {KILLS:,} times (and now and then again while it starts), the broker is
 restarted {BROKER_RESTARTS} times, and the agent's writes fail for four seconds {FULL_DISKS} times. After
 {DAMAGES} of the kills one state file is emptied, halved or zeroed. A subscriber with a persistent session
 is the witness. Power cuts were not tried."""

@@ -136,6 +136,16 @@ def test_a_delay_keeps_its_time_if_our_clock_is_set_before_a_restart(tmp_path):
         assert plant.raised == [("it", "ajar")]
 
 
+def test_a_state_still_holds_if_our_clock_leaps_before_a_restart(tmp_path):
+    with Simulation(tmp_path, UNSAFE) as plant:
+        changes(plant, ("lid", 0, 0), ("heat", 1, 10))
+        plant.clock.error = 30 * 86_400
+        plant.kill()
+        plant.restart()
+        changes(plant, ("lid", 1, 5))
+        assert plant.raised == [("it", "unsafe")]
+
+
 def test_a_late_spike_is_not_joined_to_a_live_one_across_a_sound_reading(tmp_path):
     with Simulation(tmp_path, HOT + "on_delay = 200") as plant:
         keep_sending(plant, 1, 360, 0, temp=70)

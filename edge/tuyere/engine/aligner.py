@@ -134,15 +134,19 @@ def is_taken(stream: Stream, usuals: Usual, lookout: Lookout, early: bool) -> bo
 
 
 @inline
-def write_inputs(stream: Stream, hold: F64, paced: bool, inputs: F64, ages: F64) -> int:
-    """Write each signal's held value and age, and give the step's quality."""
+def write_inputs(stream: Stream, hold: F64, paced: bool, until_stale: bool, inputs: F64, ages: F64) -> int:
+    """Write each signal's held value and age, and give the step's quality.
+
+    A hold that lasts `until_stale` is, like the age, not used up by a break in the whole stream.
+    """
     needed = missing = 0
     for j, signal in enumerate(stream.signals):
         last = signal.last
         limit = hold[j]
         if not paced and limit > 0 and USUAL_GAPS * last.interval > limit:
             limit = USUAL_GAPS * last.interval
-        expired = signal.fresh == 0 and (stream.newest - last.read_at > limit or limit == 0)
+        held_for = stream.newest - (last.valid_at if until_stale else last.read_at)
+        expired = signal.fresh == 0 and (held_for > limit or limit == 0)
         held = math.isfinite(last.value) and not expired
         inputs[j] = last.value if held else math.nan
         ages[j] = 0.0 if held and signal.fresh != 0 else stream.newest - last.valid_at
@@ -202,7 +206,7 @@ def align(
             verdicts[row] = MERGED
             continue
         step = steps[count]
-        step.quality = write_inputs(stream, hold, paced, inputs[count], ages[count])
+        step.quality = write_inputs(stream, hold, paced, False, inputs[count], ages[count])
         step.time = stream.stepped = stream.newest
         step.gap = 0.0 if math.isnan(gap) else gap
         step.clock = math.nan

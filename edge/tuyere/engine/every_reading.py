@@ -235,7 +235,7 @@ def is_waiting(stream: Stream, values: F64, for_any: bool) -> bool:
 def write_step(
     own: Timeline, hold: F64, time: float, clock: float, step: Step, inputs: F64, ages: F64
 ) -> None:
-    quality = write_inputs(own.stream, hold, False, inputs, ages)
+    quality = write_inputs(own.stream, hold, False, True, inputs, ages)
     step.quality = MISSING  # which optional signals alone would never make it
     for signal in own.stream.signals:
         if math.isfinite(signal.last.value):

@@ -306,6 +306,8 @@ def unwatched(history):
     for it in history.of("strays"):
         came = undisturbed(it.start, 0, history.of("stop", "kill", "broker outage"))
         due = after_listening(history, came, GRACE + TICK)
+        if due > came + GRACE + 3 * TICK and history.of("stop", "kill"):
+            due = NEVER  # a restart forgets strays, and has room again
         yield Fault("full table", [("gw", "too-many-devices")], it.start, due, it.start + FULL_TABLE)
 
 
