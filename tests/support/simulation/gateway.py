@@ -12,6 +12,7 @@ from support.simulation.clock import START, Clock
 from support.simulation.webhooks import Job, Server
 from tuyere.agent.gateway import Gateway
 from tuyere.agent.plans import kept_plan, plans_of
+from tuyere.agent.services.commands import read_command
 from tuyere.agent.services.eviction import Eviction
 from tuyere.agent.settings.loader import check_settings, merged
 from tuyere.agent.updates.ledger import Ledger
@@ -94,6 +95,25 @@ class Simulation(ExitStack):
         """The device and name of the alarms that the witness knows to be active."""
         last = {(it.device, it.model, it.name, it.signal): it for it in self.announced}
         return {(it.device, it.name) for it in last.values() if it.state == "active"}
+
+    def alarm(self, name):
+        """The agent's one standing alarm of this name, with its latest message."""
+        (found,) = (it for key, it in self.gateway.book.standing.items() if key.name == name and it.on)
+        return found
+
+    def command(self, command, **fields):
+        """Gives the reply."""
+        order = read_command(json.dumps({"command": command, **fields}).encode())
+        done = self.gateway.ask(lambda: order.carry_out(self.gateway, self.clock.wall()))
+        self._turn()
+        return done.result(0)
+
+    def keep_sending(self, seconds, pace, **devices):
+        """Each device's fields, undated."""
+        for _ in range(round(seconds / pace)):
+            for device, fields in devices.items():
+                self.send(device, **fields)
+            self.wait(pace)
 
     def send(self, device, retain=False, **fields):
         """The agent hears it at the next `wait`. Date it with `time`."""

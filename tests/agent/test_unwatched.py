@@ -1,0 +1,201 @@
+"""What is meant to be watched and is not, is an alarm. One cause is one alarm."""
+
+import pytest
+
+from support.anomaly import fleet, pump, recorded, train
+from support.models import echo_model, saved
+from support.simulation import Simulation
+from tuyere_trainer.training import add_known_answers
+
+PATIENCE = 30
+SOUND = {"temp": 70}
+BOTH = {"temp": 70, "level": 50}
+LONG = 2 * PATIENCE
+
+
+def limit(name, signal, devices=()):
+    scope = f"devices = {list(devices)}\n"
+    return f'[alarms.{name}]\nsignal = "{signal}"\nabove = 85\nstale_after = {PATIENCE}\n{scope}'
+
+
+HOT = limit("hot", "temp")
+FULL = limit("full", "level")
+MISSPELT = limit("full", "levle")
+
+
+def tanks(count):
+    return {f"tank-{n}": SOUND for n in range(count)}
+
+
+def save_detector(folder, devices, signals):
+    model = train(fleet({name: pump(200, n, signals) for n, name in enumerate(devices)}))
+    add_known_answers(model, recorded(pump(200, 0, signals)))
+    saved(model, folder / "pump.tuyere")
+
+
+# The roll call
+
+
+def test_a_misspelt_signal_is_a_notice_and_then_an_alarm_with_its_near_name(tmp_path):
+    with Simulation(tmp_path, HOT + MISSPELT) as plant:
+        plant.keep_sending(15, 5, tank=BOTH)
+        assert not plant.raised
+        said = 'nothing has sent "levle", for alarms.full; did you mean "level"?'
+        assert plant.gateway.roll_call.notices == [f"so far, {said}"]
+        plant.keep_sending(LONG, 5, tank=BOTH)
+        assert plant.raised == [("gw", "unheard-signals")]
+        assert plant.alarm("unheard-signals").message.startswith(said)
+
+
+def test_an_unheard_signal_stands_over_a_restart_until_it_comes(tmp_path):
+    with Simulation(tmp_path, HOT + FULL) as plant:
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        plant.restart()
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        assert [it.state for it in plant.announced] == ["active"]
+        plant.keep_sending(10, 5, tank=BOTH)
+        assert not plant.standing
+
+
+def test_a_device_that_a_limit_names_in_full_must_send_its_signal(tmp_path):
+    named = ["tank", "silo"]
+    with Simulation(tmp_path, limit("hot", "temp", named) + limit("full", "level", named)) as plant:
+        plant.keep_sending(LONG, 5, tank=BOTH, silo=SOUND)
+        assert plant.raised == [("gw", "unheard-signals")]
+        assert '"level of silo"' in plant.alarm("unheard-signals").message
+
+
+def test_devices_that_send_different_signals_are_sound(tmp_path):
+    with Simulation(tmp_path, HOT + FULL) as plant:
+        plant.keep_sending(3 * LONG, 5, tank=SOUND, silo={"level": 50})
+        assert not plant.raised
+
+
+def test_a_device_that_cannot_be_read_is_one_alarm_which_says_why(tmp_path):
+    with Simulation(tmp_path, HOT) as plant:
+        for _ in range(20):
+            plant.send_bytes("tank", b'{"temp": 7')
+            plant.wait(5)
+        assert plant.raised == [("tank", "stale")]
+        assert "damaged or cut short" in plant.alarm("stale").message
+
+
+def test_ten_of_eighty_trained_devices_are_one_alarm_that_can_be_forgotten_for_good(tmp_path):
+    save_detector(tmp_path, [f"p{n}" for n in range(80)], "ab")
+    served = {f"p{n}": {"a": 10, "b": 20} for n in range(10)}
+    settings = '[models.pump]\nfile = "pump.tuyere"\nalarms.stuck.enabled = false'
+    with Simulation(tmp_path, settings) as plant:
+        plant.keep_sending(LONG, 5, **served)
+        assert plant.raised == [("gw", "unheard-devices")]
+        alarm = plant.alarm("unheard-devices")
+        assert "70 of the 80 devices" in alarm.message
+        plant.command("forget", occurrence=alarm.occurrence)
+        plant.kill()
+        plant.restart()
+        plant.keep_sending(LONG, 5, **served)
+        assert plant.raised == [("gw", "unheard-devices")]
+        assert not plant.standing
+
+
+def test_check_suggests_near_names(tmp_path, tuyere):
+    save_detector(tmp_path, ["pump-0", "pump-1"], ["level", "flow"])
+    path = tmp_path / "gateway.toml"
+    path.write_text('[models.pump]\nfile = "pump.tuyere"\n' + limit("full", "levle", ["pmup-1"]))
+    said = tuyere("run", path, "--check", "--broker", "mqtt://127.0.0.1:1", "--topic", "plant/+").err
+    assert 'no model reads "levle"; did you mean "level"?' in said
+    assert 'fits "pmup-1"; did you mean "pump-1"?' in said
+
+
+# Stale devices and signals
+
+
+def test_a_predictors_dead_input_is_stale_until_it_reads_again(tmp_path):
+    saved(echo_model(), tmp_path / "echo.tuyere")
+    with Simulation(tmp_path, '[models.echo]\nfile = "echo.tuyere"') as plant:
+        plant.keep_sending(5, 1, kiln={"a": 1, "b": 2})
+        plant.keep_sending(40, 1, kiln={"a": 1})
+        assert [(it.name, it.signal) for it in plant.announced] == [("stale", "b")]
+        plant.keep_sending(5, 1, kiln={"a": 1, "b": 2})
+        assert not plant.standing
+
+
+def test_a_stale_device_clears_after_a_restart_beside_a_when(tmp_path):
+    with Simulation(tmp_path, HOT + '[alarms.cold]\nwhen = "temp < 0"') as plant:
+        plant.keep_sending(20, 5, tank=SOUND)
+        plant.wait(LONG)
+        plant.restart()
+        assert plant.standing == {("tank", "stale")}
+        plant.keep_sending(10, 5, tank=SOUND)
+        assert not plant.standing
+
+
+def test_a_forgotten_device_is_expected_again_once_it_has_been_heard(tmp_path):
+    with Simulation(tmp_path, limit("hot", "temp", ["tank", "silo"])) as plant:
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        plant.command("forget", device="silo")
+        plant.keep_sending(15, 5, tank=SOUND, silo=SOUND)
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        assert plant.standing == {("silo", "stale")}
+
+
+# Floods
+
+
+@pytest.fixture
+def flooded(tmp_path):
+    """Thirty tanks have fallen silent, and a silo goes on."""
+    with Simulation(tmp_path, HOT) as plant:
+        plant.keep_sending(20, 5, silo=SOUND, **tanks(30))
+        plant.keep_sending(LONG, 5, silo=SOUND)
+        yield plant
+
+
+def test_a_flood_of_stale_devices_is_one_alarm(flooded):
+    assert flooded.raised == [("gw", "many-stale")]
+    assert flooded.alarm("many-stale").message.startswith("no readings from 30 devices")
+
+
+def test_a_flood_stands_over_a_kill_until_its_last_device_is_back(flooded):
+    flooded.kill()
+    flooded.restart()
+    flooded.keep_sending(LONG, 5, silo=SOUND, **tanks(29))
+    assert flooded.alarm("many-stale").message == 'no readings from 1 device: "tank-29"'
+    flooded.keep_sending(10, 5, silo=SOUND, **tanks(30))
+    assert flooded.raised == [("gw", "many-stale")]
+    assert not flooded.standing
+
+
+def test_a_flood_can_be_forgotten_for_good(flooded):
+    flooded.command("forget", occurrence=flooded.alarm("many-stale").occurrence)
+    flooded.kill()
+    flooded.restart()
+    flooded.keep_sending(LONG, 5, silo=SOUND)
+    assert flooded.raised == [("gw", "many-stale")]
+    assert not flooded.standing
+
+
+def test_a_source_whose_devices_all_fall_silent_is_the_one_alarm(tmp_path):
+    with Simulation(tmp_path, HOT) as plant:
+        plant.keep_sending(20, 5, **tanks(30))
+        plant.wait(LONG)
+        assert plant.raised == [("plant", "source-silent")]
+
+
+# A full table
+
+
+def test_a_full_table_is_an_alarm_until_ten_minutes_after_the_last_was_turned_away(tmp_path):
+    with Simulation(tmp_path, "max_devices = 3\n" + HOT) as plant:
+        plant.keep_sending(20, 5, **tanks(4))
+        plant.keep_sending(580, 10, **tanks(3))
+        assert plant.standing == {("gw", "too-many-devices")}
+        plant.keep_sending(20, 10, **tanks(3))
+        assert plant.raised == [("gw", "too-many-devices")]
+        assert not plant.standing
+
+
+def test_strays_cannot_lock_out_a_device_that_the_settings_name(tmp_path):
+    with Simulation(tmp_path, "max_devices = 3\n" + limit("hot", "temp", ["silo", "tank-*"])) as plant:
+        plant.keep_sending(5, 5, **tanks(10))
+        plant.keep_sending(5, 5, silo={"temp": 90})
+        assert ("silo", "hot") in plant.standing
