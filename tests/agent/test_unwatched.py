@@ -80,6 +80,24 @@ def test_a_device_that_cannot_be_read_is_one_alarm_which_says_why(tmp_path):
         assert "damaged or cut short" in plant.alarm("stale").message
 
 
+@pytest.mark.parametrize("unread", [b"70,50", b'{"level": 5'])
+def test_messages_that_could_not_be_read_do_not_hide_an_unheard_signal(tmp_path, unread):
+    with Simulation(tmp_path, HOT + FULL) as plant:
+        for _ in range(3):
+            plant.send_bytes("tank", unread)
+        plant.wait(5)
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        assert plant.raised == [("gw", "unheard-signals")]
+
+
+def test_a_device_that_comes_late_is_given_time_for_each_of_its_signals(tmp_path):
+    with Simulation(tmp_path, limit("hot", "temp", ["silo"]) + limit("full", "level", ["silo"])) as plant:
+        plant.keep_sending(LONG, 5, tank=BOTH)
+        plant.keep_sending(10, 5, silo=SOUND)
+        plant.keep_sending(10, 5, silo=BOTH)
+        assert plant.raised == [("gw", "unheard-devices")]
+
+
 def test_ten_of_eighty_trained_devices_are_one_alarm_that_can_be_forgotten_for_good(tmp_path):
     save_detector(tmp_path, [f"p{n}" for n in range(80)], "ab")
     served = {f"p{n}": {"a": 10, "b": 20} for n in range(10)}

@@ -43,7 +43,11 @@ class Roll:
             for name, signal in zip(plan.live_names, model.inputs, strict=True)
             if isinstance(plan, SettingsPlan) or not signal.optional
         ]
-        self.signals = set(needed or plan.live_names) if calls else set()
+        self.all_signals = set(needed or plan.live_names) if calls else set()
+        self.signals = set(self.all_signals)
+        self.unread: dict[int, frozenset[str]] = {}  # the signals that each device may send unreadably
+        self._missed_since: dict[str, float] = {}  # like `_called`, in seconds waited
+        self._called = 0.0
         # A device that a limit names in full must send each of its signals.
         self._incomplete = set(plan.named_devices) if calls and isinstance(plan, LimitPlan) else set()
         stale = next((rule.limit for rule in model.alarms if rule.name == STALE), self.patience)
@@ -97,10 +101,18 @@ class Roll:
         names = self.runner.plan.live_names
         if not monitor.index:
             return dict.fromkeys(self.signals, self.patience)
+        # Until such a device gives a row, its own `stale` tells of them.
+        unexplained = self.signals.difference(
+            *(
+                signals
+                for device, signals in self.unread.items()
+                if monitor.silence.expected[device] and not monitor.history.written[device]
+            )
+        )
         missing = {
             name: self._patience.get(name, self.patience)
             for j, name in enumerate(names)
-            if name in self.signals and any(monitor.pipeline.expects(it, j) for it in monitor.index.values())
+            if name in unexplained and any(monitor.pipeline.expects(it, j) for it in monitor.index.values())
         }
         for device in self._incomplete & monitor.index.keys():
             unheard = monitor.pipeline.aligner.unheard(monitor.index[device]).tolist()
@@ -112,6 +124,12 @@ class Roll:
                     f"{it} of {device}": self._patience[it] for it in lacking if it not in self.signals
                 }
         return missing
+
+    def missed_for(self, signals: Collection[str]) -> dict[str, float]:
+        """The seconds for which each has been among those that are given at every call."""
+        self._missed_since = {name: self._missed_since.get(name, self._called) for name in signals}
+        self._called = self.waited
+        return {name: self._called - since for name, since in self._missed_since.items()}
 
     def misnamed(self, feeds: Feeds) -> bool:
         """Whether recent messages have none of its signals, from any device."""

@@ -95,8 +95,8 @@ class RollCall:
                 ours = source in plan.sources and unread.may_carry(plan.live_names)
                 if ours and (unread.messages >= STEPS_TO_EXPECT_MORE or name in roll.devices):
                     roll.runner.expect(name, number, plan.model.timing.silence or 0.0)
-                    if name in roll.runner.monitor.index:
-                        roll.signals -= unread.signals or roll.signals
+                    if (device := roll.runner.monitor.index.get(name)) is not None:
+                        roll.unread[device] = unread.signals or frozenset(plan.live_names)
 
     def _call(self) -> None:
         rolls = self._rolls.values()
@@ -111,10 +111,10 @@ class RollCall:
             if nobody and roll.waited > min(EARLY_WORD, roll.patience) and (roll.devices or roll.patterns):
                 # One of the two is the cause: either its signals are not sent, or not by its devices.
                 missing = missing if roll.misnamed(self._feeds) else {}
-            for name, patience in missing.items():
+            for name, seconds in roll.missed_for(missing).items():
                 if name not in self._excused[SIGNALS]:
-                    signals[name] = signals.get(name, False) or roll.waited > patience
-                    if roll.waited > EARLY_WORD:
+                    signals[name] = signals.get(name, False) or seconds > missing[name]
+                    if seconds > EARLY_WORD:
                         early.add(name)
             late = roll.waited > roll.patience and not (nobody and missing)
             for name in roll.devices | roll.patterns:
