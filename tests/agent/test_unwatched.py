@@ -137,6 +137,24 @@ def test_a_predictors_dead_input_is_stale_until_it_reads_again(tmp_path):
         assert not plant.standing
 
 
+def test_a_forgotten_device_is_not_missed_for_a_signal_that_it_no_longer_has(tmp_path):
+    with Simulation(tmp_path, HOT + FULL) as plant:
+        plant.keep_sending(20, 5, tank=BOTH, silo=BOTH)
+        plant.keep_sending(LONG, 5, tank=SOUND, silo=BOTH)
+        assert plant.alarm("stale").key.signal == "level"
+        plant.command("forget", device="tank")
+        plant.keep_sending(LONG, 5, tank=SOUND, silo=BOTH)
+        assert not plant.standing
+
+
+def test_a_signal_that_only_a_forgotten_device_had_is_unheard(tmp_path):
+    with Simulation(tmp_path, HOT + FULL) as plant:
+        plant.keep_sending(20, 5, tank=SOUND, silo=BOTH)
+        plant.command("forget", device="silo")
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        assert plant.raised == [("gw", "unheard-signals")]
+
+
 def test_a_stale_device_clears_after_a_restart_beside_a_when(tmp_path):
     with Simulation(tmp_path, HOT + '[alarms.cold]\nwhen = "temp < 0"') as plant:
         plant.keep_sending(20, 5, tank=SOUND)

@@ -187,7 +187,5 @@ class AlarmRunner(Runner):
         for key in self._dispatch.floods.folded(name):
             if self._switch(key, False):
                 self._dispatch.floods.unfold(key)
-        conditions = self.monitor.pipeline.conditions
-        for condition in conditions.engaged(self.monitor.index[name]):  # such as a delay that is running
-            conditions.switch(self.monitor.index[name], *condition, False)
+        self.monitor.pipeline.admit(name, self.monitor.index[name])  # if it comes back, it is as new
         super().forget(name, now)

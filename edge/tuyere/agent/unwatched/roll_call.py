@@ -185,14 +185,15 @@ class RollCall:
     def excuse_device(self, name: str, now: float) -> bool:
         """Stop expecting it, and remove its alarms. False if nothing knows of it."""
         rolls = self._rolls.values()
-        runners = [roll.runner for roll in rolls if name in roll.runner.monitor.index]
-        for runner in runners:
-            runner.forget(name, now)
+        known_to = [roll for roll in rolls if name in roll.runner.monitor.index]
+        for roll in known_to:
+            roll.runner.forget(name, now)
+            roll.signals = roll.all_signals - self._excused[SIGNALS]  # it may have been their only sender
         promised = any(name in roll.all_devices for roll in rolls)
         if promised or self._feeds.why_unread(name):
             self._excuse(DEVICES, name)
             self._unheard_devices.discard(name)
-        return promised or bool(runners)
+        return promised or bool(known_to)
 
     def _excuse(self, kind: str, name: str) -> None:
         self._excused[kind].add(name)
