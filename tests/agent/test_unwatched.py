@@ -155,6 +155,17 @@ def test_a_signal_that_only_a_forgotten_device_had_is_unheard(tmp_path):
         assert plant.raised == [("gw", "unheard-signals")]
 
 
+def test_a_device_that_one_limit_misses_stays_stale_over_a_restart_though_another_hears_it(tmp_path):
+    with Simulation(tmp_path, HOT + limit("full", "level", ["tank*"])) as plant:
+        plant.keep_sending(20, 5, tank=BOTH)
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        plant.restart()
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        assert [(it.name, it.state) for it in plant.announced] == [("stale", "active")]
+        plant.keep_sending(10, 5, tank=BOTH)
+        assert not plant.standing
+
+
 def test_a_stale_device_clears_after_a_restart_beside_a_when(tmp_path):
     with Simulation(tmp_path, HOT + '[alarms.cold]\nwhen = "temp < 0"') as plant:
         plant.keep_sending(20, 5, tank=SOUND)
@@ -162,6 +173,19 @@ def test_a_stale_device_clears_after_a_restart_beside_a_when(tmp_path):
         plant.restart()
         assert plant.standing == {("tank", "stale")}
         plant.keep_sending(10, 5, tank=SOUND)
+        assert not plant.standing
+
+
+def test_a_stale_alarm_ends_when_nothing_misses_its_device_any_more(tmp_path):
+    saved(echo_model(period=None, batch="b"), tmp_path / "echo.tuyere")
+    settings = '[models.echo]\nfile = "echo.tuyere"\n'
+    with Simulation(tmp_path, settings + "stale_after = 30") as plant:
+        plant.keep_sending(20, 5, kiln={"a": 1, "b": 2})
+        plant.wait(LONG)
+        assert plant.standing == {("kiln", "stale")}
+        plant.settings = settings
+        plant.restart()
+        plant.keep_sending(20, 5, kiln={"a": 1, "b": 2})
         assert not plant.standing
 
 

@@ -58,8 +58,8 @@ class Silence(PerDevice):
         self._allowed[device] = patience or self._allowed[device]
 
     def switch(self, device: int, on: bool) -> bool:
-        """False if the device is not expected, and so cannot be missed."""
-        self.on[device] = on and self.expected[device]
+        """False if the device cannot be missed."""
+        self.on[device] = on and self.expected[device] and self._timing.silence is not None
         return bool(self.on[device] == on)
 
     @contextmanager

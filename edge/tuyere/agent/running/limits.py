@@ -9,6 +9,7 @@ from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans import Plan
 from tuyere.agent.running.late_readings import LateRunner, shelf_of
 from tuyere.agent.running.runners import AlarmRunner, Runner
+from tuyere.agent.running.stale import MISSED_BY
 from tuyere.agent.settings import GATEWAY
 from tuyere.alarms import Key, State
 from tuyere.block import Block, Mask
@@ -51,6 +52,11 @@ class LimitRunner(EveryReadingRunner, AlarmRunner):
         if self._dispatch.database.sizes(shelf_of(self.plan)):
             self.late.restore(Clocks(time.time(), time.monotonic()))
         return resumed
+
+    def _switch(self, key: Key, on: bool, level: float | None = None) -> bool:
+        """A silence that another plan found is left to that, since this one may go on hearing the device."""
+        finder = self._dispatch.database.get(MISSED_BY, key.device) if on and key.is_silence else None
+        return finder in (None, self.plan.key.encode()) and super()._switch(key, on, level)
 
     def run(self, block: Block, clocks: Clocks, source: int) -> None:
         """A retained message may be of any age, so it is the present only where nothing else is known."""

@@ -6,11 +6,13 @@ from msgspec.structs import replace
 
 from tuyere import quality
 from tuyere.agent.dispatch import Dispatch
-from tuyere.agent.plans import Plan
+from tuyere.agent.plans import LimitPlan, Plan
 from tuyere.engine import Change, Result
 from tuyere.engine.monitor import Monitor
 from tuyere.engine.silence import CONDITION, STALE
 
+# All plans of limits share a device's `stale`, so this shelf has the key of the one that raised it.
+MISSED_BY = "missed-by"
 DROPPED = {
     quality.REPEAT: "it sends the same time and values again; check its clock",
     quality.LATE: "its readings are dropped, as older than its last; check its clock",
@@ -43,7 +45,12 @@ class StaleAlarms:
             else:
                 self._covered.discard((change.device, change.signal))
                 kept.append(change)
-        return self._dispatch.floods.sift(self._plan.name, kept) if any_stale else kept
+        if not any_stale:
+            return kept
+        for change in kept if isinstance(self._plan, LimitPlan) else ():
+            if change.on and (change.name, change.signal) == CONDITION:
+                self._dispatch.database.put(MISSED_BY, change.device, self._plan.key.encode())
+        return self._dispatch.floods.sift(self._plan.name, kept)
 
     def _explained(self, change: Change) -> Change:
         device = self._monitor.index[change.device]
