@@ -234,6 +234,19 @@ def test_a_flood_can_be_forgotten_for_good(flooded):
     assert not flooded.standing
 
 
+def test_a_flood_that_comes_a_reading_at_a_time_is_not_reworded_for_each(tmp_path):
+    with Simulation(tmp_path, HOT + FULL) as plant:
+        messages = set()
+        for fields in [BOTH] * 3 + [SOUND] * 20:
+            for n in range(100):
+                plant.keep_sending(0.02, 0.02, **{f"tank-{n}": fields})
+                messages.update(
+                    it.message for it in plant.gateway.book.standing.values() if not it.key.signal
+                )
+        assert plant.alarm("many-stale").message.startswith('no valid "level" from 90 devices')
+        assert len(messages) < 10
+
+
 def test_a_source_whose_devices_all_fall_silent_is_the_one_alarm(tmp_path):
     with Simulation(tmp_path, HOT) as plant:
         plant.keep_sending(20, 5, **tanks(30))

@@ -60,7 +60,7 @@ class Floods:
             if key in self._folded.get(key.device, ()):
                 self.unfold(key)
             kept.append(change)
-        if flood:
+        if flood and not self.group.on:  # later members wait for the tick, since a message reads them all
             self.group.tick(0.0, time.time())
         return kept
 

@@ -29,11 +29,11 @@ class Group:
         self._describe = describe
         self._shelf = f"groups/{name}"
         self.members = {str(member): told == TOLD for member, told in database.items(self._shelf)}
-        self._changed = not all(self.members.values()) or self._on != bool(self.members)
+        self._changed = not all(self.members.values()) or self.on != bool(self.members)
         self._since_announced = math.inf
 
     @property
-    def _on(self) -> bool:
+    def on(self) -> bool:
         return self.key in self._book.standing and self._book.standing[self.key].on
 
     def add(self, member: str) -> None:
@@ -59,7 +59,7 @@ class Group:
         if not self._changed:
             return
         new = [member for member, told in self.members.items() if not told]
-        announce = self.members and (not self._on or (new and self._since_announced >= AGAIN))
+        announce = self.members and (not self.on or (new and self._since_announced >= AGAIN))
         if announce or not self.members:
             self._report(False, now)
         if self.members:
