@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
@@ -205,6 +204,8 @@ def require_columns(expression: Expression, columns: Sequence[str]) -> None:
     for name in expression.names:
         if name not in columns:
             folded = {column.lower(): column for column in columns}
+            from difflib import get_close_matches  # late, since a gateway seldom needs it
+
             if near := get_close_matches(name.lower(), folded, 1):
                 remedy = f"did you mean `{folded[near[0]]}`?"
             else:

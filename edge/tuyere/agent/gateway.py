@@ -17,8 +17,7 @@ import numpy as np
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.feeds import Feeds
 from tuyere.agent.outages import Outages
-from tuyere.agent.plans import LimitPlan, Plan, RecommenderPlan, StatePlan
-from tuyere.agent.running.limits import LimitRunner, StateRunner
+from tuyere.agent.plans import Plan, RecommenderPlan, SettingsPlan, StatePlan
 from tuyere.agent.running.models import ModelRunner, RecommenderRunner
 from tuyere.agent.running.runners import AlarmRunner, Runner
 from tuyere.agent.settings import GATEWAY, Settings
@@ -41,12 +40,14 @@ BOOKMARK_TICKS = 60
 LONGEST_TICK = 5.0  # seconds; if we were held up for longer, devices are not to blame for the silence
 CHORES = 0.015  # seconds of each tick
 FAREWELL = 2.0  # seconds given to messages still on their way when we stop
-RUNNERS: dict[type[Plan], type[Runner]] = {
-    StatePlan: StateRunner,
-    LimitPlan: LimitRunner,
-    Plan: ModelRunner,
-    RecommenderPlan: RecommenderRunner,
-}
+
+
+def _runner_type(plan: Plan) -> type[Runner]:
+    if not isinstance(plan, SettingsPlan):
+        return RecommenderRunner if isinstance(plan, RecommenderPlan) else ModelRunner
+    from tuyere.agent.running.limits import LimitRunner, StateRunner  # late, to spare an agent without limits
+
+    return StateRunner if isinstance(plan, StatePlan) else LimitRunner
 
 
 class Service:
@@ -143,13 +144,13 @@ class Gateway(ExitStack):
             if old:
                 old.save_all()
                 self.database.commit()
-            runner = RUNNERS[type(plan)](plan, self.new_monitor(plan), self._dispatch)
+            runner = _runner_type(plan)(plan, self.new_monitor(plan), self._dispatch)
             self.roll_call.enrol(runner)
             resumed |= runner.start(old)
             self.runners[plan.key] = runner
         self.alarm_runners = self.runners_of(AlarmRunner)  # of models and of limits
         self.models = self.runners_of(ModelRunner)
-        self._states = self.runners_of(StateRunner)
+        self._states = [runner for runner in self.runners.values() if isinstance(runner.plan, StatePlan)]
         self._dispatch.monitors.update((key, runner.monitor) for key, runner in self.alarm_runners.items())
         self.feeds.connect(self.runners.values())
 
@@ -168,9 +169,8 @@ class Gateway(ExitStack):
 
     def new_monitor(self, plan: Plan) -> Monitor:
         zone = self.settings.tzinfo
-        return Monitor(
-            plan.model, plan.live_names, self.devices, plan.devices, zone, self._scratch, plan.aligner
-        )
+        aligner = _runner_type(plan).aligner
+        return Monitor(plan.model, plan.live_names, self.devices, plan.devices, zone, self._scratch, aligner)
 
     def runners_of(self, kind: type[SomeRunner]) -> dict[str, SomeRunner]:
         return {key: runner for key, runner in self.runners.items() if isinstance(runner, kind)}
@@ -286,4 +286,4 @@ class Gateway(ExitStack):
 
     def _suppressor(self, key: Key) -> str | None:
         """The plant state that now covers an alarm."""
-        return next((state.name for state in self._states.values() if state.suppresses(key)), None)
+        return next(filter(None, (state.suppressor(key) for state in self._states)), None)

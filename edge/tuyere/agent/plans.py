@@ -14,8 +14,6 @@ from tuyere.agent.settings import LIMITS, OWN_ALARMS, LimitSettings, Settings
 from tuyere.agent.unreliable import with_unreliable_alarm
 from tuyere.agent.updates.ledger import Ledger
 from tuyere.engine import load_model
-from tuyere.engine.aligner import Aligner
-from tuyere.engine.every_reading import EveryReading
 from tuyere.engine.monitor import matches
 from tuyere.engine.silence import STALE
 from tuyere.errors import TuyereError
@@ -46,7 +44,6 @@ class Plan:
     devices: Names
     digest: str = ""  # of the file that its model came from
 
-    aligner: ClassVar[type[Aligner] | None] = None  # else its model's timing says which
     keeps_strays: ClassVar[bool] = False  # even a device that has spoken once is checkpointed
 
     @property
@@ -68,7 +65,6 @@ class RecommenderPlan(Plan):
 class SettingsPlan(Plan):
     """Its model is made from the settings, and judges every reading."""
 
-    aligner = EveryReading
     keeps_strays = True  # a sender of changes may not speak again for days
 
 

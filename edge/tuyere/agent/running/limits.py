@@ -20,6 +20,8 @@ from tuyere.engine.monitor import Monitor, matches
 
 
 class EveryReadingRunner(Runner):
+    aligner = EveryReading
+
     def __init__(self, plan: Plan, monitor: Monitor, dispatch: Dispatch) -> None:
         super().__init__(plan, monitor, dispatch)
         assert isinstance(monitor.pipeline.aligner, EveryReading)
@@ -122,13 +124,14 @@ class StateRunner(EveryReadingRunner):
                     self._holds_for.add(name)
         return set()
 
-    def suppresses(self, key: Key) -> bool:
+    def suppressor(self, key: Key) -> str | None:
         settings = self._settings
-        return (
+        covers = (
             (settings.of or key.device) in self._holds_for
             and matches(key.device, settings.devices)
             and (matches(key.name, settings.alarms) if settings.alarms else key.model != GATEWAY)
         )
+        return self.name if covers else None
 
     def run_out(self, clocks: Clocks, deaf: Sequence[int]) -> None:
         super().run_out(clocks, ())

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import repeat
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from tuyere.agent.running.stale import StaleAlarms
 from tuyere.alarms import Event, Key
 from tuyere.block import Block
 from tuyere.engine import Change, Result
+from tuyere.engine.aligner import Aligner
 from tuyere.engine.changes import finite
 from tuyere.engine.clocks import Clocks
 from tuyere.engine.monitor import Monitor
@@ -27,6 +29,8 @@ from tuyere.sinks.sink import Value
 
 class Runner(ABC):
     """A subclass says what its plan's conditions mean: alarms, or a state of the plant."""
+
+    aligner: ClassVar[type[Aligner] | None] = None  # else its model's timing says which
 
     def __init__(self, plan: Plan, monitor: Monitor, dispatch: Dispatch) -> None:
         self.plan = plan
@@ -60,6 +64,10 @@ class Runner(ABC):
 
     def _examine(self, device: int) -> list[Notice]:
         return []
+
+    def suppressor(self, key: Key) -> str | None:
+        """The name of its plant state, if it has one that now covers this alarm."""
+        return None
 
     def tick(self, elapsed: float, now: float, sources_out: Sequence[int], slow: bool) -> None:
         """`slow` is set every few seconds, for what need not be prompt."""
