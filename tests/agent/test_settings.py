@@ -98,3 +98,34 @@ def test_check_says_what_a_plcs_tags_will_feed(path, tuyere):
     assert 'no alarm is named "stael"' in check(
         "a", "b", more='[suppress.x]\nwhen = "a > 1"\nalarms = ["stael"]'
     )
+
+
+def test_check_lists_limits_and_says_what_it_cannot_know(path, tuyere):
+    path.write_text(
+        SOUND + '[alarms.hot]\nsignal = "tmep"\nabove = 1\n[alarms.dry]\nwhen = "a > flow"', "utf-8"
+    )
+    assert tuyere("run", path, "--check").err.splitlines()[1:] == [
+        "hot (limit) takes from kiln: tmep",
+        "dry (limit) takes from kiln: a, flow",
+        "The settings and models are sound.",
+        'Whether "kiln" will send those names is not checked; `tuyere listen` shows it.',
+    ]
+
+
+def test_a_near_name_is_reported_with_the_table_that_has_it(path, tuyere):
+    more = """inputs = { a = "temperature" }
+devices = ["plc1"]
+[sources.plc]
+type = "modbus"
+url = "tcp://127.0.0.1:1"
+device = "plc-1"
+tags = [{ name = "b", address = 0, type = "int16" }]
+[alarms.hot]
+when = "temprature > 1"
+devices = ["plc_1"]
+"""
+    path.write_text(SOUND + more, "utf-8")
+    said = tuyere("run", path, "--check").err
+    assert 'alarms.hot: no model reads "temprature"; did you mean "temperature"?' in said
+    assert 'alarms.hot: no trained or listed device fits "plc_1"; did you mean "plc-1"?' in said
+    assert 'models.echo: no trained or listed device fits "plc1"; did you mean "plc-1"?' in said

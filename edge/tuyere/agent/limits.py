@@ -44,6 +44,13 @@ def stale_rule(patience: dict[str, float], message: str) -> AlarmRule:
     return replace(rule, message=message, details={"duration": "ages"})
 
 
+def signals_of(limit: LimitSettings) -> list[str]:
+    """A limit on a model reads none."""
+    if limit.when:
+        return list(parse(limit.when).names)
+    return [limit.signal] if limit.signal else []
+
+
 def signals_model(limits: dict[str, LimitSettings], whens: dict[str, Model]) -> Model:
     """One pass over a block serves all the plain limits, and watches every limit's signals for staleness."""
     inputs: dict[str, Input] = {}

@@ -244,12 +244,15 @@ def _check_near_names(settings: Settings, plans: list[Plan]) -> None:
     devices = dict.fromkeys(name for plan in trained for name in plan.trained_devices)
     for source, entry in settings.sources.items():
         devices |= dict.fromkeys(entry.expected_devices(source))
-    for plan in plans:
-        for name in plan.live_names if plan.model.timing.silence else ():
+    patterns = {f"models.{plan.name}": plan.devices for plan in trained if not plan.model.timing.events}
+    for alarm, entry in settings.alarms.items():
+        patterns[f"alarms.{alarm}"] = entry.devices
+        for name in limits.signals_of(entry):
             if name not in signals and (near := did_you_mean(name, signals)):
-                log.warning("%s: no model reads %s%s", plan.key, listed([name]), near)
-        for pattern in plan.devices if plan.model.timing.silence else ():
+                log.warning("alarms.%s: no model reads %s%s", alarm, listed([name]), near)
+    for table, wanted in patterns.items():
+        for pattern in wanted:
             if not any(matches(name, [pattern]) for name in devices) and (
                 near := did_you_mean(pattern, devices)
             ):
-                log.warning("%s: no trained or listed device fits %s%s", plan.key, listed([pattern]), near)
+                log.warning("%s: no trained or listed device fits %s%s", table, listed([pattern]), near)

@@ -21,12 +21,14 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads 
 from msgspec.structs import replace
 
 from tuyere.agent.gateway import Gateway
-from tuyere.agent.plans import plans_of
+from tuyere.agent.limits import signals_of
+from tuyere.agent.plans import Plan, plans_of
 from tuyere.agent.services.startup import start_services
 from tuyere.agent.settings import Settings
 from tuyere.agent.settings.flags import add_settings_flags, tables_from
 from tuyere.agent.settings.loader import check_settings, read_settings
 from tuyere.errors import TuyereError
+from tuyere.text import listed
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,27 @@ def settings_from(arguments: Namespace) -> Settings:
     return read_settings(arguments.settings, tables) if arguments.settings else check_settings(tables, Path())
 
 
+def _report_check(settings: Settings, plans: list[Plan]) -> None:
+    readers = [
+        (f"{plan.key} ({plan.model.task})", plan.sources, plan.live_names)
+        for plan in plans
+        if plan.key in settings.models and plan.sources
+    ]
+    readers += [
+        (f"{name} (limit)", limit.sources or list(settings.sources), signals_of(limit))
+        for name, limit in settings.alarms.items()
+        if not limit.model
+    ]
+    for reader, sources, signals in readers:
+        log.info("%s takes from %s: %s", reader, ", ".join(sources), ", ".join(signals))
+    log.info("The settings and models are sound.")
+    read = {source for _, sources, _ in readers for source in sources}
+    if streams := [name for name, it in settings.sources.items() if name in read and it.signals is None]:
+        log.info(
+            "Whether %s will send those names is not checked; `tuyere listen` shows it.", listed(streams)
+        )
+
+
 def main(arguments: Namespace) -> None:
     settings = settings_from(arguments)
     plans = plans_of(settings)
@@ -55,11 +78,7 @@ def main(arguments: Namespace) -> None:
     if arguments.check:
         with tempfile.TemporaryDirectory() as folder:  # making a gateway reads its secrets, and opens no port
             Gateway(replace(settings, state=Path(folder)), plans).close()
-        for plan in plans:
-            if plan.key in settings.models and plan.sources:
-                takes = f"{', '.join(plan.sources)}: {', '.join(plan.live_names)}"
-                log.info("%s (%s) takes from %s", plan.key, plan.model.task, takes)
-        log.info("The settings and models are sound.")
+        _report_check(settings, plans)
         return
     with Gateway(settings, plans) as gateway:
         start_services(gateway)
