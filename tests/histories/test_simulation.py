@@ -28,3 +28,17 @@ def test_readings_wait_while_the_broker_is_out_of_reach(tmp_path):
         plant.broker.reachable = True
         plant.wait(2)
         assert plant.standing == {("tank", "hot")}
+
+
+def test_a_source_that_sends_nothing_is_a_notice_long_before_it_is_an_alarm(tmp_path, caplog):
+    notice = 'source plant: so far, nothing has come on "plant/+"; see `tuyere listen`'
+    with Simulation(tmp_path, HOT) as plant:
+        plant.wait(8)
+        assert not plant.gateway.outages.notices
+        plant.wait(60)
+        assert plant.gateway.outages.notices == [notice]
+        assert caplog.messages.count(notice) == 1
+        plant.send("pump", temp=20)
+        plant.wait(2)
+        assert not plant.gateway.outages.notices
+        assert not plant.raised

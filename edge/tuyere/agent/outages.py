@@ -1,5 +1,6 @@
 """The gateway's own alarms. A lost broker, port or PLC is one alarm, and its devices' silence is excused."""
 
+import logging
 import math
 import time
 from collections import deque
@@ -12,12 +13,15 @@ from tuyere.agent.feeds import Feeds
 from tuyere.agent.limits import USUAL_PATIENCE
 from tuyere.agent.running.runners import Runner
 from tuyere.agent.settings import GATEWAY
+from tuyere.agent.unwatched.roll_call import EARLY_WORD
 from tuyere.alarms import Key, State
 from tuyere.engine import Change
 from tuyere.mqtt.link import ANSWER_SECONDS
 from tuyere.sources.intake import Intake
 from tuyere.text import listed
 from tuyere.times import format_duration
+
+log = logging.getLogger(__name__)
 
 GRACE = 2.0  # seconds of trouble that are no news
 CROWD = 3  # this many devices falling silent together have one cause
@@ -33,6 +37,7 @@ class Outages:
     def __init__(self, intake: Intake, dispatch: Dispatch, feeds: Feeds) -> None:
         self.out: list[int] = []  # the sources, by number, that their devices cannot be heard through
         self.deaf: list[int] = []  # those that are down, or may still have readings from when they were
+        self.notices: list[str] = []
         self._intake = intake
         self._dispatch = dispatch
         self._feeds = feeds
@@ -67,6 +72,7 @@ class Outages:
             why = link.problem or "connecting"
             troubles["broker", "source-down"] = None if link.online else f"{link.settings}: {why}"
         troubles |= self._of_sources(elapsed, runners)
+        self._give_early_word()
         for (part, name), message in troubles.items():
             lasted = self._lasted.get((part, name), 0.0) + elapsed if message else 0.0
             self._lasted[part, name] = lasted
@@ -130,6 +136,20 @@ class Outages:
                 self.out.append(number)
         self._feeds.heard.clear()
         return troubles
+
+    def _give_early_word(self) -> None:
+        """A wrong topic or port shows long before `source-silent`, for whoever is setting the gateway up."""
+        notices = []
+        for name, feed in self._feeds.feeds.items():
+            barren = feed.consumers and not feed.messages and self._quiet_for[name] > EARLY_WORD
+            if barren and not self._stands(name, "source-silent"):
+                topics = self._intake.on_broker.get(name)
+                where = f"on {listed(topics, 3)}" if topics else "from it"
+                notices.append(f"source {name}: so far, nothing has come {where}; see `tuyere listen`")
+        for notice in notices:
+            if notice not in self.notices:
+                log.warning("%s", notice)
+        self.notices = notices
 
     def _follow_backlog(self, name: str, number: int, down: bool, elapsed: float) -> None:
         feed = self._feeds.feeds[name]

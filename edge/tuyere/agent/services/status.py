@@ -94,7 +94,8 @@ class StatusService(Service):
         gateway = self.gateway
         counts = _rows(gateway)
         notices = [line for runner in gateway.runners.values() for line in runner.notices.current]
-        notices += gateway.roll_call.notices + (gateway.link.notices if gateway.link else [])
+        notices += gateway.outages.notices + gateway.roll_call.notices
+        notices += gateway.link.notices if gateway.link else []
         return {
             "state": "online",
             "name": gateway.name,
@@ -146,7 +147,8 @@ class StatusService(Service):
             self._rate = (total - counted) / (now - since)
             self._counted = now, total
         notices = sum(len(runner.notices.current) for runner in gateway.runners.values())
-        gist = gateway.outbox.alarms.last, notices, gateway.roll_call.notices, bool(self._rate)
+        early = gateway.outages.notices + gateway.roll_call.notices
+        gist = gateway.outbox.alarms.last, notices, early, bool(self._rate)
         if now - self._said_at >= EVERY or gist != self._gist:
             self._gist = gist
             self.publish()
