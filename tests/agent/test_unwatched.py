@@ -5,6 +5,7 @@ import pytest
 from support.anomaly import fleet, pump, recorded, train
 from support.models import echo_model, saved
 from support.simulation import Simulation
+from tuyere.errors import TuyereError
 from tuyere_trainer.training import add_known_answers
 
 PATIENCE = 30
@@ -112,6 +113,28 @@ def test_ten_of_eighty_trained_devices_are_one_alarm_that_can_be_forgotten_for_g
         plant.restart()
         plant.keep_sending(LONG, 5, **served)
         assert plant.raised == [("gw", "unheard-devices")]
+        assert not plant.standing
+
+
+@pytest.mark.parametrize(
+    ("settings", "name", "said"),
+    [
+        (MISSPELT, "unheard-signals", 'did you mean "level"? Correct the settings or the sender.'),
+        (limit("hot", "temp", ["tnak"]), "unheard-devices", "from the 1 device that"),
+        (limit("hot", "temp", ["x", "y"]), "unheard-devices", "from any of the 2 devices that"),
+    ],
+)
+def test_the_roll_call_asks_for_a_correction_and_gives_the_whole_command(tmp_path, settings, name, said):
+    with Simulation(tmp_path, settings) as plant:
+        with pytest.raises(TuyereError, match="there is no device or alarm"):
+            plant.command("forget", device=name)
+        plant.keep_sending(LONG, 5, tank=BOTH)
+        message = plant.alarm(name).message
+        assert said in message
+        assert message.endswith(
+            f"Only if what is missing is rightly absent, run `tuyere alarms forget {name}`"
+        )
+        plant.command("forget", device=name)
         assert not plant.standing
 
 

@@ -9,7 +9,8 @@ examples:
   tuyere alarms rebaseline pump-3
   tuyere alarms rebaseline pump-3 --signal pressure
 
-`forget` takes a device that is out of service, or the occurrence of an alarm that misses devices or signals.
+`forget` takes a device that is out of service, or an alarm that misses devices or signals, by its name or
+occurrence.
 TUYERE_HTTP_TOKEN gives the token, if the page has one.
 """
 
@@ -43,7 +44,7 @@ ACTIONS = {
     "shelve": "occurrence",
     "unshelve": "occurrence",
     "rebaseline": "device",
-    "forget": "device",  # or an occurrence, which the agent tells apart
+    "forget": "device",  # or an alarm, which the agent tells apart
 }
 OCCURRENCE = re.compile(r"[0-9a-f]{16}(-\d+)?")
 LEAST_DIGITS = 4

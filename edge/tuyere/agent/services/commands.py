@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tuyere.agent.gateway import Gateway, Service, SomeRunner
-from tuyere.alarms import Event, State
+from tuyere.agent.settings import GATEWAY
+from tuyere.alarms import Event, Key, State
 from tuyere.alarms.book import MAX_SHELVE
 from tuyere.errors import PayloadError, TuyereError
 from tuyere.formats.timestamps import read_time
@@ -98,10 +99,10 @@ class Rebaseline(OnDevice, kw_only=True):
 
 
 class Forget(Command, kw_only=True):
-    """A device, or all that an alarm misses. A `device` that nothing knows is tried as an occurrence."""
+    """A device, or all that an alarm misses. A `device` that nothing knows is tried as an alarm."""
 
     device: str = ""
-    occurrence: str = ""  # or its first digits
+    occurrence: str = ""  # or its first digits, or the name of one of the gateway's own alarms
 
     def carry_out(self, gateway: Gateway, now: float) -> str:
         if bool(self.device) == bool(self.occurrence):
@@ -109,6 +110,8 @@ class Forget(Command, kw_only=True):
         if self.device and gateway.roll_call.excuse_device(self.device, now):
             return f"{self.device} is no longer expected"
         target = self.device or self.occurrence
+        if (own := Key(gateway.name, GATEWAY, target, None)) in gateway.book.standing:
+            return gateway.roll_call.excuse(own, now)
         digits = OCCURRENCE_START.fullmatch(target)
         alarms = gateway.book.standing.values()
         begun = [alarm for alarm in alarms if digits and alarm.occurrence.startswith(digits[1])]

@@ -26,7 +26,10 @@ EXCUSED = DEVICES, SIGNALS = "excused/devices", "excused/signals"  # shelves
 EARLY_WORD = 10.0  # seconds, after which a signal that has not come is a notice
 NAMED = 20  # in a message
 EXPLAINED = 3
-IF_RIGHT = "If that is right, run `tuyere alarms forget` with this alarm's occurrence"
+REMEDY = (
+    "Correct the settings or the sender. "
+    "Only if what is missing is rightly absent, run `tuyere alarms forget {}`"
+)
 
 
 class RollCall:
@@ -139,7 +142,7 @@ class RollCall:
             self._early = signals
 
     def _describe_signals(self, members: list[str]) -> str:
-        return f"{_sentence(self._missing(members))} {IF_RIGHT}"
+        return f"{_sentence(self._missing(members))} {REMEDY.format(self._unheard_signals.key.name)}"
 
     def _missing(self, members: list[str]) -> str:
         seen, _ = self._feeds.names_seen()
@@ -155,14 +158,15 @@ class RollCall:
         promised = {name for roll in self._rolls.values() for name in roll.all_devices}
         _, seen = self._feeds.names_seen()
         strangers = sorted((seen | self._devices.known.keys()) - promised)
-        share = (
-            f"{len(members):,} of the {counted(len(promised), 'device')} that training or the settings name"
-        )
+        share = f"the {counted(len(promised), 'device')} that training or the settings name"
+        if len(promised) > 1:
+            share = f"{len(members):,} of {share}" if len(members) < len(promised) else f"any of {share}"
         text = f"nothing has been heard from {share}: {listed(members, NAMED)}"
         for name in members[:EXPLAINED]:
             if why := self._feeds.why_unread(name):
                 text += f"; {name}: {why}"
-        return f"{_sentence(text + _hints(members, strangers))} {IF_RIGHT}, or set `devices`"
+        remedy = REMEDY.format(self._unheard_devices.key.name)
+        return f"{_sentence(text + _hints(members, strangers))} {remedy}"
 
     def excuse(self, key: Key, now: float) -> str:
         """An operator says that what an alarm misses is rightly absent."""
