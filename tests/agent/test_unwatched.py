@@ -138,6 +138,27 @@ def test_the_roll_call_asks_for_a_correction_and_gives_the_whole_command(tmp_pat
         assert not plant.standing
 
 
+@pytest.mark.parametrize("heard", [{}, {"spare": SOUND}])
+def test_a_limit_whose_devices_are_all_forgotten_misses_no_signal(tmp_path, heard):
+    with Simulation(tmp_path, HOT + limit("spare-hot", "temp", ["spare"])) as plant:
+        plant.keep_sending(20, 5, tank=SOUND, **heard)
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        plant.command("forget", device="spare")
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        plant.restart()
+        plant.keep_sending(LONG, 5, tank=SOUND)
+        assert len(plant.raised) == 1
+        assert not plant.standing
+        assert not plant.gateway.roll_call.notices
+
+
+def test_an_unheard_signal_names_only_the_limits_that_lack_it(tmp_path):
+    scoped = limit("silo-hot", "temp", ["silo"]) + limit("silo-full", "level", ["silo"])
+    with Simulation(tmp_path, HOT + scoped) as plant:
+        plant.keep_sending(LONG, 5, tank=SOUND, silo={"level": 50})
+        assert "for alarms.silo-hot;" in plant.alarm("unheard-signals").message
+
+
 def test_check_suggests_near_names(tmp_path, tuyere):
     save_detector(tmp_path, ["pump-0", "pump-1"], ["level", "flow"])
     path = tmp_path / "gateway.toml"

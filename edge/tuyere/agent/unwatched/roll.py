@@ -5,20 +5,19 @@ from collections import defaultdict
 from collections.abc import Collection, Container
 
 from tuyere.agent.feeds import Feeds
-from tuyere.agent.limits import USUAL_PATIENCE
+from tuyere.agent.limits import USUAL_PATIENCE, signals_of
 from tuyere.agent.plans import LimitPlan, SettingsPlan, StatePlan
 from tuyere.agent.running.runners import Runner
 from tuyere.agent.settings import Settings
 from tuyere.engine.monitor import matches
 from tuyere.engine.silence import STALE
-from tuyere.expressions import parse
 
 BATCH_PATIENCE = 86_400.0  # seconds, for a signal of a batch whose training does not say how seldom it comes
 LOOK_AGAIN = 60.0  # seconds
 
 
 class Roll:
-    def __init__(self, runner: Runner, settings: Settings) -> None:
+    def __init__(self, runner: Runner, settings: Settings, excused: Container[str]) -> None:
         self.runner = runner
         plan = runner.plan
         model = plan.model
@@ -26,6 +25,7 @@ class Roll:
         self._waited: dict[str, float] = defaultdict(float)  # seconds of listening to each source
         self._misnamed = -math.inf, False  # when it was last looked into, and the finding
         self._settings = settings
+        self._excused = excused  # devices and patterns; its owner adds to them
         # The plan of plain limits watches the signals and devices of every `when` too.
         calls = bool(plan.sources) and not (isinstance(plan, LimitPlan) and model.timing.silence is None)
         self.listed = {  # the devices that a source's settings have, and that source
@@ -67,6 +67,14 @@ class Roll:
         return self.waited > self.patience + LOOK_AGAIN
 
     @property
+    def is_vacant(self) -> bool:
+        """All that its `devices` name is rightly absent, so nothing is left to send its signals."""
+        devices = self.runner.plan.devices
+        monitor = self.runner.monitor
+        excused = bool(devices) and all(name in self._excused for name in devices)
+        return excused and not (monitor.silence.expected.any() or monitor.history.heard.any())
+
+    @property
     def waited(self) -> float:
         return max(self._waited.values(), default=0.0)
 
@@ -99,6 +107,8 @@ class Roll:
         """With the seconds that each is waited for. One that a certain device lacks is "SIGNAL of DEVICE"."""
         monitor = self.runner.monitor
         names = self.runner.plan.live_names
+        if self.is_vacant:
+            return {}
         if not monitor.index:
             return dict.fromkeys(self.signals, self.patience)
         # Until such a device gives a row, its own `stale` tells of them.
@@ -151,5 +161,7 @@ class Roll:
         return [
             f"alarms.{name}"
             for name, limit in self._settings.alarms.items()
-            if not signals.isdisjoint(parse(limit.when).names if limit.when else [limit.signal])
+            if tuple(limit.devices) == tuple(plan.devices)
+            and list(limit.sources or self._settings.sources) == list(plan.sources)
+            and not signals.isdisjoint(signals_of(limit))
         ]

@@ -60,7 +60,7 @@ class RollCall:
 
     def enrol(self, runner: Runner) -> None:
         """Before it starts. Its devices get their places now, so that strays cannot lock them out."""
-        self._rolls[runner.plan.key] = roll = Roll(runner, self._settings)
+        self._rolls[runner.plan.key] = roll = Roll(runner, self._settings, self._excused[DEVICES])
         roll.devices -= self._excused[DEVICES]
         roll.patterns -= self._excused[DEVICES]
         roll.signals -= self._excused[SIGNALS]
