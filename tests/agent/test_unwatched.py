@@ -168,6 +168,85 @@ def test_check_suggests_near_names(tmp_path, tuyere):
     assert 'fits "pmup-1"; did you mean "pump-1"?' in said
 
 
+# Senders that nothing judges
+
+NOISE = b"\x00\xff\xfe\x01"
+
+
+def keep_sending_bytes(plant, seconds, **payloads):
+    """Beside a sound tank."""
+    for _ in range(seconds // 5):
+        for device, payload in payloads.items():
+            plant.send_bytes(device, payload)
+        plant.keep_sending(5, 5, tank=SOUND)
+
+
+def test_misnaming_and_unreadable_senders_are_one_alarm_until_they_are_judged(tmp_path):
+    with Simulation(tmp_path, HOT) as plant:
+        keep_sending_bytes(plant, PATIENCE, b=b'{"Temp": 99}', c=NOISE)
+        assert not plant.raised
+        keep_sending_bytes(plant, PATIENCE, b=b'{"Temp": 99}', c=NOISE)
+        message = plant.alarm("unjudged-devices").message
+        assert 'b: it sends "Temp", not "temp"; c: a message is in no known format' in message
+        plant.kill()
+        plant.restart()
+        keep_sending_bytes(plant, LONG, b=b'{"temp": 70}', c=NOISE)
+        assert plant.standing == {("gw", "unjudged-devices")}
+        keep_sending_bytes(plant, 10, b=b'{"temp": 70}', c=b'{"temp": 70}')
+        assert plant.raised == [("gw", "unjudged-devices")]
+        assert not plant.standing
+
+
+@pytest.mark.parametrize("target", ["b", "unjudged-devices"])
+def test_an_unjudged_sender_can_be_forgotten_for_good(tmp_path, target):
+    with Simulation(tmp_path, HOT) as plant:
+        keep_sending_bytes(plant, LONG, b=b'{"tmep": 99}')
+        plant.command("forget", device=target)
+        keep_sending_bytes(plant, LONG, b=b'{"tmep": 99}')
+        plant.restart()
+        keep_sending_bytes(plant, LONG, b=b'{"tmep": 99}')
+        assert plant.raised == [("gw", "unjudged-devices")]
+        assert not plant.standing
+
+
+def test_other_kinds_of_device_and_chatter_are_no_alarm(tmp_path):
+    chatter = {
+        "meter": b'{"kwh": 5, "temp2": 7, "time": 1780000000}',
+        "status": b"online",
+        "bridge": b'{"state": "online"}',
+        "config": b'{"name": "Temp", "state_topic": "plant/tank"}',
+        "devices": b'["tank", "meter"]',
+        "log": b"12:00:01 INFO: started, all well",
+        "modes": b"hand,auto",
+        "gone": b"",
+    }
+    with Simulation(tmp_path, HOT) as plant:
+        keep_sending_bytes(plant, LONG, tank=b'{"Temp": 1}', **chatter)
+        keep_sending_bytes(plant, 10, stray=NOISE)
+        keep_sending_bytes(plant, LONG, meter=NOISE)
+        assert not plant.raised
+
+
+@pytest.mark.parametrize(
+    "settings", [limit("hot", "temp", ["tank*"]), HOT + '[sources.plant]\ntopic = "plant/#"']
+)
+def test_noise_is_no_alarm_where_it_need_not_be_a_watched_devices(tmp_path, settings):
+    with Simulation(tmp_path, settings) as plant:
+        keep_sending_bytes(plant, LONG, camera=NOISE)
+        assert not plant.raised
+
+
+def test_retained_messages_do_not_make_an_unjudged_sender(tmp_path):
+    with Simulation(tmp_path, HOT) as plant:
+        plant.send("b", retain=True, Temp=99)
+        for _ in range(4):
+            plant.broker.reachable = False
+            plant.wait(1)
+            plant.broker.reachable = True
+            keep_sending_bytes(plant, 20)
+        assert not plant.raised
+
+
 # Stale devices and signals
 
 

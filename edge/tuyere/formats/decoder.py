@@ -22,7 +22,7 @@ from tuyere.formats.sample import Sample
 from tuyere.formats.settings import FormatSettings, is_name
 from tuyere.formats.timestamps import INSTANT, LocalTime, arrival_after
 from tuyere.formats.topics import NO_TOPIC
-from tuyere.formats.unread import HARMLESS, SEARCHED, Unread, UnreadLog
+from tuyere.formats.unread import ADVICE, HARMLESS, SEARCHED, Stranger, Unread, UnreadLog, is_noise
 from tuyere.model import Input
 
 REST = 200  # messages for which the fast path is left alone, after it was found not to fit
@@ -105,6 +105,20 @@ class Decoder:
             signals.update(fields)
             devices.add(device)
         return set(filter(is_name, signals)), set(filter(is_name, devices))
+
+    def take_strangers(self, now: float) -> list[Stranger]:
+        """From a sample of the messages that were dropped since the last call. It may take milliseconds."""
+        strangers = []
+        dropped = self._sample.take_dropped()
+        twin = self._reader.twin() if dropped else self._reader
+        for topic, payload, reason in dropped:
+            if reason == "no-inputs":
+                with suppress(PayloadError):
+                    rows = twin.read(topic, payload, now)
+                    strangers += [Stranger(device, tuple(filter(is_name, it))) for device, _, it in rows]
+            elif is_noise(reason, payload) and (device := self._reader.device_of_topic(topic)):
+                strangers.append(Stranger(device, (), ADVICE[reason]))
+        return [stranger for stranger in strangers if is_name(stranger.device)]
 
     def _decode_retained(self, delivery: Delivery, now: float) -> Block:
         self._add_messages(delivery, range(len(delivery.payloads)), now)

@@ -135,6 +135,10 @@ class MessageReader:
         device = device or topic.device or settings.device or topic.name or self._context.source
         return (settings.gather, f"{device}/{signal}") if settings.gather else (device, signal)
 
+    def device_of_topic(self, raw_topic: bytes) -> str | None:
+        """If the topic is like those on which devices send their readings, and differs only in the device."""
+        return self._topics.device_among_known(raw_topic, self._context.devices.known)
+
     def dialect_of(self, raw_topic: bytes, document: dict[str, Any]) -> str | None:
         topic = self._topics.known.get(raw_topic)
         if not topic or topic.signal or self._settings.gather or self._settings.unchanged_for:

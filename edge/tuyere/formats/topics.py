@@ -1,7 +1,8 @@
 """What a topic says: which device speaks, of which signal, and in whose dialect."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from tuyere.block import MAX_NAME_LENGTH
@@ -11,6 +12,7 @@ from tuyere.formats.settings import FormatSettings
 from tuyere.mqtt.topics import MAX_TOPIC_LENGTH
 
 MAX_TOPICS = 20_000  # that are remembered; others are worked out for each message
+SIBLINGS = 100  # known topics that are compared with an unknown one
 ESPHOME = re.compile(r"(.+)/(?:sensor|binary_sensor|switch|number|select|text_sensor)/([^/]+)/state")
 
 
@@ -63,6 +65,18 @@ class Topics:
         """Call only for a topic that gave readings, so that a flood of others takes no room."""
         if len(self.known) < MAX_TOPICS and len(raw) <= MAX_NAME_LENGTH:
             self.known[raw] = topic
+
+    def device_among_known(self, raw: bytes, devices: Container[str]) -> str | None:
+        """Its device, if it fits a filter whose one wildcard has been seen to name one of these."""
+        levels = raw.decode(errors="replace").split("/")
+        wild = self._wild_levels(levels)
+        if len(wild) != 1 or [*levels[: wild[0]], "+", *levels[wild[0] + 1 :]] not in self._filters:
+            return None
+        start, end = "/".join([*levels[: wild[0]], ""]), "/".join(["", *levels[wild[0] + 1 :]])
+        for topic in islice(self.known.values(), SIBLINGS):
+            if topic.device and topic.device in devices and topic.name == start + topic.device + end:
+                return levels[wild[0]]
+        return None
 
     def _wild_levels(self, levels: list[str]) -> list[int]:
         for pattern in self._filters:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tuyere.block import MAX_NAME_LENGTH
 from tuyere.text import printable
@@ -11,6 +12,7 @@ MAX_DEVICES = 1000
 SEARCHED = 4096  # bytes at the start of a payload, in which names are looked for
 EXCERPT = 60  # characters
 WORD = re.compile(r"\w+")
+NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 # Nothing is wrong with the sender of these.
 HARMLESS = frozenset(["not-readings", "no-inputs", "repeat", "retained", "historical", "late", "old-death"])
 NEEDS_BIRTH = "its Sparkplug birth was missed; restart the node, or set rebirth = true"
@@ -50,6 +52,21 @@ class Unread:
 
     def may_carry(self, names: Iterable[str]) -> bool:
         return not self.signals.isdisjoint(names) if self.signals else self.reason in NAMELESS
+
+
+class Stranger(NamedTuple):
+    """A message that named no wanted signal."""
+
+    device: str
+    signals: tuple[str, ...]
+    advice: str = ""  # if it could not be read
+
+
+def is_noise(reason: str, payload: bytes) -> bool:
+    """Words in no known format may be a state or a log, so of text only a damaged object counts."""
+    if reason == "unreadable":
+        return bool(NOT_TEXT.search(payload[:SEARCHED].decode(errors="replace")))
+    return reason == "malformed" and payload.lstrip().startswith(b"{")
 
 
 class UnreadLog:

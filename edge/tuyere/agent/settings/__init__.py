@@ -19,8 +19,8 @@ LIMITS = "limits"  # and those of the settings' limits
 RESERVED_MODELS = GATEWAY, LIMITS
 # The alarms that no rule makes.
 OWN_ALARMS = (
-    "stale", "many-stale", "unheard-devices", "unheard-signals", "too-many-devices", "suspect-baseline",
-    "source-down", "source-silent", "readings-lost", "sink-down", "alarm-lost", "storage",
+    "stale", "many-stale", "unheard-devices", "unheard-signals", "unjudged-devices", "too-many-devices",
+    "suspect-baseline", "source-down", "source-silent", "readings-lost", "sink-down", "alarm-lost", "storage",
 )  # fmt: skip
 
 Name = Annotated[str, Meta(min_length=1, max_length=128)]

@@ -5,6 +5,7 @@ been brought to them here.
 """
 
 import logging
+import time
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from tuyere.agent.feeds import Feeds
 from tuyere.agent.running.runners import Runner
 from tuyere.agent.unwatched.groups import Group
 from tuyere.agent.unwatched.roll import Roll
+from tuyere.agent.unwatched.unjudged import Unjudged
 from tuyere.alarms import Key
 from tuyere.block import Devices
 from tuyere.engine.silence import CONDITION, STEPS_TO_EXPECT_MORE
@@ -48,6 +50,8 @@ class RollCall:
         gateway = self._settings.name
         self._unheard_devices = Group(gateway, "unheard-devices", book, database, self._describe_devices)
         self._unheard_signals = Group(gateway, "unheard-signals", book, database, self._describe_signals)
+        self._unjudged = Unjudged(feeds, devices, self._excused[DEVICES])
+        self._unjudged_devices = Group(gateway, "unjudged-devices", book, database, self._describe_unjudged)
 
     @property
     def promised(self) -> set[str]:
@@ -86,8 +90,16 @@ class RollCall:
             due = bool(self._early) or any(group.members for group in groups)
         if due:
             self._call()
-        for group in groups:
+        if slow:
+            self._find_unjudged(now)
+        for group in (*groups, self._unjudged_devices):
             group.tick(elapsed, now)
+
+    def _find_unjudged(self, now: float) -> None:
+        rolls = self._rolls.values()
+        group = self._unjudged_devices
+        overdue = self._unjudged.look(rolls, time.monotonic(), now)
+        group.update({name for name in group.members if self._unjudged.is_outstanding(name, rolls)}, overdue)
 
     def _bring_unread(self, source: str) -> None:
         """A device that keeps sending a rule's signals in a form that we cannot read will go stale."""
@@ -168,9 +180,22 @@ class RollCall:
         remedy = REMEDY.format(self._unheard_devices.key.name)
         return f"{_sentence(text + _hints(members, strangers))} {remedy}"
 
+    def _describe_unjudged(self, members: list[str]) -> str:
+        text = f"nothing judges what comes from {counted(len(members), 'device')}: {listed(members, NAMED)}"
+        for name in members[:EXPLAINED]:
+            if suspect := self._unjudged.suspects.get(name):
+                text += f"; {name}: {suspect.why}"
+        forget = f"tuyere alarms forget {self._unjudged_devices.key.name}"
+        return f"{text}. Correct the sender or the settings. Only if none is to be watched, run `{forget}`"
+
     def excuse(self, key: Key, now: float) -> str:
         """An operator says that what an alarm misses is rightly absent."""
-        for kind, group in (DEVICES, self._unheard_devices), (SIGNALS, self._unheard_signals):
+        kinds = {
+            self._unheard_devices: DEVICES,
+            self._unheard_signals: SIGNALS,
+            self._unjudged_devices: DEVICES,
+        }
+        for group, kind in kinds.items():
             if key == group.key:
                 members = list(group.members)
                 for name in members:
@@ -194,10 +219,12 @@ class RollCall:
             roll.runner.forget(name, now)
             roll.signals = roll.all_signals - self._excused[SIGNALS]  # it may have been their only sender
         promised = any(name in roll.all_devices for roll in rolls)
-        if promised or self._feeds.why_unread(name):
+        unjudged = name in self._unjudged_devices.members
+        if promised or unjudged or self._feeds.why_unread(name):
             self._excuse(DEVICES, name)
             self._unheard_devices.discard(name)
-        return promised or bool(known_to)
+            self._unjudged_devices.discard(name)
+        return promised or unjudged or bool(known_to)
 
     def _excuse(self, kind: str, name: str) -> None:
         self._excused[kind].add(name)
