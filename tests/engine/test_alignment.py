@@ -162,3 +162,19 @@ def test_a_reading_lasts_into_a_new_batch_across_a_restart():
     for pipeline in (before, after):
         result = pipeline.run(device, np.array([1.0]), np.array([[3, _, 8]]))
         assert result.matrices["inputs"].tolist() == [[3, 2, 8]]
+
+
+def test_a_clock_that_is_ahead_is_still_believed_in_the_next_batch():
+    pipeline = Pipeline(echo_model(batch="b"))
+    device = np.array([pipeline.admit("d")], np.int32)
+
+    def mark(batch, second, lead=3600):
+        time = np.array([START + second + lead], float)
+        result = pipeline.run(
+            device, time, np.array([[second, batch]], float), Clocks(START + second, second)
+        )
+        return quality.NAMES[result.verdicts[0]]
+
+    assert [mark(1, n) for n in range(4)] == ["future", "future", "good", "good"]
+    assert [mark(2, 600 + n) for n in range(3)] == ["good"] * 3
+    assert mark(3, 1200, lead=7200) == "future"

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tuyere.block import Floats, Indices, Mask
 from tuyere.engine.clocks import USUAL_GAPS, Clocks, Reading, Stream, follow_clock
-from tuyere.engine.state import StateTable
+from tuyere.engine.state import StateTable, with_length
 from tuyere.errors import ModelError
 from tuyere.kernels import F64, I8, I32, Array, BoundKernel, Record, Window, cells_of, inline, kernel
 from tuyere.kernels.layout import Records
@@ -168,6 +168,7 @@ def align(
     state: Array[Stream, "slots"],
     lookouts: Array[Lookout, "slots"],
     carried: Array[Reading, "devices lasting"],
+    leads: Array[F64, "devices"],
     now: float,
     arrival: float,
     undated: int,
@@ -181,16 +182,21 @@ def align(
     inputs: Array[F64, "rows signals"],
     ages: Array[F64, "rows signals"],
 ) -> int:
-    """Gives the number of steps. `carried` has each device's last readings, in whichever batch they came."""
+    """Gives the number of steps.
+
+    `carried` has each device's last readings, in whichever batch they came, and `leads` how far ahead of our
+    clock its last row was.
+    """
     paced = not math.isnan(pacing.period)
     usual_gap = pacing.period if paced else 1.0
     longest_gap = USUAL_GAPS * pacing.period if paced else UNPACED_GAP
     count = 0
     for row, when in enumerate(time):
         stream = state[slot[row]]
-        verdicts[row] = follow_clock(stream, values[row], when, now, arrival, usual_gap)
+        verdicts[row] = follow_clock(stream, values[row], when, now, leads[device[row]], arrival, usual_gap)
         if verdicts[row] != GOOD:
             continue
+        leads[device[row]] = when - now if when > now else 0.0
         advance(stream, when, longest_gap)
         gap = stream.newest - stream.stepped
         for k, reading in enumerate(carried[device[row]]):
@@ -348,6 +354,7 @@ class PacedAligner(StreamAligner):
         timing = model.timing
         self._lasting = np.flatnonzero([signal.lasting is True for signal in model.inputs]).astype(np.int32)
         self._carried = StateTable(len(self._lasting) * Reading.layout.cells({}))  # by device
+        self._leads = np.zeros(0)
         # A predictor's lags are counted in steps, so it takes none out of turn.
         watched = model.inputs if timing.spacing and "score" in model.outputs else []
         usuals = np.array([_usual(signal) for signal in watched]).reshape(-1, Usual.layout.cells({}))
@@ -358,10 +365,12 @@ class PacedAligner(StreamAligner):
         return align.bind(pacing=pacing, hold=holds_of(model), lasting=self._lasting, usuals=usuals)
 
     def _memory(self, clocks: Clocks) -> tuple[Any, ...]:
-        return self.state.rows, self._lookouts.rows, self._carried.rows, *clocks
+        return self.state.rows, self._lookouts.rows, self._carried.rows, self._leads, *clocks
 
     def admit(self, device: int) -> None:
         self._carried.put(device, np.nan)
+        self._leads = with_length(self._leads, len(self._carried.rows))
+        self._leads[device] = 0.0
 
     def open(self, slot: int) -> None:
         super().open(slot)

@@ -138,12 +138,17 @@ def note_arrival(stream: Stream, moved: bool, time: float, now: float, arrival: 
 
 
 @inline
-def follow_clock(stream: Stream, values: F64, time: float, now: float, arrival: float, gap: float) -> int:
-    """Gives the row's verdict. `gap` is the usual one. At the first row, comparisons with NaN are false."""
+def follow_clock(
+    stream: Stream, values: F64, time: float, now: float, lead: float, arrival: float, gap: float
+) -> int:
+    """Gives the row's verdict. At the first row, comparisons with NaN are false.
+
+    `lead` is how far the device's clock is believed to be ahead of ours, and `gap` is the usual one.
+    """
     follow_our_clock(stream, time, now, arrival)
     verdict = judge_time(stream, values, time)
     ahead = time - stream.newest
-    if verdict == GOOD and time > now + CLOCK_AHEAD and not ahead <= CLOCK_AHEAD + USUAL_GAPS * gap:
+    if verdict == GOOD and time > now + lead + CLOCK_AHEAD and not ahead <= CLOCK_AHEAD + USUAL_GAPS * gap:
         verdict = FUTURE
     # The rows since the leap were misdated, or overtook a backlog.
     skipped = verdict == LATE and stream.leap_from < time < stream.leap_to
