@@ -321,6 +321,46 @@ def test_a_forgotten_device_is_expected_again_once_it_has_been_heard(tmp_path):
         assert plant.standing == {("silo", "stale")}
 
 
+def test_a_stale_device_is_not_blamed_for_a_bad_message_before_its_last_reading(tmp_path):
+    with Simulation(tmp_path, HOT) as plant:
+        plant.send_bytes("tank", b'{"temp": 7')
+        plant.keep_sending(20, 5, tank=SOUND)
+        plant.wait(LONG)
+        assert "damaged" not in plant.alarm("stale").message
+
+
+def test_a_silent_source_is_not_blamed_for_a_bad_message_before_its_last_reading(tmp_path):
+    with Simulation(tmp_path, HOT) as plant:
+        plant.send_bytes("tank-0", b'{"temp": 7')
+        plant.keep_sending(20, 5, **tanks(3))
+        plant.wait(LONG)
+        assert "damaged" not in plant.alarm("source-silent").message
+
+
+def run_backwards(plant, fields, step=5):
+    start = plant.now - 100
+    for n in range(LONG // 5):
+        plant.send("tank", time=start - step * n, **fields)
+        plant.wait(5)
+
+
+def test_a_device_whose_clock_runs_backwards_is_judged_by_a_limit_and_not_stale(tmp_path):
+    with Simulation(tmp_path, HOT) as plant:
+        plant.keep_sending(20, 5, tank=SOUND)
+        run_backwards(plant, {"temp": 99})
+        assert plant.raised == [("tank", "hot")]
+        plant.wait(LONG)
+        assert ("tank", "stale") in plant.standing
+
+
+@pytest.mark.parametrize(("fields", "step"), [(SOUND, 5), (BOTH, 0)])
+def test_late_readings_that_lack_a_signal_or_repeat_leave_a_device_stale(tmp_path, fields, step):
+    with Simulation(tmp_path, HOT + FULL) as plant:
+        plant.keep_sending(20, 5, tank=BOTH)
+        run_backwards(plant, fields, step)
+        assert "only old readings, which repeat or lack a signal" in plant.alarm("stale").message
+
+
 # Floods
 
 

@@ -40,7 +40,7 @@ class Dispatch:
         kept = (msgspec.msgpack.decode(content, type=Alarm) for _, content in database.items("standing"))
         self.book.restore(kept, time.time())
         self.floods = Floods(settings.name, self.book, database)
-        self.why_unread: Callable[[str], str | None] = lambda device: None
+        self.why_unread: Callable[[str, float], str | None] = lambda device, silent_for: None
 
     def _keep_alarm(self, alarm: Alarm) -> None:
         key = topics.join(*alarm.key)

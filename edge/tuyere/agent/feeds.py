@@ -1,5 +1,7 @@
 """Which runners each source feeds, and the decoder that gives them their inputs."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
@@ -115,6 +117,7 @@ class Feeds:
             if before := feed.unread.pop(device, None):
                 unread.messages += before.messages
                 unread.signals |= before.signals
+            unread.noted = time.monotonic()
             feed.unread[device] = unread
             if unread.may_carry(unread.signals):  # then its device has an alarm of its own
                 self.heard.add(source)
@@ -122,20 +125,21 @@ class Feeds:
                 del feed.unread[next(iter(feed.unread))]
         return fresh
 
-    def why_unread(self, device: str) -> str | None:
-        """What its source knows of why a device gives no readings."""
+    def why_unread(self, device: str, silent_for: float = math.inf) -> str | None:
+        """What its source knows of why a device has given no readings for these seconds."""
         for source, feed in self.feeds.items():
             for fault in self._intake.inlets[source].faults:
                 if fault.startswith(f"{device}: "):
                     return fault.removeprefix(f"{device}: ")
-            if device in feed.unread:
+            if device in feed.unread and _is_within(feed.unread[device], silent_for):
                 return feed.unread[device].advice
         return None
 
-    def usual_trouble(self, sources: Iterable[str]) -> str | None:
-        """Why most of the messages that these could not read were lost."""
+    def usual_trouble(self, sources: Iterable[str], silent_for: float = math.inf) -> str | None:
+        """Why most of the messages that these could not read in these seconds were lost."""
         unread = (each for source in sources for each in self.feeds[source].unread.values())
-        worst = max(unread, key=lambda each: each.messages, default=None)
+        recent = (each for each in unread if _is_within(each, silent_for))
+        worst = max(recent, key=lambda each: each.messages, default=None)
         return worst.advice if worst else None
 
     def names_seen(self) -> tuple[set[str], set[str]]:
@@ -165,6 +169,11 @@ class Feeds:
                 self.heard.add(source)
             for consumer in consumers:
                 consumer.run(block, clocks, feed.number)
+
+
+def _is_within(unread: Unread, seconds: float) -> bool:
+    """A message from before a silence began does not explain it. Both are timed to the nearest tick."""
+    return time.monotonic() - unread.noted < seconds + 0.5
 
 
 def _by_dating(block: Block) -> tuple[Block, ...]:

@@ -186,7 +186,7 @@ class Outages:
         return {(name, "source-silent"): self._with_cause(name, silent)}
 
     def _with_cause(self, name: str, message: str) -> str:
-        return "; ".join(filter(None, [message, self._feeds.usual_trouble([name])]))
+        return "; ".join(filter(None, [message, self._feeds.usual_trouble([name], self._quiet_for[name])]))
 
 
 def _crowds(runners: Collection[Runner]) -> dict[int, float]:

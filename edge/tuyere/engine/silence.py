@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tuyere.block import Mask
+from tuyere.block import Indices, Mask
 from tuyere.engine.changes import Change
 from tuyere.engine.history import History
 from tuyere.engine.state import PerDevice, with_length
 from tuyere.model import Timing
-from tuyere.quality import MERGED, MISSING
+from tuyere.quality import GOOD, MERGED, MISSING
 from tuyere.times import format_duration
 
 STALE = "stale"
@@ -22,13 +22,14 @@ UNPACED_PATIENCE = 3600.0  # seconds, for a device whose pace is not known
 
 
 class Silence(PerDevice):
-    ARRAYS = "seconds", "expected", "on", "_written", "_patience", "_allowed"
+    ARRAYS = "seconds", "expected", "on", "_written", "_vouched", "_patience", "_allowed"
 
     def __init__(self, timing: Timing, history: History, names: list[str]) -> None:
         self.seconds = np.zeros(0)  # not counting those for which its source was out
         self.expected = np.zeros(0, bool)  # it has been sending, so its silence means something
         self.on = np.zeros(0, bool)
         self._written = np.zeros(0, np.int64)  # at the last tick
+        self._vouched = np.zeros(0, bool)  # since then
         self._patience = np.zeros(0)  # as last worked out; 0 once the device has been heard since
         self._allowed = np.zeros(0)  # its patience until it has shown its pace; 0 for the usual
         self._timing = timing
@@ -62,16 +63,24 @@ class Silence(PerDevice):
         self.on[device] = on and self.expected[device] and self._timing.silence is not None
         return bool(self.on[device] == on)
 
+    def vouch(self, devices: Indices) -> None:
+        """Their last rows made no step here, but have been judged elsewhere."""
+        self._vouched[devices] = True
+
     @contextmanager
     def overlooking(self) -> Iterator[None]:
         """The rows that come within it are no sign of life."""
         before = self._history.written.copy()
+        vouched = self._vouched.copy()
         yield
+        self._vouched = with_length(vouched, len(self._vouched))
         self._written += self._history.written - with_length(before, len(self._written))
 
     def count(self, elapsed: float | np.ndarray) -> Mask:
         """Let time pass, which may differ by device. Gives the devices heard since the last count."""
-        heard: Mask = self._history.written != self._written
+        heard: Mask = (self._history.written != self._written) | self._vouched
+        self._history.verdict[self._vouched] = GOOD  # so that a later silence is not blamed on them
+        self._vouched[:] = False
         self._written = self._history.written.copy()
         self.seconds += elapsed
         self.seconds[heard] = self._patience[heard] = 0

@@ -49,6 +49,7 @@ class Unread:
     reason: str
     advice: str
     signals: frozenset[str]  # the wanted inputs that the messages seem to carry
+    noted: float = 0.0  # when the last was taken from the log, by the steady clock
 
     def may_carry(self, names: Iterable[str]) -> bool:
         return not self.signals.isdisjoint(names) if self.signals else self.reason in NAMELESS

@@ -27,7 +27,7 @@ from tuyere.engine.conditions import Delay
 from tuyere.engine.every_reading import AnyOrder, EveryReading
 from tuyere.engine.monitor import Monitor
 from tuyere.engine.silence import STALE
-from tuyere.quality import LATE, REPEAT
+from tuyere.quality import LATE, MISSING, REPEAT
 from tuyere.store.journal import SAME_TIME
 
 TOGETHER = 2.0  # seconds within which readings belong to one upload
@@ -64,6 +64,7 @@ class LateRunner:
         plan = present.plan
         model = replace(plan.model, alarms=[rule for rule in plan.model.alarms if rule.name != STALE])
         self._name = plan.name
+        self._patience = next((rule.limit for rule in plan.model.alarms if rule.name == STALE), 0.0)
         self._present = present.monitor
         self._aligner = aligner
         self._monitor = Monitor(model, plan.live_names, present.monitor.devices, (), None, aligner=AnyOrder)
@@ -133,9 +134,10 @@ class LateRunner:
         if rows.any():
             known = self._present.devices.known
             shared = np.array([known[names[each]] for each in device[rows].tolist()], np.int32)
-            self.take(Block(self._present.live_names, shared, time[rows], values[rows]), clocks, source)
+            block = Block(self._present.live_names, shared, time[rows], values[rows])
+            self.take(block, clocks, source, live=True)
 
-    def take(self, block: Block, clocks: Clocks, source: int) -> None:
+    def take(self, block: Block, clocks: Clocks, source: int, live: bool = False) -> None:
         names = self._present.devices.names
         for shared, time in dict(zip(block.device.tolist(), block.time.tolist(), strict=True)).items():
             name = names[shared]
@@ -145,7 +147,7 @@ class LateRunner:
             self._uploads[name] = Upload(clocks.steady, pause, time)
             if self._aligner.joint and not (last and math.isnan(last.followed)):
                 self._lend_states(name, block, int(np.argmax(block.device == shared)))
-        self._run(block, clocks, source)
+        self._run(block, clocks, source, live)
         self.keep(clocks)
 
     def _lend_states(self, name: str, block: Block, row: int) -> None:
@@ -162,9 +164,19 @@ class LateRunner:
                 overtook = last.read_at - last.interval <= block.time[row] < last.read_at
                 block.values[row, column] = own.paces.before[j] if overtook else last.value
 
-    def _run(self, block: Block, clocks: Clocks, source: int) -> None:
+    def _run(self, block: Block, clocks: Clocks, source: int, live: bool = False) -> None:
         for result in self._monitor.run(block, Clocks(clocks.wall, clocks.steady), source):
             self._report(result.changes, result)
+            if live and self._patience and len(result.steps):
+                self._vouch(result)
+
+    def _vouch(self, result: Result) -> None:
+        """A device is not stale while all the signals that it has had are judged here."""
+        names = self._monitor.pipeline.devices
+        own = np.array([self._present.index[names[each]] for each in result.steps.device.tolist()], np.int32)
+        never_had = np.isnan(self._aligner.streams.signals.last.read_at[own])
+        fresh = result.matrices["ages"] <= self._patience
+        self._present.silence.vouch(own[(never_had | fresh).all(axis=1) & (result.steps.quality != MISSING)])
 
     def _report(self, changes: Iterable[Change], result: Result | None) -> None:
         for change in changes:

@@ -18,6 +18,9 @@ DROPPED = {
     quality.LATE: "its readings are dropped, as older than its last; check its clock",
     quality.FUTURE: "its readings are dropped, as from the future; check its clock, and the gateway's",
 }
+UNUSED_BY_LIMITS = DROPPED | {  # which judge late readings too
+    quality.LATE: "it sends only old readings, which repeat or lack a signal; check its clock",
+}
 
 
 class StaleAlarms:
@@ -54,7 +57,9 @@ class StaleAlarms:
 
     def _explained(self, change: Change) -> Change:
         device = self._monitor.index[change.device]
-        why = DROPPED.get(self._monitor.history.verdict[device]) or self._dispatch.why_unread(change.device)
+        dropped = UNUSED_BY_LIMITS if isinstance(self._plan, LimitPlan) else DROPPED
+        why = dropped.get(self._monitor.history.verdict[device])
+        why = why or self._dispatch.why_unread(change.device, self._monitor.silence.seconds[device])
         return replace(change, message=f"{change.message}: {why}") if why else change
 
     def _of_signal(self, change: Change, signal: str, result: Result | None) -> list[Change]:
