@@ -14,7 +14,7 @@ from support.histories.verdict import judge
 
 TITLE = "Random histories"
 
-SEEDS = range(10_000, 12_000)
+SEEDS = range(20_000, 22_000)
 
 
 def outcome(detectors: list[Path], seed: int) -> tuple[Counter[str], Counter[str], set[str]]:
@@ -49,6 +49,10 @@ def measure(folder: Path) -> str:
 {table(["Faults that had to be announced", "Count"], by_fault)}
 
 {table(["Failure", "Histories", "Seeds"], by_failure) if failed else "There was no failure."}
+
+These seeds were not used in mending the agent. The failures that were traced in other runs took several
+troubles at once, most often a clock that was set during a backlog or a restart, or a poisonous message
+during an outage.
 
 Method: the agent's loop, decoder, state, outbox and webhook sink run on a simulated clock, against
 stand-ins for the broker and the webhook's server. In {held["seconds"] / 3600:,.0f} simulated hours,

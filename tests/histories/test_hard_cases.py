@@ -146,6 +146,26 @@ def test_a_state_still_holds_if_our_clock_leaps_before_a_restart(tmp_path):
         assert plant.raised == [("it", "unsafe")]
 
 
+def test_a_report_that_changes_nothing_still_outranks_a_backlog_after_a_restart(tmp_path):
+    with Simulation(tmp_path, UNSAFE) as plant:
+        changes(plant, ("heat", 0, 0), ("lid", 1, 400), ("lid", 1, 0.25), dated=True)
+        plant.restart()
+        plant.send("it", lid=0, time=plant.now - 100)
+        plant.wait(10)
+        changes(plant, ("heat", 1, 5), dated=True)
+        assert plant.raised == [("it", "unsafe")]
+
+
+def test_a_clock_that_was_put_forward_does_not_lengthen_the_wait_for_a_slow_device(tmp_path):
+    with Simulation(tmp_path, HOT) as plant:
+        keep_sending(plant, 3, 120, -3600, temp=70)
+        keep_sending(plant, 5, 120, 0, temp=70)
+        for _ in range(8):
+            plant.send("other", temp=70)
+            plant.wait(120)
+        assert plant.raised == [("it", "stale")]
+
+
 def test_a_late_spike_is_not_joined_to_a_live_one_across_a_sound_reading(tmp_path):
     with Simulation(tmp_path, HOT + "on_delay = 200") as plant:
         keep_sending(plant, 1, 360, 0, temp=70)

@@ -72,7 +72,7 @@ class Timeline(Record):
     in_step: float  # its last reading came as long after the one before as its time says
     stopped: float  # its clock has, so its readings are as good as undated
     wait: float  # for the rest of the round that has begun
-    news: float  # a signal that is judged with others has changed, and will not say so again
+    news: float  # a signal that is judged with others has reported, and may not do so again
     paces: Array[Pace, "signals"]
 
 
@@ -184,7 +184,7 @@ def note_readings(own: Timeline, joint: int, values: F64, arrival: float) -> Non
         if not math.isnan(values[j]):
             pace.heard = arrival
             pace.before = own.stream.signals[j].last.value
-            if joint and not pace.regular and values[j] != pace.before:
+            if joint and not pace.regular:
                 own.news = 1
 
 

@@ -118,7 +118,7 @@ class Silence(PerDevice):
         gaps = np.diff(self._history.recent(device)[0])
         if len(gaps) < STEPS_TO_EXPECT_MORE - 1:
             return float(self._allowed[device]) or UNPACED_PATIENCE
-        return max(least, SILENT_GAPS * float(np.quantile(gaps, 0.9)))
+        return max(least, SILENT_GAPS * float(np.quantile(gaps, 0.9, method="lower")))
 
     def gone(self, full: bool) -> Mask:
         """Hosts that have fallen silent and, if the table of devices is `full`, strays."""

@@ -137,8 +137,8 @@ def duration(history, device, inside, after):
     known = [it for it in before if is_live(it) and it.stamp == after[0].stamp]
     if len(known) < (PACE_ROWS if device.pace else 2 * bool(steps)) or first.taken < 0:
         return by_arrival, NEVER
-    if not device.pace:
-        return lasted, NEVER
+    if not device.pace:  # only the broker's outage shows how long a change may have been held up
+        return lasted if all(it.published == it.taken for it in span) else by_arrival, NEVER
     by_pace = min(lasted, (len(inside) - 1) * device.pace)
     return by_pace * (1 - PACE_ERROR), max(most, (lasted + device.pace) * (1 + PACE_ERROR))
 
@@ -193,7 +193,9 @@ def of_limit(history, device, inside, after):
     if device.split and device.kind != "tank":
         wait = min(max((device.pace or 0) / 2, TOGETHER), ROUND)
         judged = soon(history, judged + wait)
-    upload = overtaken * (SLOW_UPLOAD if any(it.resent for it in device.readings) else UPLOAD)
+    upload = overtaken * (
+        SLOW_UPLOAD if device.retains or any(it.resent for it in device.readings) else UPLOAD
+    )
     wait += TICK * bool(wait) + upload
     last = NEVER
     if after:
