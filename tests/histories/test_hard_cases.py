@@ -166,6 +166,19 @@ def test_a_clock_that_was_put_forward_does_not_lengthen_the_wait_for_a_slow_devi
         assert plant.raised == [("it", "stale")]
 
 
+def test_old_readings_that_are_sent_again_do_not_bring_a_dead_device_back(tmp_path):
+    with Simulation(tmp_path, HOT + PATIENCE) as plant:
+        start = plant.now
+        keep_sending(plant, 10, 5, 0, temp=70)
+        for _ in range(20):
+            plant.send("other", temp=70)
+            plant.wait(5)
+        for count in range(10):
+            plant.send("it", temp=70, time=start + 5 * count)
+        plant.wait(5)
+        assert plant.standing == {("it", "stale")}
+
+
 def test_a_late_spike_is_not_joined_to_a_live_one_across_a_sound_reading(tmp_path):
     with Simulation(tmp_path, HOT + "on_delay = 200") as plant:
         keep_sending(plant, 1, 360, 0, temp=70)

@@ -41,6 +41,7 @@ class Upload:
     arrival: float  # of the last
     pause: float  # after which it has ended
     time: float  # of the last that the copy was given
+    began: float = math.nan  # when the first came, of those that were not retained
     followed: float = math.nan  # when the copy was last given the present
 
 
@@ -144,7 +145,8 @@ class LateRunner:
             last = self._uploads.get(name)
             interval = clocks.steady - last.arrival if last else math.inf
             pause = TOGETHER + (2 * interval if interval < SLOWEST_UPLOAD else 0.0)
-            self._uploads[name] = Upload(clocks.steady, pause, time)
+            began = last.began if last and not math.isnan(last.began) else clocks.steady
+            self._uploads[name] = Upload(clocks.steady, pause, time, began if live else math.nan)
             if self._aligner.joint and not (last and math.isnan(last.followed)):
                 self._lend_states(name, block, int(np.argmax(block.device == shared)))
         self._run(block, clocks, source, live)
@@ -171,12 +173,19 @@ class LateRunner:
                 self._vouch(result)
 
     def _vouch(self, result: Result) -> None:
-        """A device is not stale while all the signals that it has had are judged here."""
-        names = self._monitor.pipeline.devices
-        own = np.array([self._present.index[names[each]] for each in result.steps.device.tolist()], np.int32)
+        """A device is not stale while all the signals that it has had are judged here.
+
+        Old readings that come all at once may be sent by anyone, so they must have gone on coming.
+        """
+        names = [self._monitor.pipeline.devices[each] for each in result.steps.device.tolist()]
+        own = np.array([self._present.index[name] for name in names], np.int32)
+        lasting = np.array(
+            [self._uploads[name].arrival - self._uploads[name].began > TOGETHER for name in names]
+        )
         never_had = np.isnan(self._aligner.streams.signals.last.read_at[own])
         fresh = result.matrices["ages"] <= self._patience
-        self._present.silence.vouch(own[(never_had | fresh).all(axis=1) & (result.steps.quality != MISSING)])
+        whole = (never_had | fresh).all(axis=1) & (result.steps.quality != MISSING)
+        self._present.silence.vouch(own[whole & lasting])
 
     def _report(self, changes: Iterable[Change], result: Result | None) -> None:
         for change in changes:
