@@ -37,6 +37,7 @@ SomeRunner = TypeVar("SomeRunner", bound=Runner)
 
 SLOW_TICKS = 5
 BOOKMARK_TICKS = 60
+HELD_UP = 1.5  # seconds between two ticks
 LONGEST_TICK = 5.0  # seconds; if we were held up for longer, devices are not to blame for the silence
 CHORES = 0.015  # seconds of each tick
 FAREWELL = 2.0  # seconds given to messages still on their way when we stop
@@ -116,6 +117,7 @@ class Gateway(ExitStack):
         self.services: list[Service] = []
         self.runners: dict[str, Runner] = {}
         self.ticks = 0
+        self._held_up = False
         self.ticked_at = time.monotonic()
         self._requests: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._stopping = False
@@ -235,8 +237,11 @@ class Gateway(ExitStack):
             self._note_alive(now)
         self.feeds.tick(clocks)
         self.outages.tick(elapsed, now, self.runners.values())
+        # After a hold-up of our own, the readings that end a delay may be waiting. But never twice in a row.
+        self._held_up = passed > HELD_UP and not self._held_up
+        deaf = list(range(len(self.intake.inlets))) if self._held_up else self.outages.deaf
         for runner in self.runners.values():
-            runner.run_out(clocks, self.outages.deaf)
+            runner.run_out(clocks, deaf)
             runner.tick(elapsed, now, self.outages.out, slow)
         self.roll_call.tick(elapsed, now, slow)
         self.floods.tick(elapsed, now)
