@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 from fuzz.checked import checked_kernels
-from fuzz.other_stages import other_stages
+from fuzz.other_stages import adaptive_detector, other_stages
 from numpy.testing import assert_allclose, assert_array_equal
 
 from support.stored import StoredRows, pipeline_for, stored_cases
@@ -31,7 +31,12 @@ def examples():
     walk = np.random.default_rng(0).normal(size=(300, 2)).cumsum(axis=0).round()
     walk[::17, 1] = np.nan
     made_up = StoredRows(["a", "new"], np.arange(300, dtype=np.int32) % 2, np.arange(300.0), walk)
-    return [*((load_model(case.model), case.rows) for case in stored_cases()), (other_stages(), made_up)]
+    detector, later = adaptive_detector()
+    return [
+        (detector, StoredRows(later.devices, later.device, later.time, later.values)),
+        *((load_model(case.model), case.rows) for case in stored_cases()),
+        (other_stages(), made_up),
+    ]
 
 
 @cache

@@ -14,7 +14,9 @@ from tuyere_trainer.tables.rows import reader
 
 @pytest.fixture
 def train(tmp_path):
-    pl.DataFrame(messages(normal_readings(400))).with_columns(stuck=1).write_csv(tmp_path / "pump.csv")
+    pl.DataFrame(messages(normal_readings(400))).with_columns(stuck=pl.lit("jammed")).write_csv(
+        tmp_path / "pump.csv"
+    )
     return ["train", "anomaly", str(tmp_path / "pump.csv"), "-o", str(tmp_path / "m.tuyere")]
 
 

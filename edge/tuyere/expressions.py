@@ -248,6 +248,6 @@ def expression_spec(
         kind="expressions",
         reads=["inputs", "ages"] if any(code in RATES.values() for code, _ in program) else ["inputs"],
         writes=writes,
-        settings={"keep": keep},
+        settings={"keep": keep} | ({"wary": True} if any(code == op.RATE for code, _ in program) else {}),
         arrays={"program": np.array(program, np.int32).reshape(-1, 2), "numbers": np.array(numbers)},
     )

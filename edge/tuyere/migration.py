@@ -12,16 +12,21 @@ from msgspec.structs import replace
 
 from tuyere.block import Floats
 from tuyere.errors import ModelError
+from tuyere.kernels import cells_of
 from tuyere.model import AlarmRule, Model, StageSpec
 from tuyere.model.file import fingerprint
 from tuyere.stages import Chain, Columns, Stage, StageSettings
+from tuyere.stages.detector.adaptation import Rehearsed
 from tuyere.stages.detector.baseline import Baseline
 from tuyere.stages.detector.context import PAUSE, DetectorStage
-from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, SERIES, Chart, ChartLimits
+from tuyere.stages.detector.control_charts import ChartSettings, Scaling
+from tuyere.stages.detector.features import KNOTS, no_schedules
 from tuyere.stages.detector.fit_check import FitCheck, fit_check_spec
 from tuyere.stages.detector.pooling import JointLimits
 from tuyere.stages.detector.profile import Detector, DetectorColumns, Profile
+from tuyere.stages.detector.regression import RegressionSettings
 from tuyere.stages.detector.sensor_checks import LEAST_WARM_ROWS, Sensor, SensorSettings
+from tuyere.stages.detector.series import LEVEL, RESIDUAL, SERIES, ChartLimits
 from tuyere.stages.signals.entropy_baseline import EntropyBaseline
 
 IF_LASTED = ", for $duration"
@@ -68,7 +73,8 @@ def _with_detector_chain(model: Model) -> Model:
     old = bank.settings
     names = _signal_names(model, signals.count)
     settings = SensorSettings(names, old.devices, old.template, old.period, not old.history, old.warm_rows)
-    written = Detector(_profiles(bank), settings, old.daily, old.stale_after).add_to(chain, signals)
+    others = RegressionSettings(old.daily), ChartSettings(old.stale_after)
+    written = Detector(_profiles(bank), no_schedules(), settings, *others).add_to(chain, signals)
     moved = _moved_columns(written, spec.writes)
 
     rules = [
@@ -115,21 +121,37 @@ def _profiles(bank: Bank) -> Profile:
     # Each of the first three gains is followed by that of its other side.
     gains = np.stack([series[..., :3], falls[..., :3]], axis=-1).reshape(count, 2 * signals, 6)
     charts = np.concatenate([gains, series.take([3, 4, 5, 7, 6], axis=-1)], axis=-1)
-    joint = np.concatenate([bank.array("joint", count, 4), series[..., 8]], axis=-1)
+    joint = JointLimits.zeros(count, signals=signals)
+    cells_of(joint)[:, : 4 + 2 * signals] = np.concatenate(
+        [bank.array("joint", count, 4), series[..., 8]], -1
+    )
+    sensors = np.full((count, signals, Sensor.layout.cells({})), np.nan)
+    sensors[..., :8] = np.delete(old, 2, axis=-1)
+    terms = bank.array("terms", count, signals, 6, dtype=np.int32)
+    scalings = Scaling.zeros(count, signals)
+    scalings.centre = old[..., 0]
+    scalings.scale = old[..., 1]
+    scalings.predicted = terms[..., 0] >= 0
+    scalings.least = scalings.most = np.nan
     return Profile(
-        sensors=Sensor.view(np.delete(old, 2, axis=-1).copy()),
+        sensors=Sensor.view(sensors),
         bias=old[..., 2].copy(),
-        terms=bank.array("terms", count, signals, 6, dtype=np.int32),
+        terms=terms,
         weights=bank.array("weights", count, signals, 6),
         modes=bank.array("modes", count, 8, signals),
+        knots=np.zeros((count, 0, KNOTS)),
+        schedule_of=np.zeros((count, 0), np.int32),
+        scalings=scalings,
         charts=ChartLimits.view(charts.copy()).reshape(count, SERIES, signals),
-        joint=JointLimits.view(joint.copy(), signals=signals),
+        rehearsed=Rehearsed.zeros(1, SERIES, signals),
+        joint=joint,
     )
 
 
 def _moved_columns(written: DetectorColumns, matrix: str) -> Callable[[str], str]:
     """From a reference into the bank's matrix to one into the chain's. Others stay as they are."""
-    checked, _, charted, pooled = written
+    checked, _, _, pooled = written
+    charted = written.charted
     outside = checked["outside"]
     signals = outside.count
     parts: list[Columns | int] = [
@@ -191,7 +213,7 @@ def _detector_states(stages: list[DetectorStage], bank: Floats) -> list[Floats]:
     tracks = signals[:, 7:].reshape(-1, SERIES, 8)
     trained = bool((tracks[..., :2] == [0, 1]).all())
     states = [stage.initial_state(None) for stage in stages]
-    sensors, features, charts, pool = (
+    sensors, regression, charts, pool = (
         stage.view("state", state) for stage, state in zip(stages, states, strict=True)
     )
 
@@ -202,14 +224,23 @@ def _detector_states(stages: list[DetectorStage], bank: Floats) -> list[Floats]:
         sensors.warm_rows = 0
     else:
         sensors.baselines = _baselines(tracks[:, LEVEL])
-        charts.baselines = features.residual = _baselines(tracks[:, RESIDUAL])
+        charts.baselines = regression.signals.residual = _baselines(tracks[:, RESIDUAL])
 
     charts.signals.missing_for, charts.signals.contribution, charts.signals.evidence = signals[:, 3:6].T
     # While a baseline was being learnt, its sums lay in the chart's cells.
     cells = np.where(tracks[..., 1:2] != 0, tracks[..., 2:], [PAUSE, 0, 0, 0, 0, 0])
-    charts.signals.charts = Chart.view(cells)
+    for k, name in enumerate(["missed", "last", "older", "forecast", "ewma", "activity"]):
+        charts.signals.series.chart[name] = cells[..., k]
 
-    pool[()] = (mean_jump, sum_of_squares), joint_since, last_score, lull, patience, signals[:, 6]
+    pool[()] = (
+        pool.history,
+        (mean_jump, sum_of_squares),
+        joint_since,
+        last_score,
+        lull,
+        patience,
+        signals[:, 6],
+    )
     return states
 
 

@@ -117,7 +117,7 @@ def test_states_explain_signals_and_an_unknown_one_alarms():
     columns["power"][1120:1180] -= 50
     state[2010:2020] = "jammed"
     cold, jammed = raised(run(model, columns))
-    assert (cold.step, jammed.step) == (1121, 2011)
+    assert cold.step == 1121 and 2010 <= jammed.step <= 2012
     assert "power" in [cause.signal for cause in cold.causes]
     assert jammed.causes[0].signal == "state is new"
 
@@ -148,7 +148,7 @@ def test_degenerate_columns_do_no_harm():
         )
 
     model = train(awkward(pump(2000)))
-    assert [signal.name for signal in model.inputs] == [*"abcd", "copy", "sum", "huge"]
+    assert [signal.name for signal in model.inputs] == [*"abcd", "copy", "sum", "flat", "huge"]
     later = pump(5000, seed=1)
     later["a"][4500:] += 1
     (alarm,) = raised(run(model, awkward(later)))

@@ -64,13 +64,7 @@ def test_a_target_for_false_alarms_overrides_the_best_f1():
 
 def test_labels_without_a_fault_give_the_plain_detector():
     model = train(pump(500) | {"fault": np.zeros(500)}, label="fault")
-    assert [stage.kind for stage in model.stages] == [
-        "sensor-checks",
-        "regression",
-        "control-charts",
-        "pooling",
-        "fit-check",
-    ]
+    assert [stage.kind for stage in model.stages] == [stage.kind for stage in train(pump(500)).stages]
 
 
 def test_one_labelled_event_is_enough():

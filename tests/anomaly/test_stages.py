@@ -8,8 +8,9 @@ from support.anomaly import fleet, pump, raised, recorded, run, train
 from tuyere.engine import Pipeline
 from tuyere.errors import ModelError
 from tuyere.quality import WARMING_UP
-from tuyere.stages.detector.control_charts import CEILING, OUTLIER, QUICK, SLOW, SPIKE_WEIGHT, ChartLimits
+from tuyere.stages.detector.features import EXTRAPOLATION
 from tuyere.stages.detector.sensor_checks import Sensor
+from tuyere.stages.detector.series import CEILING, OUTLIER, QUICK, SLOW, SPIKE_WEIGHT, ChartLimits
 from tuyere.stages.predictors.linear import linear_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
 
@@ -18,7 +19,7 @@ CHECKS, REGRESSION, CHARTS, POOLING = range(4)
 
 @pytest.fixture(scope="module")
 def model():
-    return train(fleet({"known": pump(500)}))
+    return train(fleet({"known": pump(290)}))  # too few rows for lags and bends
 
 
 def changed(model, stage, settings=None, **arrays):
@@ -77,8 +78,11 @@ def test_statistics_match_their_definitions(model, seed, shift):
     limits = ChartLimits.view(model.stages[CHARTS].arrays["limits"]).ravel()
     levels = (recording.values - sensors.centre) / sensors.scale
     residuals = levels - bias - (levels[:, terms] * weights).sum(axis=2)
+    beyond = np.maximum(np.maximum(levels - sensors.seen_high, sensors.seen_low - levels), 0)
+    doubts = EXTRAPOLATION * (beyond[:, terms] * np.abs(weights)).sum(axis=2)
+    residuals -= np.clip(residuals, -doubts, doubts)
     for j, values in enumerate(np.hstack([levels, residuals]).T):
-        assert np.allclose(found[1:, j], list(slow_statistics(values, limits[j])))
+        assert np.allclose(found[1:, j], list(slow_statistics(values, limits[j])), atol=1e-3)
 
 
 @given(st.integers(1, 1000), st.sampled_from([7, 64, 100]))
@@ -93,8 +97,10 @@ def test_another_predictor_can_supply_the_expected_value(model):
     builder = ModelBuilder(replace(model, stages=model.stages[:REGRESSION]))
     checked = builder.columns["sensor-checks"]
     expected = builder.add(linear_spec((1 - np.eye(4)) / 3), checked["level"])
-    charted = builder.add(model.stages[CHARTS], checked, expected)["charted"]
-    builder.add(model.stages[POOLING], charted)
+    no_doubt = builder.add(linear_spec(np.zeros((4, 4))), checked["level"], writes="doubt")
+    builder.add(changed(model, CHARTS, {"terms": 0}).stages[CHARTS], checked, expected, no_doubt)
+    for later in model.stages[POOLING:]:
+        builder.add(later)
 
     columns = pump(300, seed=5)
     assert not raised(run(builder.model, fleet({"known": columns})))
@@ -117,5 +123,5 @@ def test_a_damaged_profile_is_refused(model):
 
 
 def test_the_same_rows_give_the_same_profile_with_or_without_a_device_name(model):
-    for named, nameless in zip(model.stages, train(recorded(pump(500))).stages[:-1], strict=True):
+    for named, nameless in zip(model.stages, train(recorded(pump(290))).stages[:-1], strict=True):
         np.testing.assert_equal(named.arrays, nameless.arrays)

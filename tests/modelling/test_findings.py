@@ -16,7 +16,7 @@ from tuyere_trainer.modelling.summary import Summary
 
 @pytest.fixture(scope="module")
 def table():
-    return pl.DataFrame(messages(normal_readings(400))).with_columns(stuck=1)
+    return pl.DataFrame(messages(normal_readings(400))).with_columns(stuck=pl.lit("jammed"))
 
 
 def test_a_finding_reaches_the_log_the_callback_the_file_and_the_report(table, tmp_path, caplog):

@@ -85,9 +85,14 @@ def test_odd_names_and_text_states():
     assert (parse(text).names, parse(text).text_names) == (tuple(columns), ("mode",))
 
 
+def test_rate_does_not_leap_when_a_meter_reads_0_for_one_row(interpreted):
+    found = calculate("rate(total)", time=[0, 10, 20, 30, 40], total=[5000, 5010, 0, 5030, 5040])
+    assert found == pytest.approx([nan, 1, nan, nan, 1], nan_ok=True)
+
+
 def test_rate_passes_over_a_reset_and_slope_does_not(interpreted):
     readings = {"time": [0, 10, 20, 30, 40, 60], "total": [100, 120, 120, 5, 15, 55]}
-    assert calculate("rate(total)", **readings) == pytest.approx([nan, 2, 0, nan, 1, 2], nan_ok=True)
+    assert calculate("rate(total)", **readings) == pytest.approx([nan, 2, 0, nan, nan, 2], nan_ok=True)
     assert calculate("slope(total)", **readings) == pytest.approx([nan, 2, 0, -11.5, 1, 2], nan_ok=True)
 
 

@@ -62,7 +62,7 @@ def run(model, data, **how):
 
 
 def raised(replayed, name=None):
-    return [change for change in replayed.changes if change.on and name in (None, change.name)]
+    return [change for change in replayed.changes if change.is_announced and name in (None, change.name)]
 
 
 def changed(columns, **by):

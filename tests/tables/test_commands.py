@@ -39,7 +39,7 @@ def test_replay_answers_each_row_in_the_files_order(tuyere, model, save):
     assert [(row["alarm"], row["causes"]) for row in rows if row["time"]] == [
         ("0", ""),
         ("1", "b"),
-        ("1", "a; b"),
+        ("1", "a;b"),
         ("0", ""),
     ]
     assert {row["device"] for row in rows} == {"'=cmd"}

@@ -134,21 +134,26 @@ def replay_frame(model: Model, recording: Recording, replayed: Replay) -> pl.Dat
         else:
             columns.append(pl.Series(name, values, nan_to_null=True))
     if model.alarms:
-        columns += [pl.Series("alarm", replayed.alarm.astype(np.int8)), _causes(recording, replayed)]
+        advisories = {rule.name for rule in model.alarms if rule.advisory}
+        alarms = [change for change in replayed.changes if change.name not in advisories]
+        columns += [pl.Series("alarm", replayed.alarm.astype(np.int8)), _named("causes", recording, alarms)]
+        if model.task == "anomaly":
+            drifts = [change for change in replayed.changes if change.name in advisories]
+            columns.append(_named("drift", recording, drifts))
     return pl.DataFrame(columns)[np.argsort(recording.file_row, kind="stable")]
 
 
-def _causes(recording: Recording, replayed: Replay) -> pl.Series:
-    """The signals that each row's standing conditions named when they were raised."""
+def _named(title: str, recording: Recording, changes: list[Change]) -> pl.Series:
+    """The signals that each row's standing conditions name."""
     standing: dict[str, dict[tuple[str, str | None], list[str]]] = {}
     texts: list[str] = []
     which = np.full(len(recording), -1)
-    for change in replayed.changes:
+    for change in changes:
         own = standing.setdefault(change.device, {})
         if change.on:
             own[change.name, change.signal] = [cause.signal for cause in change.causes]
         else:
             own.pop((change.name, change.signal), None)
         which[change.step] = len(texts)
-        texts.append("; ".join(dict.fromkeys(signal for signals in own.values() for signal in signals)))
-    return text_column("causes", texts, which[last_marked_row(recording, which >= 0)] if texts else which)
+        texts.append(";".join(dict.fromkeys(signal for signals in own.values() for signal in signals)))
+    return text_column(title, texts, which[last_marked_row(recording, which >= 0)] if texts else which)

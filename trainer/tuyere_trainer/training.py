@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from tuyere.errors import TuyereError
-from tuyere.model import Model
+from tuyere.model import Input, Model
 from tuyere_trainer.modelling.findings import (
     ColumnLeftOut,
     Finding,
@@ -73,17 +73,24 @@ def options_of(model: Model) -> Any:
     return declared(**{f.name: model.options[f.name] for f in fields(declared) if f.name in model.options})
 
 
+def _withheld(signal: Input) -> Input:
+    """A label that marked nothing in training was taken for a signal that never changed."""
+    if signal.low is None or signal.low != signal.high:
+        raise TuyereError(f'"{signal.name}" is an input of the model; train again with --ignore for it')
+    return Input(name=f"{signal.name} (withheld)", optional=True)
+
+
 def labelled_by(model: Model, label: str | None) -> Model:
     """The same model, to be judged by this column."""
     if not label:
         return model
     if "label" not in model.options:
         raise TuyereError(f"this {model.task} model is not judged by labels; leave out --label")
-    if label in [signal.name for signal in model.inputs]:
-        raise TuyereError(f'"{label}" is an input of the model; train again with --ignore for it')
+    inputs = [_withheld(signal) if signal.name == label else signal for signal in model.inputs]
     ignored = [name for name in model.table_options.get("ignore", ()) if name != label]
     return msgspec.structs.replace(
         model,
+        inputs=inputs,
         options=model.options | {"label": label},
         table_options=model.table_options | {"ignore": ignored},
     )

@@ -37,6 +37,7 @@ class Alarm(Struct, frozen=True):
     suggestions: tuple[str, ...] = ()
     shelved_for: float | None = None  # seconds from `time`
     by: str = ""  # the operator, or the plant state, behind this change
+    advisory: bool = False  # it may stand for months, so it is left out where one state sums up a device
 
     @property
     def id(self) -> str:

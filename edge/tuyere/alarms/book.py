@@ -51,9 +51,12 @@ class AlarmBook:
     def report(self, model: str, change: Change) -> Alarm | None:
         """Gives the alarm if the change began a new occurrence."""
         key = Key(change.device, model, change.name, change.signal)
+        if change.renews and key in self.standing and self.standing[key].state != State.SHELVED:
+            self.act(key, Event.REMOVE, change.time, "raised anew")
         alarm = self.standing.get(key) or Alarm(key)
         if change.message and alarm.on and change.message != alarm.message:
-            alarm = replace(alarm, score=change.score, message=change.message)
+            causes = change.causes if change.news else alarm.causes
+            alarm = replace(alarm, score=change.score, causes=causes, message=change.message)
             if change.on:  # news of a standing alarm is no new notification
                 self._store(alarm)
         if change.on == alarm.on:
@@ -62,7 +65,9 @@ class AlarmBook:
             self._apply(replace(alarm, on=False), Event.CLEAR, change.time)
             return None
         alarm = replace(alarm, on=True, priority=change.priority, score=change.score, causes=change.causes)
-        alarm = replace(alarm, message=change.message, suggestions=tuple(self.suggest(key)))
+        alarm = replace(
+            alarm, message=change.message, suggestions=tuple(self.suggest(key)), advisory=change.advisory
+        )
         if alarm.state == State.SHELVED:
             self._store(alarm)
             return None

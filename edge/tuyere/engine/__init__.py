@@ -1,6 +1,7 @@
 """Blocks in; outputs and changes of alarm conditions out. No threads and no clock: time is an argument."""
 
-from tuyere.engine.changes import Cause, Change
+from tuyere.engine.changes import Change
+from tuyere.engine.explaining import Cause
 from tuyere.engine.opening import load_model, open_model, save_model
 from tuyere.engine.pipeline import Pipeline, Result
 

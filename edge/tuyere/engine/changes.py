@@ -5,29 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from string import Template
 
-import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tuyere.block import Floats
+from tuyere.engine.explaining import Cause, Explainer, finite, format_reading
 from tuyere.errors import ModelError
-from tuyere.model.schema import AlarmRule, Explanation, Priority
+from tuyere.model.schema import AlarmRule, Priority
 from tuyere.stages import Chain
 from tuyere.times import format_duration
 
-MAX_CAUSES = 3
-LEAST_CONTRIBUTION = 0.5  # as a share of the worst signal's, to be named beside it
 IF_LASTED = "${if_lasted}"  # where a message takes its rule's clause of that name, if not at its end
-
-
-class Cause(Struct, frozen=True):
-    signal: str
-    value: float | None = None
-    expected: float | None = None
-
-    def __str__(self) -> str:
-        value = "" if self.value is None else f" {format_reading(self.value)}"
-        expected = "" if self.expected is None else f", expected {format_reading(self.expected)}"
-        return self.signal + value + expected
 
 
 class Change(Struct, frozen=True):
@@ -43,30 +31,13 @@ class Change(Struct, frozen=True):
     causes: tuple[Cause, ...] = ()
     message: str = ""
     step: int = -1  # within its result; -1 if the passing of time caused it
+    news: bool = False  # it was on already
+    renews: bool = False  # and is to be announced again
+    advisory: bool = False  # it does not put its device in alarm
 
-
-def format_reading(value: float) -> str:
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
-class Explainer:
-    def __init__(self, explanation: Explanation, chain: Chain) -> None:
-        self._signals = explanation.signals
-        references = explanation.contribution, explanation.actual, explanation.expected
-        self._places = [chain.place_of(each, len(self._signals)) for each in references if each]
-        if not (explanation.contribution and explanation.actual):
-            raise ModelError("an alarm's explanation is incomplete")
-
-    def causes(self, row: Floats) -> tuple[Cause, ...]:
-        contributions, *readings = (row[place] for place in self._places)
-        worst = np.argsort(-contributions, kind="stable")[:MAX_CAUSES]  # NaN sorts last
-        least = LEAST_CONTRIBUTION * contributions[worst[0]]
-        named = [j for j in worst if contributions[j] > 0 and contributions[j] >= least]
-        return tuple(Cause(self._signals[j], *(finite(each[j]) for each in readings)) for j in named)
+    @property
+    def is_announced(self) -> bool:
+        return self.on and (self.renews or not self.news)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +46,8 @@ class Condition:
     signal: str | None
     limit: float
     column: int  # of its level, in the table of the model's matrices
+    place: int  # among those of its rule; -1 if it is about the whole device
+    edition: int  # a column, or -1
     details: dict[str, int]
     explainer: Explainer | None
 
@@ -89,23 +62,31 @@ class Condition:
     def delay(self, to_raise: bool) -> float:
         return self.rule.on_delay if to_raise else self.rule.off_delay
 
-    def raised(self, device: str, time: float, row: Floats, step: int, waited: float) -> Change:
+    def raised(self, device: str, time: float, row: Floats, step: int, waited: float | None) -> Change:
+        """Without the time `waited`, it does not say how long the condition has held."""
         rule = self.rule
         level = row[self.column]
         details = {name: row[column] for name, column in self.details.items()}
-        causes = self.explainer.causes(row) if self.explainer else ()
+        causes, why = self.explainer.explain(row, self.place) if self.explainer else ((), "")
         if not causes and self.signal:
             causes = (Cause(self.signal, finite(details.get("value", math.nan))),)
         words = {name: format_reading(value) for name, value in details.items()}
         for name, choices in rule.words.items():
             index = details.get(name, math.nan)
             words[name] = choices[int(index)] if 0 <= index < len(choices) else ""
-        words["causes"] = "; ".join(map(str, causes))
-        words["duration"] = format_duration(details.get("duration", waited))
+        words["causes"] = why or "; ".join(map(str, causes))
+        words["duration"] = format_duration(0 if waited is None else details.get("duration", waited))
         message = self._message(device, level, words)
-        return Change(
-            device, rule.name, self.signal, True, time, rule.priority, finite(level), causes, message, step
+        change = Change(
+            device, rule.name, self.signal, True, time, rule.priority, finite(level), causes, message
         )
+        return replace(change, step=step, advisory=rule.advisory is True)
+
+    def news(self, device: str, time: float, row: Floats, step: int) -> Change | None:
+        """None if no signal is named any more, as while it waits to clear."""
+        if self.explainer and not self.explainer.explain(row, self.place)[0]:
+            return None
+        return replace(self.raised(device, time, row, step, None), news=True, renews=self.rule.renews is True)
 
     def at_peak(self, device: str, on: bool, time: float, peak: float, step: int = -1) -> Change:
         """Going off; or, for a rule that reports its peak, still on."""
@@ -135,9 +116,14 @@ def conditions_of(rule: AlarmRule, chain: Chain) -> Iterator[Condition]:
     levels = chain.place_of(rule.reads, len(signals))
     limits = rule.limit if isinstance(rule.limit, list) else [rule.limit] * len(signals)
     details = {name: range(chain.width)[chain.place_of(where)] for name, where in rule.details.items()}
-    if len(limits) != len(signals) or any(len(each) not in (1, len(signals)) for each in details.values()):
+    editions = range(chain.width)[chain.place_of(rule.edition)] if rule.edition else [-1]
+    sizes = {len(each) for each in (editions, *details.values())}
+    if len(limits) != len(signals) or sizes - {1, len(signals)}:
         raise ModelError(f'the parts of alarm "{rule.name}" differ in length')
     explainer = Explainer(rule.explanation, chain) if rule.explanation else None
     for j, (signal, limit) in enumerate(zip(signals, limits, strict=True)):
         own = {name: each[j % len(each)] for name, each in details.items()}
-        yield Condition(rule, signal, limit, levels.start + j, own, explainer)
+        place = j if rule.signals else -1
+        yield Condition(
+            rule, signal, limit, levels.start + j, place, editions[j % len(editions)], own, explainer
+        )

@@ -42,6 +42,7 @@ class Conditions(PerDevice):
         self._conditions = [condition for rule in model.alarms for condition in conditions_of(rule, chain)]
         self._keys = [(each.rule.name, each.signal) for each in self._conditions]
         self._places = {key: which for which, key in enumerate(self._keys)}
+        self._counted = np.array([each.rule.advisory is not True for each in self._conditions])
         self._ticked = any(rule.expires is not None or rule.reports_peak for rule in model.alarms)
         self.timed = [which for which, each in enumerate(self._conditions) if each.has_timer]
         self.retimed: set[int] = set()  # devices whose delays have started or stopped, until this is cleared
@@ -78,9 +79,9 @@ class Conditions(PerDevice):
         count = self._latch.call(arrival, *memory, steps.cells, table, alarm, found)
         if not count:
             return alarm, []
-        changes = []
+        changes: list[Change] = []
         devices = steps.device
-        for row, which, time, level, on, _, waited, peak in found[:count].tolist():
+        for row, which, time, level, is_news, on, _, waited, peak, _ in found[:count].tolist():
             step = int(row)
             device = int(devices[step])
             if which < 0:
@@ -88,7 +89,9 @@ class Conditions(PerDevice):
                 continue
             condition = self._conditions[int(which)]
             name = self._names[device]
-            if on:
+            if is_news:
+                changes += filter(None, [condition.news(name, time, table[step], step)])
+            elif on:
                 cells = self._with_level(condition, level) if condition.has_timer else table[step]
                 changes.append(condition.raised(name, time, cells, step, waited))
             else:
@@ -170,6 +173,10 @@ class Conditions(PerDevice):
                 if expired or (peaks and rule.reports_peak):
                     yield condition.at_peak(self._names[device], not expired, time, peak)
 
+    def level(self, row: Floats, name: str, signal: str) -> float:
+        """Of one condition, in a row of the model's table."""
+        return float(row[self._conditions[self._places[name, signal]].column])
+
     def count_devices_in_alarm(self) -> int:
         return int(np.count_nonzero(self.standing))
 
@@ -184,8 +191,8 @@ class Conditions(PerDevice):
         return which is not None
 
     def _set(self, device: int, which: int, on: bool, peak: float = -math.inf) -> None:
-        self._latches[device, which] = Latch.pack(on=on, peak=peak)
-        self.standing[device] = np.count_nonzero(Latch.view(self._latches[device]).on)
+        self._latches[device, which] = Latch.pack(on=on, peak=peak, edition=math.nan)
+        self.standing[device] = np.count_nonzero(Latch.view(self._latches[device]).on * self._counted)
         if which in self.timed:
             self._timers[device, self.timed.index(which)] = math.inf
 
@@ -201,5 +208,7 @@ def _threshold(condition: Condition, timer: int) -> np.ndarray:
         clear=limit - rule.deadband,
         column=condition.column,
         timer=timer,
+        edition=condition.edition,
+        counts=rule.advisory is not True,
         **own,
     )

@@ -1,4 +1,4 @@
-"""What each device has lately sent and scored: for plots, the journal, and noticing drift."""
+"""What each device has lately sent and scored: for plots, the journal, and notices."""
 
 import numpy as np
 from msgspec import Struct

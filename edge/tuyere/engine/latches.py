@@ -22,6 +22,8 @@ class Threshold(Record):
     needs_level: int
     column: int
     timer: int  # its place among the timers, or -1
+    edition: int  # the column that changes when there is news, or -1
+    counts: int  # 1 if it puts its device in alarm, else 0
 
 
 class Latch(Record):
@@ -29,6 +31,7 @@ class Latch(Record):
     rows: float  # for which the level has said otherwise
     seconds: float
     peak: float  # its worst level
+    edition: float  # that was last told; NaN after a restart
 
 
 class Timer(Record):
@@ -45,6 +48,7 @@ class Switching(Record):
     condition: float  # -1 if none switched, but a timer started or stopped
     time: float
     level: float
+    is_news: float  # it did not switch
     latch: Latch
 
 
@@ -122,17 +126,24 @@ def is_due_in_time(
 
 
 @inline
+def note(held: Latch, time: float, level: float, row: int, condition: int, found: Switching) -> None:
+    found.step = row
+    found.condition = condition
+    found.time = time
+    found.level = level
+    found.is_news = True
+    found.latch = held
+
+
+@inline
 def switch(held: Latch, time: float, level: float, row: int, condition: int, found: Switching) -> int:
     """Gives the change in the number of conditions that are on."""
     held.on = not held.on
     held.rows = 0
     if held.on:
         held.peak = level
-    found.step = row
-    found.condition = condition
-    found.time = time
-    found.level = level
-    found.latch = held
+    note(held, time, level, row, condition, found)
+    found.is_news = False
     return 1 if held.on else -1
 
 
@@ -165,13 +176,21 @@ def latch(
                 if ran_out_before(threshold, held, timer, level, step):
                     held.seconds = delay_of(threshold, held)
                     time = min(timer.time, step.time)
-                    standing[device] += switch(held, time, timer.level, row, condition, switchings[count])
+                    turn = switch(held, time, timer.level, row, condition, switchings[count])
+                    standing[device] += threshold.counts * turn
                     count += 1
                     retimed = True
                 due = is_due_in_time(threshold, held, timer, level, step, arrival)
             if due:
-                standing[device] += switch(held, step.time, level, row, condition, switchings[count])
+                turn = switch(held, step.time, level, row, condition, switchings[count])
+                standing[device] += threshold.counts * turn
                 count += 1
+            if held.on and threshold.edition >= 0:
+                edition = table[row, threshold.edition]
+                if not due and abs(edition - held.edition) > 0:
+                    note(held, step.time, level, row, condition, switchings[count])
+                    count += 1
+                held.edition = edition
             if threshold.timer >= 0:
                 retimed = retimed or counted != (held.rows != 0)
                 if not held.rows:

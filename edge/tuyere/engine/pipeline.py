@@ -9,7 +9,7 @@ from datetime import tzinfo
 import numpy as np
 from numpy.typing import NDArray
 
-from tuyere.block import Floats, Indices
+from tuyere.block import BAD, Floats, Indices
 from tuyere.engine.aligner import Aligner, PacedAligner, batch_of
 from tuyere.engine.batches import MAX_OPEN_BATCHES, BatchSlots
 from tuyere.engine.changes import Change
@@ -57,6 +57,7 @@ class Pipeline:
             (chain.runner(link), state) for link, (_, state) in zip(chain.links, self._stages, strict=True)
         ]
         self._daily = any(link.stage.daily for link in chain.links)
+        self._codes = [(j, signal.codes) for j, signal in enumerate(model.inputs) if signal.codes]
         self._batches = BatchSlots(self._open_slot) if model.timing.batch else None
 
     def admit(self, name: str, in_place_of: int | None = None) -> int:
@@ -90,6 +91,11 @@ class Pipeline:
 
         The result's matrices lie in `scratch`, if that is given.
         """
+        if self._codes:
+            values = values.copy()
+            for j, codes in self._codes:
+                for code in codes:
+                    values[values[:, j] == code, j] = BAD
         slot = device
         if self._batches:
             slot = self._batches.assign(device, values[:, self._batch_column])
@@ -98,7 +104,7 @@ class Pipeline:
         table = table[: len(steps.cells)]
         if len(table):
             if self._daily:
-                steps.set_time_of_day(self._zone)
+                steps.set_time_of_week(self._zone)
             for run, state in self._runs:
                 run(steps, table, state.rows)
         alarm, changes = self.conditions.run(steps, table, clocks.steady)
@@ -122,6 +128,11 @@ class Pipeline:
         """Forget what is normal for a device, so that it warms up like one never seen."""
         for stage, state in self.states(device):
             state[:] = stage.initial_state(None)
+
+    def cool(self, device: int) -> None:
+        """For a checkpoint from before another model ran: a fault that it remembers may have ended."""
+        for stage, state in self.states(device):
+            stage.cool(state)
 
     def checkpoint(self, device: int) -> Floats:
         """All that the model remembers of a device, but for its alarms: its batch, and each state in turn."""

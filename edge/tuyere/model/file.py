@@ -19,7 +19,7 @@ from tuyere.model.schema import Model
 from tuyere.text import printable
 
 FORMAT = 2
-MAX_BYTES = 320 * 2**20  # unpacked
+MAX_BYTES = 700 * 2**20  # unpacked
 MAX_MEMBERS = 10_000
 MAX_EMPTY = 2**24  # the other sizes of an empty array, multiplied: stages allocate by them
 DAMAGE = (

@@ -39,6 +39,7 @@ class Input(Part, kw_only=True):
     low: float | None = None  # the range seen in training
     high: float | None = None
     change: float | None = None  # the mean size of its change from one reading to the next
+    codes: list[float] | UnsetType = UNSET  # readings by which a logger says that it has none
 
 
 class Timing(Part, kw_only=True):
@@ -59,6 +60,17 @@ class StageSpec(Part, kw_only=True):
     arrays: dict[str, np.ndarray] = {}
 
 
+class Wording(Part, kw_only=True):
+    """Why each signal is a cause. A phrase may use $signal, $value, $expected, and the keys of `figures`."""
+
+    reason: Reference  # an index into the phrases
+    phrases: list[str]
+    figures: dict[str, Reference] = {}  # in the signal's unit, but for `ratio`
+    units: list[str] = []  # of each signal, if any has one
+    spells: dict[str, str] = {}  # the signals that are logarithms of spells, each with the one that cycles
+    spell_phrases: list[str] = []
+
+
 class Explanation(Part, kw_only=True):
     """Where an alarm finds its causes. Each reference has a column for each of `signals`."""
 
@@ -66,6 +78,10 @@ class Explanation(Part, kw_only=True):
     contribution: Reference = field(name="blame")  # higher is more responsible
     actual: Reference
     expected: Reference | None = None  # NaN where there is no one expected value
+    # With it, a condition names the signals whose event is its place in its rule; -1 if it has no signal.
+    # Without it, the greatest contributions are, or else the condition's own signal.
+    event: Reference | UnsetType = UNSET
+    wording: Wording | UnsetType = UNSET
 
 
 class AlarmRule(Part, kw_only=True):
@@ -88,6 +104,10 @@ class AlarmRule(Part, kw_only=True):
     expires: Seconds | None = None  # clears by itself when the device has been silent this long
     needs_level: bool = False  # clears at once when the level is unknown
     reports_peak: bool = False  # its score and message follow the worst level so far, such as a count
+    # One column, or one for each of the rule's. If it changes while the condition holds, there is news.
+    edition: Reference | UnsetType = UNSET
+    renews: bool | UnsetType = UNSET  # and that is announced like a new alarm
+    advisory: bool | UnsetType = UNSET  # it does not put its device in alarm
     priority: Priority = "medium"
     # May use $device, $signal, $level, $limit, $causes, $duration, and the keys of `details`.
     message: str = "$signal $level, limit $limit"

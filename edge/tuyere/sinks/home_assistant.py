@@ -172,7 +172,9 @@ class HomeAssistantSink(BrokerSink):
         while self._to_update.ready and self._link.room > 0:
             device, receipt = self._to_update.take()
             standing = (book.standing[key] for key in book.of_device(device))
-            alarms = [f"{it.key.name}: {it.message}" for it in standing if it.state in ANNOUNCED]
+            alarms = [
+                f"{it.key.name}: {it.message}" for it in standing if it.state in ANNOUNCED and not it.advisory
+            ]
             without_alarms = None if device in self._forgotten else "OFF"
             body = encode({"problem": "ON" if alarms else without_alarms, "alarms": alarms[:LISTED]})
             self._link.publish(topics.of_gateway(self.context.gateway, "device", device), body, True, receipt)

@@ -187,7 +187,8 @@ class ModbusSink(Sink):
         states = [
             STATES[book.standing[key].state]
             for key in book.of_device(point.device)
-            if point.alarm is None or (key.name == point.alarm and key.model in owners)
+            if (key.name == point.alarm and key.model in owners)
+            or (point.alarm is None and not book.standing[key].advisory)
         ]
         floats = b"".join(_float32(number, self.settings.order) for number in numbers)
         state = max(states, default=calm)

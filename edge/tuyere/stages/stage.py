@@ -55,7 +55,7 @@ class Stage:
     width: int  # columns written
     state_width = 0
     per_device = False  # its state outlasts a batch, and is found by `step.device`
-    daily = False  # it reads `step.time_of_day`
+    daily = False  # it reads `step.time_of_week`
     # What the agent can do with a model that has it:
     advises = False  # it is asked for recommendations, and takes no live readings
     learns_baselines = False  # of the devices that training never saw; see `baseline`
@@ -114,6 +114,9 @@ class Stage:
     def initial_state(self, device: str | None) -> Floats:
         """Where a device starts. None is one that training never saw."""
         return np.zeros(self.state_width)
+
+    def cool(self, state: Floats) -> None:
+        """Forget what the last rows showed, but not what has been learnt. Another model has run since."""
 
     def tell(self, state: Floats, fact: str, *numbers: float) -> bool:
         """Take in something that is no reading, for one slot. False if it means nothing to this stage."""

@@ -11,12 +11,16 @@ from tuyere.block import Floats
 from tuyere.kernels import Record
 from tuyere.times import LAST_TIME
 
+DAY = 86_400.0
+WEEK = 7 * DAY
+FIRST_MONDAY = 4 * DAY  # in Unix time
+
 
 class Step(Record):
     time: float  # may step back with the device's clock, so measure durations by `gap`
     gap: float  # seconds since the slot's last step, never negative; 0 at its first
     clock: float  # of a limit's step: the seconds by which its delays run; else NaN
-    time_of_day: float  # seconds since midnight on the model's wall clock; set only for a `daily` stage
+    time_of_week: float  # seconds since Monday began, on the model's wall clock; only for a `daily` stage
     row: int  # of the block, that completed it
     device: int
     slot: int  # the row of state that belongs to this device, or to this batch of it
@@ -56,7 +60,7 @@ class Steps:
             raise AttributeError(field)
         return self.cells.view(_RECORD)[field][:, 0]
 
-    def set_time_of_day(self, zone: tzinfo | None) -> None:
+    def set_time_of_week(self, zone: tzinfo | None) -> None:
         """None is the machine's own zone."""
         time = self.time
         quarters = time // 900  # clocks change on the quarter hour
@@ -65,7 +69,7 @@ class Steps:
         else:
             distinct, which = np.unique(quarters, return_inverse=True)
             offsets = np.array([_offset(quarter, zone) for quarter in distinct])[which]
-        self.time_of_day[:] = (time + offsets) % 86_400
+        self.time_of_week[:] = (time + offsets - FIRST_MONDAY) % WEEK
 
 
 @lru_cache(1024)

@@ -41,7 +41,7 @@ def usable_signals(
 ) -> list[str]:
     """The columns that can be inputs, by the rules of every task and then by these."""
     names = [name for name in recording.names if name not in besides]
-    return choose_columns(recording, names, unusable, *rules)
+    return choose_columns(recording, names, unusable, constant, *rules)
 
 
 def unusable(recording: Recording, name: str) -> str | None:
@@ -54,13 +54,17 @@ def unusable(recording: Recording, name: str) -> str | None:
         return "its name says that it is an identifier; rename it if it is a signal"
     if len(recording.words.get(name, ())) > MAX_STATES:
         return f"it is text with more than {MAX_STATES} different values"
-    if values.min() == values.max():
-        return "it never changes"
     values = values.clip(-HUGE, HUGE)
     steps = np.diff(values), _steps(values, recording.device[valid])  # of the table, and of each device
     if len(values) > 20 and any(np.mean(each == 1) > 0.9 for each in steps):
         return "it only counts up, one at a time"
     return None
+
+
+def constant(recording: Recording, name: str) -> str | None:
+    column = recording.column(name)
+    values = column[np.isfinite(column)]
+    return "it never changes" if values.min() == values.max() else None
 
 
 def _steps(values: Floats, group: NDArray[np.integer]) -> Floats:

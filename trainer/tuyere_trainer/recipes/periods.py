@@ -17,7 +17,7 @@ from tuyere_trainer.tables import Recording
 def not_excluded(recording: Recording, periods: Sequence[str]) -> Mask:
     rows = np.ones(len(recording), bool)
     for period in periods:
-        within = _rows_within(period, recording)
+        within = rows_within(period, recording)
         emit(RowsLeftOut(int(within.sum()), f"in {period}"))
         rows &= ~within
     if not rows.any():
@@ -25,7 +25,7 @@ def not_excluded(recording: Recording, periods: Sequence[str]) -> Mask:
     return rows
 
 
-def _rows_within(period: str, recording: Recording) -> Mask:
+def rows_within(period: str, recording: Recording) -> Mask:
     """Both ends are included, and either may be left open. A date alone stands for its whole day."""
     first, dots, last = (part.strip() for part in period.partition(".."))
     form = "2026-03-01..2026-03-04T06:00" if recording.dated else "600..900, in the table's seconds"
@@ -43,6 +43,15 @@ def _rows_within(period: str, recording: Recording) -> Mask:
         span = " to ".join(format_moment(at) if recording.dated else f"{at:.15g}" for at in ends)
         raise TuyereError(f'the period "{period}" lies outside the table, which runs from {span}')
     return (recording.time >= start) & (recording.time <= end)
+
+
+def period_of(recording: Recording, start: float, end: float) -> str:
+    """As `rows_within` reads it."""
+    if not recording.dated:
+        return f"{start:.15g}..{end:.15g}"
+    offset = "Z" if recording.clock == "utc" else ""
+    ends = math.floor(start), math.ceil(end)
+    return "..".join(format_moment(at, "%Y-%m-%dT%H:%M" + ":%S" * bool(at % 60)) + offset for at in ends)
 
 
 def _moment(text: str, recording: Recording, closing: bool) -> float:

@@ -20,6 +20,7 @@ from tuyere_trainer.modelling.findings import Note, emit
 from tuyere_trainer.recipes.inputs import MAX_STATES, blank_model
 from tuyere_trainer.recipes.periods import not_excluded
 from tuyere_trainer.recipes.recipe import TrainOptions
+from tuyere_trainer.recipes.reporting import hold_changes
 from tuyere_trainer.replaying import last_marked_row, replay
 from tuyere_trainer.tables import Recording
 
@@ -73,6 +74,7 @@ def prepare(
     columns = list(dict.fromkeys([*signals, *extra, *([batch] if batch else []), *named]))
     rows = not_excluded(recording, options.exclude)
     model = blank_model(task, recording.where(rows), columns, batch=batch)
+    hold_changes(model, recording)
     builder = ModelBuilder(model)
     written = builder.inputs[: len(signals)]
     if expressions:

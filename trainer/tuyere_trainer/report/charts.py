@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tuyere.block import Floats, Mask, RowNumbers
-from tuyere.engine.changes import format_reading
+from tuyere.engine.explaining import format_reading
 from tuyere.times import EPOCH, LAST_TIME
 from tuyere_trainer.modelling.groups import runs, usual_gap
 from tuyere_trainer.report.parts import Plot, Timeline

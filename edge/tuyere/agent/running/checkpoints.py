@@ -71,10 +71,6 @@ class Checkpoints(PerDevice):
         self._follows = {
             str(name): zlib.crc32(kept) for name, kept in self._database.items(self._first_shelf)
         }
-        if not self._listed and any(link.stage.learns_baselines for link in monitor.pipeline.chain.links):
-            # A detector that is brought back would remember a fault that ended under another model.
-            shelf = self._shelf(self._plan.fingerprint)
-            self._pass_on(shelf, shelf)
         restored = set()
         for fingerprint in reversed(self._fingerprints):
             for name, content in self._database.items(self._shelf(fingerprint)):
@@ -84,6 +80,8 @@ class Checkpoints(PerDevice):
                     own = fingerprint == self._plan.fingerprint
                     if device is not None and own and self._follows.get(str(name), 0) in (0, kept.follows):
                         monitor.pipeline.restore(device, _cells(kept.state))
+                        if not self._listed:
+                            monitor.pipeline.cool(device)
                         restored.add(name)
                     elif device is not None and not own and kept.inputs == self._inputs != 0:
                         self._restore_stream(device, _cells(kept.state))
@@ -157,7 +155,8 @@ class Checkpoints(PerDevice):
     def keep_changed(self, result: Result) -> None:
         """So that after a crash, readings that changed a condition are known for repeats."""
         if not self._plan.model.timing.events:
-            for device in {int(result.steps.device[change.step]) for change in result.changes}:
+            switched = (change for change in result.changes if change.is_announced or not change.on)
+            for device in {int(result.steps.device[change.step]) for change in switched}:
                 self.keep(device)
 
     def forget(self, name: str) -> None:

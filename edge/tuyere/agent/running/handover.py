@@ -28,6 +28,7 @@ class Handover:
         self._monitor = monitor
         self._database = dispatch.database
         self._book = dispatch.book
+        self._averaged = {rule.name for rule in plan.model.alarms if rule.explanation}
         self._inputs = {signal.name: j for j, signal in enumerate(plan.model.inputs)}
 
     def start(self, resumed: set[Key]) -> None:
@@ -93,7 +94,7 @@ class Handover:
             rows = slice(None if step is None else step + 1)
             fresh = result.matrices["inputs"][rows][result.steps.device[rows] == device]
         column = self._inputs.get(key.signal or "")
-        if column is None:
+        if column is None or key.name in self._averaged:
             return bool(history.written[device] + len(fresh) >= SETTLING_ROWS)
         values = [cause.value for cause in alarm.causes if cause.value is not None]
         with np.errstate(over="ignore"):  # the history has single precision

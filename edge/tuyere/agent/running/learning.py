@@ -33,7 +33,8 @@ class Learning:
 
     def _in_alarm(self, name: str) -> bool:
         keys = (key for key in self._book.of_device(name) if key.model == self._plan.name)
-        return any(self._book.standing[key].on for key in keys if key.name not in (STALE, SUSPECT_BASELINE))
+        alarms = (self._book.standing[key] for key in keys if key.name not in (STALE, SUSPECT_BASELINE))
+        return any(alarm.on and not alarm.advisory for alarm in alarms)
 
     def start(self, resumed: set[Key]) -> set[Key]:
         """After the runner has resumed these alarms. Gives any more that it answers for."""

@@ -10,7 +10,7 @@ from tuyere.agent.running.notices import Notice
 from tuyere.agent.running.runners import AlarmRunner, Runner
 from tuyere.agent.running.suspects import SUSPECT_BASELINE
 from tuyere.alarms import Key
-from tuyere.engine import Change, Result, drift
+from tuyere.engine import Change, Result, mismatch
 from tuyere.engine.monitor import Monitor
 from tuyere.stages.recommender.ranker import Ranker
 from tuyere.times import SECONDS
@@ -93,7 +93,7 @@ class ModelRunner(AlarmRunner):
         return used
 
     def _examine(self, device: int) -> list[Notice]:
-        found = list(drift.findings(self.monitor, device))
+        found = list(mismatch.findings(self.monitor, device))
         if self.has_baseline and len(self.raised) >= MANY_ALARMS_A_DAY:
             name = self.monitor.pipeline.devices[device]
             (newest,), _ = self.monitor.history.recent(device, 1)

@@ -1,4 +1,4 @@
-"""Things that an engineer should know, but that are no alarm: drift."""
+"""Things that an engineer should know, but that are no alarm."""
 
 import logging
 import time
@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from tuyere.agent.plans import Plan
-from tuyere.engine.drift import LEAST_STEPS
+from tuyere.engine.mismatch import LEAST_STEPS
 from tuyere.engine.monitor import Monitor
 from tuyere.engine.state import PerDevice
 from tuyere.text import listed

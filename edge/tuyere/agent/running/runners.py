@@ -21,8 +21,8 @@ from tuyere.alarms import Event, Key
 from tuyere.block import Block
 from tuyere.engine import Change, Result
 from tuyere.engine.aligner import Aligner
-from tuyere.engine.changes import finite
 from tuyere.engine.clocks import Clocks
+from tuyere.engine.explaining import finite
 from tuyere.engine.monitor import Monitor
 from tuyere.sinks.sink import Value
 
@@ -166,7 +166,10 @@ class AlarmRunner(Runner):
     def _switch(self, key: Key, on: bool, level: float | None = None) -> bool:
         """False if the alarm's condition is not one of its own."""
         device = self.monitor.admit(key.device) if key.model == self.plan.name else None
-        return device is not None and self.monitor.switch(device, key.name, key.signal, on, level)
+        if device is None or not self.monitor.switch(device, key.name, key.signal, on, level):
+            return False
+        self.stale.dropouts.switch(key.device, key.name, key.signal, on)
+        return True
 
     def _report(self, changes: Iterable[Change], result: Result | None) -> None:
         for change in self.stale.sift(changes, result):

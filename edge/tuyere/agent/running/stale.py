@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tuyere import quality
 from tuyere.agent.dispatch import Dispatch
 from tuyere.agent.plans import LimitPlan, Plan
+from tuyere.agent.running.dropouts import Dropouts
 from tuyere.engine import Change, Result
 from tuyere.engine.monitor import Monitor
 from tuyere.engine.silence import CONDITION, STALE
@@ -30,6 +31,7 @@ class StaleAlarms:
         self._dispatch = dispatch
         self._columns = {signal.name: j for j, signal in enumerate(plan.model.inputs)}
         self._covered: set[tuple[str, str]] = set()  # devices' signals that are stale, but no alarm
+        self.dropouts = Dropouts(monitor)
         self._unheard = monitor.pipeline.aligner.unheard
 
     def sift(self, changes: Iterable[Change], result: Result | None) -> list[Change]:
@@ -48,6 +50,7 @@ class StaleAlarms:
             else:
                 self._covered.discard((change.device, change.signal))
                 kept.append(change)
+        kept = self.dropouts.sift(kept, result)
         if not any_stale:
             return kept
         for change in kept if isinstance(self._plan, LimitPlan) else ():

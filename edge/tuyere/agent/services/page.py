@@ -18,7 +18,7 @@ from tuyere.agent.running.runners import Runner
 from tuyere.agent.services.commands import read_command
 from tuyere.agent.services.status import StatusService, metrics
 from tuyere.alarms import Alarm, Key
-from tuyere.engine.changes import finite
+from tuyere.engine.explaining import finite
 from tuyere.errors import TuyereError
 from tuyere.web.server import Request, Response, Server, refusal
 
@@ -135,7 +135,7 @@ class Page(Service):
                 ranks[name] = RANK["stale" if name in gateway.roll_call.overdue else "waiting"]
         for key, alarm in gateway.book.standing.items():
             if alarm.on and not key.is_silence and key.device in ranks:
-                ranks[key.device] = RANK["alarm"]
+                ranks[key.device] = min(ranks[key.device], RANK["drift" if alarm.advisory else "alarm"])
         # Stable sorts, so that pump-9 comes before pump-10 within each rank.
         in_order = sorted(sorted(sorted(ranks), key=len), key=ranks.__getitem__)
         page = in_order[_number(query, "skip") :][:AT_ONCE]

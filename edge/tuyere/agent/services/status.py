@@ -63,7 +63,7 @@ def metrics(gateway: Gateway) -> bytes:
         ("source_up", "1 while it is connected.", "source", sources),
         ("sink_up", "1 while it gets through.", "sink", sinks),
         ("outbox", "Messages undelivered.", "kind", gateway.outbox.waiting),
-        ("notices", "Findings of drift.", "model", notices),
+        ("notices", "Ways in which live readings are unlike training.", "model", notices),
     ]
     lines = []
     for name, meaning, label, values in families:

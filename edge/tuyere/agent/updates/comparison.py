@@ -63,7 +63,7 @@ class Side:
 
     def _run(self, block: Block, clocks: Clocks, source: int) -> None:
         for result in self.monitor.run(block, clocks, source):
-            self._raised += [(change.time, change.device) for change in result.changes if change.on]
+            self._raised += [(change.time, change.device) for change in result.changes if change.is_announced]
 
     def tick(self, elapsed: float, sources_out: Sequence[int]) -> list[Raised]:
         """The alarms that readings raised since the last tick."""

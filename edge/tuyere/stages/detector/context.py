@@ -13,6 +13,9 @@ class RowContext(Record):
     independent: float  # rows are unrelated, so no chart may remember the last
     afresh: float  # this row is: it is independent, or follows a pause
     seconds: float  # since the last row, but no longer than a pause
+    days: float  # the same in the days by which the detector adapts; 0 if it does not
+    day_ends: float  # with this row
+    subsiding: float  # the charts say that a gross excursion has just ended
 
 
 @inline

@@ -1,54 +1,55 @@
-"""Control charts on each signal's level, and on its residual from the expected level.
+"""Charts each signal's level and its residual, as `series.py` says, and adapts both to the plant.
 
-Each of the two series has four statistics:
-
-- the median of its last three values: a Shewhart chart that ignores a lone spike;
-- an exponentially weighted moving average (EWMA), for a small shift that lasts;
-- the forecast error against a quicker EWMA, for a jump;
-- activity, an EWMA of the moving range, for a signal that has grown noisy.
-
-A statistic's evidence is its share of its limit, and a signal's evidence is the strongest of the eight.
+A signal's evidence is the strongest of its charts'.
 """
 
 import math
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from tuyere.block import Floats
 from tuyere.kernels import F64, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import StageSettings, Step, stage_spec
-from tuyere.stages.detector.baseline import Baseline, Spread, adjusted, learn
+from tuyere.stages.detector.adaptation import (
+    LEVEL_TAIL,
+    NEW_FOR_DAYS,
+    Rehearsed,
+    begin,
+    end_day,
+    is_mended,
+    move_centre,
+    settle_limits,
+)
+from tuyere.stages.detector.adaptive_limits import Law, LawSettings
+from tuyere.stages.detector.baseline import Baseline, adjusted, learn
 from tuyere.stages.detector.context import PAUSE, DetectorStage, RowContext, clip, profile_of
+from tuyere.stages.detector.correction import (
+    SAMPLES,
+    Correction,
+    add_sample,
+    corrected_by,
+    correction_sizes,
+    solve,
+)
+from tuyere.stages.detector.regression import Expected
 from tuyere.stages.detector.sensor_checks import Checked
-
-LEVEL, RESIDUAL = range(2)
-SERIES = 2
-SLOW = 1 / 16  # the weight of the newest row in the EWMA and in activity
-QUICK = 1 / 4  # and in the forecast
-SPIKE_WEIGHT = 0.5  # of a jump that only one row has shown
-OUTLIER = 4.0  # in an average, one row counts for at most this many usual changes
-CEILING = 1.25  # an average stops at this many limits, so that an alarm ends soon after its fault
-FARTHEST = 1000.0  # deviations; a chart that went further would be slow to come back
-
-
-class Gains(Record):
-    """1 / limit, or 0 for no limit. A skewed signal has a short side."""
-
-    rise: float
-    fall: float
-
-
-class ChartLimits(Record):
-    """For one series."""
-
-    median: Gains
-    ewma: Gains
-    forecast_error: Gains
-    activity: float  # 1 / limit
-    usual_activity: float
-    noise: float  # the usual change from one row to the next
-    spread: Spread
+from tuyere.stages.detector.series import (
+    ACTIVITY,
+    CHARTS,
+    FARTHEST,
+    FORECAST_ERROR,
+    LEVEL,
+    MEDIAN,
+    RESIDUAL,
+    SERIES,
+    ChartLimits,
+    Series,
+    Statistics,
+    judge,
+)
 
 
 class Scaling(Record):
@@ -57,41 +58,29 @@ class Scaling(Record):
     centre: float
     scale: float
     predicted: float  # a predictor should have a value for it
-
-
-class Chart(Record):
-    missed: float  # rows since its last value
-    last: float
-    older: float
-    forecast: float
-    ewma: float
-    activity: float
+    least: float  # levels that no expected one may pass, while the readings do not; else NaN
+    most: float
+    wraps: float  # the full circle of an angle that is counted from 0; else 0
 
 
 class SignalState(Record):
-    charts: Array[Chart, SERIES]
+    series: Array[Series, SERIES]
     missing_for: float  # seconds
     evidence: float
     contribution: float
+    accepted: float  # how often a centre has jumped
+    correction: Correction
 
 
 class ChartState(Record):
+    unsampled: float  # days since the corrections were last given a row
     signals: Array[SignalState, "signals"]
     baselines: Array[Baseline, "signals"]  # of a new device's residuals
 
 
-class Statistics(Record):
-    """NaN if the series was not judged in this row."""
-
-    median: float
-    ewma: float
-    forecast_error: float
-    activity: float
-
-
 class Predicted(Record):
     checked: Checked
-    expected: Array[F64, "signals"]  # as a level
+    expected: Expected
 
 
 class Charted(Record):
@@ -101,80 +90,99 @@ class Charted(Record):
     expected: Array[F64, "signals"]  # in the signal's unit, by whichever chart knows best
     level: Array[F64, "signals"]  # the last that was judged
     jump: Array[F64, "signals"]  # the level's forecast error; NaN if it was not judged
-    medians: Array[F64, "signals", SERIES]
+    medians: Array[F64, "signals", SERIES]  # both are less by as much as their limits have been widened
+
+
+class Standing(Record):
+    """Of one series, in levels."""
+
+    evidence: float  # NaN if it was not judged
+    departure: float  # from what is now expected
+    absorbed: float  # what is now expected, less what training would have
+    variance: float
+    calmness: float
+
+
+class Finding(Record):
+    """What the stages that explain need to know of a signal."""
+
+    series: Array[Standing, SERIES]
+    accepted: float
+    unit: float  # the size of a level
+    reason: float  # the chart with the most to say, counted on through the series
+    figure: float  # its recent mean or moving range, in the signal's unit
+    usual: float  # moving range
 
 
 class TracedCharts(Record):
     charted: Charted
+    findings: Array[Finding, "signals"]
     statistics: Array[Statistics, SERIES, "traced"]  # for training
 
 
 @inline
-def share(gains: Gains, value: float) -> float:
-    """Of its side's limit. A branch on the sign would be mispredicted half of the time."""
-    return max(value * gains.rise, -value * gains.fall)
+def within_bounds(scaling: Scaling, level: float, expected: float) -> float:
+    if expected < scaling.least <= level:
+        return scaling.least
+    return scaling.most if expected > scaling.most >= level else expected
 
 
 @inline
-def capped(average: float, gain: float) -> float:
-    return clip(average, CEILING / gain) if abs(average) * gain > CEILING else average
+def chart_series(
+    own: Series,
+    trained: ChartLimits,
+    value: float,
+    absorbed: float,
+    context: RowContext,
+    prompt: int,
+    found: Statistics,
+    standing: Standing,
+) -> tuple[float, bool]:
+    """Gives the value's distance from what its chart expects, and whether a repair has moved its centre."""
+    mended = absorbed != 0 and is_mended(own, trained, value, absorbed)
+    if mended:
+        move_centre(own, -absorbed)
+        value = own.chart.last = own.chart.older = own.chart.forecast = value + absorbed
+        absorbed = own.troubled_days = 0.0
+    standing.evidence, excess = judge(own, trained, value, context, prompt, found)
+    standing.departure = value
+    standing.absorbed = absorbed
+    standing.variance = own.variance
+    standing.calmness = own.calmness
+    return excess, mended
 
 
 @inline
-def update(chart: Chart, limits: ChartLimits, value: float, afresh: float, found: Statistics) -> None:
-    last = chart.last
-    forecast = chart.forecast
-    if afresh or chart.missed >= PAUSE:
-        median = forecast = value
-        last = 0.0
-    else:
-        median = max(min(value, last), min(max(value, last), chart.older))
-        change = min(abs(value - last) * limits.spread.per_noise, OUTLIER) - limits.usual_activity
-        chart.activity = capped(chart.activity + SLOW * (change - chart.activity), limits.activity)
-    tamed = median + clip(value - median, OUTLIER * limits.noise)
-    ewma = chart.ewma + SLOW * (tamed - chart.ewma)
-    reached = share(limits.ewma, ewma)
-    chart.ewma = ewma * CEILING / reached if reached > CEILING else ewma
-    chart.missed = 0.0
-    chart.older = last
-    chart.last = value
-    chart.forecast = forecast + QUICK * (median - forecast)
-
-    error = median - forecast
-    spike = SPIKE_WEIGHT * (value - median)
-    found.median = median
-    found.ewma = chart.ewma
-    found.forecast_error = spike if abs(spike) > abs(error) else error
-    found.activity = chart.activity
+def explain(own: SignalState, series: int, trained: ChartLimits, unit: float, finding: Finding) -> None:
+    chart = own.series[series].chart
+    finding.accepted = own.accepted
+    finding.unit = unit
+    finding.reason = series * CHARTS + chart.strongest
+    finding.figure = unit * (chart.movement if chart.strongest == ACTIVITY else chart.recent)
+    finding.usual = unit * trained.usual_activity * trained.noise / own.series[series].calmness
 
 
 @inline
-def judge(
-    chart: Chart, limits: ChartLimits, value: float, afresh: float, found: Statistics
-) -> tuple[float, float]:
-    """Gives the strongest evidence, NaN if none, and the value's distance from what its chart expects."""
-    if not math.isfinite(value):
-        chart.missed += PAUSE if afresh else 1
-        if value == math.inf:  # set aside, so what it did before no longer counts
-            chart.ewma = chart.activity = 0.0
-        found.median = found.ewma = found.forecast_error = found.activity = math.nan
-        return math.nan, math.nan
-    forecast = chart.forecast
-    update(chart, limits, clip(value, FARTHEST), afresh, found)
-    shifted = max(share(limits.median, found.median), share(limits.ewma, found.ewma))
-    restless = found.activity * limits.activity
-    evidence = max(shifted, share(limits.forecast_error, found.forecast_error), restless)
-    if shifted < 1 < evidence:  # a jump is measured from the forecast; noise has no expected value
-        return evidence, value - forecast if evidence > restless else math.nan
-    return evidence, value
+def adapt(own: SignalState, trained: ChartLimits, j: int, law: Law, follows: int, factor: F64) -> None:
+    """At the end of a day. `trained` has all of a profile's series."""
+    for series, each in enumerate(own.series):
+        tail = LEVEL_TAIL if series == LEVEL and trained[RESIDUAL, j].ewma.rise else 1.0
+        own.accepted += end_day(each, trained[series, j], tail, law, follows)
+        settle_limits(each, trained[series, j], law, math.sqrt(own.series[LEVEL].variance))
+    solve(own.correction, factor)
 
 
 @kernel
 def chart_signals(
     limits: Array[ChartLimits, "profiles", SERIES, "signals"],
+    rehearsed: Array[Rehearsed, "rehearsals", SERIES, "signals"],
     scalings: Array[Scaling, "profiles signals"],
+    law: Law,
     stale_after: float,
+    prompt: int,
+    follows: int,
     found: Array[Statistics, SERIES],
+    factor: Array[F64, "weights weights"],
     state: Array[ChartState, "slots"],
     steps: Array[Step, "rows"],
     values: Array[Predicted, "rows"],
@@ -182,42 +190,73 @@ def chart_signals(
 ) -> None:
     for row, step in enumerate(steps):
         checked = values[row].checked
-        context = checked.context
+        predicted = values[row].expected
         charted = out[row].charted
-        charted.context = context
+        charted.context = checked.context
+        context = charted.context
         profile = profile_of(context, len(limits))
-        for j, own in enumerate(state[step.slot].signals):
+        device = state[step.slot]
+        device.unsampled += context.days
+        sampled = device.unsampled if device.unsampled * SAMPLES > 0.99 and follows else 0.0
+        device.unsampled -= sampled
+        for j, own in enumerate(device.signals):
+            if not own.series[LEVEL].calmness:
+                for series, each in enumerate(own.series):
+                    begin(each, limits[profile, series, j], rehearsed[profile % len(rehearsed), series, j])
+                    settle_limits(
+                        each, limits[profile, series, j], law, math.sqrt(own.series[LEVEL].variance)
+                    )
             level = checked.level[j]
             scaling = scalings[profile, j]
+            finding = out[row].findings[j]
             evidence = contribution = 0.0
             expected = math.nan
 
-            of_level = limits[profile, LEVEL, j]
-            strength, excess = judge(
-                own.charts[LEVEL], of_level, checked.adjusted[j], context.afresh, found[LEVEL]
-            )
+            of_level = own.series[LEVEL]
+            excess, mended = chart_series(
+                of_level, limits[profile, LEVEL, j], checked.adjusted[j] - of_level.centre, of_level.centre,
+                context, prompt, found[LEVEL], finding.series[LEVEL],
+            )  # fmt: skip
+            own.accepted += mended
+            strength = finding.series[LEVEL].evidence
             if not math.isnan(strength):
-                evidence = max(evidence, strength)
+                evidence = strength
                 contribution = strength * strength
                 expected = level - excess / checked.gain[j]
 
-            of_residual = limits[profile, RESIDUAL, j]
+            of_residual = own.series[RESIDUAL]
             residual = level
             if level < math.inf:
-                residual = math.nan if checked.frozen[j] else level - values[row].expected[j]
+                residual = math.nan if checked.frozen[j] else level - predicted.level[j]
             gain = 1.0
             if context.warm_rows:
-                baseline = state[step.slot].baselines[j]
+                baseline = device.baselines[j]
                 unadjusted = residual
                 residual = adjusted(baseline, residual)
-                learn(baseline, of_residual.spread, unadjusted, context.warm_rows)
+                learn(baseline, limits[profile, RESIDUAL, j].spread, unadjusted, context.warm_rows)
                 gain = baseline.gain
-            strength, excess = judge(
-                own.charts[RESIDUAL], of_residual, residual, context.afresh, found[RESIDUAL]
-            )
+            residual -= of_residual.centre
+            correction = corrected_by(own.correction, predicted.terms[j]) if math.isfinite(residual) else 0.0
+            is_news = of_residual.chart.evidence > 1 and of_residual.troubled_days <= NEW_FOR_DAYS
+            if sampled and abs(residual) < FARTHEST and not is_news:
+                add_sample(own.correction, predicted.terms[j], residual, sampled)
+            residual -= correction
+            unsure = 0.0
+            if math.isfinite(residual):
+                residual = gain * (level - within_bounds(scaling, level, level - residual / gain))
+                unsure = clip(residual, gain * predicted.doubt[j])
+            excess, mended = chart_series(
+                of_residual, limits[profile, RESIDUAL, j], residual - unsure, of_residual.centre + correction,
+                context, prompt, found[RESIDUAL], finding.series[RESIDUAL],
+            )  # fmt: skip
+            own.accepted += mended
+            strength = finding.series[RESIDUAL].evidence
+            if not math.isnan(strength) and (strength >= evidence or evidence < 1):
+                expected = level - (excess + unsure) / gain  # the predictor knows best what to expect
+                explain(own, RESIDUAL, limits[profile, RESIDUAL, j], scaling.scale / gain, finding)
+            else:
+                explain(own, LEVEL, limits[profile, LEVEL, j], scaling.scale / checked.gain[j], finding)
             if not math.isnan(strength):
-                if strength >= evidence or evidence < 1:  # the predictor knows best what to expect
-                    expected = level - excess / gain
                 evidence = max(evidence, strength)
                 contribution += strength * strength
             elif evidence < 1 and scaling.predicted:
@@ -230,37 +269,53 @@ def chart_signals(
                 own.contribution = contribution
             charted.evidence[j] = own.evidence
             charted.contribution[j] = own.contribution
-            charted.expected[j] = scaling.centre + expected * scaling.scale
+            expected = scaling.centre + within_bounds(scaling, level, expected) * scaling.scale
+            charted.expected[j] = expected % scaling.wraps if scaling.wraps > 0 else expected
             known = checked.gain[j] != 0 and (math.isfinite(level) or not context.independent)
-            charted.level[j] = own.charts[LEVEL].last if known else math.nan
-            charted.jump[j] = found[LEVEL].forecast_error
+            charted.level[j] = of_level.chart.last if known else math.nan
+            charted.jump[j] = found[LEVEL].forecast_error * of_level.limits[FORECAST_ERROR].gain * law.width
             for series, statistics in enumerate(found):
-                charted.medians[j, series] = statistics.median
+                charted.medians[j, series] = (
+                    statistics.median * own.series[series].limits[MEDIAN].gain * law.width
+                )
                 if len(out[row].statistics[series]):
                     out[row].statistics[series, j] = statistics
+            if context.day_ends:
+                adapt(own, limits[profile], j, law, follows, factor)
 
 
 class ChartSettings(StageSettings):
     stale_after: float = 0.0  # seconds for which a missing signal keeps its evidence
+    law: LawSettings = LawSettings()
+    prompt: bool = False  # no alarm is raised for a gross excursion that is over
+    follows: bool = True  # else only the limits are learnt, as in training
+    terms: Annotated[int, Meta(ge=0, le=64)] = 0  # of each signal's regression, whose weights it corrects
     traced: bool = False  # every statistic is written too
 
 
 class ControlCharts(DetectorStage):
-    """Reads all that the sensor checks wrote, and then an expected level for each signal."""
+    """Reads all that the sensor checks wrote, and then an `Expected`."""
 
     settings: ChartSettings
 
     def load(self) -> None:
+        settings = self.settings
         signals = self.array("scalings", None, None, None).shape[1]
-        sizes = {"traced": signals if self.settings.traced else 0}
-        found = Statistics.zeros(SERIES)
-        self.bind_profiles(chart_signals, sizes, found=found)
+        sizes = {"traced": signals * settings.traced} | correction_sizes(settings.terms)
+        scratch = {"found": Statistics.zeros(SERIES), "factor": np.zeros([sizes["weights"]] * 2)}
+        self.bind_profiles(chart_signals, sizes, law=settings.law.packed(), **scratch)
+        self.require(self.sizes["rehearsals"] > 0, "it has no limits to start from")
 
     def initial_state(self, device: str | None) -> Floats:
         state = np.zeros(self.state_width)
-        self.view("state", state).signals.charts.missed = PAUSE
+        self.cool(state)
         return state
 
+    def cool(self, state: Floats) -> None:
+        signals = self.view("state", state).signals
+        signals.series.chart = signals.missing_for = signals.evidence = signals.contribution = 0
+        signals.series.chart.missed = PAUSE
 
-def control_charts_spec(settings: ChartSettings, limits: np.ndarray, scalings: np.ndarray) -> StageSpec:
-    return stage_spec("control-charts", settings, limits=limits, scalings=scalings)
+
+def control_charts_spec(settings: ChartSettings, **arrays: np.ndarray) -> StageSpec:
+    return stage_spec("control-charts", settings, **arrays)

@@ -15,10 +15,13 @@ import numpy as np
 from tuyere.block import Floats
 from tuyere.stages import Stage
 from tuyere.stages.detector.baseline import MARGIN, Baseline
-from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, ChartLimits, ControlCharts
+from tuyere.stages.detector.control_charts import ControlCharts
+from tuyere.stages.detector.drift import Drift
+from tuyere.stages.detector.features import EXTRAS, FIRST_HINGE, FIRST_LAG, WAVES, first_extra, sources_of
 from tuyere.stages.detector.newcomers import SHIFTED, far_off, restless, unsteadiness
-from tuyere.stages.detector.regression import WAVES, Regression
+from tuyere.stages.detector.regression import Regression
 from tuyere.stages.detector.sensor_checks import Sensor, SensorChecks
+from tuyere.stages.detector.series import LEVEL, RESIDUAL, ChartLimits
 from tuyere.stages.live_baseline import Learnt, LiveBaseline
 
 AS_TRAINED = Baseline.view(Baseline.pack(gain=1))
@@ -26,13 +29,15 @@ UNLEARNT = Baseline.zeros()
 
 
 class DetectorBaseline(LiveBaseline):
-    def __init__(self, device: str, stages: list[Any], states: list[Floats]) -> None:
+    def __init__(self, device: str, stages: list[Any], states: list[Floats], drift: Any) -> None:
+        self._drift = drift  # each signal's state of it, if the model has any
         self._checks: SensorChecks = stages[0]
         self._regression: Regression = stages[1]
         self._charts: ControlCharts = stages[2]
-        self._state, self._features, self._charted = (
+        self._state, regression, self._charted = (
             stage.view("state", state) for stage, state in zip(stages, states, strict=True)
         )
+        self._features = regression.signals
         self.signals = self._checks.settings.signals
         self.warm_rows = self._checks.settings.warm_rows
         self.trained = self._checks.has_profile(device)
@@ -46,7 +51,9 @@ class DetectorBaseline(LiveBaseline):
         sizes = {(stage.sizes["signals"], stage.sizes["profiles"]) for stage in stages}
         if list(map(type, stages)) != kinds or len(sizes) > 1:
             return None
-        return DetectorBaseline(device, stages, [state for _, state in own])
+        drifts = (stage.view("state", state).signals for stage, state in states if isinstance(stage, Drift))
+        drift = next((each for each in drifts if len(each) == stages[0].in_width), None)
+        return DetectorBaseline(device, stages, [state for _, state in own], drift)
 
     def _own(self, stage: Stage, array: str) -> Any:
         """The device's profile's part of one of the model's arrays."""
@@ -156,12 +163,16 @@ class DetectorBaseline(LiveBaseline):
         self._relearn_dependents(np.flatnonzero(~known & (levels.gain == 0)).tolist())
 
     def _residuals_at(self, anchors: Floats) -> tuple[Floats, Any]:
-        """NaN where there is no regression. Also says which of them use no operating mode."""
+        """NaN where there is no regression. Also says which of them are straight lines in the levels."""
         bias, terms, weights = (self._own(self._regression, name) for name in ("bias", "terms", "weights"))
         count = len(anchors)
-        features = np.concatenate([anchors, np.zeros(count + WAVES)])
+        extras = np.zeros((count, EXTRAS))
+        extras[:, FIRST_LAG:FIRST_HINGE] = anchors[:, None]
+        features = np.concatenate([anchors, np.zeros(count + WAVES), extras.ravel()])
         expected = bias + np.where(terms >= 0, weights * features[terms], 0).sum(axis=1)
-        return anchors - expected, ~((terms >= count) & (terms < 2 * count)).any(axis=1)
+        extra = terms - first_extra(count)
+        bent = ((terms >= count) & (terms < 2 * count)) | ((extra >= 0) & (extra % EXTRAS >= FIRST_HINGE))
+        return anchors - expected, ~bent.any(axis=1)
 
     def relearn(self, signals: Collection[str]) -> None:
         places = self.places(signals)
@@ -181,7 +192,7 @@ class DetectorBaseline(LiveBaseline):
 
     def _relearn_dependents(self, places: list[int]) -> None:
         """Nothing predicts these signals, so nothing can bring their new readings into line with the old."""
-        dependent = np.isin(self._own(self._regression, "terms"), places).any(axis=1)
+        dependent = np.isin(sources_of(self._own(self._regression, "terms")), places).any(axis=1)
         dependent &= self._features.replaced == 0
         dependent[places] = True
         self._features.residual[dependent] = self._charted.baselines[dependent] = UNLEARNT
@@ -189,6 +200,9 @@ class DetectorBaseline(LiveBaseline):
     def _restart(self, which: Any) -> None:
         blank = self._charts.view("state", self._charts.initial_state(None))
         self._charted.signals[which] = blank.signals[which]
+        self._state.widenings[which] = 0
+        if self._drift is not None:
+            self._drift[which] = 0
         self._state.baselines[which] = self._charted.baselines[which] = UNLEARNT
 
     def _judge_singly(self) -> None:

@@ -2,12 +2,15 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tuyere.kernels import cells_of
 from tuyere.stages import Chain, Columns
-from tuyere.stages.detector.control_charts import LEVEL, RESIDUAL, ChartSettings, Scaling, control_charts_spec
-from tuyere.stages.detector.pooling import pooling_spec
+from tuyere.stages.detector.control_charts import ChartSettings, control_charts_spec
+from tuyere.stages.detector.pooling import PoolingSettings, pooling_spec
 from tuyere.stages.detector.regression import RegressionSettings, regression_spec
 from tuyere.stages.detector.sensor_checks import SensorSettings, sensor_checks_spec
+from tuyere.stages.detector.series import LEVEL, RESIDUAL
 
 
 class Profile(NamedTuple):
@@ -18,38 +21,46 @@ class Profile(NamedTuple):
     terms: Any
     weights: Any
     modes: Any
+    knots: Any
+    schedule_of: Any
+    scalings: Any  # Scaling
     charts: Any  # ChartLimits
+    rehearsed: Any  # Rehearsed
     joint: Any  # JointLimits
 
 
 class DetectorColumns(NamedTuple):
     checked: Columns
     expected: Columns
-    charted: Columns
+    charts: Columns
     pooled: Columns
+
+    @property
+    def charted(self) -> Columns:
+        return self.charts["charted"]
 
 
 class Detector(NamedTuple):
     profiles: Profile  # each array has a first axis for the devices
-    settings: SensorSettings
-    daily: bool
-    stale_after: float = 0.0
+    schedules: np.ndarray
+    sensors: SensorSettings
+    regression: RegressionSettings
+    charts: ChartSettings
 
-    def add_to(self, chain: Chain, signals: Columns, traced: bool = False) -> DetectorColumns:
-        """If it is `traced`, the stages also write what training needs to see."""
+    def add_to(self, chain: Chain, signals: Columns) -> DetectorColumns:
         profiles = self.profiles
         spreads = cells_of(profiles.charts.spread)
-        checked = chain.add(sensor_checks_spec(self.settings, profiles.sensors, spreads[:, LEVEL]), signals)
+        checked = chain.add(sensor_checks_spec(self.sensors, profiles.sensors, spreads[:, LEVEL]), signals)
 
-        arrays = {name: getattr(profiles, name) for name in ("bias", "terms", "weights", "modes")}
-        arrays["spreads"] = spreads[:, RESIDUAL]
-        expected = chain.add(regression_spec(RegressionSettings(self.daily, traced), **arrays), checked)
+        names = "bias", "terms", "weights", "modes", "knots", "schedule_of"
+        arrays = {name: getattr(profiles, name) for name in names}
+        spec = regression_spec(
+            self.regression, spreads=spreads[:, RESIDUAL], schedules=self.schedules, **arrays
+        )
+        expected = chain.add(spec, checked)
 
-        scalings = Scaling.zeros(*profiles.bias.shape)
-        scalings.centre = profiles.sensors.centre
-        scalings.scale = profiles.sensors.scale
-        scalings.predicted = profiles.terms[..., 0] >= 0
-        charts = control_charts_spec(ChartSettings(self.stale_after, traced), profiles.charts, scalings)
-        charted = chain.add(charts, checked, expected["level"])["charted"]
+        arrays = {"limits": profiles.charts, "rehearsed": profiles.rehearsed, "scalings": profiles.scalings}
+        charts = chain.add(control_charts_spec(self.charts, **arrays), checked, expected["expected"])
 
-        return DetectorColumns(checked, expected, charted, chain.add(pooling_spec(profiles.joint), charted))
+        pooling = pooling_spec(PoolingSettings(self.charts.law), profiles.joint)
+        return DetectorColumns(checked, expected, charts, chain.add(pooling, charts["charted"]))

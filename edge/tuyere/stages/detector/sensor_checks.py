@@ -22,6 +22,10 @@ from tuyere.stages.live_baseline import LiveBaseline
 
 LEAST_WARM_ROWS = 200
 NEAR = 0.75  # of the way to the edge of its learnt range; a signal must come back inside this to clear
+WIDENING_DAYS = 3.0  # in which the range that has been seen grows to where a signal stays
+NARROWING_DAYS = 90.0
+RESTING_MARGIN = 4.0  # on a run of one value that ended by itself, as at the end of a sensor's scale
+MOST_RESTING = 10.0  # times the run that meant stuck in training
 
 
 class Sensor(Record):
@@ -35,18 +39,34 @@ class Sensor(Record):
     most: float
     doubt_rows: float  # repeats of one value that are unusual
     stuck_rows: float  # and that mean stuck
+    resting: Array[F64, 2]  # the ends of its range at which it rests, in its own unit
+    resting_rows: float  # repeats of those that mean stuck
+    seen_low: float  # its range in training, as levels
+    seen_high: float
+    turn: float  # an angle's full circle, in its own unit
 
 
 class Repeats(Record):
     value: float
     rows: float
     seconds: float
+    rest: float  # a value at which it was stuck, and which it then left
+    resting_rows: float
+
+
+class Widening(Record):
+    """Of a signal's ranges, in levels."""
+
+    down: float
+    up: float
 
 
 class SensorState(Record):
     profile: float
     warm_rows: float
     last_gap: float
+    days: float  # the part of a day that has passed
+    widenings: Array[Widening, "signals"]
     repeats: Array[Repeats, "signals"]
     baselines: Array[Baseline, "signals"]
 
@@ -60,29 +80,77 @@ class Checked(Record):
     trusted: Array[F64, "signals"]  # the level if it may help to predict others, else NaN
     stuck: Array[F64, "signals"]  # the seconds for which it has been, else 0
     outside: Array[F64, "signals"]  # its range: 1; near the edge: 0.5
+    beyond: Array[F64, "signals"]  # how far its level lies outside all that has been seen
+
+
+@inline
+def standardised(sensor: Sensor, value: float) -> float:
+    apart = value - sensor.centre
+    if sensor.turn > 0:
+        apart -= sensor.turn * math.floor(clip(apart / sensor.turn, 1e15) + 0.5)
+    return clip(apart / sensor.scale, 1e30)
+
+
+@inline
+def check_range(sensor: Sensor, widening: Widening, place: float, days: float) -> tuple[float, float]:
+    """Gives `outside` and `beyond`. The ranges follow a signal that stays outside, as with the seasons."""
+    low = sensor.low - widening.down
+    high = sensor.high + widening.up
+    outside = 0.0
+    if place < NEAR * low or place > NEAR * high:
+        outside = 1.0 if place < low or place > high else 0.5
+    below = sensor.seen_low - widening.down - place
+    above = place - sensor.seen_high - widening.up
+    if below > 0:
+        widening.down += below * days / WIDENING_DAYS
+        return outside, below
+    if above > 0:
+        widening.up += above * days / WIDENING_DAYS
+        return outside, above
+    return outside, 0.0
 
 
 @inline
 def check_sensor(sensor: Sensor, own: SensorState, j: int, value: float, checked: Checked) -> float:
-    """Writes `stuck` and `outside` for a reading, and gives its level."""
+    """Writes `frozen`, `stuck`, `outside` and `beyond` for a reading, and gives its level."""
     repeats = own.repeats[j]
     same = value == repeats.value
+    if (
+        not same
+        and checked.context.days
+        and repeats.rows >= max(sensor.stuck_rows, repeats.resting_rows * (repeats.value == repeats.rest))
+    ):
+        repeats.rest = repeats.value
+        repeats.resting_rows = min(RESTING_MARGIN * repeats.rows, MOST_RESTING * sensor.stuck_rows)
     repeats.value = value
     repeats.rows = repeats.rows + 1 if same else 0.0
     repeats.seconds = repeats.seconds + checked.context.seconds if same else 0.0
-    stuck = repeats.rows >= sensor.stuck_rows
+    rests = value == sensor.resting[0] or value == sensor.resting[1]
+    stuck = repeats.rows >= (sensor.resting_rows if rests else sensor.stuck_rows)
+    stuck = stuck and not (value == repeats.rest and repeats.rows < repeats.resting_rows)
     checked.stuck[j] = repeats.seconds if stuck else 0.0
+    checked.frozen[j] = stuck if rests else repeats.rows >= sensor.doubt_rows
 
-    level = clip((value - sensor.centre) / sensor.scale, 1e30)
+    level = standardised(sensor, value)
     place = adjusted(own.baselines[j], level) if own.warm_rows else level
     impossible = value < sensor.least or value > sensor.most
-    if impossible or place < sensor.low or place > sensor.high:
-        checked.outside[j] = 1.0
-    elif place < NEAR * sensor.low or place > NEAR * sensor.high:
-        checked.outside[j] = 0.5
-    else:
-        checked.outside[j] = 0.0
+    days = 0.0 if stuck or impossible else checked.context.days
+    outside, checked.beyond[j] = check_range(sensor, own.widenings[j], place, days)
+    checked.outside[j] = 1.0 if impossible else outside
     return math.inf if stuck or impossible else level
+
+
+@inline
+def count_days(own: SensorState, context: RowContext, step: Step, day: float) -> None:
+    """Only running time counts, so that a stop neither teaches nor makes forget."""
+    context.days = min(context.seconds / day, 1.0) if day and step.quality != NOT_RUNNING else 0.0
+    own.days += context.days
+    context.day_ends = own.days >= 1 - 1e-9
+    if context.day_ends:
+        own.days -= 1
+        for widening in own.widenings:
+            widening.down *= 1 - 1 / NARROWING_DAYS
+            widening.up *= 1 - 1 / NARROWING_DAYS
 
 
 @kernel
@@ -91,6 +159,7 @@ def check_sensors(
     spreads: Array[Spread, "profiles signals"],
     period: float,
     independent: int,
+    day: float,
     state: Array[SensorState, "slots"],
     steps: Array[Step, "rows"],
     values: Array[F64, "rows signals"],
@@ -104,20 +173,20 @@ def check_sensors(
         own.last_gap = step.gap
         context.profile = own.profile
         context.warm_rows = own.warm_rows
-        context.warming = False
+        context.warming = context.subsiding = False
         context.independent = independent
         context.afresh = independent != 0 or step.gap > pause
         context.seconds = min(step.gap, pause)
+        count_days(own, context, step, day)
         profile = profile_of(context, len(sensors))
         for j, value in enumerate(values[row]):
             sensor = sensors[profile, j]
             if math.isnan(value):
                 level = checked.stuck[j] = checked.outside[j] = math.nan
+                checked.frozen[j] = checked.beyond[j] = 0.0
             else:
                 level = check_sensor(sensor, own, j, value, checked)
-            frozen = own.repeats[j].rows >= sensor.doubt_rows
-            trusted = level < math.inf and checked.outside[j] < 1 and not frozen
-            checked.frozen[j] = frozen
+            trusted = level < math.inf and checked.outside[j] < 1 and not checked.frozen[j]
             checked.trusted[j] = level if trusted else math.nan
             if step.quality == NOT_RUNNING:
                 level = math.inf
@@ -139,6 +208,7 @@ class SensorSettings(StageSettings):
     period: Annotated[float, Meta(gt=0)]
     independent: bool = False  # rows are unrelated
     warm_rows: Annotated[int, Meta(ge=2, le=2**53)] = LEAST_WARM_ROWS
+    day: Annotated[float, Meta(ge=0)] = 0.0  # the seconds after which it adapts; 0 for never
 
 
 class SensorChecks(DetectorStage):

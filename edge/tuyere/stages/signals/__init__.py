@@ -3,6 +3,7 @@
 STAGES = {  # kind: "module:Class"
     "expressions": "expressions:Expressions",
     "gate": "gate:Gate",
+    "running-ages": "gate:RunningAges",
     "entropy": "entropy:Entropy",
     "entropy-baseline": "entropy_baseline:EntropyBaseline",
 }

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from tuyere.block import Floats
 from tuyere.kernels import F64, I32, Array, Record, inline, kernel
@@ -31,7 +32,7 @@ class Rate(Record):
 
 
 @inline
-def rate_of_change(rate: Rate, counter: bool, value: float, age: float, gap: float) -> float:
+def rate_of_change(rate: Rate, counter: bool, wary: int, value: float, age: float, gap: float) -> float:
     """Change a second between the last two readings, which stands while the reading is held."""
     rate.elapsed += gap
     if math.isnan(value):
@@ -40,7 +41,8 @@ def rate_of_change(rate: Rate, counter: bool, value: float, age: float, gap: flo
         change = value - rate.reading
         # Nothing says how far a counter got before it was reset or rolled over.
         rate.result = math.nan if counter and change < 0 else change / rate.elapsed
-        rate.reading = value
+        # A wary rate skips the next change too, which after one wrong reading is the whole count.
+        rate.reading = math.nan if counter and wary and change < 0 else value
         rate.elapsed = 0.0
     return rate.result
 
@@ -95,6 +97,7 @@ def calculate(
     program: Array[Instruction, "length"],
     numbers: Array[F64, "constants"],
     keep: int,
+    wary: int,
     stack: Array[F64, "depth"],
     state: Array[Rate, "slots rates"],
     steps: Array[Step, "rows"],
@@ -128,7 +131,7 @@ def calculate(
             elif code < NEGATE:
                 age = values[row, len(values[row]) // 2 + index]
                 rate = state[step.slot, rates]
-                result = rate_of_change(rate, code == RATE, values[row, index], age, step.gap)
+                result = rate_of_change(rate, code == RATE, wary, values[row, index], age, step.gap)
                 rates += 1
             elif code < ADD:
                 result = unary(code, stack[top])
@@ -139,6 +142,7 @@ def calculate(
 
 class ExpressionSettings(StageSettings):
     keep: int = 0  # columns that are copied before the results
+    wary: bool | UnsetType = UNSET  # of counters that fall
 
 
 class Expressions(Stage):
@@ -159,7 +163,9 @@ class Expressions(Stage):
         sound = (code >= 0) & (code <= WRITE) & (index >= 0) & (index < reach)
         self.require((sound & np.where(writes, depth == 0, depth > 0)).all(), "its program is unsound")
         sizes = {"width": keep + int(writes.sum()), "rates": int(rates.sum())}
-        self.bind(calculate, sizes, keep=keep, stack=np.empty(depth.max(initial=1)))
+        self.bind(
+            calculate, sizes, keep=keep, wary=self.settings.wary is True, stack=np.empty(depth.max(initial=1))
+        )
 
     def initial_state(self, device: str | None) -> Floats:
         return np.full(self.state_width, np.nan)

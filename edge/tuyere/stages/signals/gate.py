@@ -29,5 +29,30 @@ class Gate(Stage):
         self.bind(gate)
 
 
+@kernel
+def limit_ages(
+    state: Array[F64, "slots"],
+    steps: Array[Step, "rows"],
+    values: Array[F64, "rows signals"],
+    out: Array[F64, "rows signals"],
+) -> None:
+    for row, step in enumerate(steps):
+        stopped = step.quality == NOT_RUNNING
+        state[step.slot] = 0.0 if stopped else state[step.slot] + step.gap
+        for j, age in enumerate(values[row]):
+            out[row, j] = math.nan if stopped else min(age, state[step.slot])
+
+
+class RunningAges(Stage):
+    """Passes on the inputs' ages, but counts only the present run: a stopped machine need send nothing."""
+
+    def load(self) -> None:
+        self.bind(limit_ages)
+
+
+def running_ages_spec() -> StageSpec:
+    return stage_spec("running-ages")
+
+
 def gate_spec() -> StageSpec:
     return stage_spec("gate")

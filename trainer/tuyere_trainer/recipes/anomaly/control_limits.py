@@ -22,6 +22,8 @@ TAIL_SAMPLES = 100
 FAULT = 4.0  # times a chart's usual peak
 MOST_FAULTY = 0.2  # of the rows; more than this is how the device runs
 FAULT_EDGE = 4  # rows
+ROUTINE = 3  # episodes that are alike are no fault
+ALIKE = 1.5  # a ratio of their peaks, and of their lengths squared
 
 
 def valid_or_nan(values: Floats) -> Floats:
@@ -98,8 +100,26 @@ def control_limits(
     return np.asarray(np.maximum(student, np.where(short, gumbel[1:], gumbel[0])))
 
 
+def _routine(departures: Floats, episode: np.ndarray, far: np.ndarray) -> Mask:
+    """Which of the `far` episodes come again and again, as a purge does. A lone spike is never routine."""
+    starts, stops = episode.searchsorted(far), episode.searchsorted(far, "right")
+    if len(far) > MOST_LAGS:
+        return np.ones(len(far), bool)
+    sizes = np.array([departures[start:stop].mean() for start, stop in zip(starts, stops, strict=True)])
+    lengths = stops - starts
+    alike = np.abs(np.log(np.abs(sizes[:, None] / sizes) + 1e-300)) < np.log(ALIKE)
+    alike &= (sizes[:, None] * sizes > 0) & (np.abs(np.log(lengths[:, None] / lengths)) < 2 * np.log(ALIKE))
+    spread = np.where(alike, starts, starts[:, None])
+    return np.asarray(
+        (alike.sum(axis=1) >= ROUTINE) & (np.ptp(spread, axis=1) > len(episode) / 3) & (lengths > 2)
+    )
+
+
 def hidden_faults(charts: Floats, least: Floats) -> Mask:
-    """The episodes in which some column stands far above both `least` and its peaks in most blocks."""
+    """The episodes in which some column stands far above both `least` and its peaks in most blocks.
+
+    Those that are routine are not among them.
+    """
     missing = np.isnan(charts)
     filled = np.where(missing, mean(charts), charts) if missing.any() else charts
     centre = np.median(filled.T.copy(), axis=1, overwrite_input=True)
@@ -110,7 +130,8 @@ def hidden_faults(charts: Floats, least: Floats) -> Mask:
     for j in np.flatnonzero((peaks.max(axis=0) > FAULT * usual) & (missing.mean(axis=0) < 0.5)):
         sizes = np.abs(charts[:, j] - centre[j])
         episode = np.cumsum(np.diff(sizes > usual[j], prepend=False))
-        found = faulty | np.isin(episode, episode[sizes > FAULT * usual[j]])
+        far = np.unique(episode[sizes > FAULT * usual[j]])
+        found = faulty | np.isin(episode, far[~_routine(charts[:, j] - centre[j], episode, far)])
         if found.mean() <= MOST_FAULTY:
             faulty = found
     return np.convolve(faulty, np.ones(2 * FAULT_EDGE + 1))[FAULT_EDGE:-FAULT_EDGE] > 0

@@ -119,7 +119,7 @@ def _table(title: str, found: dict[str, Performance], events: int | None, note: 
 
 
 def _alarm_list(recording: Recording, replayed: Replay) -> Iterator[Part]:
-    if raised := [change for change in replayed.changes if change.on]:
+    if raised := [change for change in replayed.changes if change.is_announced]:
         rows = [[*_where(recording, change.step), change.name, change.message] for change in raised[:LISTED]]
         yield Table(_some("Alarms", len(raised)), ["Device", "Time", "Alarm", "Message"], rows)
         if len(raised) > LISTED and len(counts := Counter(change.device for change in raised)) > 1:

@@ -7,14 +7,14 @@ import numpy as np
 
 from tuyere.block import Mask
 from tuyere.errors import TuyereError
+from tuyere.model import Model
 from tuyere.stages.detector.profile import Detector
 from tuyere.times import format_duration, parse_duration
-from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import HeldBack, emit
 from tuyere_trainer.modelling.splits import Split
 from tuyere_trainer.recipes.anomaly.baselines import baseline_alarms, fit_baselines
 from tuyere_trainer.recipes.anomaly.fleet import FleetFitter, widened
-from tuyere_trainer.recipes.anomaly.performance import GroundTruth, in_alarm
+from tuyere_trainer.recipes.anomaly.performance import GroundTruth
 from tuyere_trainer.recipes.anomaly.summary import BacktestResult
 from tuyere_trainer.replaying import replay
 from tuyere_trainer.report.parts import Verdict
@@ -40,7 +40,7 @@ def seconds_between(target: str | None) -> float:
 
 def backtest(
     fleet: FleetFitter,
-    build: Callable[[Detector, Mask], tuple[ModelBuilder, object]],
+    build: Callable[[Detector, Mask], Model],
     normal: Mask,
     between: float,
     adjustable: bool,
@@ -56,18 +56,18 @@ def backtest(
     early = normal & sampled & ~late
     try:
         detector, _ = fleet.fit(early)
-        model = build(detector, early)[0].model
+        model = build(detector, early)
     except TuyereError:  # too few rows are left
         return BacktestResult(seconds=0.0, widened=1.0)
     baselines = fit_baselines(model, recording, early)
-    served = np.isin(recording.devices, detector.settings.devices)[recording.device]
+    served = np.isin(recording.devices, detector.sensors.devices)[recording.device]
     judged = (normal & late & fleet.watched.judged)[served]
     recording = recording.where(served)
     truth = GroundTruth(recording, judged, np.zeros_like(judged), fleet.period)
     allowed = max(truth.normal_seconds / between, BY_CHANCE)
     tried = {}
     for factor in WIDENINGS if adjustable else WIDENINGS[:1]:
-        tried[factor] = truth.performance(in_alarm(recording, replay(widened(model, factor), recording)))
+        tried[factor] = truth.as_announced(replay(widened(model, factor), recording))
         if tried[factor].false_alarms <= allowed:
             break
     else:  # what no reasonable threshold silences is a change in the process, and worth an alarm

@@ -8,42 +8,68 @@ from msgspec.structs import replace
 
 from tuyere.block import Floats, Mask, RowNumbers
 from tuyere.errors import TuyereError
-from tuyere.kernels import cells_of
 from tuyere.model import Model, Timing
 from tuyere.model.file import MAX_BYTES
-from tuyere.stages.detector.control_charts import LEVEL, ChartLimits
-from tuyere.stages.detector.pooling import JointLimits
+from tuyere.stages.detector.adaptive_limits import LawSettings
+from tuyere.stages.detector.control_charts import ChartSettings
+from tuyere.stages.detector.features import EXTRAS, KNOTS, SCHEDULE, WAVES, first_extra, no_schedules
 from tuyere.stages.detector.profile import Detector, Profile
+from tuyere.stages.detector.regression import RegressionSettings
 from tuyere.stages.detector.sensor_checks import LEAST_WARM_ROWS, SensorSettings
+from tuyere.stages.detector.series import LEVEL
+from tuyere.stages.steps import DAY
 from tuyere.times import find_zone
 from tuyere_trainer.jobs import run_jobs
 from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.recipes.anomaly.control_limits import autocorrelation_time
-from tuyere_trainer.recipes.anomaly.profiles import DeviceRows, fit_profile
+from tuyere_trainer.recipes.anomaly.profiles import Fitted, fit_profile
 from tuyere_trainer.recipes.anomaly.sensors import Sensors
 from tuyere_trainer.recipes.anomaly.signals import Watched
+from tuyere_trainer.recipes.anomaly.tracing import DeviceRows, Manner
 from tuyere_trainer.tables import Recording
 
+TAIL = 2.9
+TAIL_POWER = 0.3
+ROWS_A_DAY = 12  # at least; with slower readings, the detector's day is longer
+SUMMER_TIME = 3600.0  # seconds
+SMALL_WHOLE = 10  # a constant that is a whole number below this may be a state
 LEAST_ROWS = 20  # of a device, for a profile of its own
 MOST_ROWS = 200_000  # of a device; beyond them, or these cells, a profile is fitted to a sample
 MOST_CELLS = 2_000_000
 SAMPLE_BLOCKS = 50
 WARM_CORRELATION_TIMES = 5
-SIGNAL_BYTES = 540  # of a model's file, unpacked, for each signal of each device
-DEVICE_BYTES = 200  # and for the device itself
+SIGNAL_BYTES = 1200  # of a model's file, unpacked, for each signal of each device; at most, but for schedules
+DEVICE_BYTES = 400  # and for the device itself
 FIT_CELLS = 5000  # a fit's fixed cost, in readings
 HEAVY_CELLS = 8_000_000  # the work that repays starting processes
 
 
-class FleetFitter:
-    """All that stays the same while the detector is fitted to one choice of rows or another."""
+def manner_of(recording: Recording, timing: Timing, run_length: float, signals: int, adapts: bool) -> Manner:
+    period = timing.period or 1.0
+    zone = find_zone(timing.zone) if timing.zone and recording.clock == "utc" else UTC
+    slack = SUMMER_TIME if recording.clock == "utc" and not recording.options.zone else 0.0
+    day = max(DAY, ROWS_A_DAY * period)
+    tail = TAIL * (run_length * period / day * signals) ** TAIL_POWER  # the signals share the false alarms
+    return Manner(
+        period, run_length, timing.events, zone if recording.dated else None, slack, day * adapts, tail
+    )
 
-    def __init__(self, recording: Recording, watched: Watched, timing: Timing, sensors: Sensors) -> None:
+
+class FleetFitter:
+    """All that stays the same while the detector is fitted to one choice of rows or another.
+
+    The `included` rows are never taken for faults.
+    """
+
+    def __init__(
+        self, recording: Recording, watched: Watched, manner: Manner, sensors: Sensors, included: Mask
+    ) -> None:
         self.recording = recording
         self.watched = watched
-        self.period = timing.period or 1.0
-        self._timing = timing
+        self.period = manner.period
+        self._manner = manner
         self._sensors = sensors
+        self._included = included
         most = MAX_BYTES // (DEVICE_BYTES + SIGNAL_BYTES * len(watched.names))
         if len(recording.devices) > most:
             raise TuyereError(
@@ -70,26 +96,36 @@ class FleetFitter:
         heavy = sum(len(rows) * signals + FIT_CELLS for rows in samples.values()) > HEAVY_CELLS
         jobs = ((self._device_rows(device, rows),) for device, rows in samples.items())
         found = run_jobs(fit_profile, jobs, "devices", heavy=heavy, total=len(samples))
-        profiles = []
+        fits = list(found)
         faulty = np.zeros(len(normal), bool)
-        for (device, rows), (profile, left_out) in zip(samples.items(), found, strict=True):
-            faulty[rows] = left_out
+        for (device, rows), fitted in zip(samples.items(), fits, strict=True):
+            faulty[rows] = fitted.faulty
             own = self._rows[device]
             readings = own[normal[own] & ~faulty[own] if sound is None else sound[own]]
-            self._sensors.limit(profile, self.watched.values[readings])
-            profiles.append(profile)
+            self._sensors.limit(fitted.profile, self.watched.values[readings])
 
+        profiles, schedules = _in_one_form(fits)
         template = _typical(profiles)
         warm_rows = self._warm_rows(profiles[template], list(samples.values())[template])
         if completed := _completed(profiles[template], profiles):
             template = len(profiles)
             profiles.append(completed)
         names = [self.recording.devices[device] for device in samples]
-        settings = SensorSettings(
-            self.watched.names, names, template, self.period, self._timing.events, warm_rows
-        )
         stacked = Profile(*(np.stack(arrays).view(type(arrays[0])) for arrays in zip(*profiles, strict=True)))
-        return Detector(stacked, settings, _follows_the_day(stacked), self._sensors.stale_after), faulty
+        if not stacked.rehearsed.days.any():
+            stacked = stacked._replace(rehearsed=stacked.rehearsed[:1])
+        manner = self._manner
+        corrected = stacked.terms.shape[-1] if manner.day and (stacked.terms >= 0).any() else 0
+        detector = Detector(
+            stacked,
+            schedules,
+            SensorSettings(
+                self.watched.names, names, template, self.period, manner.independent, warm_rows, manner.day
+            ),
+            RegressionSettings(_follows_the_day(stacked), self.period, manner.slack, adapted=corrected > 0),
+            ChartSettings(self._sensors.stale_after, LawSettings(manner.tail), prompt=True, terms=corrected),
+        )
+        return detector, faulty
 
     def _warm_rows(self, template: Profile, rows: RowNumbers) -> int:
         """Long enough for the slowest signal to show its range, but no longer than a day."""
@@ -99,22 +135,42 @@ class FleetFitter:
         return int(max(needed, LEAST_WARM_ROWS))
 
     def _device_rows(self, device: int, rows: RowNumbers) -> DeviceRows:
-        zone = find_zone(self._timing.zone) if self._timing.zone and self.recording.clock == "utc" else UTC
-        return DeviceRows(
-            self.recording.time[rows],
-            self.watched.values[rows],
-            self._resolution[device],
-            self.period,
-            self._sensors.run_length,
-            independent=self._timing.events,
-            zone=zone if self.recording.dated else None,
-        )
+        time, values = self.recording.time[rows], self.watched.values[rows]
+        resolution = self._resolution[device]
+        return DeviceRows(time, values, resolution, self.watched.turns, self._included[rows], self._manner)
+
+
+def _in_one_form(fits: list[Fitted]) -> tuple[list[Profile], np.ndarray]:
+    """With no more terms or features than some device uses, and with one table of all their schedules."""
+    signals = len(fits[0].profile.bias)
+    terms = max(max(int((fitted.profile.terms >= 0).sum(axis=1).max()) for fitted in fits), 1)
+    rich = signals * any((fitted.profile.terms >= first_extra(signals)).any() for fitted in fits)
+    profiles = []
+    schedules: list[np.ndarray] = []
+    for profile, own, _ in fits:
+        knots = profile.knots[:rich] if len(profile.knots) else np.zeros((rich, KNOTS))
+        schedule_of = np.full(rich, -1, np.int32)
+        scheduled = first_extra(signals) + SCHEDULE + EXTRAS * np.arange(signals)
+        for j in np.flatnonzero((profile.terms == scheduled[:, None]).any(axis=1)):
+            schedule_of[j] = len(schedules)
+            schedules.append(own[profile.schedule_of[j]])
+        trimmed = {"terms": profile.terms[:, :terms], "weights": profile.weights[:, :terms]}
+        profiles.append(profile._replace(knots=knots, schedule_of=schedule_of, **trimmed))
+    return profiles, np.stack(schedules) if schedules else no_schedules()
+
+
+def _least_change(constant: float) -> float:
+    """As a resolution: enough that one count is nothing, but a switch that turns is an alarm."""
+    if constant == round(constant) and constant < SMALL_WHOLE:
+        return 0.3
+    decimals = len(np.format_float_positional(constant, 6, fractional=False, trim="-").partition(".")[2])
+    return max(3 * 10.0**-decimals, 0.01 * constant)
 
 
 def _resolutions(values: Floats, devices: list[RowNumbers]) -> Floats:
     """The smallest step between two readings, for each signal of each device.
 
-    A signal that never moved takes the step of other devices, or else must move by a little.
+    A signal that never moved takes the step of other devices, or else must move by a few counts.
     """
     steps, size = np.empty((2, len(devices), values.shape[1]))
     for device, rows in enumerate(devices):
@@ -123,8 +179,9 @@ def _resolutions(values: Floats, devices: list[RowNumbers]) -> Floats:
         apart = np.diff(ordered, axis=0)
         steps[device] = apart.min(axis=0, where=apart > 0, initial=np.inf)
     finest = steps.min(axis=0, initial=np.inf)
-    borrowed = np.where(finest < np.inf, finest, np.where(size > 0, 1e-3 * size, 0.1))
-    return np.where(steps < np.inf, steps, borrowed)
+    steps = np.where(steps < np.inf, steps, finest)
+    steps[steps == np.inf] = [_least_change(each) for each in size[steps == np.inf].tolist()]
+    return steps
 
 
 def _sample(rows: RowNumbers, most: int) -> RowNumbers:
@@ -135,7 +192,8 @@ def _sample(rows: RowNumbers, most: int) -> RowNumbers:
 
 
 def _follows_the_day(profile: Profile) -> bool:
-    return bool((profile.terms >= 2 * profile.bias.shape[-1]).any())
+    extra = profile.terms - first_extra(profile.bias.shape[-1])
+    return bool(((extra >= -WAVES) & ((extra < 0) | (extra % EXTRAS == SCHEDULE))).any())
 
 
 def _typical(profiles: list[Profile]) -> int:
@@ -155,7 +213,10 @@ def _completed(template: Profile, profiles: list[Profile]) -> Profile | None:
     for j in lacking:
         donor = profiles[has[:, j].argmax()]
         whole.sensors[j] = donor.sensors[j]
+        whole.scalings[j] = donor.scalings[j]
+        whole.scalings.predicted[j] = False
         whole.charts[LEVEL, j] = donor.charts[LEVEL, j]
+        whole.rehearsed[LEVEL, j] = donor.rehearsed[LEVEL, j]
     # The joint charts were measured on the template's own signals.
     whole.joint.weights[LEVEL, lacking] = 0
     whole.joint.gain.mean_jump = 0
@@ -163,16 +224,11 @@ def _completed(template: Profile, profiles: list[Profile]) -> Profile | None:
 
 
 def widened(model: Model, factor: float) -> Model:
-    """The same detector with every control limit this many times as wide."""
-    stages = {spec.writes: spec for spec in model.stages}
-    charts = ChartLimits.view(stages["control-charts"].arrays["limits"].copy())
-    for gains in (charts.median, charts.ewma, charts.forecast_error):
-        gains.rise /= factor
-        gains.fall /= factor
-    charts.activity /= factor
-    joint = JointLimits.view(stages["pooling"].arrays["limits"].copy(), signals=charts.shape[-1])
-    joint.gain.mean_jump /= factor
-    joint.gain.sum_of_squares /= factor
-    for name, limits in (("control-charts", charts), ("pooling", joint)):
-        stages[name] = replace(stages[name], arrays=stages[name].arrays | {"limits": cells_of(limits)})
-    return replace(model, stages=list(stages.values()))
+    """The same detector with every control limit this many times as wide as its law makes it."""
+    stages = [
+        replace(spec, settings=spec.settings | {"law": spec.settings["law"] | {"width": factor}})
+        if "law" in spec.settings
+        else spec
+        for spec in model.stages
+    ]
+    return replace(model, stages=stages)

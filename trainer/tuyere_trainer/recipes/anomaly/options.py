@@ -9,8 +9,11 @@ from tuyere_trainer.recipes.preparing import PreparingOptions
 
 UNUSED_FLAGS = {
     "auto": ("metric",),
-    "entropy-knn": ("no_history",),
-    "hosts": ("no_history", "when", "derive", "range", "on_delay", "off_delay", "metric", "segment"),
+    "entropy-knn": ("no_history", "no_adapt", "angle"),
+    "hosts": (
+        *("no_history", "when", "derive", "range", "on_delay", "off_delay", "metric", "segment"),
+        *("no_adapt", "angle", "keep", "include"),
+    ),
 }
 
 
@@ -29,6 +32,16 @@ class AnomalyOptions(PreparingOptions):
         "what a sound sensor can read, like 'temperature=-40..125'; may be repeated",
         (),
         metavar="NAME=LOW..HIGH",
+    )
+    no_adapt: bool = option("keep baselines and limits as trained, whatever the seasons do", False)
+    angle: tuple[str, ...] = option("a signal that wraps at 360; may be repeated", (), metavar="COL")
+    keep: tuple[str, ...] = option(
+        "take a column as it is: as no counter, identifier or angle, and with no codes; may be repeated",
+        (),
+        metavar="COL",
+    )
+    include: tuple[str, ...] = option(
+        "learn from a period although it looks like a fault; may be repeated", (), metavar="FROM..TO"
     )
     metric: str | None = option(
         "entropy-knn's distance (default: the best in cross-validation)", None, choices=tuple(METRICS)

@@ -1,5 +1,6 @@
 """How a detector's alarms compare with what is known to have happened."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -28,12 +29,14 @@ def f1(truth: Mask, alarm: Mask) -> float:
 
 
 def in_alarm(recording: Recording, replayed: Replay) -> Mask:
-    """The rows in which the `anomaly` alarm stands, whatever the sensors' alarms do."""
+    """The rows in which an `anomaly` alarm stands, whatever the sensors' alarms do."""
     changed, on = np.zeros((2, len(recording)), bool)
+    standing: Counter[str] = Counter()
     for change in replayed.changes:
-        if change.name == "anomaly":
+        if change.name == "anomaly" and not change.news:
+            standing[change.device] += 1 if change.on else -1
             changed[change.step] = True
-            on[change.step] = change.on
+            on[change.step] = standing[change.device] > 0
     return on[last_marked_row(recording, changed)]
 
 
@@ -71,6 +74,17 @@ class GroundTruth:
             caught=len(caught),
             delay=float(np.median(caught)) if len(caught) else None,
         )
+
+    def as_announced(self, replayed: Replay) -> Performance:
+        """Each alarm that an operator would get is false if it stood in no event. One row's are one."""
+        found = self.performance(replayed.alarm)
+        announced = np.zeros(len(replayed.alarm), bool)
+        announced[[change.step for change in replayed.changes if change.is_announced]] = True
+        marks = replayed.alarm[self._rows]
+        further = announced[self._rows] & ~self._begins(marks) & ~self._faulty
+        false = found.false_alarms + int(further.sum())
+        weeks = self.normal_seconds / SECONDS["week"]
+        return found._replace(false_alarms=false, per_week=false / weeks if weeks else None)
 
     def delays(self, alarm: Mask) -> Floats:
         """The seconds until each event was in alarm; NaN if it never was."""

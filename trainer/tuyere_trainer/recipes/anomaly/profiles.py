@@ -5,24 +5,22 @@ regression that was fitted to the other blocks, and the charts' limits are set a
 Episodes that stand far out are taken for faults, and the fit is made again without them.
 """
 
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from datetime import tzinfo
-from functools import cached_property, lru_cache
-from threading import get_ident
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tuyere.block import Floats, Mask
 from tuyere.kernels import cells_of
-from tuyere.stages import Chain, Columns, Steps
-from tuyere.stages.detector.control_charts import FARTHEST, LEVEL, RESIDUAL, SERIES, ChartLimits, Statistics
-from tuyere.stages.detector.pooling import Joint, JointLimits
-from tuyere.stages.detector.profile import Detector, Profile
-from tuyere.stages.detector.regression import MODES, TERMS
-from tuyere.stages.detector.sensor_checks import Sensor, SensorSettings
-from tuyere_trainer.modelling.splits import block_slices
+from tuyere.stages.detector.control_charts import Finding
+from tuyere.stages.detector.features import WAVES
+from tuyere.stages.detector.pooling import Joint
+from tuyere.stages.detector.profile import Profile
+from tuyere.stages.detector.regression import lead_of
+from tuyere.stages.detector.series import FARTHEST, LEVEL, RESIDUAL, SERIES, Statistics
+from tuyere_trainer.recipes.anomaly.angles import unwrapped
 from tuyere_trainer.recipes.anomaly.control_limits import (
     MOST_FAULTY,
     control_limits,
@@ -32,19 +30,21 @@ from tuyere_trainer.recipes.anomaly.control_limits import (
     rms,
 )
 from tuyere_trainer.recipes.anomaly.residual_models import (
-    FOLDS,
     ResidualModels,
     find_modes,
     fit_residual_models,
+    preferences,
 )
+from tuyere_trainer.recipes.anomaly.schedules import Schedules, fit_schedules
+from tuyere_trainer.recipes.anomaly.tracing import DeviceRows, Tracer
 
 RUN_IN = 48  # rows in which the averages settle
 SEARCHES = 3  # for faults hidden in the rows
-LEAST_DAYS = 3  # to learn a daily cycle from
 STEADY = 20  # effective samples; a series with fewer wanders
 REVISITING = 8  # and a signal with fewer has not yet shown its range
+SEEN_MARGIN = 0.25  # of its range, by which a signal may leave that before predictions from it are doubted
+RESTS = 0.01  # of the rows; a signal that spends more at an end of its range cannot pass it
 JUMP_MARGIN = 2.5  # forecast errors have far heavier tails than a short record shows
-BLOCK_CELLS = 2**17
 STATISTICS = len(Statistics.layout.fields)
 # However quiet the training rows, a limit is no less than...
 LEAST_SHIFT = 1.7  # deviations, for the EWMA
@@ -54,57 +54,103 @@ LEAST_SQUARES = 0.5  # limits squared, for the sum of squares
 LEAST_SQUARES_SHARE = 0.7  # of the usual sum
 
 
-@dataclass(frozen=True)
-class DeviceRows:
-    """A device's aligned rows, and how they are to be read."""
-
-    time: Floats
-    values: Floats
-    resolution: Floats  # of each signal
-    period: float
-    run_length: float  # rows to a false alarm
-    independent: bool
-    zone: tzinfo | None  # None if the time of day means nothing
-
-    @cached_property
-    def daily(self) -> bool:
-        return self.zone is not None and float(np.ptp(self.time)) >= LEAST_DAYS * 86_400
+class Fitted(NamedTuple):
+    profile: Profile
+    schedules: np.ndarray  # that it refers to
+    faulty: Mask  # the rows that looked like faults
 
 
-def fit_profile(device: DeviceRows) -> tuple[Profile, Mask]:
-    """Also gives the rows that looked like faults, and were left out."""
-    profile, found = _fit(device)
+def fit_profile(device: DeviceRows) -> Fitted:
+    """The rows that looked like faults were left out."""
+    fitted = _fit(device)
     faulty = np.zeros(len(device.time), bool)
     for _ in range(SEARCHES):  # a gross fault hides lesser ones
+        found = fitted.faulty & ~device.sound[~faulty]
         if not found.any() or faulty.sum() + found.sum() > MOST_FAULTY * len(faulty):
             break
         faulty[~faulty] = found
-        profile, found = _fit(replace(device, time=device.time[~faulty], values=device.values[~faulty]))
-    return profile, faulty
+        rest = {name: getattr(device, name)[~faulty] for name in ("time", "values", "sound")}
+        fitted = _fit(replace(device, **rest))
+    return fitted._replace(faulty=faulty)
 
 
-def _fit(device: DeviceRows) -> tuple[Profile, Mask]:
+def _standardise(profile: Profile, device: DeviceRows) -> Floats:
+    """Gives the levels."""
+    values = unwrapped(device.values, device.turns)
+    centre = mean(values)
+    sensors, scalings = profile.sensors, profile.scalings
+    sensors.centre = scalings.centre = np.where(np.isnan(values).all(axis=0), np.nan, centre)
+    sensors.scale = scalings.scale = np.maximum(rms(values - centre), device.resolution / 2)
+    sensors.turn = device.turns
+    levels: Floats = (values - sensors.centre) / sensors.scale
+    low, high = np.fmin.reduce(levels), np.fmax.reduce(levels)
+    sensors.seen_low = low - SEEN_MARGIN * (high - low)
+    sensors.seen_high = high + SEEN_MARGIN * (high - low)
+    zero = np.where(np.fmin.reduce(values) >= 0, -sensors.centre / sensors.scale, np.nan)
+    rests = [((levels == end).sum(axis=0) - 1) > RESTS * len(levels) for end in (low, high)]
+    scalings.least = np.where(rests[0], low, zero)
+    scalings.most = np.where(rests[1], high, np.nan)
+    scalings.least[device.turns > 0] = scalings.most[device.turns > 0] = np.nan
+    scalings.wraps = np.where(np.fmin.reduce(device.values) >= 0, np.nan_to_num(device.turns), 0)
+    if device.rich:
+        profile.knots[:] = np.quantile(np.nan_to_num(levels), [0.25, 0.5, 0.75], axis=0).T
+    return levels
+
+
+def _fit_expected(tracer: Tracer, device: DeviceRows, levels: Floats) -> tuple[ResidualModels, Schedules]:
+    signals = levels.shape[1]
+    profile = tracer.profile
+    profile.modes[:] = find_modes(levels)
+    schedules = Schedules([], tracer.schedules[None, :0], [])
+    if device.daily and device.rich:
+        waves = tracer.trace(tracer.written.expected["features"][2 * signals : 2 * signals + WAVES])
+        time_of_week = tracer.steps.time_of_week + lead_of(device.manner.period)
+        schedules = fit_schedules(levels, device.time, time_of_week, waves)
+        profile.schedule_of[schedules.signals] = range(len(schedules.signals))
+
+    def use(fold: int) -> None:
+        tracer.schedules[: len(schedules.signals)] = schedules.tables[fold]
+
+    features = tracer.trace(tracer.written.expected["features"], use if schedules.signals else None)
+    preferred = preferences(features.shape[1], len(levels), effective_sample_size(levels), schedules.leaders)
+    models = fit_residual_models(features, preferred, adapts=device.daily and device.manner.day > 0)
+    return models, schedules
+
+
+def _fit(device: DeviceRows) -> Fitted:
     tracer = Tracer(device)
     profile = tracer.profile
-    signals = len(profile.sensors)
-    levels = tracer.trace(tracer.written.checked["trusted"])
-    profile.modes[:] = find_modes(levels)
-    models = fit_residual_models(tracer.trace(tracer.written.expected["features"]), signals)
+    written = tracer.written
+    run_length = device.manner.run_length
+    models, schedules = _fit_expected(tracer, device, _standardise(profile, device))
+
+    def use(fold: int) -> None:
+        profile.terms[:] = models.terms
+        profile.weights[:] = models.weights[fold]
+        profile.bias[:] = np.where(models.terms[:, 0] >= 0, models.bias[fold], np.nan)
+        if schedules.signals:
+            tracer.schedules[: len(schedules.signals)] = schedules.tables[fold]
 
     # From here on, a column is a series: the levels, and then the residuals.
-    residuals = levels - tracer.held_out(models, tracer.written.expected["level"])
-    series = np.hstack([levels, residuals.clip(-FARTHEST, FARTHEST)])
+    held_out = use if (models.terms >= 0).any() else None
+    findings = tracer.trace(written.charts["findings"], held_out).reshape(
+        len(device.time), len(profile.bias), -1
+    )
+    series = np.hstack(Finding.view(findings).series.departure.transpose(2, 0, 1)).clip(-FARTHEST, FARTHEST)
+    del findings
     charts = profile.charts.reshape(-1)
     resolution = np.tile(device.resolution / profile.sensors.scale, SERIES)
     charts.spread.deviation = np.maximum(rms(series), resolution / 2)
     charts.noise = np.maximum(rms(np.diff(series, axis=0)), resolution / 2)
     charts.spread.per_noise = 1 / charts.noise
 
-    traced = tracer.held_out(models, tracer.statistics).reshape(len(series), len(charts), STATISTICS)
+    traced = tracer.trace(written.charts["statistics"], held_out).reshape(
+        len(series), len(charts), STATISTICS
+    )
     statistics = Statistics.view(traced)
     charts.usual_activity = _centre(statistics.activity)
     samples = effective_sample_size(series)
-    sides = _chart_limits(traced, samples, resolution, charts.spread.deviation, device.run_length)
+    sides = _chart_limits(traced, samples, resolution, charts.spread.deviation, run_length)
 
     steady = (effective_sample_size(statistics.median) > STEADY).reshape(SERIES, -1)
     samples = samples.reshape(SERIES, -1)
@@ -115,16 +161,30 @@ def _fit(device: DeviceRows) -> tuple[Profile, Mask]:
     steady[LEVEL] &= ~steady[RESIDUAL]  # each signal is counted once
     profile.joint.weights = steady / limits.median
 
-    joint = tracer.held_out(models, tracer.written.pooled["joint"])
-    _limit_jointly(profile, joint, limits.forecast_error[LEVEL].max(), device.run_length)
-    _set_gains(profile, sides, device.independent)
-    _use(profile, models, -1)
-    profile.terms[doubted] = -1
-    profile.bias[doubted] = np.nan
+    joint = tracer.trace(written.pooled["joint"], held_out)
+    _limit_jointly(profile, joint, limits.forecast_error[LEVEL].max(), run_length)
+    _set_gains(profile, sides, device.manner.independent)
+    models.terms[doubted] = -1
+    if device.manner.day and len(series) * device.manner.period >= device.manner.day:
+        _rehearse(tracer, held_out)
+    use(-1)
+    profile.scalings.predicted = profile.terms[:, 0] >= 0
 
     judged = np.hstack([series, statistics.ewma, statistics.activity])
     least_fault = np.concatenate([resolution, resolution / 4, np.full(len(charts), LEAST_ACTIVITY / 2)])
-    return deepcopy(profile), hidden_faults(judged, least_fault)
+    return Fitted(deepcopy(profile), schedules.tables[-1].copy(), hidden_faults(judged, least_fault))
+
+
+def _rehearse(tracer: Tracer, held_out: Callable[[int], None] | None) -> None:
+    """Lets the limits learn from the days of training, as they will from those to come."""
+    tracer.trace(tracer.written.pooled["score"], held_out)
+    series = tracer.state_of(tracer.written.charts).signals.series.T
+    rehearsed = tracer.profile.rehearsed
+    rehearsed.days = series.days
+    rehearsed.usual_peaks = series.limits.usual_peak
+    rehearsed.excesses = series.limits.excess
+    rehearsed.by_law = series.limits.by_law
+    tracer.profile.joint.rehearsed = tracer.state_of(tracer.written.pooled).history
 
 
 def _chart_limits(
@@ -174,87 +234,3 @@ def _centre(averages: Floats) -> Floats:
     usual = mean(averages)
     averages -= usual
     return usual
-
-
-def _use(profile: Profile, models: ResidualModels, fold: int) -> None:
-    profile.terms[:] = models.terms
-    profile.weights[:] = models.weights[fold]
-    profile.bias[:] = np.where(models.terms[:, 0] >= 0, models.bias[fold], np.nan)
-
-
-class TracedChain(Chain):
-    """The detector's stages for one device. They see each later change to the arrays of `profile`."""
-
-    def __init__(self, signals: int, period: float, independent: bool, daily: bool) -> None:
-        super().__init__(signals)
-        self.profile = Profile(
-            Sensor.zeros(signals),
-            bias=np.zeros(signals),
-            terms=np.zeros((signals, TERMS), np.int32),
-            weights=np.zeros((signals, TERMS)),
-            modes=np.zeros((MODES, signals)),
-            charts=ChartLimits.zeros(SERIES, signals),
-            joint=JointLimits.zeros(signals=signals),
-        )
-        profiles = Profile(*(array[None] for array in self.profile))
-        detector = Detector(
-            profiles, SensorSettings([""] * signals, ["traced"], 0, period, independent), daily
-        )
-        self.written = detector.add_to(self, self.columns["inputs"], traced=True)
-        self.runs = [(self.runner(link), link.stage.initial_state("traced")[None]) for link in self.links]
-
-
-@lru_cache(8)
-def _traced_chain(thread: int, *form: Any) -> TracedChain:
-    """Building one takes half as long as fitting a small device, so a thread's devices share it."""
-    return TracedChain(*form)
-
-
-class Tracer:
-    """Runs a device's rows through the stages, beginning with a profile that finds no fault."""
-
-    def __init__(self, device: DeviceRows) -> None:
-        self._values = values = device.values
-        self._chain = _traced_chain(
-            get_ident(), values.shape[1], device.period, device.independent, device.daily
-        )
-        self.written = self._chain.written
-        self.statistics = self._chain.columns[self.written.charted.matrix]["statistics"]
-        self._steps = Steps.of(device.time, np.maximum(np.diff(device.time, prepend=device.time[:1]), 0))
-        if device.daily:
-            self._steps.set_time_of_day(device.zone)
-
-        self.profile = profile = self._chain.profile
-        profile.sensors[...] = profile.bias[...] = profile.modes[...] = np.nan
-        profile.charts[...] = profile.joint[...] = profile.weights[...] = 0
-        profile.terms[...] = -1
-        centre = mean(values)
-        profile.sensors.centre = np.where(np.isnan(values).all(axis=0), np.nan, centre)
-        profile.sensors.scale = np.maximum(rms(values - centre), device.resolution / 2)
-
-    def trace(self, columns: Columns, rows: slice = slice(None)) -> Floats:
-        """Runs only the stages up to the one that writes them."""
-        chain = self._chain
-        needed = 1 + [link.stage.spec.writes for link in chain.links].index(columns.matrix)
-        runs = [(run, start.copy()) for run, start in chain.runs[:needed]]
-        values = self._values[rows]
-        steps = Steps(self._steps.cells[rows].copy())
-        found = np.empty((len(values), columns.count))
-        for block in block_slices(len(values), 1 + len(values) * chain.width // BLOCK_CELLS):
-            table = np.empty((block.stop - block.start, chain.width))
-            table[:, chain.places["inputs"]] = values[block]
-            for run, state in runs:
-                run(steps[block], table, state)
-            found[block] = table[:, chain.place_of(columns)]
-        return found
-
-    def held_out(self, models: ResidualModels, columns: Columns) -> Floats:
-        """Each fold of the rows is judged by residual models that were fitted to the others."""
-        if (models.terms < 0).all():
-            return self.trace(columns)
-        parts = []
-        for number, fold in enumerate(block_slices(len(self._steps), FOLDS)):
-            _use(self.profile, models, number)
-            start = max(fold.start - RUN_IN, 0)
-            parts.append(self.trace(columns, slice(start, fold.stop))[fold.start - start :])
-        return np.concatenate(parts)

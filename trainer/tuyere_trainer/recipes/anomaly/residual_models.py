@@ -1,4 +1,4 @@
-"""Residual models: each signal regressed on a few others, the operating mode and the time of day.
+"""Residual models: each signal regressed on a few features of the others, the operating mode and the clock.
 
 Forward selection puts each signal's regressors in order, and cross-validation on blocks of rows says how many
 to keep. All of it works on Gram matrices, for every signal at once, so a wide table costs few passes.
@@ -9,12 +9,26 @@ from typing import NamedTuple
 import numpy as np
 
 from tuyere.block import Floats, Indices, Mask
-from tuyere.stages.detector.regression import MODES, TERMS
+from tuyere.stages.detector.features import (
+    EXTRAS,
+    FIRST_HINGE,
+    FIRST_LAG,
+    LAG_RATIO,
+    LAGS,
+    MODES,
+    SCHEDULE,
+    first_extra,
+)
 from tuyere_trainer.modelling.splits import block_slices
 
 FOLDS = 5
+TERMS = 8  # at most, for one signal
+PLAIN_FIRST = 0.5  # of its gain, by which a lag or a hinge competes with a level
+VARIED = 20  # effective samples
+LAG_SPANS = 50  # that the rows must hold
 WORTH_A_TERM = 0.97  # each term must bring the held-out error down to this share
 WORTH_A_MODEL = 0.7  # and all of them together to this
+WORTH_ADAPTING = 1.0
 EXACT = 1e-9  # a copy or a sum of other columns says nothing of the process
 MOST_MISSING = 0.25  # of a signal's rows, to take part in residual models
 LEAST_ROWS = 10 * FOLDS
@@ -29,8 +43,32 @@ class ResidualModels(NamedTuple):
     bias: Floats
 
 
-def fit_residual_models(features: Floats, width: int) -> ResidualModels:
-    """The first `width` features are the signals themselves, and the next as many are their mode's centre."""
+def preferences(features: int, rows: int, samples: Floats, leaders: list[int]) -> Floats:
+    """For each signal, the weight of each feature's gain; 0 for one that it may not use.
+
+    `samples` are each signal's effective ones, of which it needs many to show a lag or a bend. The `leaders`
+    may use only the clock.
+    """
+    signals = len(samples)
+    own = np.eye(signals)
+    weights = np.ones((signals, features))
+    weights[:, :signals] = 1 - own
+    weights[:, signals : 2 * signals] = own
+    weights[leaders, : 2 * signals] = 0
+    if features > first_extra(signals):
+        varied = samples > VARIED
+        extras = np.empty((signals, signals, EXTRAS))
+        extras[..., SCHEDULE] = own
+        extras[..., FIRST_LAG:] = (PLAIN_FIRST * (1 - own) * np.outer(varied, varied))[..., None]
+        extras[..., FIRST_LAG:FIRST_HINGE] *= rows > LAG_SPANS * LAG_RATIO ** np.arange(1, LAGS + 1)
+        extras[leaders, :, FIRST_LAG:] = 0
+        weights[:, first_extra(signals) :] = extras.reshape(signals, -1)
+    return weights
+
+
+def fit_residual_models(features: Floats, preferred: Floats, adapts: bool) -> ResidualModels:
+    """The first features are the signals themselves. `preferred` is as `preferences` gives it."""
+    width = len(preferred)
     missing = np.isnan(features)
     usable = _mostly_complete(missing)
     complete = missing[:, usable].sum(axis=1) == 0
@@ -47,9 +85,9 @@ def fit_residual_models(features: Floats, width: int) -> ResidualModels:
     training = np.concatenate([gram - held_out, gram[None]])
     rows = gram[-1, -1]
     covariance = gram[:-1, :-1] - np.outer(gram[-1, :-1], gram[-1, :-1]) / rows
-    path = _forward_selection(covariance, width)
+    path = _forward_selection(covariance, preferred)
     target = np.arange(width)[:, None]
-    best = np.diag(covariance)[:width] * WORTH_A_MODEL / WORTH_A_TERM
+    best = np.diag(covariance)[:width] * (WORTH_ADAPTING if adapts else WORTH_A_MODEL) / WORTH_A_TERM
     for size in range(1, (path >= 0).sum(axis=1).max() + 1):
         used = np.column_stack([path[:, :size], np.full(width, -1)])
         square = np.s_[:, used[:, :, None], used[:, None, :]]
@@ -75,22 +113,24 @@ def _mostly_complete(missing: Mask) -> Mask:
     return usable
 
 
-def _forward_selection(covariance: Floats, width: int) -> Indices:
+def _forward_selection(covariance: Floats, preferred: Floats) -> Indices:
     """Each signal's regressors in the order of their gain, by a growing Cholesky factor for each."""
+    width = len(preferred)
     own = np.arange(width)
     variance = np.diag(covariance)
     shared = covariance[:width].copy()
     unexplained = np.tile(variance, (width, 1))
-    allowed = np.ones(shared.shape, bool)
-    allowed[:, width : 2 * width] = np.eye(width, dtype=bool)
-    allowed[own, own] = False
     path = np.full((width, TERMS), -1, np.int32)
     factor = np.zeros((TERMS, *shared.shape))
     for step in range(TERMS):
         gain = shared**2 / np.maximum(unexplained, 1e-300)
         independent = unexplained > 1e3 * EXACT * variance + 1e-9
         inexact = unexplained[own, own][:, None] - gain > EXACT * variance[:width, None]
-        gain[~(allowed & independent & inexact)] = 0
+        # Lags and hinges of a signal would come near to any exact relation that it has.
+        exact = ~inexact[:, :width] & (own[:, None] != own)
+        extras = preferred[:, first_extra(width) :]
+        extras[np.repeat(exact, extras.shape[1] // width, axis=1)] = 0
+        gain *= preferred * (independent & inexact)
         chosen = gain.argmax(axis=1)
         found = gain[own, chosen] > 0
         path[found, step] = chosen[found]

@@ -8,13 +8,13 @@ import numpy as np
 from tuyere.block import Floats, number_of
 from tuyere.errors import TuyereError
 from tuyere.model import AlarmRule, Model
-from tuyere.registry import either
-from tuyere.stages.detector.control_charts import LEVEL
 from tuyere.stages.detector.equipped import equipped_spec
 from tuyere.stages.detector.profile import DetectorColumns, Profile
+from tuyere.stages.detector.series import LEVEL
+from tuyere.stages.signals.gate import running_ages_spec
 from tuyere_trainer.modelling.builder import ModelBuilder
-from tuyere_trainer.recipes.anomaly.signals import Watched
-from tuyere_trainer.recipes.inputs import SHORTEST_SILENCE
+from tuyere_trainer.recipes.anomaly.signals import Watched, require_signals
+from tuyere_trainer.recipes.reporting import FOR_EVER
 from tuyere_trainer.tables import Recording
 
 RANGE_SPANS = 3  # a reading this many training ranges beyond that range is out of range
@@ -23,7 +23,8 @@ STUCK_RUNS = 4  # times the longest run of one value in training
 LEAST_STUCK = 20  # rows
 USUAL_SHARE = 0.95  # of rows; in a longer run than theirs, a signal is kept out of residual models
 STUCK_HOLDS = 1.5  # times as long as a reading stands
-STALE_HOLDS = 2
+RESTING = 0.01  # of the rows, at an end of its range, for a signal to rest there
+LIVELY = 3  # signals that seldom repeat; if all do at once, it was the logger that froze
 SURE_ROWS = 3  # before a sensor's alarm clears, or a late signal is called stale
 
 
@@ -34,10 +35,7 @@ def _parse_ranges(texts: Sequence[str], names: Sequence[str]) -> Floats:
         match = re.fullmatch(r"\s*`?(.+?)`?\s*=\s*(\S+?)\s*\.\.\s*(\S+)\s*", text)
         if not match or not -np.inf < number_of(match[2]) < number_of(match[3]) < np.inf:
             raise TuyereError(f"--range '{text}' is not a range; write it like 'temperature=-40..125'")
-        if match[1] not in names:
-            raise TuyereError(
-                f'--range: "{match[1]}" is not a numeric signal; choose {either(names or ["none"])}'
-            )
+        require_signals("--range", [match[1]], names)
         ranges[names.index(match[1])] = float(match[2]), float(match[3])
     return ranges
 
@@ -45,14 +43,19 @@ def _parse_ranges(texts: Sequence[str], names: Sequence[str]) -> Floats:
 class Sensors:
     """The sensors of the numeric signals, which come first among those watched."""
 
-    def __init__(self, model: Model, watched: Watched, ranges: Sequence[str], run_length: float) -> None:
-        self.run_length = run_length
+    def __init__(
+        self, model: Model, watched: Watched, ranges: Sequence[str], run_length: float, stale: list[float]
+    ) -> None:
+        """`stale` has the seconds after which each input is."""
+        self._run_length = run_length
+        self._stale = stale
         self._watched = watched
         self._names = watched.names[: watched.numeric]
         self._least, self._most = _parse_ranges(ranges, self._names).T
         self._ordered = not model.timing.events
         period = model.timing.period or 1.0
-        self.stale_after = max(_stale_limits(model)) + (SURE_ROWS + 1) * period if self._ordered else 0.0
+        longest = max((each for each in stale if each < FOR_EVER), default=0.0)
+        self.stale_after = longest + (SURE_ROWS + 1) * period if self._ordered else 0.0
         # A reading that is held for want of a new one is going stale, not stuck.
         held = {signal.name: signal.hold / period for signal in model.inputs}
         self._least_stuck = [max(STUCK_HOLDS * held.get(name, 0), LEAST_STUCK) for name in self._names]
@@ -72,19 +75,25 @@ class Sensors:
         ) / sensors.scale
         gains = profile.charts.median[LEVEL, :count]
         margin = np.maximum(RANGE_SPANS * (high - low), RANGE_LIMITS / np.minimum(gains.rise, gains.fall))
-        margin[~np.isnan(self._least)] = np.nan
+        margin[~np.isnan(self._least) | (sensors.turn > 0) | (low == high)] = np.nan
         sensors.low = low - margin
         sensors.high = high + margin
         sensors.least = self._least
         sensors.most = self._most
+        scalings = profile.scalings[:count]
+        scalings.least = np.fmax(scalings.least, (self._least - sensors.centre) / sensors.scale)
+        scalings.most = np.fmin(scalings.most, (self._most - sensors.centre) / sensors.scale)
         if self._ordered and count:
-            repeats = [
-                _repeat_limits(column[~np.isnan(column)], self.run_length * count) for column in values.T
-            ]
-            sensors.doubt_rows, stuck_rows = np.transpose(repeats)
+            run_length = self._run_length * count
+            limits = [_repeat_limits(column[~np.isnan(column)], run_length) for column in _thawed(values).T]
+            sensors.doubt_rows, stuck_rows, resting_rows, *resting = np.transpose(limits)
             sensors.stuck_rows = np.maximum(stuck_rows, self._least_stuck)
+            sensors.resting_rows = np.maximum(resting_rows, sensors.stuck_rows)
+            sensors.resting = np.transpose(resting)
 
-    def add_alarms(self, builder: ModelBuilder, written: DetectorColumns, recording: Recording) -> None:
+    def add_alarms(
+        self, builder: ModelBuilder, written: DetectorColumns, recording: Recording, gated: bool
+    ) -> None:
         count = len(self._names)
         values = str(self._watched.columns[:count])
         stuck = str(written.checked["stuck"][:count])
@@ -95,6 +104,7 @@ class Sensors:
                 signals=self._names,
                 limit=0.5,
                 deadband=0.25 if self._ordered else 0.0,
+                on_delay=builder.model.alarms[0].on_delay,
                 off_rows=SURE_ROWS if self._ordered else 1,
                 message="$signal $value, out of range",
                 details={"value": values},
@@ -112,25 +122,41 @@ class Sensors:
             )
             builder.model.alarms.append(frozen)
         if self._ordered:
-            _add_stale(builder, recording)
+            _add_stale(builder, recording, self._stale, gated)
 
 
-def _repeat_limits(readings: Floats, run_length: float) -> tuple[float, float]:
-    """The repeats of one value that are unusual, and those that mean stuck. A switch may rest for ever."""
+def _thawed(values: Floats) -> Floats:
+    """Without the rows in which the whole logger had frozen."""
+    repeats = values[1:] == values[:-1]
+    lively = repeats.mean(axis=0) < 0.5
+    frozen = np.r_[False, repeats[:, lively].all(axis=1)]
+    return values[~frozen] if lively.sum() >= LIVELY and frozen.any() else values
+
+
+def _stuck_after(runs: np.ndarray, run_length: float) -> float:
+    by_chance = np.log(run_length) / -np.log(max(1 - len(runs) / runs.sum(), 1e-9))
+    return float(max(STUCK_RUNS * runs.max(), 2 * by_chance))
+
+
+def _repeat_limits(readings: Floats, run_length: float) -> list[float]:
+    """The repeats that are unusual, that mean stuck, and that do where it rests; then where that is.
+
+    A switch may rest for ever.
+    """
     if not len(readings) or ((readings == readings.min()) | (readings == readings.max())).all():
-        return np.nan, np.nan
+        return [np.nan] * 5
     edges = np.flatnonzero(np.concatenate([[True], readings[1:] != readings[:-1], [True]]))
-    runs = np.sort(edges[1:] - edges[:-1])
-    by_chance = np.log(run_length) / -np.log(max(1 - len(runs) / len(readings), 1e-9))
-    unusual = runs[runs.cumsum().searchsorted(USUAL_SHARE * (len(readings) - 1) + 1)]
-    return float(unusual), float(max(STUCK_RUNS * runs.max(), 2 * by_chance))
+    runs, of = np.diff(edges), readings[edges[:-1]]
+    ends = readings.min(), readings.max()
+    resting = [end if (runs[of == end] - 1).sum() > RESTING * len(readings) else np.nan for end in ends]
+    rests = (of == resting[0]) | (of == resting[1])
+    others = np.sort(runs[~rests])
+    unusual = others[others.cumsum().searchsorted(USUAL_SHARE * (others.sum() - 1) + 1)]
+    at_rest = _stuck_after(runs[rests], run_length) if rests.any() else 0.0
+    return [float(unusual), _stuck_after(others, run_length), at_rest, *resting]
 
 
-def _stale_limits(model: Model) -> list[float]:
-    return [max(STALE_HOLDS * signal.hold, SHORTEST_SILENCE) for signal in model.inputs]
-
-
-def _add_stale(builder: ModelBuilder, recording: Recording) -> None:
+def _add_stale(builder: ModelBuilder, recording: Recording, limits: list[float], gated: bool) -> None:
     """For a signal that falls silent while its device goes on. The agent watches for a silent device."""
     model = builder.model
     names = [signal.name for signal in model.inputs]
@@ -141,11 +167,13 @@ def _add_stale(builder: ModelBuilder, recording: Recording) -> None:
     ages = builder.ages
     if not np.all(readings):
         ages = builder.add(equipped_spec(devices, np.column_stack(readings) > 0), ages, writes="due")
+    if gated:
+        ages = builder.add(running_ages_spec(), ages)
     stale = AlarmRule(
         name="stale",
         reads=str(ages),
         signals=names,
-        limit=_stale_limits(model),
+        limit=limits,
         on_rows=SURE_ROWS,
         message="$signal has had no valid reading for $duration",
         details={"duration": str(ages)},

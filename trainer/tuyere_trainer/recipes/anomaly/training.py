@@ -2,67 +2,83 @@
 
 from dataclasses import replace
 
+import numpy as np
+from msgspec import UNSET
+
 from tuyere.block import Mask
 from tuyere.errors import TuyereError
-from tuyere.model import AlarmRule, Explanation, Model
+from tuyere.model import Model
 from tuyere.stages import Columns
 from tuyere.stages.detector.fit_check import fit_check_spec
-from tuyere.stages.detector.pooling import CLEAR
-from tuyere.stages.detector.profile import Detector, DetectorColumns
+from tuyere.stages.detector.profile import Detector
+from tuyere.text import listed
 from tuyere.times import SECONDS, parse_duration
 from tuyere_trainer.modelling.builder import ModelBuilder
 from tuyere_trainer.modelling.findings import Choice, Note, RowsLeftOut, emit
+from tuyere_trainer.modelling.groups import Groups, runs
 from tuyere_trainer.recipes.anomaly import entropy_knn
 from tuyere_trainer.recipes.anomaly.baselines import fit_baselines
 from tuyere_trainer.recipes.anomaly.false_alarms import backtest, seconds_between
-from tuyere_trainer.recipes.anomaly.fleet import FleetFitter, widened
+from tuyere_trainer.recipes.anomaly.fleet import FleetFitter, manner_of, widened
 from tuyere_trainer.recipes.anomaly.labels import NORMAL, UNKNOWN, label_classes
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
+from tuyere_trainer.recipes.anomaly.rules import add_drift, add_events, anomaly_rule
 from tuyere_trainer.recipes.anomaly.sensors import Sensors
-from tuyere_trainer.recipes.anomaly.signals import choose_signals, watch
+from tuyere_trainer.recipes.anomaly.sentinels import without_sentinels
+from tuyere_trainer.recipes.anomaly.signals import choose_signals, require_signals, watch
 from tuyere_trainer.recipes.anomaly.summary import AnomalySummary
+from tuyere_trainer.recipes.periods import period_of, rows_within
 from tuyere_trainer.recipes.preparing import prepare
+from tuyere_trainer.recipes.reporting import allow_silences
 from tuyere_trainer.tables import Recording
 
+LISTED_PERIODS = 10
 LEAST_RUN_LENGTH = 150  # rows to a false alarm; one a week in daily readings would never end
 
 
 class Training:
     def __init__(self, recording: Recording, options: AnomalyOptions) -> None:
-        self.recording = recording
         self.options = options
         self.between = seconds_between(options.false_alarms)
         self.delays = parse_duration(options.on_delay), parse_duration(options.off_delay)
         if options.no_history and any(self.delays):
             raise TuyereError("a delay needs earlier rows; drop it, or drop --no-history")
-        self.prepared = prepare("anomaly", recording, options, choose_signals(recording, options.label))
-        timing = self.prepared.model.timing
+        require_signals("--keep", options.keep, [name for name in recording.names if name != options.label])
+        recording, codes = without_sentinels(recording, [*options.keep, options.label or ""])
+        self.recording = recording
+        self.prepared = prepare("anomaly", recording, options, choose_signals(recording, options))
+        model = self.prepared.model
+        for signal in model.inputs:
+            signal.codes = codes.get(signal.name, UNSET)
+        timing = model.timing
         timing.events = options.no_history
         self.run_length = max(self.between / (timing.period or 1.0), LEAST_RUN_LENGTH)
-        self.watched = watch(self.prepared, recording)
-        self.sensors = Sensors(self.prepared.model, self.watched, options.range, self.run_length)
-        self.sensors.drop_impossible(self.watched.values)
-        self.fleet = FleetFitter(recording, self.watched, timing, self.sensors)
         self.classes, self.class_names = label_classes(recording, options.label)
         self.classes[~self.prepared.rows] = UNKNOWN
+        self.labelled = bool((self.classes > NORMAL).any())
+
+        stale = allow_silences(model, recording)
+        self.watched = watch(self.prepared, recording, options)
+        self.sensors = Sensors(model, self.watched, options.range, self.run_length, stale)
+        self.sensors.drop_impossible(self.watched.values)
+        adapts = options.method == "auto" and not (options.no_adapt or options.no_history or self.labelled)
+        manner = manner_of(recording, timing, self.run_length, len(self.watched.names), adapts)
+        included = np.zeros(len(recording), bool)
+        for period in options.include:
+            included |= rows_within(period, recording)
+        self.fleet = FleetFitter(recording, self.watched, manner, self.sensors, included)
 
     def finish(self) -> Model:
         options = self.options
+        labelled = self.labelled
         normal = self.classes == NORMAL
-        labelled = bool((self.classes > NORMAL).any())
         detector, faulty = self.fleet.fit(normal, self.classes != UNKNOWN if labelled else None)
-        self._emit_findings(detector, faulty, labelled)
+        self._emit_findings(detector, faulty)
         summary = AnomalySummary(signals=self.watched.names)
         if not labelled:  # where labels say what is normal, the baselines go by them alone
             normal &= ~faulty
             summary.proof = backtest(self.fleet, self._build, normal, self.between, options.method == "auto")
-        builder, written = self._build(detector, self.prepared.rows if labelled else normal)
-        model = builder.model
-        if labelled and options.method == "auto":
-            self._add_classifier(builder, detector)
-        self.sensors.add_alarms(builder, written, self.recording)
-        if detector.settings.devices == [""]:
-            builder.add(fit_check_spec(), Columns.parse(model.outputs["score"], builder.widths))
+        model = self._build(detector, self.prepared.rows if labelled else normal)
         if options.label:
             model.classes = model.classes or self.class_names
         if options.false_alarms or not labelled:
@@ -71,20 +87,30 @@ class Training:
         summary.store(model)
         return widened(model, summary.proof.widened) if summary.proof else model
 
-    def _build(self, detector: Detector, rows: Mask) -> tuple[ModelBuilder, DetectorColumns]:
-        """With the `anomaly` alarm alone. Under entropy-knn, the detector serves only the sensors' alarms."""
+    def _build(self, detector: Detector, rows: Mask) -> Model:
+        """Under entropy-knn, the detector serves only the sensors' alarms."""
+        options = self.options
         builder = self.prepared.builder.branch()
         model = builder.model
-        if self.options.method == "entropy-knn":
+        if options.method == "entropy-knn":
             prepared = replace(self.prepared, builder=builder, rows=rows)
-            entropy_knn.fit(prepared, self.recording, self.classes, self.options, self.run_length)
+            entropy_knn.fit(prepared, self.recording, self.classes, options, self.run_length)
         written = detector.add_to(builder, self.watched.columns)
-        if self.options.method == "auto":
+        if options.method == "auto":
             model.method = "auto"
             builder.set_outputs(score=written.pooled["score"])
-            model.alarms.append(self._rule(written))
+            model.alarms.append(anomaly_rule(self.watched, written, options.no_history))
         model.alarms[0].on_delay, model.alarms[0].off_delay = self.delays
-        return builder, written
+        if options.method == "auto" and self.labelled:
+            self._add_classifier(builder, detector)
+        elif options.method == "auto":
+            add_events(builder, self.watched, detector, written)
+        if detector.sensors.day:
+            add_drift(builder, self.watched, detector, written)
+        self.sensors.add_alarms(builder, written, self.recording, gated=bool(options.when))
+        if detector.sensors.devices == [""]:
+            builder.add(fit_check_spec(), Columns.parse(model.outputs["score"], builder.widths))
+        return model
 
     def _add_classifier(self, builder: ModelBuilder, detector: Detector) -> None:
         from tuyere_trainer.recipes.anomaly import labelled  # scikit-learn is slow to import
@@ -93,37 +119,32 @@ class Training:
         between = self.between if self.options.false_alarms else None
         labelled.add_classifier(builder, validation, self.class_names, between, self.options.seed)
 
-    def _rule(self, written: DetectorColumns) -> AlarmRule:
-        why = Explanation(
-            signals=self.watched.names,
-            contribution=str(written.charted["contribution"]),
-            actual=str(self.watched.columns),
-            expected=str(written.charted["expected"]),
-        )
-        rule = AlarmRule(
-            name="anomaly",
-            reads=str(written.pooled["score"]),
-            limit=1.0,
-            message="$causes",
-            details={"duration": str(written.pooled["duration"])},
-            explanation=why,
-        )
-        if not self.options.no_history:
-            rule.deadband = 1 - CLEAR
-            rule.off_rows = 2
-            rule.if_lasted = ", for $duration"
-        return rule
+    def _periods(self, marked: Mask) -> list[str]:
+        recording = self.recording
+        found = []
+        for device, rows in Groups(recording.device, self.watched.judged).members().items():
+            whose = f" ({recording.devices[device]})" if len(recording.devices) > 1 else ""
+            for start, stop in runs(marked[rows]).tolist():
+                found.append(period_of(recording, *recording.time[rows[[start, stop - 1]]]) + whose)
+        return found
 
-    def _emit_findings(self, detector: Detector, faulty: Mask, labelled: bool) -> None:
+    def _emit_findings(self, detector: Detector, faulty: Mask) -> None:
         label = self.options.label
-        if labelled:
+        if self.labelled:
             normal = self.class_names[0]
             emit(Choice(f'Took "{normal}" in "{label}" as normal.', "normal class", normal))
         elif label:
             emit(Note(f'"{label}" marks no fault, so the detectors learn from normal running alone.'))
         if faulty.any():
-            emit(RowsLeftOut(int(faulty.sum()), "that look like faults"))
-        if short := len(self.recording.devices) - len(detector.settings.devices):
+            periods = listed(self._periods(faulty), most=LISTED_PERIODS)
+            emit(
+                RowsLeftOut(int(faulty.sum()), f"that look like faults: {periods}. --include keeps a period")
+            )
+        if short := len(self.recording.devices) - len(detector.sensors.devices):
             emit(Note(f"Devices with too few normal rows, which will warm up live: {short:,}."))
+        if detector.regression.daily and detector.regression.slack:
+            emit(
+                Note("The daily cycle is allowed to move by an hour, for summer time. --zone makes it exact.")
+            )
         if self.recording.devices == [""]:
             emit(Note("No column names the device, so every live device will be judged as this one."))

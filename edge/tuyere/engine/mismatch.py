@@ -33,6 +33,7 @@ def findings(monitor: Monitor, device: int) -> Iterator[tuple[str, str]]:
     least, most = (bound.reduce(rows, axis=0).tolist() for bound in (np.fmin, np.fmax))
     moves = np.nan_to_num(np.abs(np.diff(rows, axis=0)), posinf=0)
     typical = np.median(moves, axis=0).tolist()  # a few real steps must not count as noise
+    adapts = any(rule.advisory for rule in model.alarms)  # then it tells of its own drift
     shows_noise = not model.timing.events and len(rows) >= min(LEAST_STEPS_FOR_NOISE, monitor.history.depth)
     for j, (name, signal) in enumerate(zip(monitor.live_names, model.inputs, strict=True)):
         if not counts[j]:
@@ -45,7 +46,7 @@ def findings(monitor: Monitor, device: int) -> Iterator[tuple[str, str]]:
                 continue
             if beyond > 3 * span:
                 yield name, FAR_OUTSIDE
-            elif beyond > 0.1 * span and len(rows) == monitor.history.depth:
+            elif beyond > 0.1 * span and len(rows) == monitor.history.depth and not adapts:
                 yield name, OUTSIDE
             elif shows_noise and signal.change and typical[j] > NOISE_RATIO * signal.change:
                 yield name, NOISIER

@@ -1,0 +1,151 @@
+"""How a series' charts follow the plant, a day at a time, without learning a fault while it is new.
+
+After a calm day, the series' centre, its usual change and its limits each move a little. After a troubled one
+they stay. When trouble has lasted for days it is no longer news, so it is *accepted*: the centre jumps to
+where the series is, and a chart that still stands a day later is given room. The charts are then armed for
+the next fault, and `drift.py` tells of what they have absorbed.
+"""
+
+import math
+
+from tuyere.kernels import F64, Array, Record, inline
+from tuyere.stages.detector.adaptive_limits import LEAST_DAYS, Law, learn_peak, quieten, settle, wildness
+from tuyere.stages.detector.series import (
+    ACTIVITY,
+    CHARTS,
+    DAILY_MEAN,
+    EWMA,
+    FORECAST_ERROR,
+    MEDIAN,
+    OUTLIER,
+    ChartLimits,
+    Gains,
+    Series,
+    share,
+)
+
+CENTRE_DAYS = 12.0  # the time constant of the centre
+SPREAD_DAYS = 30.0  # and of the variance and the usual change
+TROUBLED = 0.25  # of a day, in alarm
+NEW_FOR_DAYS = 3.0  # in alarm, which outlasts a weekend
+LEAST_DAY = 0.2  # a day with fewer readings teaches nothing
+QUICK_TAIL = 2.2  # times Gumbel's, for the charts that a passing upset trips
+LEVEL_TAIL = 1.3  # and for a level that its residual watches better
+STEADY_LIMIT = 0.4  # 1 / the most deviations in a steady series' trained EWMA limit
+LEAST_ACTIVITY = 0.7  # usual changes
+MOST_CALMNESS = 2.0
+# What matters, in the signal's own deviations:
+MATERIAL_EXCURSION = 2.0
+MATERIAL_SHIFT = 1.0
+MATERIAL_NOISE = 0.3
+
+
+class Rehearsed(Record):
+    """The limits that training ended with."""
+
+    days: float
+    usual_peaks: Array[F64, CHARTS]
+    excesses: Array[F64, CHARTS]
+    by_law: Array[F64, CHARTS]
+
+
+@inline
+def begin(own: Series, trained: ChartLimits, rehearsed: Rehearsed) -> None:
+    own.calmness = 1.0
+    own.variance = trained.spread.deviation**2
+    own.days = rehearsed.days
+    for which, limit in enumerate(own.limits):
+        limit.usual_peak = rehearsed.usual_peaks[which]
+        limit.excess = rehearsed.excesses[which]
+        limit.by_law = rehearsed.by_law[which] if rehearsed.days else 1.0
+
+
+@inline
+def tighter(gains: Gains) -> float:
+    return max(gains.rise, gains.fall)
+
+
+@inline
+def settle_one(own: Series, which: int, law: Law, least: float, material: float) -> None:
+    limit = own.limits[which]
+    settle(limit, law, own.days, least, min(material, wildness(own.limits[MEDIAN]) * limit.by_law))
+
+
+@inline
+def settle_limits(own: Series, trained: ChartLimits, law: Law, swing: float) -> None:
+    """`swing` is the signal's deviation. The quick charts never become stricter than in training."""
+    excursion = MATERIAL_EXCURSION * swing
+    settle_one(own, MEDIAN, law, 1.0, excursion * tighter(trained.median))
+    settle_one(own, EWMA, law, 1.0, excursion * tighter(trained.ewma))
+    settle_one(own, FORECAST_ERROR, law, 1.0, excursion * tighter(trained.forecast_error))
+    least = min(trained.spread.deviation * tighter(trained.ewma), 1.0)
+    settle_one(own, DAILY_MEAN, law, least, MATERIAL_SHIFT * swing * tighter(trained.ewma))
+    noise = min(MATERIAL_NOISE * swing * trained.spread.per_noise * own.calmness, OUTLIER / 2)
+    settle_one(own, ACTIVITY, law, min(LEAST_ACTIVITY * trained.activity, 1.0), noise * trained.activity)
+    own.today.length = own.today.total = own.today.squares = own.today.changes = own.today.in_alarm = 0.0
+
+
+@inline
+def move_centre(own: Series, by: float) -> None:
+    """At once, and so that the charts see no jump."""
+    chart = own.chart
+    own.centre += by
+    chart.last -= by
+    chart.older -= by
+    chart.forecast -= by
+    chart.ewma = chart.daily_mean = chart.recent = own.today.total = 0.0
+
+
+@inline
+def follow_noise(own: Series, trained: ChartLimits, weight: float) -> None:
+    changes = own.today.changes / own.today.length
+    if trained.usual_activity > 0:
+        calmness = own.calmness / (1 + weight * (changes / trained.usual_activity - 1) + 1e-9)
+        own.calmness = min(calmness, MOST_CALMNESS)
+
+
+@inline
+def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: int) -> bool:
+    """True if trouble was accepted. Unless it `follows`, only its limits are learnt."""
+    today = own.today
+    if today.length < LEAST_DAY:
+        return False
+    troubled = today.in_alarm > TROUBLED * today.length
+    lasted = own.troubled_days
+    own.troubled_days = lasted + 1 if troubled else 0.0
+    if not (troubled and lasted):  # the first day of trouble shows that there are such days
+        for which, limit in enumerate(own.limits):
+            learn_peak(limit, law, own.days, tail if which in (ACTIVITY, DAILY_MEAN) else tail * QUICK_TAIL)
+        own.days += 1
+    if not follows:
+        return False
+    mean = today.total / today.length
+    if not troubled:
+        own.centre += mean / CENTRE_DAYS
+        own.variance += (today.squares / today.length - own.variance) / SPREAD_DAYS
+        follow_noise(own, trained, 1 / SPREAD_DAYS)
+    elif lasted >= NEW_FOR_DAYS:
+        move_centre(own, mean)
+        own.chart.activity = 0.0
+        own.variance = max(today.squares / today.length - mean * mean, own.variance)
+        follow_noise(own, trained, 1.0)
+        if lasted > NEW_FOR_DAYS:
+            own.days = max(own.days, LEAST_DAYS)
+            for limit in own.limits:
+                quieten(limit)
+        return True
+    return False
+
+
+@inline
+def is_mended(own: Series, trained: ChartLimits, value: float, absorbed: float) -> bool:
+    """Whether the series has come back to where it was in training, as after a repair."""
+    at_once = share(trained.median, value) * own.limits[MEDIAN].gain > 1.5
+    if at_once and share(trained.median, value + absorbed) < 0.5:
+        return True
+    recent = own.chart.recent
+    steady = (
+        trained.spread.deviation * tighter(trained.ewma) > STEADY_LIMIT
+    )  # one that wanders may be anywhere
+    far = share(trained.ewma, absorbed) > 1 and own.chart.evidence > 1
+    return steady and far and share(trained.ewma, recent + absorbed) < 0.4 and math.isfinite(value)

@@ -1,0 +1,93 @@
+"""Control limits that follow a plant, by each chart's daily peaks.
+
+A limit is a margin on the mean peak, plus a tail by Gumbel's law, whose scale is the mean excess of the peaks
+over their mean. Both are running averages over some weeks, so the state is fixed. A peak counts only up to
+the limit, so that a fault can raise it but little.
+
+Real relations between signals break a little now and then, in ways that no quiet month foretells. So a limit
+is also raised, by a bounded factor, towards a departure that matters beside the signal's own swings.
+"""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from tuyere.kernels import Record, inline
+
+MEMORY_DAYS = 60.0
+TRAINED_DAYS = 2.0  # for which the trained limit counts, beside the days that follow
+LEAST_DAYS = 4
+MARGIN = 1.3  # on the mean peak
+STEADY = 0.08  # the mean excess over the mean peak, up to which a series may be plain noise
+MOST_RAISE = 5.0
+RELIEF = 1.25  # on the peak of a chart that must be quietened
+
+
+class Limit(Record):
+    """One chart's, with the trained limit as its unit."""
+
+    gain: float  # 1 / the limit as it stands
+    peak: float  # of today
+    usual_peak: float
+    excess: float
+    by_law: float
+
+
+class Law(Record):
+    tail: float  # the logarithm of the days to one chart's false alarm, less Euler's constant
+    width: float  # on every limit
+    memory: float  # days
+
+
+class LawSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    tail: Annotated[float, Meta(ge=0)] = 0.0
+    width: Annotated[float, Meta(gt=0)] = 1.0
+    memory: Annotated[float, Meta(ge=1)] = MEMORY_DAYS
+
+    def packed(self) -> np.ndarray:
+        return Law.pack(tail=self.tail, width=self.width, memory=self.memory)
+
+
+@inline
+def against(limit: Limit, share: float) -> float:
+    """From a share of the trained limit to evidence."""
+    limit.peak = max(limit.peak, share)
+    return share * limit.gain
+
+
+@inline
+def weight_of(law: Law, days: float) -> float:
+    """Of a day that follows this many."""
+    return 1 / min(TRAINED_DAYS + days + 1, law.memory)
+
+
+@inline
+def learn_peak(limit: Limit, law: Law, days: float, tail: float) -> None:
+    peak = min(limit.peak, 1 / limit.gain)
+    limit.usual_peak += (peak - limit.usual_peak) / min(days + 1, law.memory)
+    excess = max(peak - limit.usual_peak, 0.0)
+    weight = weight_of(law, days)
+    limit.excess += weight * (excess - limit.excess)
+    limit.by_law += weight * (MARGIN * peak + tail * law.tail * excess - limit.by_law)
+
+
+@inline
+def wildness(limit: Limit) -> float:
+    """The most by which limits may be raised, to judge by how much this chart's days differ."""
+    return min(max((limit.excess / (STEADY * limit.usual_peak + 1e-12)) ** 2, 1.0), MOST_RAISE)
+
+
+@inline
+def quieten(limit: Limit) -> None:
+    """For a chart that has stood too long to be news."""
+    if limit.peak * limit.gain > 1:
+        limit.by_law = max(limit.by_law, RELIEF * limit.peak)
+
+
+@inline
+def settle(limit: Limit, law: Law, days: float, least: float, raised: float) -> None:
+    """For the next day. The trained limit holds until there are days enough to judge by."""
+    learnt = max(least, limit.by_law, raised, 1e-9) if days >= LEAST_DAYS else 1.0
+    limit.gain = 1 / (law.width * learnt)
+    limit.peak = 0.0
