@@ -169,6 +169,8 @@ def latch(
             held = state[device, condition]
             level = table[row, threshold.column] * threshold.sign
             counted = held.rows != 0
+            if not (counted or held.on or level > threshold.limit):
+                continue
             if threshold.timer < 0:
                 due = is_due(threshold, held, level, step, longest_gap)
             else:

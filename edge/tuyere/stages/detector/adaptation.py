@@ -21,6 +21,7 @@ from tuyere.stages.detector.series import (
     ChartLimits,
     Gains,
     Series,
+    clear_averages,
     share,
 )
 
@@ -82,6 +83,7 @@ def settle_limits(own: Series, trained: ChartLimits, law: Law, swing: float) -> 
     settle_one(own, DAILY_MEAN, law, least, MATERIAL_SHIFT * swing * tighter(trained.ewma))
     noise = min(MATERIAL_NOISE * swing * trained.spread.per_noise * own.calmness, OUTLIER / 2)
     settle_one(own, ACTIVITY, law, min(LEAST_ACTIVITY * trained.activity, 1.0), noise * trained.activity)
+    own.chart.daily_evidence = share(trained.ewma, own.chart.daily_mean) * own.limits[DAILY_MEAN].gain
     own.today.length = own.today.total = own.today.squares = own.today.changes = own.today.in_alarm = 0.0
 
 
@@ -93,7 +95,8 @@ def move_centre(own: Series, by: float) -> None:
     chart.last -= by
     chart.older -= by
     chart.forecast -= by
-    chart.ewma = chart.daily_mean = chart.recent = own.today.total = 0.0
+    clear_averages(chart)
+    own.today.total = 0.0
 
 
 @inline
@@ -143,9 +146,7 @@ def is_mended(own: Series, trained: ChartLimits, value: float, absorbed: float) 
     at_once = share(trained.median, value) * own.limits[MEDIAN].gain > 1.5
     if at_once and share(trained.median, value + absorbed) < 0.5:
         return True
-    recent = own.chart.recent
-    steady = (
-        trained.spread.deviation * tighter(trained.ewma) > STEADY_LIMIT
-    )  # one that wanders may be anywhere
-    far = share(trained.ewma, absorbed) > 1 and own.chart.evidence > 1
-    return steady and far and share(trained.ewma, recent + absorbed) < 0.4 and math.isfinite(value)
+    if own.chart.evidence <= 1 or share(trained.ewma, absorbed) <= 1:
+        return False
+    steady = trained.spread.deviation * tighter(trained.ewma) > STEADY_LIMIT  # else it may be anywhere
+    return steady and share(trained.ewma, own.chart.recent + absorbed) < 0.4 and math.isfinite(value)

@@ -16,10 +16,10 @@ from tuyere.quality import NOT_RUNNING
 from tuyere.stages import StageSettings, Step, stage_spec
 from tuyere.stages.detector.attribution import Suspect, assign_blame
 from tuyere.stages.detector.context import DetectorStage, clip, profile_of
-from tuyere.stages.detector.control_charts import Charted, Finding
 from tuyere.stages.detector.features import feature_count
-from tuyere.stages.detector.pooling import CLEAR, LONGEST_LULL, ONSET
-from tuyere.stages.detector.series import CHARTS, FARTHEST, LEVEL, RESIDUAL, SERIES
+from tuyere.stages.detector.findings import Charted, Finding
+from tuyere.stages.detector.pooling import CLEAR, LONGEST_LULL
+from tuyere.stages.detector.series import CHARTS, FARTHEST, LEVEL, ONSET, RESIDUAL, SERIES
 
 WEIGHT = 1 / 6  # of the newest row in a mean square
 LAGGING = 1 / 16  # and in the one that a sudden rise is told by
@@ -38,6 +38,7 @@ class Member(Record):
     lagging: float  # its surprise
     stirring: float  # rows for which it has had some evidence
     calm: float  # rows since it was last blamed
+    lulls: float  # all such rows since it joined its event; one that comes and goes is remembered longer
     event: float
     rank: float
     reason: float
@@ -76,7 +77,8 @@ def reset(own: CauseState) -> None:
     own.latest = NONE
     own.holder = FIRST
     for member in own.members:
-        member.squares[LEVEL] = member.squares[RESIDUAL] = member.lagging = member.stirring = 0.0
+        member.squares[LEVEL] = member.squares[RESIDUAL] = member.lagging = 0.0
+        member.stirring = member.lulls = 0.0
         member.calm = NAMED_FOR
         member.event = NONE
 
@@ -125,7 +127,7 @@ def join(own: CauseState, j: int, surprise: float, window: float) -> None:
     if own.latest == NONE or is_worse or (is_new and own.since_named > spreading):
         own.latest = j if first_stands else FIRST
     member.event = own.latest
-    own.since_joined = 0.0
+    own.since_joined = member.lulls = member.calm = 0.0
 
 
 @inline
@@ -143,10 +145,10 @@ def name_signals(own: CauseState, judged: Judged, suspects: Suspect, window: flo
         stirs = max(suspect.blame, judged.charted.evidence[j]) > ONSET
         member.stirring = member.stirring + 1 if stirs else 0.0
         if suspect.blame > (CLEAR if was_named else 1):
-            if member.event == NONE or (
-                member.calm > LONGEST_LULL and suspect.surprise > SUDDEN * member.rank
-            ):
+            is_worse = member.calm > LONGEST_LULL and suspect.surprise > SUDDEN * member.rank
+            if member.event == NONE or is_worse:
                 join(own, j, suspect.surprise, window)
+            member.lulls += member.calm
             if not was_named:
                 own.since_named = 0.0
             member.calm = 0.0
@@ -154,7 +156,7 @@ def name_signals(own: CauseState, judged: Judged, suspects: Suspect, window: flo
             member.reason = judged.findings[j].reason
         else:
             member.calm += 1
-            if member.calm > max(memory, REMEMBERED_FOR):
+            if member.calm > max(memory, REMEMBERED_FOR) + member.lulls:
                 member.event = NONE
         member.lagging += LAGGING * (suspect.surprise - member.lagging)
         own.edition += was_named != (member.calm < NAMED_FOR)

@@ -14,6 +14,7 @@ class RowContext(Record):
     afresh: float  # this row is: it is independent, or follows a pause
     seconds: float  # since the last row, but no longer than a pause
     days: float  # the same in the days by which the detector adapts; 0 if it does not
+    sample: float  # the days that this row stands for, if the slow parts are to take it in; else 0
     day_ends: float  # with this row
     subsiding: float  # the charts say that a gross excursion has just ended
 

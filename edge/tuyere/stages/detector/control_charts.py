@@ -24,16 +24,10 @@ from tuyere.stages.detector.adaptation import (
     settle_limits,
 )
 from tuyere.stages.detector.adaptive_limits import Law, LawSettings
-from tuyere.stages.detector.baseline import Baseline, adjusted, learn
+from tuyere.stages.detector.baseline import Baseline, Spread, adjusted, learn
 from tuyere.stages.detector.context import PAUSE, DetectorStage, RowContext, clip, profile_of
-from tuyere.stages.detector.correction import (
-    SAMPLES,
-    Correction,
-    add_sample,
-    corrected_by,
-    correction_sizes,
-    solve,
-)
+from tuyere.stages.detector.correction import Correction, add_sample, corrected_by, correction_sizes, solve
+from tuyere.stages.detector.findings import Charted, Finding, Standing
 from tuyere.stages.detector.regression import Expected
 from tuyere.stages.detector.sensor_checks import Checked
 from tuyere.stages.detector.series import (
@@ -43,6 +37,7 @@ from tuyere.stages.detector.series import (
     FORECAST_ERROR,
     LEVEL,
     MEDIAN,
+    ONSET,
     RESIDUAL,
     SERIES,
     ChartLimits,
@@ -73,7 +68,6 @@ class SignalState(Record):
 
 
 class ChartState(Record):
-    unsampled: float  # days since the corrections were last given a row
     signals: Array[SignalState, "signals"]
     baselines: Array[Baseline, "signals"]  # of a new device's residuals
 
@@ -83,35 +77,13 @@ class Predicted(Record):
     expected: Expected
 
 
-class Charted(Record):
-    context: RowContext
-    evidence: Array[F64, "signals"]
-    contribution: Array[F64, "signals"]  # the sum of the squared evidence of its two series
-    expected: Array[F64, "signals"]  # in the signal's unit, by whichever chart knows best
-    level: Array[F64, "signals"]  # the last that was judged
-    jump: Array[F64, "signals"]  # the level's forecast error; NaN if it was not judged
-    medians: Array[F64, "signals", SERIES]  # both are less by as much as their limits have been widened
+class Work(Record):
+    """On one series, within a row."""
 
-
-class Standing(Record):
-    """Of one series, in levels."""
-
-    evidence: float  # NaN if it was not judged
-    departure: float  # from what is now expected
-    absorbed: float  # what is now expected, less what training would have
-    variance: float
-    calmness: float
-
-
-class Finding(Record):
-    """What the stages that explain need to know of a signal."""
-
-    series: Array[Standing, SERIES]
-    accepted: float
-    unit: float  # the size of a level
-    reason: float  # the chart with the most to say, counted on through the series
-    figure: float  # its recent mean or moving range, in the signal's unit
-    usual: float  # moving range
+    gain: float  # of a new device's baseline
+    per_gain: float
+    excess: float  # over what is expected, by the chart with the most to say
+    found: Statistics
 
 
 class TracedCharts(Record):
@@ -128,47 +100,138 @@ def within_bounds(scaling: Scaling, level: float, expected: float) -> float:
 
 
 @inline
-def chart_series(
-    own: Series,
-    trained: ChartLimits,
-    value: float,
-    absorbed: float,
-    context: RowContext,
-    prompt: int,
-    found: Statistics,
-    standing: Standing,
-) -> tuple[float, bool]:
-    """Gives the value's distance from what its chart expects, and whether a repair has moved its centre."""
-    mended = absorbed != 0 and is_mended(own, trained, value, absorbed)
-    if mended:
-        move_centre(own, -absorbed)
-        value = own.chart.last = own.chart.older = own.chart.forecast = value + absorbed
-        absorbed = own.troubled_days = 0.0
-    standing.evidence, excess = judge(own, trained, value, context, prompt, found)
-    standing.departure = value
-    standing.absorbed = absorbed
-    standing.variance = own.variance
-    standing.calmness = own.calmness
-    return excess, mended
+def in_own_unit(scaling: Scaling, level: float, expected: float) -> float:
+    value = scaling.centre + within_bounds(scaling, level, expected) * scaling.scale
+    return value % scaling.wraps if scaling.wraps > 0 else value
 
 
 @inline
-def explain(own: SignalState, series: int, trained: ChartLimits, unit: float, finding: Finding) -> None:
+def residual_of(given: Predicted, j: int, baseline: Baseline, spread: Spread, work: Work) -> float:
+    """From what training expects, and by a new device's baseline. It begins the `work` on both series."""
+    checked = given.checked
+    residual: float = checked.level[j]
+    if residual < math.inf:
+        residual = math.nan if checked.frozen[j] else residual - given.expected.level[j]
+    work[LEVEL].per_gain = 1 / checked.gain[j]
+    work[RESIDUAL].gain = work[RESIDUAL].per_gain = 1.0
+    work[LEVEL].excess = work[RESIDUAL].excess = 0.0
+    if not checked.context.warm_rows:
+        return residual
+    found = adjusted(baseline, residual)
+    learn(baseline, spread, residual, checked.context.warm_rows)
+    work[RESIDUAL].gain = baseline.gain
+    work[RESIDUAL].per_gain = 1 / baseline.gain
+    return found
+
+
+@inline
+def correct(own: SignalState, terms: F64, residual: float, sample: float) -> float:
+    """Gives the correction, and teaches it the residual unless that is a new fault."""
+    of_residual = own.series[RESIDUAL]
+    if sample and abs(residual) < FARTHEST:
+        is_new = of_residual.chart.evidence > 1 and of_residual.troubled_days <= NEW_FOR_DAYS
+        if not is_new:
+            add_sample(own.correction, terms, residual, sample)
+    return corrected_by(own.correction, terms) if math.isfinite(residual) else 0.0
+
+
+@inline
+def depart(
+    own: SignalState, given: Predicted, j: int, residual: float, sample: float, finding: Finding
+) -> None:
+    """Takes what has been adapted to from both series."""
+    of_level, of_residual = finding.series[LEVEL], finding.series[RESIDUAL]
+    of_level.absorbed = own.series[LEVEL].centre
+    of_level.departure = given.checked.adjusted[j] - of_level.absorbed
+    centre = own.series[RESIDUAL].centre
+    of_residual.absorbed = centre + correct(own, given.expected.terms[j], residual - centre, sample)
+    of_residual.departure = residual - of_residual.absorbed
+
+
+@inline
+def allow_for(scaling: Scaling, given: Predicted, j: int, standing: Standing, work: Work) -> None:
+    """A residual is less by what would be impossible to expect, and by the doubt in the rest."""
+    level = given.checked.level[j]
+    if math.isfinite(standing.departure):
+        expected = level - standing.departure * work.per_gain
+        residual = standing.departure + work.gain * (expected - within_bounds(scaling, level, expected))
+        work.excess = clip(residual, work.gain * given.expected.doubt[j])
+        standing.departure = residual - work.excess
+
+
+@inline
+def notice_repair(own: Series, trained: ChartLimits, standing: Standing) -> bool:
+    if not (standing.absorbed and is_mended(own, trained, standing.departure, standing.absorbed)):
+        return False
+    move_centre(own, -standing.absorbed)
+    standing.departure += standing.absorbed
+    own.chart.last = own.chart.older = own.chart.forecast = standing.departure
+    standing.absorbed = own.troubled_days = 0.0
+    return True
+
+
+@inline
+def chart_series(
+    own: Series, trained: ChartLimits, context: RowContext, prompt: int, standing: Standing, work: Work
+) -> None:
+    standing.evidence, excess = judge(own, trained, standing.departure, context, prompt, work.found)
+    standing.variance = own.variance
+    standing.calmness = own.calmness
+    work.excess += excess
+
+
+@inline
+def explain(
+    own: SignalState,
+    trained: ChartLimits,
+    j: int,
+    scaling: Scaling,
+    level: float,
+    work: Work,
+    finding: Finding,
+) -> float:
+    """Gives the expected reading. The predictor knows it best, unless the level has more to say."""
+    of_level, of_residual = finding.series[LEVEL].evidence, finding.series[RESIDUAL].evidence
+    series = LEVEL if math.isnan(of_residual) or (of_level >= 1 and of_level > of_residual) else RESIDUAL
     chart = own.series[series].chart
+    strongest = chart.strongest if chart.evidence > ONSET else MEDIAN
     finding.accepted = own.accepted
-    finding.unit = unit
-    finding.reason = series * CHARTS + chart.strongest
-    finding.figure = unit * (chart.movement if chart.strongest == ACTIVITY else chart.recent)
-    finding.usual = unit * trained.usual_activity * trained.noise / own.series[series].calmness
+    finding.unit = scaling.scale * work[series].per_gain
+    finding.reason = series * CHARTS + strongest
+    finding.figure = finding.unit * (chart.movement if strongest == ACTIVITY else chart.recent)
+    usual = trained[series, j].usual_activity * trained[series, j].noise
+    finding.usual = finding.unit * usual / own.series[series].calmness
+    if series == LEVEL and scaling.predicted and not of_level >= 1:
+        return math.nan
+    return in_own_unit(scaling, level, level - work[series].excess * work[series].per_gain)
+
+
+@inline
+def weigh(own: SignalState, finding: Finding, missing: bool, seconds: float, stale_after: float) -> None:
+    """Silence is no acquittal, until the signal has an alarm of its own for that."""
+    own.missing_for = own.missing_for + seconds if missing else 0.0
+    if not (missing and own.missing_for < stale_after):
+        own.evidence = own.contribution = 0.0
+        for standing in finding.series:
+            if not math.isnan(standing.evidence):
+                own.evidence = max(own.evidence, standing.evidence)
+                own.contribution += standing.evidence * standing.evidence
+
+
+@inline
+def settle_signal(own: SignalState, trained: ChartLimits, j: int, law: Law) -> None:
+    """`trained` has all of a profile's series."""
+    for series, each in enumerate(own.series):
+        settle_limits(each, trained[series, j], law, math.sqrt(own.series[LEVEL].variance))
 
 
 @inline
 def adapt(own: SignalState, trained: ChartLimits, j: int, law: Law, follows: int, factor: F64) -> None:
-    """At the end of a day. `trained` has all of a profile's series."""
+    """At the end of a day."""
     for series, each in enumerate(own.series):
         tail = LEVEL_TAIL if series == LEVEL and trained[RESIDUAL, j].ewma.rise else 1.0
         own.accepted += end_day(each, trained[series, j], tail, law, follows)
-        settle_limits(each, trained[series, j], law, math.sqrt(own.series[LEVEL].variance))
+    settle_signal(own, trained, j, law)
     solve(own.correction, factor)
 
 
@@ -181,107 +244,58 @@ def chart_signals(
     stale_after: float,
     prompt: int,
     follows: int,
-    found: Array[Statistics, SERIES],
+    work: Array[Work, "signals", SERIES],
     factor: Array[F64, "weights weights"],
     state: Array[ChartState, "slots"],
     steps: Array[Step, "rows"],
     values: Array[Predicted, "rows"],
     out: Array[TracedCharts, "rows"],
 ) -> None:
+    """Its loops are short, so that the processor can work on several signals at once."""
     for row, step in enumerate(steps):
-        checked = values[row].checked
-        predicted = values[row].expected
+        given = values[row]
         charted = out[row].charted
-        charted.context = checked.context
+        findings = out[row].findings
+        charted.context = given.checked.context
         context = charted.context
         profile = profile_of(context, len(limits))
+        trained = limits[profile]
         device = state[step.slot]
-        device.unsampled += context.days
-        sampled = device.unsampled if device.unsampled * SAMPLES > 0.99 and follows else 0.0
-        device.unsampled -= sampled
         for j, own in enumerate(device.signals):
             if not own.series[LEVEL].calmness:
                 for series, each in enumerate(own.series):
-                    begin(each, limits[profile, series, j], rehearsed[profile % len(rehearsed), series, j])
-                    settle_limits(
-                        each, limits[profile, series, j], law, math.sqrt(own.series[LEVEL].variance)
-                    )
-            level = checked.level[j]
-            scaling = scalings[profile, j]
-            finding = out[row].findings[j]
-            evidence = contribution = 0.0
-            expected = math.nan
+                    begin(each, trained[series, j], rehearsed[profile % len(rehearsed), series, j])
+                settle_signal(own, trained, j, law)
+            residual = residual_of(given, j, device.baselines[j], trained[RESIDUAL, j].spread, work[j])
+            depart(own, given, j, residual, context.sample * follows, findings[j])
+            allow_for(scalings[profile, j], given, j, findings[j].series[RESIDUAL], work[j, RESIDUAL])
 
-            of_level = own.series[LEVEL]
-            excess, mended = chart_series(
-                of_level, limits[profile, LEVEL, j], checked.adjusted[j] - of_level.centre, of_level.centre,
-                context, prompt, found[LEVEL], finding.series[LEVEL],
-            )  # fmt: skip
-            own.accepted += mended
-            strength = finding.series[LEVEL].evidence
-            if not math.isnan(strength):
-                evidence = strength
-                contribution = strength * strength
-                expected = level - excess / checked.gain[j]
+        for j, own in enumerate(device.signals):
+            for series, each in enumerate(own.series):
+                standing = findings[j].series[series]
+                if notice_repair(each, trained[series, j], standing):
+                    own.accepted += 1
+                chart_series(each, trained[series, j], context, prompt, standing, work[j, series])
+                found = work[j, series].found
+                charted.medians[j, series] = found.median * each.limits[MEDIAN].gain * law.width
+                if len(out[row].statistics[series]):
+                    out[row].statistics[series, j] = found
 
-            of_residual = own.series[RESIDUAL]
-            residual = level
-            if level < math.inf:
-                residual = math.nan if checked.frozen[j] else level - predicted.level[j]
-            gain = 1.0
-            if context.warm_rows:
-                baseline = device.baselines[j]
-                unadjusted = residual
-                residual = adjusted(baseline, residual)
-                learn(baseline, limits[profile, RESIDUAL, j].spread, unadjusted, context.warm_rows)
-                gain = baseline.gain
-            residual -= of_residual.centre
-            correction = corrected_by(own.correction, predicted.terms[j]) if math.isfinite(residual) else 0.0
-            is_news = of_residual.chart.evidence > 1 and of_residual.troubled_days <= NEW_FOR_DAYS
-            if sampled and abs(residual) < FARTHEST and not is_news:
-                add_sample(own.correction, predicted.terms[j], residual, sampled)
-            residual -= correction
-            unsure = 0.0
-            if math.isfinite(residual):
-                residual = gain * (level - within_bounds(scaling, level, level - residual / gain))
-                unsure = clip(residual, gain * predicted.doubt[j])
-            excess, mended = chart_series(
-                of_residual, limits[profile, RESIDUAL, j], residual - unsure, of_residual.centre + correction,
-                context, prompt, found[RESIDUAL], finding.series[RESIDUAL],
-            )  # fmt: skip
-            own.accepted += mended
-            strength = finding.series[RESIDUAL].evidence
-            if not math.isnan(strength) and (strength >= evidence or evidence < 1):
-                expected = level - (excess + unsure) / gain  # the predictor knows best what to expect
-                explain(own, RESIDUAL, limits[profile, RESIDUAL, j], scaling.scale / gain, finding)
-            else:
-                explain(own, LEVEL, limits[profile, LEVEL, j], scaling.scale / checked.gain[j], finding)
-            if not math.isnan(strength):
-                evidence = max(evidence, strength)
-                contribution += strength * strength
-            elif evidence < 1 and scaling.predicted:
-                expected = math.nan
-
-            # Silence is no acquittal, until the signal has an alarm of its own for that.
-            own.missing_for = own.missing_for + context.seconds if math.isnan(level) else 0.0
-            if not (math.isnan(level) and own.missing_for < stale_after):
-                own.evidence = evidence
-                own.contribution = contribution
+        for j, own in enumerate(device.signals):
+            level = given.checked.level[j]
+            charted.expected[j] = explain(own, trained, j, scalings[profile, j], level, work[j], findings[j])
+            weigh(own, findings[j], math.isnan(level), context.seconds, stale_after)
             charted.evidence[j] = own.evidence
             charted.contribution[j] = own.contribution
-            expected = scaling.centre + within_bounds(scaling, level, expected) * scaling.scale
-            charted.expected[j] = expected % scaling.wraps if scaling.wraps > 0 else expected
-            known = checked.gain[j] != 0 and (math.isfinite(level) or not context.independent)
+            of_level = own.series[LEVEL]
+            known = given.checked.gain[j] != 0 and (math.isfinite(level) or not context.independent)
             charted.level[j] = of_level.chart.last if known else math.nan
-            charted.jump[j] = found[LEVEL].forecast_error * of_level.limits[FORECAST_ERROR].gain * law.width
-            for series, statistics in enumerate(found):
-                charted.medians[j, series] = (
-                    statistics.median * own.series[series].limits[MEDIAN].gain * law.width
-                )
-                if len(out[row].statistics[series]):
-                    out[row].statistics[series, j] = statistics
-            if context.day_ends:
-                adapt(own, limits[profile], j, law, follows, factor)
+            jump = work[j, LEVEL].found.forecast_error
+            charted.jump[j] = jump * of_level.limits[FORECAST_ERROR].gain * law.width
+
+        if context.day_ends:
+            for j, own in enumerate(device.signals):
+                adapt(own, trained, j, law, follows, factor)
 
 
 class ChartSettings(StageSettings):
@@ -302,7 +316,7 @@ class ControlCharts(DetectorStage):
         settings = self.settings
         signals = self.array("scalings", None, None, None).shape[1]
         sizes = {"traced": signals * settings.traced} | correction_sizes(settings.terms)
-        scratch = {"found": Statistics.zeros(SERIES), "factor": np.zeros([sizes["weights"]] * 2)}
+        scratch = {"work": Work.zeros(signals, SERIES), "factor": np.zeros([sizes["weights"]] * 2)}
         self.bind_profiles(chart_signals, sizes, law=settings.law.packed(), **scratch)
         self.require(self.sizes["rehearsals"] > 0, "it has no limits to start from")
 

@@ -12,7 +12,6 @@ HALF_LIFE = 21.0  # days
 RIDGE = 1e-3  # of a feature's variance in training
 LEAST_RIDGE = 0.02  # days' worth of rows that say that no correction is needed
 LEAST_DAYS = 3.5  # of rows; a fit to fewer would only add noise
-SAMPLES = 144  # a day, at most
 
 
 class Correction(Record):
@@ -35,9 +34,11 @@ def term_at(terms: F64, k: int) -> float:
 
 @inline
 def corrected_by(own: Correction, terms: F64) -> float:
-    total = 0.0
-    for k, weight in enumerate(own.weights):
-        total += weight * term_at(terms, k)
+    if not len(terms):
+        return 0.0
+    total: float = own.weights[len(terms)]
+    for k, term in enumerate(terms):
+        total += own.weights[k] * term
     return total
 
 

@@ -51,7 +51,7 @@ class DetectorBaseline(LiveBaseline):
         sizes = {(stage.sizes["signals"], stage.sizes["profiles"]) for stage in stages}
         if list(map(type, stages)) != kinds or len(sizes) > 1:
             return None
-        drifts = (stage.view("state", state).signals for stage, state in states if isinstance(stage, Drift))
+        drifts = (stage.view("state", state) for stage, state in states if isinstance(stage, Drift))
         drift = next((each for each in drifts if len(each) == stages[0].in_width), None)
         return DetectorBaseline(device, stages, [state for _, state in own], drift)
 

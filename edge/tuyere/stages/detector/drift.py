@@ -14,10 +14,9 @@ from tuyere.kernels import F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import Step, stage_spec
 from tuyere.stages.detector.attribution import Suspect, assign_blame
-from tuyere.stages.detector.context import DetectorStage, RowContext, clip, profile_of
-from tuyere.stages.detector.control_charts import Finding
-from tuyere.stages.detector.correction import SAMPLES
+from tuyere.stages.detector.context import DetectorStage, clip, profile_of
 from tuyere.stages.detector.features import feature_count
+from tuyere.stages.detector.findings import Charted, Finding
 from tuyere.stages.detector.series import FARTHEST, LEVEL, RESIDUAL, SERIES
 
 SHIFT_DAYS = 3.0  # the time constant of a shift
@@ -25,6 +24,7 @@ TREND_DAYS = 10.0  # and of its trend
 MATERIAL = 0.5  # of a signal's deviation in training; less is no drift
 UNREST = 3.0  # times as much as in training
 GONE = 0.6  # of its threshold, at which a drift ends
+ACCEPTED = 1.2  # the least strength of a fault that the charts have accepted
 GROWTH = 2.0  # by which it is told again
 STEADY = 0.003  # of itself a day; a slower trend is none
 OVER, UNDER, RESTLESS = 0, 3, 6  # kinds of drift; a shift's has its course added
@@ -55,13 +55,8 @@ class DriftState(Record):
     trend: float
 
 
-class DeviceDrift(Record):
-    unsampled: float  # days
-    signals: Array[DriftState, "signals"]
-
-
 class Found(Record):
-    context: RowContext
+    charted: Charted
     findings: Array[Finding, "signals"]
 
 
@@ -113,54 +108,61 @@ def conclude(own: DriftState, blame: float) -> None:
         own.edition += 1
 
 
+@inline
+def review(
+    own: DriftState, finding: Finding, series: int, yardsticks: Yardstick, j: int, days: float
+) -> None:
+    """By the `series` that knows the signal best. `yardsticks` are all of a profile's."""
+    jumped = finding.accepted != own.accepted
+    own.accepted = finding.accepted
+    follow(own, finding, days, jumped)
+    own.strength = 0.0
+    measure(own, finding, series, yardsticks[series, j])
+    if series == RESIDUAL and (own.strictness or jumped):
+        measure(own, finding, LEVEL, yardsticks[LEVEL, j])
+    if jumped:
+        own.strictness = max(ACCEPTED / own.strength, 1.0) if own.strength > GONE / 2 else 0.0
+    own.strength *= max(own.strictness, 1.0)
+
+
+@inline
+def weigh_suspect(own: DriftState, finding: Finding, series: int, deviation: float, suspect: Suspect) -> None:
+    suspect.excess = own.series[series].shift ** 2 + finding.series[series].variance
+    suspect.surprise = suspect.excess / deviation**2 + own.series[LEVEL].shift ** 2 * (series == RESIDUAL)
+    suspect.blame = 0.0
+
+
 @kernel
 def watch_drift(
     yardsticks: Array[Yardstick, "profiles", SERIES, "signals"],
     terms: Array[I32, "profiles signals terms"],
     weights: Array[F64, "profiles signals terms"],
     suspects: Array[Suspect, "signals"],
-    state: Array[DeviceDrift, "slots"],
+    state: Array[DriftState, "slots signals"],
     steps: Array[Step, "rows"],
     values: Array[Found, "rows"],
     out: Array[Drifting, "rows"],
 ) -> None:
     for row, step in enumerate(steps):
         findings = values[row].findings
-        device = state[step.slot]
-        device.unsampled += values[row].context.days
-        due = device.unsampled * SAMPLES > 0.99
-        for j, own in enumerate(device.signals):
+        context = values[row].charted.context
+        signals = state[step.slot]
+        due = context.sample > 0
+        for j, own in enumerate(signals):
             due = due or findings[j].accepted != own.accepted
         if due:
-            profile = profile_of(values[row].context, len(terms))
-            for j, own in enumerate(device.signals):
-                finding = findings[j]
-                jumped = finding.accepted != own.accepted
-                own.accepted = finding.accepted
-                follow(own, finding, device.unsampled, jumped)
+            profile = profile_of(context, len(terms))
+            for j, own in enumerate(signals):
                 series = RESIDUAL if terms[profile, j, 0] >= 0 else LEVEL
-                own.strength = 0.0
-                measure(own, finding, series, yardsticks[profile, series, j])
-                if series == RESIDUAL and (own.strictness or jumped):
-                    measure(own, finding, LEVEL, yardsticks[profile, LEVEL, j])
-                if jumped and own.strength > GONE / 2:
-                    own.strictness = max(1.2 / own.strength, 1.0)
-                elif jumped:
-                    own.strictness = 0.0
-                own.strength *= max(own.strictness, 1.0)
-                suspect = suspects[j]
-                suspect.excess = own.series[series].shift ** 2 + findings[j].series[series].variance
-                suspect.surprise = suspect.excess / yardsticks[profile, series, j].deviation ** 2
-                suspect.surprise += own.series[LEVEL].shift ** 2 * (series == RESIDUAL)
-                suspect.blame = 0.0
-            for j, own in enumerate(device.signals):
+                review(own, findings[j], series, yardsticks[profile], j, context.sample)
+                weigh_suspect(own, findings[j], series, yardsticks[profile, series, j].deviation, suspects[j])
+            for j, own in enumerate(signals):
                 if own.strength > GONE:
                     assign_blame(terms[profile], weights[profile], suspects, j, own.strength)
-            for j, own in enumerate(device.signals):
+            for j, own in enumerate(signals):
                 conclude(own, suspects[j].blame)
-            device.unsampled = 0.0
         drifting = out[row]
-        for j, own in enumerate(device.signals):
+        for j, own in enumerate(signals):
             drifting.level[j] = own.told
             drifting.edition[j] = own.edition
             drifting.kind[j] = own.kind
@@ -169,7 +171,7 @@ def watch_drift(
 
 
 class Drift(DetectorStage):
-    """Reads the charts' `context` and `findings`."""
+    """Reads the charts' `charted` and `findings`."""
 
     def load(self) -> None:
         signals = self.array("weights", None, None, None).shape[1]

@@ -104,6 +104,12 @@ def scheduled(schedule: Slot, time: float, slack: float) -> tuple[float, float]:
 
 
 @inline
+def has_extras(knots: F64) -> bool:
+    """A signal whose lags and hinges no term uses has no knots, and is spared the work."""
+    return not math.isnan(knots[0])
+
+
+@inline
 def write_extras(lags: Lags, knots: F64, j: int, first: int, features: F64, doubts: F64) -> None:
     """The lags and hinges of signal `j`, from its level among the features. `lags` are left as they are."""
     level = features[j]

@@ -26,14 +26,13 @@ from tuyere.stages.detector.adaptive_limits import (
     settle,
 )
 from tuyere.stages.detector.context import DetectorStage, profile_of
-from tuyere.stages.detector.control_charts import Charted
-from tuyere.stages.detector.series import SERIES, capped
+from tuyere.stages.detector.findings import Charted
+from tuyere.stages.detector.series import ONSET, SERIES, capped
 
 JUMP_WEIGHT = 1 / 2  # of the newest row in its average
 SQUARES_WEIGHT = 1 / 8
 CLEAR = 0.75  # the score at which an alarm ends
 SURE = 2.0  # a lower score passes 1 only at its second row
-ONSET = 0.5  # a fault's duration counts from when its evidence passed this
 LONGEST_LULL = 50  # rows
 LULL_DAYS = 0.2  # and at most this long, if rows are far apart
 

@@ -30,6 +30,7 @@ from tuyere.stages.detector.features import (
     Slot,
     feature_count,
     forget_lags,
+    has_extras,
     keep_lags,
     nearest_mode,
     scheduled,
@@ -90,13 +91,21 @@ def shifted(own: Feature, spread: Spread, level: float) -> float:
 
 
 @inline
-def doubt_in(terms: I32, weights: F64, doubts: F64) -> float:
-    total = 0.0
+def expect(
+    bias: float, terms: I32, weights: F64, features: F64, doubts: F64, kept: F64
+) -> tuple[float, float]:
+    """As `predict`, with its doubt. The terms' values are `kept`, if there is room."""
+    level = bias
+    doubt = 0.0
     for k, term in enumerate(terms):
-        if term < 0:
-            break
-        total += abs(weights[k]) * doubts[term]
-    return total
+        value = 0.0
+        if term >= 0:
+            value = features[term]
+            level += weights[k] * value
+            doubt += abs(weights[k]) * doubts[term]
+        if len(kept):
+            kept[k] = value
+    return level, doubt
 
 
 @inline
@@ -161,27 +170,27 @@ def regress(
             if schedule >= 0:
                 found = scheduled(schedules[schedule], step.time_of_week + lead, slack + PUNCTUALITY)
                 features[place + SCHEDULE], doubts[place + SCHEDULE] = found
-            if checked.context.afresh:
-                forget_lags(lags[j])
-            write_extras(lags[j], knots[profile, j], j, place, features, doubts)
+            if has_extras(knots[profile, j]):
+                if checked.context.afresh:
+                    forget_lags(lags[j])
+                write_extras(lags[j], knots[profile, j], j, place, features, doubts)
 
         for _ in range(sweeps):
             for j in range(signals):
                 if lacking[j]:
                     stand_in = predict(bias[profile, j], terms[profile, j], weights[profile, j], features)
                     features[j] = stand_in + own[j].residual.offset + own[j].lately
-                    if len(lags):
+                    if len(lags) and has_extras(knots[profile, j]):
                         write_extras(lags[j], knots[profile, j], j, extras + j * EXTRAS, features, doubts)
         for j, each in enumerate(lags):
-            keep_lags(each, not math.isnan(features[j]), extras + j * EXTRAS, features)
+            if has_extras(knots[profile, j]):
+                keep_lags(each, not math.isnan(features[j]), extras + j * EXTRAS, features)
 
         expected = out[row].expected
         for j in range(signals):
-            expected.level[j] = predict(bias[profile, j], terms[profile, j], weights[profile, j], features)
-            expected.doubt[j] = doubt_in(terms[profile, j], weights[profile, j], doubts)
-            for k in range(len(expected.terms[j])):
-                term = terms[profile, j, k]
-                expected.terms[j, k] = features[term] if term >= 0 else 0.0
+            expected.level[j], expected.doubt[j] = expect(
+                bias[profile, j], terms[profile, j], weights[profile, j], features, doubts, expected.terms[j]
+            )
             learn_residual(own[j], spreads[profile, j], checked, j, expected.level[j])
         for k in range(len(out[row].features)):
             out[row].features[k] = features[k]

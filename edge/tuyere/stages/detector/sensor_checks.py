@@ -21,6 +21,7 @@ from tuyere.stages.detector.context import PAUSE, DetectorStage, RowContext, cli
 from tuyere.stages.live_baseline import LiveBaseline
 
 LEAST_WARM_ROWS = 200
+SAMPLES = 144  # a day, at most, so that what changes by the day costs fast readings little
 NEAR = 0.75  # of the way to the edge of its learnt range; a signal must come back inside this to clear
 WIDENING_DAYS = 3.0  # in which the range that has been seen grows to where a signal stays
 NARROWING_DAYS = 90.0
@@ -66,6 +67,7 @@ class SensorState(Record):
     warm_rows: float
     last_gap: float
     days: float  # the part of a day that has passed
+    unsampled: float  # days
     widenings: Array[Widening, "signals"]
     repeats: Array[Repeats, "signals"]
     baselines: Array[Baseline, "signals"]
@@ -144,6 +146,9 @@ def check_sensor(sensor: Sensor, own: SensorState, j: int, value: float, checked
 def count_days(own: SensorState, context: RowContext, step: Step, day: float) -> None:
     """Only running time counts, so that a stop neither teaches nor makes forget."""
     context.days = min(context.seconds / day, 1.0) if day and step.quality != NOT_RUNNING else 0.0
+    own.unsampled += context.days
+    context.sample = own.unsampled if own.unsampled * SAMPLES > 0.99 else 0.0
+    own.unsampled -= context.sample
     own.days += context.days
     context.day_ends = own.days >= 1 - 1e-9
     if context.day_ends:

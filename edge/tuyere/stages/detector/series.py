@@ -29,6 +29,7 @@ CEILING = 1.25  # an average stops at this many limits, so that an alarm ends so
 REACH = 1.5  # limits, for which a row counts at most in the daily mean; so a shift must last a day
 RECENT = 6.0  # times as quick as the daily mean
 RETURNED = 0.35  # of the daily mean; when the recent one is less, the shift is over
+ONSET = 0.5  # less evidence is calm; a fault's duration counts from when it passed this
 AFTERMATH = 16  # rows after a gross excursion
 FARTHEST = 1000.0  # deviations; a chart that went further would be slow to come back
 
@@ -62,11 +63,13 @@ class Chart(Record):
     ewma: float
     activity: float
     daily_mean: float
+    daily_evidence: float
+    unsampled: float  # the medians since the last sample, each times its days
     recent: float  # a mean, and then a moving range, that no limit caps
     movement: float
     aftermath: float  # rows left
     evidence: float
-    strongest: float  # the chart that gave it
+    strongest: float  # the chart that gave it, once there is much
 
 
 class Day(Record):
@@ -160,23 +163,44 @@ def is_subsiding(own: Series, trained: ChartLimits, value: float, of_median: flo
 
 
 @inline
-def update_daily_mean(own: Series, trained: ChartLimits, value: float, days: float) -> None:
+def update_daily_mean(own: Series, trained: ChartLimits, days: float) -> None:
     chart = own.chart
     limit = own.limits[DAILY_MEAN]
+    value = chart.unsampled / days
+    chart.unsampled = 0.0
     quick = min(RECENT * days, QUICK)
     chart.recent += quick * (value - chart.recent)
     mean = chart.daily_mean + days * (held_within(value, trained.ewma, limit, REACH) - chart.daily_mean)
-    if chart.evidence > 0.5 and chart.recent * mean < RETURNED * mean * mean:
+    if chart.evidence > ONSET and chart.recent * mean < RETURNED * mean * mean:
         mean -= quick * mean
     chart.daily_mean = held_within(mean, trained.ewma, limit, CEILING)
+    chart.daily_evidence = against(limit, share(trained.ewma, chart.daily_mean))
 
 
 @inline
-def take_stronger(chart: Chart, which: int, evidence: float) -> None:
-    """Past their limits, the earlier chart is the plainer reason."""
-    if evidence > chart.evidence:
-        chart.strongest = chart.strongest if chart.evidence > 1 else which
-        chart.evidence = evidence
+def clear_averages(chart: Chart) -> None:
+    chart.ewma = chart.daily_mean = chart.daily_evidence = chart.unsampled = chart.recent = 0.0
+
+
+@inline
+def strongest_of(median: float, ewma: float, daily_mean: float, jump: float, activity: float) -> int:
+    """By their evidence. Past their limits, the earlier chart is the plainer reason."""
+    enough = min(max(median, ewma, daily_mean, jump, activity), 1.0)
+    if median >= enough:
+        return MEDIAN
+    if ewma >= enough:
+        return EWMA
+    if daily_mean >= enough:
+        return DAILY_MEAN
+    return FORECAST_ERROR if jump > activity else ACTIVITY
+
+
+@inline
+def count_row(today: Day, days: float, value: float, change: float) -> None:
+    today.length += days
+    today.total += days * value
+    today.squares += days * value * value
+    today.changes += days * change
 
 
 @inline
@@ -187,39 +211,38 @@ def judge(
     chart = own.chart
     if not math.isfinite(value):
         chart.missed += PAUSE if context.afresh else 1
+        chart.unsampled += context.days * chart.daily_mean
         if value == math.inf:  # set aside, so what it did before no longer counts
-            chart.ewma = chart.activity = chart.daily_mean = chart.recent = chart.evidence = 0.0
+            clear_averages(chart)
+            chart.activity = chart.evidence = 0.0
+        if context.sample:
+            update_daily_mean(own, trained, context.sample)
         found.median = found.ewma = found.forecast_error = found.activity = math.nan
         return math.nan, math.nan
     forecast = chart.forecast
     near = clip(value, FARTHEST)
-    change = update(own, trained, near, context.afresh, found)
-    update_daily_mean(own, trained, found.median, context.days)
+    count_row(own.today, context.days, near, update(own, trained, near, context.afresh, found))
+    chart.unsampled += context.days * found.median
+    if context.sample:
+        update_daily_mean(own, trained, context.sample)
 
     limits = own.limits
-    chart.evidence = of_median = against(limits[MEDIAN], share(trained.median, found.median))
-    chart.strongest = MEDIAN
-    take_stronger(chart, EWMA, against(limits[EWMA], share(trained.ewma, found.ewma)))
-    take_stronger(chart, DAILY_MEAN, against(limits[DAILY_MEAN], share(trained.ewma, chart.daily_mean)))
-    jumped = against(limits[FORECAST_ERROR], share(trained.forecast_error, found.forecast_error))
-    restless = against(limits[ACTIVITY], found.activity * trained.activity)
-    if jumped > restless:
-        take_stronger(chart, FORECAST_ERROR, jumped)
-    else:
-        take_stronger(chart, ACTIVITY, restless)
-    if prompt and is_subsiding(
-        own, trained, near, of_median
-    ):  # enough to hold an alarm, but not to raise one
+    median = against(limits[MEDIAN], share(trained.median, found.median))
+    ewma = against(limits[EWMA], share(trained.ewma, found.ewma))
+    jump = against(limits[FORECAST_ERROR], share(trained.forecast_error, found.forecast_error))
+    activity = against(limits[ACTIVITY], found.activity * trained.activity)
+    chart.evidence = max(median, ewma, chart.daily_evidence, jump, activity)
+    if chart.evidence <= ONSET and not chart.aftermath:
+        return chart.evidence, value
+
+    chart.strongest = strongest_of(median, ewma, chart.daily_evidence, jump, activity)
+    if prompt and is_subsiding(own, trained, near, median):  # enough to hold an alarm, but not to raise one
         chart.evidence = min(chart.evidence, 1.0)
         chart.daily_mean *= 1 - QUICK
         context.subsiding = True
-
-    today = own.today
-    today.length += context.days
-    today.total += context.days * near
-    today.squares += context.days * near * near
-    today.changes += context.days * change
-    today.in_alarm += context.days * (chart.evidence > 1)
-    if chart.evidence > 1 and chart.strongest == FORECAST_ERROR:
+    if chart.evidence <= 1:
+        return chart.evidence, value
+    own.today.in_alarm += context.days
+    if chart.strongest == FORECAST_ERROR:
         return chart.evidence, value - forecast
-    return chart.evidence, math.nan if chart.evidence > 1 and chart.strongest == ACTIVITY else value
+    return chart.evidence, math.nan if chart.strongest == ACTIVITY else value

@@ -12,7 +12,15 @@ from tuyere.model import Model, Timing
 from tuyere.model.file import MAX_BYTES
 from tuyere.stages.detector.adaptive_limits import LawSettings
 from tuyere.stages.detector.control_charts import ChartSettings
-from tuyere.stages.detector.features import EXTRAS, KNOTS, SCHEDULE, WAVES, first_extra, no_schedules
+from tuyere.stages.detector.features import (
+    EXTRAS,
+    KNOTS,
+    SCHEDULE,
+    WAVES,
+    first_extra,
+    no_schedules,
+    sources_of,
+)
 from tuyere.stages.detector.profile import Detector, Profile
 from tuyere.stages.detector.regression import RegressionSettings
 from tuyere.stages.detector.sensor_checks import LEAST_WARM_ROWS, SensorSettings
@@ -148,7 +156,9 @@ def _in_one_form(fits: list[Fitted]) -> tuple[list[Profile], np.ndarray]:
     profiles = []
     schedules: list[np.ndarray] = []
     for profile, own, _ in fits:
-        knots = profile.knots[:rich] if len(profile.knots) else np.zeros((rich, KNOTS))
+        knots = np.full((rich, KNOTS), np.nan)
+        bent = sources_of(profile.terms)[profile.terms >= first_extra(signals)]
+        knots[bent[bent >= 0]] = profile.knots[bent[bent >= 0]]
         schedule_of = np.full(rich, -1, np.int32)
         scheduled = first_extra(signals) + SCHEDULE + EXTRAS * np.arange(signals)
         for j in np.flatnonzero((profile.terms == scheduled[:, None]).any(axis=1)):

@@ -14,8 +14,8 @@ import numpy as np
 
 from tuyere.block import Floats, Mask
 from tuyere.kernels import cells_of
-from tuyere.stages.detector.control_charts import Finding
 from tuyere.stages.detector.features import WAVES
+from tuyere.stages.detector.findings import Finding
 from tuyere.stages.detector.pooling import Joint
 from tuyere.stages.detector.profile import Profile
 from tuyere.stages.detector.regression import lead_of

@@ -24,11 +24,12 @@ from tuyere_trainer.modelling.splits import block_slices
 FOLDS = 5
 TERMS = 8  # at most, for one signal
 PLAIN_FIRST = 0.5  # of its gain, by which a lag or a hinge competes with a level
+CHANCE = 25.0  # a chi-square that none of so many lags and hinges reaches by luck
 VARIED = 20  # effective samples
 LAG_SPANS = 50  # that the rows must hold
 WORTH_A_TERM = 0.97  # each term must bring the held-out error down to this share
 WORTH_A_MODEL = 0.7  # and all of them together to this
-WORTH_ADAPTING = 1.0
+WORTH_ADAPTING = 1.0  # or only to this, if the gateway will correct the weights: a weak relation may grow
 EXACT = 1e-9  # a copy or a sum of other columns says nothing of the process
 MOST_MISSING = 0.25  # of a signal's rows, to take part in residual models
 LEAST_ROWS = 10 * FOLDS
@@ -85,7 +86,7 @@ def fit_residual_models(features: Floats, preferred: Floats, adapts: bool) -> Re
     training = np.concatenate([gram - held_out, gram[None]])
     rows = gram[-1, -1]
     covariance = gram[:-1, :-1] - np.outer(gram[-1, :-1], gram[-1, :-1]) / rows
-    path = _forward_selection(covariance, preferred)
+    path = _forward_selection(covariance, preferred, rows)
     target = np.arange(width)[:, None]
     best = np.diag(covariance)[:width] * (WORTH_ADAPTING if adapts else WORTH_A_MODEL) / WORTH_A_TERM
     for size in range(1, (path >= 0).sum(axis=1).max() + 1):
@@ -113,7 +114,7 @@ def _mostly_complete(missing: Mask) -> Mask:
     return usable
 
 
-def _forward_selection(covariance: Floats, preferred: Floats) -> Indices:
+def _forward_selection(covariance: Floats, preferred: Floats, rows: float) -> Indices:
     """Each signal's regressors in the order of their gain, by a growing Cholesky factor for each."""
     width = len(preferred)
     own = np.arange(width)
@@ -130,6 +131,8 @@ def _forward_selection(covariance: Floats, preferred: Floats) -> Indices:
         exact = ~inexact[:, :width] & (own[:, None] != own)
         extras = preferred[:, first_extra(width) :]
         extras[np.repeat(exact, extras.shape[1] // width, axis=1)] = 0
+        by_chance = CHANCE * unexplained[own, own][:, None] / rows
+        gain[:, first_extra(width) :] *= gain[:, first_extra(width) :] > by_chance
         gain *= preferred * (independent & inexact)
         chosen = gain.argmax(axis=1)
         found = gain[own, chosen] > 0

@@ -121,7 +121,7 @@ def add_drift(builder: ModelBuilder, watched: Watched, detector: Detector, writt
         yardsticks.shift = 1 / np.maximum(charts.ewma.rise, charts.ewma.fall)
     yardsticks.deviation = charts.spread.deviation
     spec = drift_spec(yardsticks, profiles.terms, profiles.weights)
-    drifting = builder.add(spec, written.charted["context"], written.charts["findings"])
+    drifting = builder.add(spec, written.charted, written.charts["findings"])
     phrases = DRIFT_PHRASES, SPELL_DRIFT_PHRASES
     wording = _wording(watched, drifting["kind"], phrases, figure=drifting["figure"], trend=drifting["trend"])
     level = str(drifting["level"])
