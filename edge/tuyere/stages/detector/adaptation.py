@@ -27,11 +27,13 @@ from tuyere.stages.detector.series import (
 
 CENTRE_DAYS = 12.0  # the time constant of the centre
 SPREAD_DAYS = 30.0  # and of the variance and the usual change
+LEAP_DAYS = 180.0  # and of the memory of an accepted fault
 TROUBLED = 0.25  # of a day, in alarm
 NEW_FOR_DAYS = 3.0  # in alarm, which outlasts a weekend
 LEAST_DAY = 0.2  # a day with fewer readings teaches nothing
 QUICK_TAIL = 2.2  # times Gumbel's, for the charts that a passing upset trips
 LEVEL_TAIL = 1.3  # and for a level that its residual watches better
+BACK = 0.4  # of a limit or of a leap, within which a series is back where it was
 STEADY_LIMIT = 0.4  # 1 / the most deviations in a steady series' trained EWMA limit
 LEAST_ACTIVITY = 0.7  # usual changes
 MOST_CALMNESS = 2.0
@@ -125,10 +127,12 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
     mean = today.total / today.length
     if not troubled:
         own.centre += mean / CENTRE_DAYS
+        own.leap -= own.leap / LEAP_DAYS
         own.variance += (today.squares / today.length - own.variance) / SPREAD_DAYS
         follow_noise(own, trained, 1 / SPREAD_DAYS)
     elif lasted >= NEW_FOR_DAYS:
         move_centre(own, mean)
+        own.leap = mean + own.leap * (lasted > NEW_FOR_DAYS)
         own.chart.activity = 0.0
         own.variance = max(today.squares / today.length - mean * mean, own.variance)
         follow_noise(own, trained, 1.0)
@@ -141,12 +145,15 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
 
 
 @inline
-def is_mended(own: Series, trained: ChartLimits, value: float, absorbed: float) -> bool:
-    """Whether the series has come back to where it was in training, as after a repair."""
+def mended_by(own: Series, trained: ChartLimits, value: float, absorbed: float) -> float:
+    """How much a repair has undone: all that was absorbed, the last accepted fault, or else 0."""
     at_once = share(trained.median, value) * own.limits[MEDIAN].gain > 1.5
     if at_once and share(trained.median, value + absorbed) < 0.5:
-        return True
-    if own.chart.evidence <= 1 or share(trained.ewma, absorbed) <= 1:
-        return False
+        return absorbed
+    if own.chart.evidence <= 1 or not math.isfinite(value):
+        return 0.0
+    recent = own.chart.recent
     steady = trained.spread.deviation * tighter(trained.ewma) > STEADY_LIMIT  # else it may be anywhere
-    return steady and share(trained.ewma, own.chart.recent + absorbed) < 0.4 and math.isfinite(value)
+    if steady and share(trained.ewma, absorbed) > 1 and share(trained.ewma, recent + absorbed) < BACK:
+        return absorbed
+    return own.leap if abs(recent + own.leap) < BACK * abs(own.leap) else 0.0

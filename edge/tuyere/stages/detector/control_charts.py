@@ -19,7 +19,7 @@ from tuyere.stages.detector.adaptation import (
     Rehearsed,
     begin,
     end_day,
-    is_mended,
+    mended_by,
     move_centre,
     settle_limits,
 )
@@ -161,12 +161,14 @@ def allow_for(scaling: Scaling, given: Predicted, j: int, standing: Standing, wo
 
 @inline
 def notice_repair(own: Series, trained: ChartLimits, standing: Standing) -> bool:
-    if not (standing.absorbed and is_mended(own, trained, standing.departure, standing.absorbed)):
+    undone = mended_by(own, trained, standing.departure, standing.absorbed) if standing.absorbed else 0.0
+    if not undone:
         return False
-    move_centre(own, -standing.absorbed)
-    standing.departure += standing.absorbed
+    move_centre(own, -undone)
+    standing.departure += undone
+    standing.absorbed -= undone
     own.chart.last = own.chart.older = own.chart.forecast = standing.departure
-    standing.absorbed = own.troubled_days = 0.0
+    own.troubled_days = own.leap = 0.0
     return True
 
 

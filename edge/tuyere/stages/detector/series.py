@@ -89,6 +89,7 @@ class Series(Record):
     variance: float  # about the centre
     days: float  # that its limits rest on
     troubled_days: float  # in a row
+    leap: float  # of its centre, when trouble was last accepted
     today: Day
     limits: Array[Limit, CHARTS]
 
