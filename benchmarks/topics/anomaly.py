@@ -24,7 +24,7 @@ from tuyere_trainer.replaying import replay
 from tuyere_trainer.tables import TableOptions, read_tables
 
 TITLE = "Anomaly detection"
-FACTORS = {"tuyere": 1.0, "tuyere, threshold 10% lower": 0.9, "tuyere, threshold 10% higher": 1.1}
+FACTORS = {"tuyere": 1.0, "tuyere, limits 10% lower": 0.9, "tuyere, limits 10% higher": 1.1}
 SEEDS = range(5)
 
 
@@ -33,9 +33,11 @@ def train(recording, rows, **options):
 
 
 def with_threshold(model, factor):
-    if model.stages[-1].writes == "pooling":
-        return widened(model, factor)
-    return replace(model, alarms=[replace(model.alarms[0], limit=factor), *model.alarms[1:]])
+    """Scales the control limits, as the backtest left them; or with labels, the classifier's threshold."""
+    if proof := AnomalySummary.of(model).proof:
+        return widened(model, proof.widened * factor)
+    first, *others = model.alarms
+    return replace(model, alarms=[replace(first, limit=first.limit * factor), *others])
 
 
 def alarms(recording, first, model=None, **options):
@@ -44,6 +46,11 @@ def alarms(recording, first, model=None, **options):
     found = {name: replay(with_threshold(model, factor), recording).alarm for name, factor in FACTORS.items()}
     found |= baseline_alarms(AnomalySummary.of(model).baselines, recording)
     return {name: alarm[first:] for name, alarm in found.items()}
+
+
+def announced_alarms(replayed):
+    """Neither drifts, nor news of an alarm that already stands."""
+    return [change for change in replayed.changes if change.is_announced and not change.advisory]
 
 
 def episodes(alarm):
@@ -154,13 +161,14 @@ def textbook(width, seeds, rows):
         }
         for name, noise in noises.items():
             model = train(cases.recorded(noise), 5000)
-            quiet[name] += len(episodes(replay(model, cases.recorded(noise)).alarm[5000:]))
+            raised = announced_alarms(replay(model, cases.recorded(noise)))
+            quiet[name] += sum(change.step >= 5000 for change in raised)
         for name, faulty in cases.sensor_faults(chance, values[-1000:, 0], load[-1000:]).items():
             recent = values[-1200:].copy()
             recent[-1000:, 0] = faulty
             replayed = replay(model, cases.recorded(recent))
             held[name].append(100 * replayed.alarm[-500:].mean())
-            named += [change.causes[0].signal == "s0" for change in replayed.changes if change.on][:1]
+            named += [change.causes[0].signal == "s0" for change in announced_alarms(replayed)[:1]]
     return [
         width,
         f"{len(seeds) * rows:,}",
@@ -177,7 +185,7 @@ def motes():
     for kind in ("none", "spike", "drift", "stuck", "battery", "walker"):
         faults = {"faults": 0} if kind == "none" else {"faults": 0.5, "only": (kind,)}
         made = simulate_motes(MoteOptions(motes=20, duration=week, start=later, **faults))
-        raised = [change for change in replay(model, made.recording).changes if change.on]
+        raised = announced_alarms(replay(model, made.recording))
         named, explained = [], set()
         for device, signal, _, start, end in made.truth.iter_rows():
             own = [
@@ -189,19 +197,6 @@ def motes():
             explained |= set(own)
         rows.append([kind, len(made.truth), len(named), sum(named), len(set(raised) - explained)])
     return table(["Fault", "Events", "Caught", "True signal named first", "Other alarms"], rows)
-
-
-def unseen():
-    """Records that had no part in choosing the constants. None has labels."""
-    sets = {
-        "Gas turbine": ("gas_turbine/gas_turbine.csv", TableOptions(ignore=("year",)), 7400),
-        "Debutanizer": ("debutanizer/debutanizer.csv", TableOptions(), 1200),
-        "Air quality": ("air_quality/air_quality.csv", TableOptions(), 3000),
-    }
-    return {
-        name: counted(alarms(read_tables([data(file)], how), first))
-        for name, (file, how, first) in sets.items()
-    }
 
 
 def side_by_side(found):
@@ -225,7 +220,8 @@ def measure(folder: Path) -> str:
     return f"""
 `tuyere train anomaly` with default settings. The first rows train and the rest are replayed. Rows are judged
 one by one on the alarm that an operator sees, sensors' alarms included, with no point adjustment. The
-baselines are fitted to the same rows, and have no delay or deadband.
+baselines are fitted to the same rows, and have no delay or deadband. Records of a year or two are
+[below](#anomaly-detection-left-alone-for-years).
 
 **The detector's constants were chosen while looking at SKAB, TelosB, NAB, the Michigan motes and these kinds
 of made-up record.** Expect less on other data, and measure with `tuyere evaluate`.
@@ -242,17 +238,6 @@ the best on its leaderboard is 0.78 / 13.6); 2,000 of each of 8 TelosB motes (Su
 2010); 750 of each of two temperature records of the Numenta Anomaly Benchmark. The coupled plant is made up:
 five of 52 signals train on 500 rows, and each has 8 runs of 160 normal and 800 faulty rows. With so many
 faulty rows, always alarming would score an F1 of 0.91, so read both figures.
-
-### Long records of real plants
-
-Alarms / % of rows in alarm. These sets had no part in choosing the limits, and have no labels. The gas
-turbine (UCI, Kaya and others) trains on its first year of five, the debutanizer (Fortuna and others) on half,
-and the roadside air-quality station (UCI, De Vito and others) on spring and early summer. They show what a
-baseline that never adapts costs. The turbine is nearly silent for two years; then the relations between its
-pressures and temperatures shift, and the alarm stands. The station's seasons change, its readings drift apart
-and its analysers are often silent, so some alarm stands throughout.
-
-{side_by_side(unseen())}
 
 ### With labels
 
@@ -274,7 +259,8 @@ relation between only two signals breaks, nothing shows which of them is wrong.
 
 ### Simulated motes
 
-One model for 20 motes of `tuyere sim motes`, trained on one week and replayed on the next.
+One model for 20 motes of `tuyere sim motes`, trained on one week and replayed on the next. A drift is
+no alarm, and counts in no column.
 
 {motes()}
 """
