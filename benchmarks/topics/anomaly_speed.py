@@ -10,10 +10,8 @@ import polars as pl
 from benchmarks import anomaly_cases as cases
 from benchmarks.common import cpu_seconds, table
 from tuyere.engine import Pipeline
-from tuyere.stages import Chain, Steps
 from tuyere_trainer.recipes.anomaly.options import AnomalyOptions
 from tuyere_trainer.recipes.anomaly.recipe import AnomalyRecipe
-from tuyere_trainer.replaying import BLOCK_CELLS
 
 TITLE = "Cost of anomaly detection"
 DEVICES, BLOCKS, CELLS = 100, (1, 50, 2000), 200_000
@@ -31,31 +29,12 @@ def interleaved(rows, width, devices):
     return values.reshape(devices, -1, width).transpose(1, 0, 2).reshape(rows, width).copy()
 
 
-def stages_alone(model, steps, values):
-    """Seconds a row, in blocks as large as a replay's."""
-    chain = Chain(len(model.inputs), model.stages)
-    runs = [(chain.runner(link), np.tile(link.stage.initial_state(""), (DEVICES, 1))) for link in chain.links]
-    size = Pipeline(model).rows_within(BLOCK_CELLS)
-    matrices = np.empty((size, chain.width))
-
-    def run_all():
-        for start in range(0, len(values), size):
-            block = steps[start : start + size]
-            own = matrices[: len(block)]
-            own[:, chain.places["inputs"]] = values[start : start + size]
-            for run, state in runs:
-                run(block, own, state)
-
-    return cpu_seconds(run_all, rounds=3) / len(values)
-
-
 def gateway(width):
     normal, _ = cases.shared_load(np.random.default_rng(1), 1000, width)
     model = AnomalyRecipe().fit(cases.recorded(normal), AnomalyOptions())
     values = interleaved(max(CELLS // width, 2000), width, DEVICES)
     rows, pipeline = np.arange(len(values)), Pipeline(model)
     device, time = (rows % DEVICES).astype(np.int32), (rows // DEVICES).astype(float)
-    costs = [stages_alone(model, Steps.of(time, gap=1.0, slot=device), values)]
     for _ in range(DEVICES):
         pipeline.admit("")
 
@@ -64,6 +43,7 @@ def gateway(width):
         for start in range(0, count, size):
             pipeline.run(*(each[start : start + size] for each in (device, time, values)))
 
+    costs = []
     for size in BLOCKS:
         count = min(len(rows), 500 * size)
         costs.append(cpu_seconds(lambda size=size, count=count: run(size, count), rounds=3) / count)
@@ -103,13 +83,14 @@ def command_table(folder, jobs):
 
 
 def measure(folder: Path) -> str:
-    columns = ["Signals", "Detectors alone", *(f"Whole model, blocks of {size:,}" for size in BLOCKS)]
+    columns = ["Signals", *(f"Blocks of {size:,}" for size in BLOCKS)]
     live = table([*columns, "State, kB"], map(gateway, (1, 8, 50, 500)))
     jobs = [("", 400, 8, 1), ("", 20_000, 1, 1), ("", 40_000, 8, 100), ("", 2000, 500, 1)]
     jobs += [(flags, 20_000, 8, 1) for flags in ("", "--label fault", "--method entropy-knn")]
     return f"""
-Microseconds of CPU for each row, with {DEVICES} devices whose signals share a load. The whole model also
-aligns the readings and runs every alarm rule. The state is that of one device.
+Microseconds of CPU for each row, with {DEVICES} devices whose signals share a load. That is the whole model,
+which aligns the readings and runs every alarm rule. The rows span less than a day, so what the detector does
+once a day to adapt is not in these figures. The state is that of one device.
 
 {live}
 
