@@ -71,7 +71,7 @@ def storm(agent: Agent, broker: Mosquitto, stream: fleet.Stream, devices: int) -
         start = time.monotonic()
         live.Publisher(broker.port).send(faulty)
         wait_for(lambda: len(client.heard) >= devices, 300)
-        return len({topic for topic, _ in client.heard}), time.monotonic() - start
+        return len({topic.split("/")[3] for topic, _ in client.heard}), time.monotonic() - start
 
 
 def agent_cost(folder: Path, case: Case, kernels: Path, storms: list[tuple[int, float]]) -> Cost:
