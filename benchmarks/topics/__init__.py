@@ -8,7 +8,7 @@ figures beside their baselines, and the method.
 TOPICS = (
     "agent_speed", "scale_speed", "links_speed", "formats_speed", "decoding_speed", "deploy_speed",
     "drill", "histories", "endurance", "parity", "tables_speed", "table_shapes_speed", "commands_speed",
-    "anomaly", "anomaly_speed", "anomaly_scale", "entropy_knn", "entropy_knn_speed",
+    "anomaly", "years", "anomaly_speed", "anomaly_scale", "entropy_knn", "entropy_knn_speed",
     "endpoint", "endpoint_speed", "softsensor", "softsensor_speed", "unreliable", "kernels_speed",
     "intrusion", "intrusion_speed", "intrusion_scale", "intrusion_memory",
     "recommender", "recommender_speed", "recommender_scale",
