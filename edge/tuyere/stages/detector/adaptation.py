@@ -9,7 +9,15 @@ the next fault, and `drift.py` tells of what they have absorbed.
 import math
 
 from tuyere.kernels import F64, Array, Record, inline
-from tuyere.stages.detector.adaptive_limits import LEAST_DAYS, Law, learn_peak, quieten, settle, wildness
+from tuyere.stages.detector.adaptive_limits import (
+    LEAST_DAYS,
+    Law,
+    is_instructive,
+    learn_peak,
+    quieten,
+    settle,
+    wildness,
+)
 from tuyere.stages.detector.series import (
     ACTIVITY,
     CHARTS,
@@ -118,7 +126,8 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
     troubled = today.in_alarm > TROUBLED * today.length
     lasted = own.troubled_days
     own.troubled_days = lasted + 1 if troubled else 0.0
-    if not (troubled and lasted):  # the first day of trouble shows that there are such days
+    instructive = is_instructive(own.habit, own.limits[MEDIAN], own.limits[FORECAST_ERROR])
+    if instructive and not (troubled and lasted):  # the first day of trouble shows that there are such days
         for which, limit in enumerate(own.limits):
             learn_peak(limit, law, own.days, tail if which in (ACTIVITY, DAILY_MEAN) else tail * QUICK_TAIL)
         own.days += 1

@@ -21,6 +21,9 @@ LEAST_DAYS = 4
 MARGIN = 1.3  # on the mean peak
 STEADY = 0.08  # the mean excess over the mean peak, up to which a series may be plain noise
 MOST_RAISE = 5.0
+GROSS = 1.5  # limits; a day with such a peak teaches nothing...
+HABITUAL = 0.5  # ...until this share of recent days have had one
+HABIT_DAYS = 14.0
 RELIEF = 1.25  # on the peak of a chart that must be quietened
 
 
@@ -32,6 +35,13 @@ class Limit(Record):
     usual_peak: float
     excess: float
     by_law: float
+
+
+class Habit(Record):
+    """Of gross excursions."""
+
+    days: float  # the share of recent ones that had one
+    former_gain: float  # of a limit, before it was widened for them; 0 if it was not
 
 
 class Law(Record):
@@ -54,6 +64,16 @@ def against(limit: Limit, share: float) -> float:
     """From a share of the trained limit to evidence."""
     limit.peak = max(limit.peak, share)
     return share * limit.gain
+
+
+@inline
+def is_instructive(habit: Habit, limit: Limit, other: Limit) -> bool:
+    """Whether limits may learn from the day that is ending, to judge by two charts that no ceiling caps."""
+    gross = max(limit.peak * limit.gain, other.peak * other.gain) > GROSS
+    habit.days += (gross - habit.days) / HABIT_DAYS
+    if gross and habit.days > HABITUAL and not habit.former_gain:
+        habit.former_gain = max(limit.gain, other.gain)
+    return not gross or habit.days > HABITUAL
 
 
 @inline

@@ -17,10 +17,12 @@ from tuyere.stages import StageSettings, Step, stage_spec
 from tuyere.stages.detector.adaptation import NEW_FOR_DAYS, QUICK_TAIL, TROUBLED
 from tuyere.stages.detector.adaptive_limits import (
     LEAST_DAYS,
+    Habit,
     Law,
     LawSettings,
     Limit,
     against,
+    is_instructive,
     learn_peak,
     quieten,
     settle,
@@ -48,6 +50,7 @@ class JointHistory(Record):
     days: float
     troubled_days: float
     in_alarm: float  # the part of today
+    habit: Habit
     mean_jump: Limit
     sum_of_squares: Limit
 
@@ -135,7 +138,8 @@ def end_day(history: JointHistory, law: Law) -> None:
     """As for a signal's charts, but a day later: what those accept, these need not."""
     lasted = history.troubled_days
     history.troubled_days = lasted + 1 if history.in_alarm > TROUBLED else 0.0
-    if not (history.troubled_days and lasted):
+    instructive = is_instructive(history.habit, history.mean_jump, history.sum_of_squares)
+    if instructive and not (history.troubled_days and lasted):
         learn_peak(history.mean_jump, law, history.days, QUICK_TAIL)
         learn_peak(history.sum_of_squares, law, history.days, QUICK_TAIL)
         history.days += 1

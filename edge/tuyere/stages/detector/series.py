@@ -13,7 +13,7 @@ about.
 import math
 
 from tuyere.kernels import Array, Record, inline
-from tuyere.stages.detector.adaptive_limits import Limit, against
+from tuyere.stages.detector.adaptive_limits import Habit, Limit, against
 from tuyere.stages.detector.baseline import Spread
 from tuyere.stages.detector.context import PAUSE, RowContext, clip
 
@@ -90,6 +90,7 @@ class Series(Record):
     days: float  # that its limits rest on
     troubled_days: float  # in a row
     leap: float  # of its centre, when trouble was last accepted
+    habit: Habit
     today: Day
     limits: Array[Limit, CHARTS]
 
