@@ -55,6 +55,12 @@ class Simulated:
     header: Sequence[str] = ()  # the lines with which that log begins
 
 
+def smooth_noise(random: np.random.Generator, time: Floats, time_scale: float) -> Floats:
+    """Smooth noise of about unit size, which forgets its past in `time_scale` seconds."""
+    knots = np.arange(time[0] - time_scale * random.random(), time[-1] + time_scale, time_scale)
+    return np.interp(time, knots, random.normal(0, 1.2, len(knots)))
+
+
 def to_recording(table: pl.DataFrame) -> Recording:
     """Of a table with `time` in Unix seconds, `device`, and signals. Text becomes codes."""
     signals = table.drop("time", "device")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 COMMANDS = {
-    "sim": "simulate motes, a furnace, network flows or repairs, or play a recording",
+    "sim": "simulate motes, machines, a furnace, network flows or repairs, or play a recording",
     "demo": "see it all work, with nothing else installed",
 }
 

@@ -20,6 +20,8 @@ from tuyere_trainer.outputs import check_apart
 # A summary, and a function whose docstring is its help. The class of its `options` declares its flags.
 KINDS = {
     "motes": ("radio motes in a building, with faults", "motes:simulate_motes"),
+    "pump": ("a pump through the seasons, with wear and faults", "machines.pump:simulate_pump"),
+    "fridge": ("a cold room whose compressor cycles, with faults", "machines.fridge:simulate_fridge"),
     "furnace": ("a zinc fuming furnace, with late lab assays", "furnace:simulate_furnace"),
     "flows": ("network flows, with attacks", "flows:simulate_flows"),
     "maintenance": ("a year of maintenance logs, for a recommender", "maintenance:simulate_maintenance"),

@@ -12,8 +12,8 @@ from tuyere.errors import TuyereError
 from tuyere.options import option
 from tuyere.times import parse_duration
 from tuyere_sim.motes.faults import FAULTS, Event, draw_events
-from tuyere_sim.motes.sensors import DAY, HOUR, SENSORS, healthy_trace, quantised, smooth_noise
-from tuyere_sim.simulation import MAX_ROWS, SimOptions, Simulated
+from tuyere_sim.motes.sensors import DAY, HOUR, SENSORS, healthy_trace, quantised
+from tuyere_sim.simulation import MAX_ROWS, SimOptions, Simulated, smooth_noise
 from tuyere_trainer.tables import Recording
 from tuyere_trainer.tables.frames import time_column
 

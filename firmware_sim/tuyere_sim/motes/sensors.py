@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tuyere.block import Floats, Mask
+from tuyere_sim.simulation import smooth_noise
 
 HOUR = 3600.0
 DAY = 86_400.0
@@ -37,12 +38,6 @@ class Trace:
     clock_error: Floats
     heard: Mask
     rebooted: Mask
-
-
-def smooth_noise(random: np.random.Generator, time: Floats, time_scale: float) -> Floats:
-    """Smooth noise of about unit size, which forgets its past in `time_scale` seconds."""
-    knots = np.arange(time[0] - time_scale * random.random(), time[-1] + time_scale, time_scale)
-    return np.interp(time, knots, random.normal(0, 1.2, len(knots)))
 
 
 def healthy_trace(
