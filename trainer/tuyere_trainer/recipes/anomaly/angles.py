@@ -11,6 +11,7 @@ NAMED = re.compile(r"(?i)direction|(^|[\W_])(dir|wd|yaw)($|[\W_\d])|heading|azim
 TURNS = 360.0, 2 * math.pi
 NEAR_END = 0.1  # of a turn
 LEAST_WRAPS = 3
+SEAM_STEPS = 1.5  # large ones, in the arc about the seam that has no reading
 SMOOTHER = 0.5  # its mean square change round the circle, as a share of that along the line
 
 
@@ -36,10 +37,16 @@ def turn_of(name: str, values: Floats, named_by_user: bool) -> float:
 
 
 def _wraps(values: Floats, turn: float) -> bool:
-    """Unlike a switch between 0 and 360, or a sawtooth, it crosses both ways and by any amount."""
+    """Unlike a switch between 0 and 360, or a sawtooth, it crosses both ways and by any amount.
+
+    Unlike a load that switches between two noisy levels, it comes as near the seam as its steps allow.
+    """
     changes = np.diff(values)
     wraps = np.abs(changes) > turn / 2
     if min((changes[wraps] > 0).sum(), (changes[wraps] < 0).sum()) < LEAST_WRAPS:
+        return False
+    steps = np.abs(changes[~wraps & (changes != 0)])
+    if not len(steps) or turn - np.ptp(values) > SEAM_STEPS * np.quantile(steps, 0.9):
         return False
     round_the_circle = np.where(wraps, turn - np.abs(changes), changes)
     rests = max(np.mean(values == values.min()), np.mean(values == values.max())) > 0.2
