@@ -45,6 +45,7 @@ class Prepared:
     names: list[str]  # the measured signals, and then the derived ones
     units: list[str]
     rows: Mask  # those of the recording to learn from
+    stopped: Mask  # those in which `--when` is known to be false
 
     @property
     def model(self) -> Model:
@@ -77,18 +78,20 @@ def prepare(
     hold_changes(model, recording)
     builder = ModelBuilder(model)
     written = builder.inputs[: len(signals)]
+    stopped = np.zeros(len(recording), bool)
     if expressions:
         spec = expression_spec(expressions, columns, keep=len(signals), names=list(derived))
         computed = builder.add(spec, writes="computed")
         written = builder.add(gate_spec(), computed, writes="running") if options.when else computed
         checked = {name: computed[j] for j, name in enumerate(derived, len(signals))}
-        rows &= _running(model, recording, checked, options.when)
+        running, stopped = _running_and_stopped(model, recording, checked, options.when)
+        rows &= running
     if not rows.any():
         raise TuyereError("--when and --exclude leave no row to learn from; widen one of them")
     if not rows.all():
         _narrow_ranges(model, recording, rows)
     units = [recording.units.get(name, "") for name in names]
-    return Prepared(builder, written, names, units, rows)
+    return Prepared(builder, written, names, units, rows, stopped)
 
 
 def check_expression(expression: Expression, recording: Recording, derived: Sequence[str] = ()) -> None:
@@ -115,7 +118,10 @@ def _definitions(texts: Sequence[str], recording: Recording) -> dict[str, Expres
     return derived
 
 
-def _running(model: Model, recording: Recording, derived: dict[str, Columns], when: str | None) -> Mask:
+def _running_and_stopped(
+    model: Model, recording: Recording, derived: dict[str, Columns], when: str | None
+) -> tuple[Mask, Mask]:
+    """A row in which the condition has no value is neither."""
     replayed = replay(model, recording, derived.values())
     for name, column in derived.items():
         if np.isnan(replayed.kept[column]).all():
@@ -123,14 +129,14 @@ def _running(model: Model, recording: Recording, derived: dict[str, Columns], wh
                 f'--derive: "{name}" never has a value; look for a division by 0 or an empty column'
             )
     if not when:
-        return np.ones(len(recording), bool)
+        return np.ones(len(recording), bool), np.zeros(len(recording), bool)
     # A row that made no step of its own is in the state of the step before it.
     step = last_marked_row(recording, replayed.stepped, model.timing.batch)
     running = replayed.quality[step] < quality.NOT_RUNNING
     if not running.any():
         raise TuyereError(f"--when '{when}' is never true; `tuyere inspect` shows each column's range")
     emit(Note(f"'{when}' holds in {running.sum():,} of {len(running):,} rows."))
-    return running
+    return running, replayed.quality[step] == quality.NOT_RUNNING
 
 
 def _narrow_ranges(model: Model, recording: Recording, rows: Mask) -> None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tuyere.block import Floats
+from tuyere.block import Floats, Mask
 from tuyere.model import Model
 from tuyere.times import SECONDS, format_duration
 from tuyere_trainer.modelling.findings import Note, emit
@@ -48,7 +48,7 @@ def _routine(gaps: Floats, running: float) -> float:
     return float(np.partition(gaps, -times)[-times]) if len(gaps) >= times else 0.0
 
 
-def allow_silences(model: Model, recording: Recording) -> list[float]:
+def allow_silences(model: Model, recording: Recording, stopped: Mask) -> list[float]:
     """Lengthens the patience with a whole device if need be, and gives that with each input.
 
     A reading does not stand through a routine silence, unless its sensor is at rest.
@@ -64,11 +64,10 @@ def allow_silences(model: Model, recording: Recording) -> list[float]:
         timing.silence = ROUTINE_MARGIN * routine
         _tell("The device", routine, timing.silence)
 
-    # As a signal's age does, this clock stops while its whole device is silent.
+    # As a signal's age does, this clock stops while its whole device is silent, or stopped.
+    passed = np.diff(recording.time[devices.order], prepend=0).clip(0, HOLD_GAPS * timing.period)
     clock = np.empty(len(recording))
-    clock[devices.order] = (
-        np.diff(recording.time[devices.order], prepend=0).clip(0, HOLD_GAPS * timing.period).cumsum()
-    )
+    clock[devices.order] = np.where(stopped[devices.order], 0, passed).cumsum()
     for j, signal in enumerate(model.inputs):
         valid = np.isfinite(recording.column(signal.name))
         if valid.all() or signal.hold == FOR_EVER:

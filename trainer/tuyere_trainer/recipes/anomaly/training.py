@@ -57,7 +57,7 @@ class Training:
         self.classes[~self.prepared.rows] = UNKNOWN
         self.labelled = bool((self.classes > NORMAL).any())
 
-        stale = allow_silences(model, recording)
+        stale = allow_silences(model, recording, self.prepared.stopped)
         self.watched = watch(self.prepared, recording, options)
         self.sensors = Sensors(model, self.watched, options.range, self.run_length, stale)
         self.sensors.drop_impossible(self.watched.values)
