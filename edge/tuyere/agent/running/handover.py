@@ -96,7 +96,7 @@ class Handover:
         column = self._inputs.get(key.signal or "")
         if column is None or key.name in self._averaged:
             return bool(history.written[device] + len(fresh) >= SETTLING_ROWS)
-        values = [cause.value for cause in alarm.causes if cause.value is not None]
+        values = [it.value for it in alarm.causes if it.signal == key.signal and it.value is not None]
         with np.errstate(over="ignore"):  # the history has single precision
             readings = np.r_[history.recent(device)[1][:, column], fresh[:, column]].astype(np.float32)
             return bool((np.isfinite(readings) & ~np.isin(readings, np.array(values, np.float32))).any())

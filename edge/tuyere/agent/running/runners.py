@@ -168,7 +168,10 @@ class AlarmRunner(Runner):
         device = self.monitor.admit(key.device) if key.model == self.plan.name else None
         if device is None or not self.monitor.switch(device, key.name, key.signal, on, level):
             return False
-        self.stale.dropouts.switch(key.device, key.name, key.signal, on)
+        if on:
+            self.stale.dropouts.resume(key, self._book.standing.get(key))
+        else:
+            self.stale.dropouts.end(key)
         return True
 
     def _report(self, changes: Iterable[Change], result: Result | None) -> None:

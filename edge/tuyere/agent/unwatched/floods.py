@@ -43,7 +43,7 @@ class Floods:
         loud = {
             key
             for key, change in zip(keys, changes, strict=True)
-            if change.on and key.name == STALE and not self._book.suppressor(key)
+            if change.is_announced and key.name == STALE and not self._book.suppressor(key)
         }
         recent = sum(self._age - raised < WINDOW for raised in self._raised)
         flood = bool(loud) and (self._age < self._flood_ends or recent + len(loud) > FLOOD)
@@ -53,11 +53,13 @@ class Floods:
             self._raised += [self._age] * len(loud)
         kept = []
         for key, change in zip(keys, changes, strict=True):
-            if flood and change.on and key in loud:
+            if flood and change.is_announced and key in loud:
                 self._folded.setdefault(key.device, set()).add(key)
                 self.group.add(_member(key))
                 continue
             if key in self._folded.get(key.device, ()):
+                if change.news:
+                    continue
                 self.unfold(key)
             kept.append(change)
         if flood and not self.group.on:  # later members wait for the tick, since a message reads them all
