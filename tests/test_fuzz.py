@@ -35,7 +35,7 @@ def test_models_that_no_longer_give_their_known_answers_are_still_run():
 
 
 def test_the_target_notices_a_stage_that_does_not_check_its_indices(monkeypatch):
-    before_the_start = b'["others", [["stages", 3, "arrays", "windows"], "cell", 5, -1]]'
+    before_the_start = b'["others", [["stages", 4, "arrays", "windows"], "cell", 5, -1]]'
     assert not models.check(before_the_start)
     monkeypatch.setattr(Stage, "require", lambda *_: None)
     with pytest.raises(IndexError):

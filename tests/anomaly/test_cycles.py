@@ -23,7 +23,7 @@ def test_a_wrong_cycle_is_one_alarm_from_its_second_hour_until_it_is_mended(kind
     faulty = watch(kind)
     assert faulty.in_alarm(until=1) == faulty.in_alarm(since=1.7) == 0
     assert faulty.in_alarm(1 + 2 / 24, 1.5) == 1
-    assert len(faulty.announced()) == 1
+    assert len(faulty.announced(until=1.5)) == 1
 
 
 @pytest.mark.parametrize(("kind", "longer"), [("short-cycles", False), ("weak-cooling", True)])

@@ -98,7 +98,8 @@ def test_another_predictor_can_supply_the_expected_value(model):
     checked = builder.columns["sensor-checks"]
     expected = builder.add(linear_spec((1 - np.eye(4)) / 3), checked["level"])
     no_doubt = builder.add(linear_spec(np.zeros((4, 4))), checked["level"], writes="doubt")
-    builder.add(changed(model, CHARTS, {"terms": 0}).stages[CHARTS], checked, expected, no_doubt)
+    uncorrected = changed(model, CHARTS, sources=model.stages[CHARTS].arrays["sources"][..., :0])
+    builder.add(uncorrected.stages[CHARTS], checked, expected, no_doubt)
     for later in model.stages[POOLING:]:
         builder.add(later)
 

@@ -16,6 +16,7 @@ from tuyere.stages.detector.adaptive_limits import (
     learn_peak,
     quieten,
     settle,
+    widening,
     wildness,
 )
 from tuyere.stages.detector.series import (
@@ -34,6 +35,8 @@ from tuyere.stages.detector.series import (
 )
 
 CENTRE_DAYS = 12.0  # the time constant of the centre
+QUICKEST_DAYS = 2.0  # on a steady course
+COURSE_DAYS = 8.0
 SPREAD_DAYS = 30.0  # and of the variance and the usual change
 LEAP_DAYS = 180.0  # and of the memory of an accepted fault
 TROUBLED = 0.25  # of a day, in alarm
@@ -79,7 +82,7 @@ def tighter(gains: Gains) -> float:
 @inline
 def settle_one(own: Series, which: int, law: Law, least: float, material: float) -> None:
     limit = own.limits[which]
-    settle(limit, law, own.days, least, min(material, wildness(own.limits[MEDIAN]) * limit.by_law))
+    settle(limit, law, own.days, least, min(material, wildness(own.limits[FORECAST_ERROR]) * limit.by_law))
 
 
 @inline
@@ -93,6 +96,7 @@ def settle_limits(own: Series, trained: ChartLimits, law: Law, swing: float) -> 
     settle_one(own, DAILY_MEAN, law, least, MATERIAL_SHIFT * swing * tighter(trained.ewma))
     noise = min(MATERIAL_NOISE * swing * trained.spread.per_noise * own.calmness, OUTLIER / 2)
     settle_one(own, ACTIVITY, law, min(LEAST_ACTIVITY * trained.activity, 1.0), noise * trained.activity)
+    own.widening = widening(own.habit, own.limits[MEDIAN], own.limits[FORECAST_ERROR])
     own.chart.daily_evidence = share(trained.ewma, own.chart.daily_mean) * own.limits[DAILY_MEAN].gain
     own.today.length = own.today.total = own.today.squares = own.today.changes = own.today.in_alarm = 0.0
 
@@ -107,6 +111,13 @@ def move_centre(own: Series, by: float) -> None:
     chart.forecast -= by
     clear_averages(chart)
     own.today.total = 0.0
+
+
+@inline
+def follow_centre(own: Series, mean: float) -> None:
+    """More quickly if day after day departs the same way, as by Trigg and Leach's tracking signal."""
+    own.course += (math.copysign(1.0, mean) - own.course) / COURSE_DAYS
+    own.centre += mean * (1 / CENTRE_DAYS + own.course**4 / QUICKEST_DAYS)
 
 
 @inline
@@ -125,6 +136,11 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
         return False
     troubled = today.in_alarm > TROUBLED * today.length
     lasted = own.troubled_days
+    ends_calm = own.chart.evidence <= 1
+    seems_over = troubled and lasted > 0 and ends_calm and not own.ended_calm
+    own.ended_calm = ends_calm
+    if seems_over:
+        return False
     own.troubled_days = lasted + 1 if troubled else 0.0
     instructive = is_instructive(own.habit, own.limits[MEDIAN], own.limits[FORECAST_ERROR])
     if instructive and not (troubled and lasted):  # the first day of trouble shows that there are such days
@@ -135,7 +151,7 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
         return False
     mean = today.total / today.length
     if not troubled:
-        own.centre += mean / CENTRE_DAYS
+        follow_centre(own, mean)
         own.leap -= own.leap / LEAP_DAYS
         own.variance += (today.squares / today.length - own.variance) / SPREAD_DAYS
         follow_noise(own, trained, 1 / SPREAD_DAYS)
@@ -154,8 +170,17 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
 
 
 @inline
-def mended_by(own: Series, trained: ChartLimits, value: float, absorbed: float) -> float:
-    """How much a repair has undone: all that was absorbed, the last accepted fault, or else 0."""
+def mended_by(own: Series, trained: ChartLimits, value: float, absorbed: float, expected: bool) -> float:
+    """How much a repair has undone: all that was absorbed, the last accepted fault, or else 0.
+
+    It is `expected` just after another signal's, whose fault this one may have absorbed too.
+    """
+    if (
+        expected
+        and share(trained.ewma, absorbed) > 1
+        and abs(own.chart.forecast + absorbed) < BACK * abs(absorbed)
+    ):
+        return absorbed
     at_once = share(trained.median, value) * own.limits[MEDIAN].gain > 1.5
     if at_once and share(trained.median, value + absorbed) < 0.5:
         return absorbed

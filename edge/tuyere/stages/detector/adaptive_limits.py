@@ -13,7 +13,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from tuyere.kernels import Record, inline
+from tuyere.kernels import F64, Array, Record, inline
 
 MEMORY_DAYS = 60.0
 TRAINED_DAYS = 2.0  # for which the trained limit counts, beside the days that follow
@@ -41,7 +41,7 @@ class Habit(Record):
     """Of gross excursions."""
 
     days: float  # the share of recent ones that had one
-    former_gain: float  # of a limit, before it was widened for them; 0 if it was not
+    former_gains: Array[F64, 2]  # of two limits, before they were widened for those; 0 if they were not
 
 
 class Law(Record):
@@ -67,12 +67,21 @@ def against(limit: Limit, share: float) -> float:
 
 
 @inline
+def widening(habit: Habit, limit: Limit, other: Limit) -> float:
+    """The factor by which a habit has widened either limit; 0 if there has been none."""
+    return max(habit.former_gains[0] / limit.gain, habit.former_gains[1] / other.gain)
+
+
+@inline
 def is_instructive(habit: Habit, limit: Limit, other: Limit) -> bool:
     """Whether limits may learn from the day that is ending, to judge by two charts that no ceiling caps."""
     gross = max(limit.peak * limit.gain, other.peak * other.gain) > GROSS
     habit.days += (gross - habit.days) / HABIT_DAYS
-    if gross and habit.days > HABITUAL and not habit.former_gain:
-        habit.former_gain = max(limit.gain, other.gain)
+    if habit.days < HABITUAL and widening(habit, limit, other) < RELIEF:
+        habit.former_gains[0] = habit.former_gains[1] = 0.0
+    elif not habit.former_gains[0]:
+        habit.former_gains[0] = limit.gain
+        habit.former_gains[1] = other.gain
     return not gross or habit.days > HABITUAL
 
 

@@ -87,6 +87,7 @@ def reset(own: CauseState) -> None:
 def weigh_suspects(own: CauseState, judged: Judged, suspects: Suspect) -> None:
     for j, suspect in enumerate(suspects):
         suspect.excess = suspect.surprise = suspect.blame = 0.0
+        suspect.witness = j
         squares = own.members[j].squares
         for series, standing in enumerate(judged.findings[j].series):
             if math.isfinite(standing.departure):
@@ -112,9 +113,14 @@ def blame_signals(terms: I32, weights: F64, judged: Judged, suspects: Suspect) -
 
 
 @inline
-def join(own: CauseState, j: int, surprise: float, window: float) -> None:
-    """The more signals the standing events have, the longer they may go on spreading."""
+def join(own: CauseState, j: int, witness: int, suspects: Suspect, window: float) -> None:
+    """The more signals the standing events have, the longer they may go on spreading.
+
+    It is the `witness` that must have news, since blame that only moves is no new event.
+    """
     member = own.members[j]
+    seen = own.members[witness]
+    surprise = suspects[witness].surprise
     first_stands = False
     spreading = worst = 0.0
     for other in own.members:
@@ -122,8 +128,8 @@ def join(own: CauseState, j: int, surprise: float, window: float) -> None:
             first_stands = first_stands or (other.event == FIRST and other.calm < HELD_FOR)
             spreading += window
             worst = max(worst, other.rank)
-    is_new = surprise > SUDDEN * member.lagging or member.stirring < own.since_joined - spreading
-    is_worse = surprise > SUDDEN * worst and own.since_joined > window
+    is_new = surprise > SUDDEN * seen.lagging or seen.stirring < own.since_joined - spreading
+    is_worse = suspects[j].surprise > SUDDEN * worst and own.since_joined > window
     if own.latest == NONE or is_worse or (is_new and own.since_named > spreading):
         own.latest = j if first_stands else FIRST
     member.event = own.latest
@@ -142,12 +148,12 @@ def name_signals(own: CauseState, judged: Judged, suspects: Suspect, window: flo
     for j, suspect in enumerate(suspects):
         member = own.members[j]
         was_named = member.calm < NAMED_FOR
-        stirs = max(suspect.blame, judged.charted.evidence[j]) > ONSET
-        member.stirring = member.stirring + 1 if stirs else 0.0
+        evidence = judged.charted.evidence[j]
+        member.stirring = member.stirring + 1 if max(evidence, suspect.blame) > ONSET else 0.0
         if suspect.blame > (CLEAR if was_named else 1):
             is_worse = member.calm > LONGEST_LULL and suspect.surprise > SUDDEN * member.rank
             if member.event == NONE or is_worse:
-                join(own, j, suspect.surprise, window)
+                join(own, j, j if evidence > 1 else int(suspect.witness), suspects, window)
             member.lulls += member.calm
             if not was_named:
                 own.since_named = 0.0
@@ -165,7 +171,7 @@ def name_signals(own: CauseState, judged: Judged, suspects: Suspect, window: flo
 
 
 @inline
-def name_contributors(own: CauseState, contributions: F64) -> None:
+def name_contributors(own: CauseState, contributions: F64, suspects: Suspect) -> None:
     """When only a joint chart is out."""
     most = 0.0
     for contribution in contributions:
@@ -173,7 +179,7 @@ def name_contributors(own: CauseState, contributions: F64) -> None:
     for j, member in enumerate(own.members):
         if contributions[j] >= LEAST_SHARE * most > 0:
             member.calm = 0.0
-            member.rank = contributions[j]
+            member.rank = suspects[j].surprise + contributions[j]
             member.reason = TOGETHER
             member.event = own.holder
     own.latest = own.holder
@@ -233,7 +239,7 @@ def find_causes(
             weigh_suspects(own, judged, suspects)
             blame_signals(terms[profile], weights[profile], judged, suspects)
             if not name_signals(own, judged, suspects, window) and score > 1:
-                name_contributors(own, judged.charted.contribution)
+                name_contributors(own, judged.charted.contribution, suspects)
             score_events(own, suspects, score, named)
             own.busy = NAMED_FOR if score > CLEAR else max(own.busy - 1, score > ONSET)
             if not own.busy:

@@ -4,13 +4,11 @@ A signal's evidence is the strongest of its charts'.
 """
 
 import math
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
 from tuyere.block import Floats
-from tuyere.kernels import F64, Array, Record, inline, kernel
+from tuyere.kernels import F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import StageSettings, Step, stage_spec
 from tuyere.stages.detector.adaptation import (
@@ -26,12 +24,20 @@ from tuyere.stages.detector.adaptation import (
 from tuyere.stages.detector.adaptive_limits import Law, LawSettings
 from tuyere.stages.detector.baseline import Baseline, Spread, adjusted, learn
 from tuyere.stages.detector.context import PAUSE, DetectorStage, RowContext, clip, profile_of
-from tuyere.stages.detector.correction import Correction, add_sample, corrected_by, correction_sizes, solve
+from tuyere.stages.detector.correction import (
+    Correction,
+    add_sample,
+    corrected_by,
+    correction_sizes,
+    forget,
+    solve,
+)
 from tuyere.stages.detector.findings import Charted, Finding, Standing
 from tuyere.stages.detector.regression import Expected
 from tuyere.stages.detector.sensor_checks import Checked
 from tuyere.stages.detector.series import (
     ACTIVITY,
+    AFTERMATH,
     CHARTS,
     FARTHEST,
     FORECAST_ERROR,
@@ -44,7 +50,10 @@ from tuyere.stages.detector.series import (
     Series,
     Statistics,
     judge,
+    subside,
 )
+
+MOST_TERMS = 64  # of a regression whose weights are corrected
 
 
 class Scaling(Record):
@@ -68,6 +77,7 @@ class SignalState(Record):
 
 
 class ChartState(Record):
+    after_repair: float  # rows left
     signals: Array[SignalState, "signals"]
     baselines: Array[Baseline, "signals"]  # of a new device's residuals
 
@@ -125,26 +135,14 @@ def residual_of(given: Predicted, j: int, baseline: Baseline, spread: Spread, wo
 
 
 @inline
-def correct(own: SignalState, terms: F64, residual: float, sample: float) -> float:
-    """Gives the correction, and teaches it the residual unless that is a new fault."""
-    of_residual = own.series[RESIDUAL]
-    if sample and abs(residual) < FARTHEST:
-        is_new = of_residual.chart.evidence > 1 and of_residual.troubled_days <= NEW_FOR_DAYS
-        if not is_new:
-            add_sample(own.correction, terms, residual, sample)
-    return corrected_by(own.correction, terms) if math.isfinite(residual) else 0.0
-
-
-@inline
-def depart(
-    own: SignalState, given: Predicted, j: int, residual: float, sample: float, finding: Finding
-) -> None:
+def depart(own: SignalState, given: Predicted, j: int, residual: float, finding: Finding) -> None:
     """Takes what has been adapted to from both series."""
     of_level, of_residual = finding.series[LEVEL], finding.series[RESIDUAL]
     of_level.absorbed = own.series[LEVEL].centre
     of_level.departure = given.checked.adjusted[j] - of_level.absorbed
-    centre = own.series[RESIDUAL].centre
-    of_residual.absorbed = centre + correct(own, given.expected.terms[j], residual - centre, sample)
+    of_residual.absorbed = own.series[RESIDUAL].centre
+    if math.isfinite(residual):
+        of_residual.absorbed += corrected_by(own.correction, given.expected.terms[j])
     of_residual.departure = residual - of_residual.absorbed
 
 
@@ -160,8 +158,10 @@ def allow_for(scaling: Scaling, given: Predicted, j: int, standing: Standing, wo
 
 
 @inline
-def notice_repair(own: Series, trained: ChartLimits, standing: Standing) -> bool:
-    undone = mended_by(own, trained, standing.departure, standing.absorbed) if standing.absorbed else 0.0
+def notice_repair(own: Series, trained: ChartLimits, standing: Standing, expected: bool) -> bool:
+    if not standing.absorbed:
+        return False
+    undone = mended_by(own, trained, standing.departure, standing.absorbed, expected)
     if not undone:
         return False
     move_centre(own, -undone)
@@ -179,6 +179,7 @@ def chart_series(
     standing.evidence, excess = judge(own, trained, standing.departure, context, prompt, work.found)
     standing.variance = own.variance
     standing.calmness = own.calmness
+    standing.leap = own.leap
     work.excess += excess
 
 
@@ -198,6 +199,7 @@ def explain(
     chart = own.series[series].chart
     strongest = chart.strongest if chart.evidence > ONSET else MEDIAN
     finding.accepted = own.accepted
+    finding.widening = max(own.series[LEVEL].widening, own.series[RESIDUAL].widening)
     finding.unit = scaling.scale * work[series].per_gain
     finding.reason = series * CHARTS + strongest
     finding.figure = finding.unit * (chart.movement if strongest == ACTIVITY else chart.recent)
@@ -218,6 +220,27 @@ def weigh(own: SignalState, finding: Finding, missing: bool, seconds: float, sta
             if not math.isnan(standing.evidence):
                 own.evidence = max(own.evidence, standing.evidence)
                 own.contribution += standing.evidence * standing.evidence
+
+
+@inline
+def is_new_fault(own: Series) -> bool:
+    return own.chart.evidence > 1 and own.troubled_days <= NEW_FOR_DAYS
+
+
+@inline
+def take_sample(
+    signals: SignalState, j: int, sources: I32, standing: Standing, terms: F64, days: float
+) -> None:
+    """Teaches one signal's correction, unless that would be to learn a fault."""
+    own = signals[j].series[RESIDUAL]
+    own.upset = False
+    for source in sources:
+        if source >= 0:
+            other = signals[source].series[RESIDUAL]
+            own.upset = own.upset or (is_new_fault(other) and other.chart.aftermath > 0)
+    uncorrected = standing.departure + standing.absorbed - own.centre
+    if abs(uncorrected) < FARTHEST and not (own.upset or is_new_fault(own)):
+        add_sample(signals[j].correction, terms, uncorrected, days)
 
 
 @inline
@@ -242,6 +265,7 @@ def chart_signals(
     limits: Array[ChartLimits, "profiles", SERIES, "signals"],
     rehearsed: Array[Rehearsed, "rehearsals", SERIES, "signals"],
     scalings: Array[Scaling, "profiles signals"],
+    sources: Array[I32, "profiles signals adapted"],
     law: Law,
     stale_after: float,
     prompt: int,
@@ -263,20 +287,25 @@ def chart_signals(
         profile = profile_of(context, len(limits))
         trained = limits[profile]
         device = state[step.slot]
+        device.after_repair = max(device.after_repair - 1, 0.0)
         for j, own in enumerate(device.signals):
             if not own.series[LEVEL].calmness:
                 for series, each in enumerate(own.series):
                     begin(each, trained[series, j], rehearsed[profile % len(rehearsed), series, j])
                 settle_signal(own, trained, j, law)
             residual = residual_of(given, j, device.baselines[j], trained[RESIDUAL, j].spread, work[j])
-            depart(own, given, j, residual, context.sample * follows, findings[j])
+            depart(own, given, j, residual, findings[j])
             allow_for(scalings[profile, j], given, j, findings[j].series[RESIDUAL], work[j, RESIDUAL])
 
         for j, own in enumerate(device.signals):
             for series, each in enumerate(own.series):
                 standing = findings[j].series[series]
-                if notice_repair(each, trained[series, j], standing):
+                if notice_repair(each, trained[series, j], standing, device.after_repair > 0):
                     own.accepted += 1
+                    device.after_repair = AFTERMATH
+                    if series == RESIDUAL and not standing.absorbed:  # it is as in training again
+                        each.centre = 0.0
+                        forget(own.correction)
                 chart_series(each, trained[series, j], context, prompt, standing, work[j, series])
                 found = work[j, series].found
                 charted.medians[j, series] = found.median * each.limits[MEDIAN].gain * law.width
@@ -284,6 +313,9 @@ def chart_signals(
                     out[row].statistics[series, j] = found
 
         for j, own in enumerate(device.signals):
+            if context.subsiding:
+                for each in own.series:
+                    subside(each.chart)
             level = given.checked.level[j]
             charted.expected[j] = explain(own, trained, j, scalings[profile, j], level, work[j], findings[j])
             weigh(own, findings[j], math.isnan(level), context.seconds, stale_after)
@@ -295,6 +327,10 @@ def chart_signals(
             jump = work[j, LEVEL].found.forecast_error
             charted.jump[j] = jump * of_level.limits[FORECAST_ERROR].gain * law.width
 
+        if context.sample and follows:
+            for j, terms in enumerate(given.expected.terms):
+                standing = findings[j].series[RESIDUAL]
+                take_sample(device.signals, j, sources[profile, j], standing, terms, context.sample)
         if context.day_ends:
             for j, own in enumerate(device.signals):
                 adapt(own, trained, j, law, follows, factor)
@@ -305,19 +341,23 @@ class ChartSettings(StageSettings):
     law: LawSettings = LawSettings()
     prompt: bool = False  # no alarm is raised for a gross excursion that is over
     follows: bool = True  # else only the limits are learnt, as in training
-    terms: Annotated[int, Meta(ge=0, le=64)] = 0  # of each signal's regression, whose weights it corrects
     traced: bool = False  # every statistic is written too
 
 
 class ControlCharts(DetectorStage):
-    """Reads all that the sensor checks wrote, and then an `Expected`."""
+    """Reads all that the sensor checks wrote, and then an `Expected`.
+
+    `sources` has the signal that each corrected term is made from, or -1.
+    """
 
     settings: ChartSettings
 
     def load(self) -> None:
         settings = self.settings
         signals = self.array("scalings", None, None, None).shape[1]
-        sizes = {"traced": signals * settings.traced} | correction_sizes(settings.terms)
+        terms = self.indices("sources", None, None, None, least=-1, below=signals).shape[2]
+        self.require(terms <= MOST_TERMS, "it has too many terms")
+        sizes = {"traced": signals * settings.traced} | correction_sizes(terms)
         scratch = {"work": Work.zeros(signals, SERIES), "factor": np.zeros([sizes["weights"]] * 2)}
         self.bind_profiles(chart_signals, sizes, law=settings.law.packed(), **scratch)
         self.require(self.sizes["rehearsals"] > 0, "it has no limits to start from")

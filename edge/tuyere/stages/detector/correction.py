@@ -54,6 +54,14 @@ def add_sample(own: Correction, terms: F64, residual: float, days: float) -> Non
 
 
 @inline
+def forget(own: Correction) -> None:
+    for k in range(len(own.weights)):
+        own.weights[k] = own.moments[k] = 0.0
+    for place in range(len(own.products)):
+        own.products[place] = 0.0
+
+
+@inline
 def solve(own: Correction, factor: F64) -> None:
     """By Cholesky's method, in `factor`. Then the sums fade by a day."""
     count = len(own.weights)

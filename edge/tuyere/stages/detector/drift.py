@@ -3,7 +3,7 @@
 A signal's *shift* is its mean departure from what the trained model expects, over the last days that were not
 in alarm. That of its residual is used, so a signal that others explain has none. Its *unrest* is how many
 times as much it varies as in training. Either is drift once it matters, and always when the charts have
-accepted a fault.
+accepted a fault. So is a limit that was widened for gross excursions, once they came on most days.
 """
 
 import math
@@ -21,13 +21,15 @@ from tuyere.stages.detector.series import FARTHEST, LEVEL, RESIDUAL, SERIES
 
 SHIFT_DAYS = 3.0  # the time constant of a shift
 TREND_DAYS = 10.0  # and of its trend
+SURE_DAYS = 0.5
 MATERIAL = 0.5  # of a signal's deviation in training; less is no drift
 UNREST = 3.0  # times as much as in training
+WIDER = 1.5  # times as wide as it was
 GONE = 0.6  # of its threshold, at which a drift ends
 ACCEPTED = 1.2  # the least strength of a fault that the charts have accepted
 GROWTH = 2.0  # by which it is told again
 STEADY = 0.003  # of itself a day; a slower trend is none
-OVER, UNDER, RESTLESS = 0, 3, 6  # kinds of drift; a shift's has its course added
+OVER, UNDER, RESTLESS, WIDENED = 0, 3, 6, 7  # kinds of drift; a shift's has its course added
 LEVELLING, RISING, FALLING = range(3)
 
 
@@ -48,6 +50,7 @@ class DriftState(Record):
     accepted: float  # as the charts last counted
     strictness: float  # raises a fault that they accepted to its threshold; 0 if there is none
     strength: float  # 1 at that threshold
+    blamed: float  # days for which its drift has been its own
     told: float  # the strength when it was last announced; 0 while there is no drift
     edition: float  # goes up then
     kind: float
@@ -100,10 +103,13 @@ def measure(own: DriftState, finding: Finding, series: int, yardstick: Yardstick
 
 
 @inline
-def conclude(own: DriftState, blame: float) -> None:
+def conclude(own: DriftState, blame: float, days: float) -> None:
+    """When the signal that explained a drift is repaired, that drift takes a moment to follow."""
+    own.blamed = own.blamed + days if blame > 1 else 0.0
+    is_its_own = own.told or own.blamed >= SURE_DAYS or (own.strictness and blame > 1)
     if own.told and max(blame, own.strength) < GONE:
         own.told = own.strictness = 0.0
-    elif own.strength > GROWTH * own.told and (own.told or blame > 1):
+    elif is_its_own and own.strength > GROWTH * own.told:
         own.told = max(own.strength, 1.01)
         own.edition += 1
 
@@ -118,11 +124,17 @@ def review(
     follow(own, finding, days, jumped)
     own.strength = 0.0
     measure(own, finding, series, yardsticks[series, j])
-    if series == RESIDUAL and (own.strictness or jumped):
+    if series == RESIDUAL and finding.series[LEVEL].leap and (own.strictness or jumped):
         measure(own, finding, LEVEL, yardsticks[LEVEL, j])
     if jumped:
-        own.strictness = max(ACCEPTED / own.strength, 1.0) if own.strength > GONE / 2 else 0.0
+        stands = (finding.series[LEVEL].leap or finding.series[RESIDUAL].leap) and own.strength > GONE / 2
+        own.strictness = max(ACCEPTED / own.strength, 1.0) if stands else 0.0
     own.strength *= max(own.strictness, 1.0)
+    widened = (finding.widening - 1) / (WIDER - 1)
+    if own.strength < min(widened, 1.0):
+        own.strength = widened
+        own.kind = WIDENED
+        own.figure = finding.widening
 
 
 @inline
@@ -160,7 +172,7 @@ def watch_drift(
                 if own.strength > GONE:
                     assign_blame(terms[profile], weights[profile], suspects, j, own.strength)
             for j, own in enumerate(signals):
-                conclude(own, suspects[j].blame)
+                conclude(own, suspects[j].blame, context.sample)
         drifting = out[row]
         for j, own in enumerate(signals):
             drifting.level[j] = own.told

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from tuyere.block import Indices
 from tuyere.kernels import F32, F64, I32, Array, Record, inline
 from tuyere.stages.steps import DAY, WEEK
 
@@ -50,16 +51,18 @@ def feature_count(signals: int, rich: bool) -> int:
 
 @inline
 def source_of(term: int, signals: int) -> int:
-    """The signal whose readings a feature is made from, or -1."""
+    """The signal whose readings a feature is made from, or -1; as for the term -1, which is none."""
     extra = term - 2 * signals - WAVES
     if extra < 0:
         return term if term < signals else -1
     return -1 if extra % EXTRAS == SCHEDULE else extra // EXTRAS
 
 
-def sources_of(terms: np.ndarray) -> np.ndarray:
-    """Of one profile's terms, each as by `source_of`."""
-    return np.array([[source_of(term, len(terms)) for term in own] for own in terms.tolist()])
+def sources_of(terms: Indices) -> Indices:
+    """Of each signal's terms, as by `source_of`."""
+    signals = terms.shape[-2]
+    features = [*range(feature_count(signals, rich=True)), -1]
+    return np.array([source_of(term, signals) for term in features], np.int32)[terms]
 
 
 @inline

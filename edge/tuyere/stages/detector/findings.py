@@ -23,13 +23,15 @@ class Standing(Record):
     absorbed: float  # what is now expected, less what training would have
     variance: float
     calmness: float
+    leap: float  # of its centre, by a fault that was accepted and has not been repaired
 
 
 class Finding(Record):
     """What the stages that explain need to know of a signal."""
 
     series: Array[Standing, SERIES]
-    accepted: float
+    accepted: float  # how often a fault was accepted, or a repair noticed
+    widening: float  # of a limit, for gross excursions that have become a habit; else 0
     unit: float  # the size of a level
     reason: float  # the chart with the most to say, counted on through the series
     figure: float  # its recent mean or moving range, in the signal's unit

@@ -7,6 +7,7 @@ import numpy as np
 from tuyere.kernels import cells_of
 from tuyere.stages import Chain, Columns
 from tuyere.stages.detector.control_charts import ChartSettings, control_charts_spec
+from tuyere.stages.detector.features import sources_of
 from tuyere.stages.detector.pooling import PoolingSettings, pooling_spec
 from tuyere.stages.detector.regression import RegressionSettings, regression_spec
 from tuyere.stages.detector.sensor_checks import SensorSettings, sensor_checks_spec
@@ -60,7 +61,10 @@ class Detector(NamedTuple):
         expected = chain.add(spec, checked)
 
         arrays = {"limits": profiles.charts, "rehearsed": profiles.rehearsed, "scalings": profiles.scalings}
-        charts = chain.add(control_charts_spec(self.charts, **arrays), checked, expected["expected"])
+        sources = sources_of(profiles.terms if self.regression.adapted else profiles.terms[..., :0])
+        charts = chain.add(
+            control_charts_spec(self.charts, sources=sources, **arrays), checked, expected["expected"]
+        )
 
         pooling = pooling_spec(PoolingSettings(self.charts.law), profiles.joint)
         return DetectorColumns(checked, expected, charts, chain.add(pooling, charts["charted"]))

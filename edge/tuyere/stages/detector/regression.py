@@ -38,9 +38,11 @@ from tuyere.stages.detector.features import (
     write_waves,
 )
 from tuyere.stages.detector.sensor_checks import Checked
+from tuyere.stages.detector.series import FARTHEST
 
 PUNCTUALITY = 300.0  # seconds by which a schedule may always be out
 SWEEPS = 8  # in which the stand-ins of replaced sensors settle, if they predict each other
+RECENT = 1 / 8  # the weight of the newest row
 LEAST_SHIFT_ROWS = 32  # from which a replaced sensor's shift is believed
 ASTRAY = 0.5  # deviations; one that strays further from its stand-in differs by more than a shift
 
@@ -49,7 +51,8 @@ class Feature(Record):
     """What is learnt live about one signal."""
 
     residual: Baseline  # which a stand-in must allow for
-    lately: float  # and its mean over the last day, beyond that
+    daily: float  # and beyond that, its mean over the last day
+    recent: float  # and over the last rows
     replaced: float
     anchor: float  # the usual level of the old sensor
     shift: Baseline  # of the new sensor from the old
@@ -109,16 +112,24 @@ def expect(
 
 
 @inline
+def usual_residual(own: Feature) -> float:
+    """As far as both means agree, so that neither a fault that is over nor one that has just begun counts."""
+    agreed = max(min(own.daily, own.recent), min(max(own.daily, own.recent), 0.0))
+    return own.residual.offset + agreed
+
+
+@inline
 def learn_residual(own: Feature, spread: Spread, checked: Checked, j: int, expected: float) -> None:
     warm_rows = checked.context.warm_rows
     if warm_rows and not checked.frozen[j]:
         residual = checked.level[j] - expected
         learn(own.residual, spread, residual, warm_rows)
         if own.replaced:
-            learn(own.shift, spread, residual - own.residual.offset - own.lately, warm_rows)
-    news = checked.trusted[j] - expected - own.residual.offset - own.lately
-    if not (math.isnan(news) or own.replaced):
-        own.lately += checked.context.days * clip(news, 1.0)
+            learn(own.shift, spread, residual - usual_residual(own), warm_rows)
+    beyond = checked.trusted[j] - expected - own.residual.offset
+    if not (math.isnan(beyond) or own.replaced):
+        own.daily += checked.context.days * clip(beyond - own.daily, 1.0)
+        own.recent += RECENT * clip(beyond - own.recent, FARTHEST)
 
 
 @kernel
@@ -179,7 +190,7 @@ def regress(
             for j in range(signals):
                 if lacking[j]:
                     stand_in = predict(bias[profile, j], terms[profile, j], weights[profile, j], features)
-                    features[j] = stand_in + own[j].residual.offset + own[j].lately
+                    features[j] = stand_in + usual_residual(own[j])
                     if len(lags) and has_extras(knots[profile, j]):
                         write_extras(lags[j], knots[profile, j], j, extras + j * EXTRAS, features, doubts)
         for j, each in enumerate(lags):

@@ -88,9 +88,13 @@ class Series(Record):
     calmness: float  # the usual change in training, over that of now
     variance: float  # about the centre
     days: float  # that its limits rest on
+    upset: float  # by a new fault of a signal that predicts it, which its slow parts must not take in
     troubled_days: float  # in a row
+    ended_calm: float  # the last day did
+    course: float  # the mean sign of the calm days' departures
     leap: float  # of its centre, when trouble was last accepted
     habit: Habit
+    widening: float  # by that habit
     today: Day
     limits: Array[Limit, CHARTS]
 
@@ -165,10 +169,18 @@ def is_subsiding(own: Series, trained: ChartLimits, value: float, of_median: flo
 
 
 @inline
+def subside(chart: Chart) -> None:
+    """After a gross excursion of any signal, the daily mean of a series that has returned need not wait."""
+    if chart.forecast * chart.recent < RETURNED * chart.recent**2:
+        chart.daily_mean *= 1 - QUICK
+        chart.daily_evidence *= 1 - QUICK
+
+
+@inline
 def update_daily_mean(own: Series, trained: ChartLimits, days: float) -> None:
     chart = own.chart
     limit = own.limits[DAILY_MEAN]
-    value = chart.unsampled / days
+    value = chart.daily_mean if own.upset else chart.unsampled / days
     chart.unsampled = 0.0
     quick = min(RECENT * days, QUICK)
     chart.recent += quick * (value - chart.recent)
@@ -240,7 +252,6 @@ def judge(
     chart.strongest = strongest_of(median, ewma, chart.daily_evidence, jump, activity)
     if prompt and is_subsiding(own, trained, near, median):  # enough to hold an alarm, but not to raise one
         chart.evidence = min(chart.evidence, 1.0)
-        chart.daily_mean *= 1 - QUICK
         context.subsiding = True
     if chart.evidence <= 1:
         return chart.evidence, value

@@ -123,15 +123,15 @@ class FleetFitter:
         if not stacked.rehearsed.days.any():
             stacked = stacked._replace(rehearsed=stacked.rehearsed[:1])
         manner = self._manner
-        corrected = stacked.terms.shape[-1] if manner.day and (stacked.terms >= 0).any() else 0
+        corrected = bool(manner.day and (stacked.terms >= 0).any())
         detector = Detector(
             stacked,
             schedules,
             SensorSettings(
                 self.watched.names, names, template, self.period, manner.independent, warm_rows, manner.day
             ),
-            RegressionSettings(_follows_the_day(stacked), self.period, manner.slack, adapted=corrected > 0),
-            ChartSettings(self._sensors.stale_after, LawSettings(manner.tail), prompt=True, terms=corrected),
+            RegressionSettings(_follows_the_day(stacked), self.period, manner.slack, adapted=corrected),
+            ChartSettings(self._sensors.stale_after, LawSettings(manner.tail), prompt=True),
         )
         return detector, faulty
 
@@ -145,7 +145,8 @@ class FleetFitter:
     def _device_rows(self, device: int, rows: RowNumbers) -> DeviceRows:
         time, values = self.recording.time[rows], self.watched.values[rows]
         resolution = self._resolution[device]
-        return DeviceRows(time, values, resolution, self.watched.turns, self._included[rows], self._manner)
+        turns, spells = self.watched.turns, len(self.watched.spells)
+        return DeviceRows(time, values, resolution, turns, spells, self._included[rows], self._manner)
 
 
 def _in_one_form(fits: list[Fitted]) -> tuple[list[Profile], np.ndarray]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from tuyere.block import Floats, Mask
 from tuyere.kernels import cells_of
-from tuyere.stages.detector.features import WAVES
+from tuyere.stages.detector.features import WAVES, source_of
 from tuyere.stages.detector.findings import Finding
 from tuyere.stages.detector.pooling import Joint
 from tuyere.stages.detector.profile import Profile
@@ -113,6 +113,8 @@ def _fit_expected(tracer: Tracer, device: DeviceRows, levels: Floats) -> tuple[R
 
     features = tracer.trace(tracer.written.expected["features"], use if schedules.signals else None)
     preferred = preferences(features.shape[1], len(levels), effective_sample_size(levels), schedules.leaders)
+    for spell in range(signals - device.spells, signals):
+        preferred[:, [source_of(term, signals) == spell for term in range(features.shape[1])]] = 0
     models = fit_residual_models(features, preferred, adapts=device.daily and device.manner.day > 0)
     return models, schedules
 

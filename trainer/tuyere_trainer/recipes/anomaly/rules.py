@@ -41,6 +41,7 @@ PHRASES = [
 SPELL = "$signal for $value, usually for $expected"
 UNEVEN = "$signal for uneven times, now for $value"
 SPELL_PHRASES = [SPELL, SPELL, SPELL, UNEVEN, SPELL] * 2 + [SPELL]
+WIDENED = "$signal has had excursions on most days, so its limit is now $ratio times as wide"
 # By a drift's kind.
 DRIFT_PHRASES = [
     *(
@@ -49,11 +50,13 @@ DRIFT_PHRASES = [
         for course in ("", ", rising $trend a day", ", falling $trend a day")
     ),
     "$signal varies $ratio times as much as in training",
+    WIDENED,
 ]
 SPELL_DRIFT_PHRASES = [
     *["$signal for $ratio times as long as in training"] * 3,
     *["$signal for less long than in training, by a factor of $ratio"] * 3,
     "$signal for more uneven times than in training",
+    WIDENED,
 ]
 
 

@@ -1,7 +1,8 @@
 """Schedules: a signal's usual level in each half hour of the week.
 
 Three are tried, in which all days, the working days or no two days are alike. Each is judged on blocks of
-rows that it was not fitted to, and must do much better than a simpler one, beginning with smooth waves.
+rows that it was not fitted to, and must do much better than a simpler one, beginning with smooth waves. A
+signal that keeps to none may still have a routine event, such as a purge. A fourth schedule has only those.
 """
 
 from typing import NamedTuple
@@ -15,7 +16,8 @@ from tuyere_trainer.recipes.anomaly.control_limits import mean
 from tuyere_trainer.recipes.anomaly.residual_models import FOLDS
 
 DAILY_SLOTS = SLOTS // 7
-KINDS_OF_DAY = [0] * 7, [0] * 5 + [1] * 2, list(range(7))
+KINDS_OF_DAY = [0] * 7, [0] * 5 + [1] * 2, list(range(7)), list(range(7))
+EVENTS = 3  # the schedule that has only those
 WORTH = 0.6  # of the simpler one's mean square error
 USUAL_ERRORS = 4.5  # median ones; a slot in which the schedule has been further out is doubted
 STRICT = 0.15  # of its variance is left, if a signal keeps to its schedule
@@ -40,13 +42,16 @@ def _tables(means: Floats) -> list[Floats]:
     """From each week's slots. One that was never seen is as in the simpler table, or as the one before."""
     days = means.reshape(len(means), 7, DAILY_SLOTS, -1)
     tables: list[Floats] = []
-    for kinds in map(np.array, KINDS_OF_DAY):
+    for kinds in map(np.array, KINDS_OF_DAY[:EVENTS]):
         alike = [days[:, kinds == kind].reshape(-1, *days.shape[2:]) for kind in range(kinds.max() + 1)]
         table = np.array([_medians(each) for each in alike])[kinds].reshape(SLOTS, -1)
         tables.append(np.where(np.isnan(table), tables[-1], table) if tables else table)
     seen = np.where(np.isnan(tables[0]), 0, np.arange(SLOTS)[:, None])
     before = np.maximum.accumulate(seen, axis=0)
-    return [np.nan_to_num(np.take_along_axis(table, before, 0)) for table in tables]
+    tables = [np.nan_to_num(np.take_along_axis(table, before, 0)) for table in tables]
+    usual = np.median(tables[-1], axis=0)
+    apart = np.abs(tables[-1] - usual)
+    return [*tables, np.where(apart > USUAL_ERRORS * np.median(apart, axis=0), tables[-1], usual)]
 
 
 def _slot_means(levels: Floats, cell: Indices, weeks: int) -> Floats:
@@ -80,10 +85,12 @@ def fit_schedules(levels: Floats, time: Floats, time_of_week: Floats, waves: Flo
     smooth = waves @ np.linalg.lstsq(waves, np.nan_to_num(levels), rcond=None)[0]
     left = mean((levels - smooth) ** 2)
     chosen = np.full(len(left), -1)
-    for kind, each in enumerate(errors):
+    for kind, each in enumerate(errors[:EVENTS]):
         better = (squares := mean(each**2)) < WORTH * left
         chosen[better] = kind
         left[better] = squares[better]
+    # Rare events add little to the mean square, but they are most of the fourth power.
+    chosen[(chosen < 0) & (mean(errors[EVENTS] ** 4) < WORTH**2 * mean((levels - smooth) ** 4))] = EVENTS
 
     signals: list[int] = np.flatnonzero(chosen >= 0).tolist()
     found = Slot.zeros(FOLDS + 1, len(signals), SLOTS)

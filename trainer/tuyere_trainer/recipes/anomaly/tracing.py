@@ -51,6 +51,7 @@ class DeviceRows:
     values: Floats
     resolution: Floats  # of each signal
     turns: Floats  # of the angles; NaN for other signals
+    spells: int  # the last signals are, and predict no other
     sound: np.ndarray  # the user says that these rows are no fault
     manner: Manner
 
