@@ -30,7 +30,7 @@ def test_a_wrong_cycle_is_one_alarm_from_its_second_hour_until_it_is_mended(kind
 def test_the_message_compares_the_spell_with_the_usual_one(kind, longer):
     faulty = watch(kind)
     said = [change.message for change in faulty.replayed.changes if change.on and faulty.day_of(change) < 1.5]
-    spells = re.findall(r"stays (?:high|low) for (\d+) min, usually for (\d+) min", said[-1])
+    spells = re.findall(r"stays (?:high|low) (\d+) min at a time, usually (\d+) min", said[-1])
     assert spells
     for now, usual in spells:
         assert 14 <= int(usual) <= 32

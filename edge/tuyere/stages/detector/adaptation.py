@@ -150,12 +150,12 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
     if not follows:
         return False
     mean = today.total / today.length
-    if not troubled:
+    if not troubled and instructive:
         follow_centre(own, mean)
         own.leap -= own.leap / LEAP_DAYS
         own.variance += (today.squares / today.length - own.variance) / SPREAD_DAYS
         follow_noise(own, trained, 1 / SPREAD_DAYS)
-    elif lasted >= NEW_FOR_DAYS:
+    elif troubled and lasted >= NEW_FOR_DAYS:
         move_centre(own, mean)
         own.leap = mean + own.leap * (lasted > NEW_FOR_DAYS)
         own.chart.activity = 0.0

@@ -169,6 +169,7 @@ def notice_repair(own: Series, trained: ChartLimits, standing: Standing, expecte
     standing.absorbed -= undone
     own.chart.last = own.chart.older = own.chart.forecast = standing.departure
     own.troubled_days = own.leap = 0.0
+    own.variance = trained.spread.deviation**2
     return True
 
 
@@ -202,7 +203,8 @@ def explain(
     finding.widening = max(own.series[LEVEL].widening, own.series[RESIDUAL].widening)
     finding.unit = scaling.scale * work[series].per_gain
     finding.reason = series * CHARTS + strongest
-    finding.figure = finding.unit * (chart.movement if strongest == ACTIVITY else chart.recent)
+    mean = chart.ewma if abs(chart.ewma) > abs(chart.recent) else chart.recent
+    finding.figure = finding.unit * (chart.movement if strongest == ACTIVITY else mean)
     usual = trained[series, j].usual_activity * trained[series, j].noise
     finding.usual = finding.unit * usual / own.series[series].calmness
     if series == LEVEL and scaling.predicted and not of_level >= 1:
@@ -305,6 +307,7 @@ def chart_signals(
                     device.after_repair = AFTERMATH
                     if series == RESIDUAL and not standing.absorbed:  # it is as in training again
                         each.centre = 0.0
+                        each.calmness = 1.0
                         forget(own.correction)
                 chart_series(each, trained[series, j], context, prompt, standing, work[j, series])
                 found = work[j, series].found

@@ -106,10 +106,9 @@ def measure(own: DriftState, finding: Finding, series: int, yardstick: Yardstick
 def conclude(own: DriftState, blame: float, days: float) -> None:
     """When the signal that explained a drift is repaired, that drift takes a moment to follow."""
     own.blamed = own.blamed + days if blame > 1 else 0.0
-    is_its_own = own.told or own.blamed >= SURE_DAYS or (own.strictness and blame > 1)
     if own.told and max(blame, own.strength) < GONE:
         own.told = own.strictness = 0.0
-    elif is_its_own and own.strength > GROWTH * own.told:
+    elif (own.told or own.blamed >= SURE_DAYS) and own.strength > GROWTH * own.told:
         own.told = max(own.strength, 1.01)
         own.edition += 1
 
@@ -124,11 +123,12 @@ def review(
     follow(own, finding, days, jumped)
     own.strength = 0.0
     measure(own, finding, series, yardsticks[series, j])
-    if series == RESIDUAL and finding.series[LEVEL].leap and (own.strictness or jumped):
+    if own.strength < GONE / 2 and finding.series[LEVEL].leap and (own.strictness or jumped):
         measure(own, finding, LEVEL, yardsticks[LEVEL, j])
     if jumped:
         stands = (finding.series[LEVEL].leap or finding.series[RESIDUAL].leap) and own.strength > GONE / 2
         own.strictness = max(ACCEPTED / own.strength, 1.0) if stands else 0.0
+        own.blamed = SURE_DAYS if stands else 0.0
     own.strength *= max(own.strictness, 1.0)
     widened = (finding.widening - 1) / (WIDER - 1)
     if own.strength < min(widened, 1.0):

@@ -66,6 +66,7 @@ class SensorState(Record):
     profile: float
     warm_rows: float
     last_gap: float
+    stopped: float  # seconds
     days: float  # the part of a day that has passed
     unsampled: float  # days
     widenings: Array[Widening, "signals"]
@@ -180,7 +181,8 @@ def check_sensors(
         context.warm_rows = own.warm_rows
         context.warming = context.subsiding = False
         context.independent = independent
-        context.afresh = independent != 0 or step.gap > pause
+        context.afresh = independent != 0 or own.stopped + step.gap > pause  # training sees a stop as a gap
+        own.stopped = own.stopped + step.gap if step.quality == NOT_RUNNING else 0.0
         context.seconds = min(step.gap, pause)
         count_days(own, context, step, day)
         profile = profile_of(context, len(sensors))
@@ -191,10 +193,10 @@ def check_sensors(
                 checked.frozen[j] = checked.beyond[j] = 0.0
             else:
                 level = check_sensor(sensor, own, j, value, checked)
-            trusted = level < math.inf and checked.outside[j] < 1 and not checked.frozen[j]
-            checked.trusted[j] = level if trusted else math.nan
             if step.quality == NOT_RUNNING:
                 level = math.inf
+            trusted = level < math.inf and checked.outside[j] < 1 and not checked.frozen[j]
+            checked.trusted[j] = level if trusted else math.nan
             checked.level[j] = checked.adjusted[j] = level
             checked.gain[j] = 1.0
             if own.warm_rows:

@@ -210,6 +210,14 @@ def strongest_of(median: float, ewma: float, daily_mean: float, jump: float, act
 
 
 @inline
+def checkable(strongest: int, value: float, found: Statistics) -> int:
+    """The chart to give as the reason. A reading that is back for the moment cannot be called out."""
+    if strongest == MEDIAN and abs(value) < RETURNED * abs(found.median):
+        return ACTIVITY
+    return DAILY_MEAN if strongest == EWMA and value * found.ewma < RETURNED * found.ewma**2 else strongest
+
+
+@inline
 def count_row(today: Day, days: float, value: float, change: float) -> None:
     today.length += days
     today.total += days * value
@@ -249,7 +257,7 @@ def judge(
     if chart.evidence <= ONSET and not chart.aftermath:
         return chart.evidence, value
 
-    chart.strongest = strongest_of(median, ewma, chart.daily_evidence, jump, activity)
+    chart.strongest = checkable(strongest_of(median, ewma, chart.daily_evidence, jump, activity), near, found)
     if prompt and is_subsiding(own, trained, near, median):  # enough to hold an alarm, but not to raise one
         chart.evidence = min(chart.evidence, 1.0)
         context.subsiding = True

@@ -69,11 +69,13 @@ def _measured(
     truth = GroundTruth(
         recording, running & (classes != UNKNOWN), classes > NORMAL, model.timing.period or 1.0
     )
-    alarms = {"tuyere": in_alarm(recording, replayed)}
-    if (replayed.alarm != alarms["tuyere"]).any():
-        alarms["tuyere, with sensor alarms"] = replayed.alarm
-    alarms |= baseline_alarms(summary.baselines, recording)
-    found = {name: truth.performance(each) for name, each in alarms.items()}
+    alarm = in_alarm(recording, replayed)
+    changes = [change for change in replayed.changes if not change.advisory]
+    found = {"tuyere": truth.as_announced(alarm, (change for change in changes if change.name == "anomaly"))}
+    if any(change.name != "anomaly" for change in changes):
+        found["tuyere, with sensor alarms"] = truth.as_announced(replayed.alarm, changes)
+    for name, rival in baseline_alarms(summary.baselines, recording).items():
+        found[name] = truth.performance(rival)
     ours = found["tuyere"]
     time = f"{format_duration(truth.normal_seconds)} of running"
     if len(recording.devices) > 1:
@@ -97,9 +99,7 @@ def _measured(
     if truth.events:
         rows = [
             [*_where(recording, row), "missed" if np.isnan(delay) else format_duration(delay)]
-            for row, delay in zip(
-                truth.onset_rows[:LISTED], truth.delays(alarms["tuyere"]).tolist(), strict=False
-            )
+            for row, delay in zip(truth.onset_rows[:LISTED], truth.delays(alarm).tolist(), strict=False)
         ]
         yield Table(_some("Events", truth.events), ["Device", "Began", "In alarm after"], rows)
 

@@ -67,7 +67,8 @@ def backtest(
     allowed = max(truth.normal_seconds / between, BY_CHANCE)
     tried = {}
     for factor in WIDENINGS if adjustable else WIDENINGS[:1]:
-        tried[factor] = truth.as_announced(replay(widened(model, factor), recording))
+        replayed = replay(widened(model, factor), recording)
+        tried[factor] = truth.as_announced(replayed.alarm, replayed.changes)
         if tried[factor].false_alarms <= allowed:
             break
     else:  # what no reasonable threshold silences is a change in the process, and worth an alarm

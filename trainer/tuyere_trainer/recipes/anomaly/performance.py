@@ -1,11 +1,13 @@
 """How a detector's alarms compare with what is known to have happened."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from tuyere.block import Floats, Mask
+from tuyere.engine import Change
 from tuyere.times import SECONDS
 from tuyere_trainer.modelling.groups import Groups
 from tuyere_trainer.replaying import Replay, last_marked_row
@@ -75,12 +77,12 @@ class GroundTruth:
             delay=float(np.median(caught)) if len(caught) else None,
         )
 
-    def as_announced(self, replayed: Replay) -> Performance:
+    def as_announced(self, alarm: Mask, changes: Iterable[Change]) -> Performance:
         """Each alarm that an operator would get is false if it stood in no event. One row's are one."""
-        found = self.performance(replayed.alarm)
-        announced = np.zeros(len(replayed.alarm), bool)
-        announced[[change.step for change in replayed.changes if change.is_announced]] = True
-        marks = replayed.alarm[self._rows]
+        found = self.performance(alarm)
+        announced = np.zeros(len(alarm), bool)
+        announced[[change.step for change in changes if change.is_announced]] = True
+        marks = alarm[self._rows]
         further = announced[self._rows] & ~self._begins(marks) & ~self._faulty
         false = found.false_alarms + int(further.sum())
         weeks = self.normal_seconds / SECONDS["week"]

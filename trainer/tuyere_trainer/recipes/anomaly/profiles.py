@@ -165,6 +165,7 @@ def _fit(device: DeviceRows) -> Fitted:
 
     joint = tracer.trace(written.pooled["joint"], held_out)
     _limit_jointly(profile, joint, limits.forecast_error[LEVEL].max(), run_length)
+    Statistics.view(sides).forecast_error[..., len(profile.bias) - device.spells :] = np.inf  # spells do jump
     _set_gains(profile, sides, device.manner.independent)
     models.terms[doubted] = -1
     if device.manner.day and len(series) * device.manner.period >= device.manner.day:

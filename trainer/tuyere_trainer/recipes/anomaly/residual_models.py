@@ -31,6 +31,7 @@ WORTH_A_TERM = 0.97  # each term must bring the held-out error down to this shar
 WORTH_A_MODEL = 0.7  # and all of them together to this
 WORTH_ADAPTING = 1.0  # or only to this, if the gateway will correct the weights: a weak relation may grow
 EXACT = 1e-9  # a copy or a sum of other columns says nothing of the process
+DISTINCT = 1e-3  # of its variance, for a term beside a lag or a hinge; else huge weights would cancel
 MOST_MISSING = 0.25  # of a signal's rows, to take part in residual models
 LEAST_ROWS = 10 * FOLDS
 SHORTEST_STAY = 10  # rows in a mode, on average
@@ -123,9 +124,11 @@ def _forward_selection(covariance: Floats, preferred: Floats, rows: float) -> In
     unexplained = np.tile(variance, (width, 1))
     path = np.full((width, TERMS), -1, np.int32)
     factor = np.zeros((TERMS, *shared.shape))
+    is_extra = np.arange(len(variance)) >= first_extra(width)
     for step in range(TERMS):
         gain = shared**2 / np.maximum(unexplained, 1e-300)
-        independent = unexplained > 1e3 * EXACT * variance + 1e-9
+        rich = (path >= first_extra(width)).any(axis=1)[:, None] | is_extra
+        independent = unexplained > np.where(rich, DISTINCT, 1e3 * EXACT) * variance + 1e-9
         inexact = unexplained[own, own][:, None] - gain > EXACT * variance[:width, None]
         # Lags and hinges of a signal would come near to any exact relation that it has.
         exact = ~inexact[:, :width] & (own[:, None] != own)

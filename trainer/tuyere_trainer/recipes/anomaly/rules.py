@@ -38,7 +38,7 @@ PHRASES = [
     ),
     "$signal $value, expected $expected, with other signals a little out",
 ]
-SPELL = "$signal for $value, usually for $expected"
+SPELL = "$signal $value at a time, usually $expected"
 UNEVEN = "$signal for uneven times, now for $value"
 SPELL_PHRASES = [SPELL, SPELL, SPELL, UNEVEN, SPELL] * 2 + [SPELL]
 WIDENED = "$signal has had excursions on most days, so its limit is now $ratio times as wide"

@@ -113,6 +113,10 @@ def watch(prepared: Prepared, recording: Recording, options: AnomalyOptions) -> 
     devices = {recording.devices[device]: rows for device, rows in members.items()}
 
     require_signals("--angle", options.angle, numbers)
+    if both := sorted({*options.angle} & {*options.keep}):
+        raise TuyereError(
+            f'--keep takes "{both[0]}" as a plain number, and --angle as an angle; give only one'
+        )
     sample = np.concatenate([np.zeros(0, int), *devices.values()])[:ANGLE_ROWS]
     turns = [
         np.nan if name in options.keep else turn_of(name, values[sample, j], name in options.angle)
