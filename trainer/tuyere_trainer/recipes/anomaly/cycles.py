@@ -38,10 +38,12 @@ def find_cycle(time: Floats, values: Floats, period: float) -> Cycle | None:
     clear = (values < below) | (values > above)
     high = values[clear] > above
     edges = np.flatnonzero(np.diff(high)) + 1
-    if len(edges) <= 2 * LEAST_SPELLS:
-        return None
     spells = np.log(np.maximum(np.diff(time[clear][edges]), period))
-    sides = spells[~high[edges[:-1]]], spells[high[edges[:-1]]]
+    gaps = np.cumsum(np.diff(time, prepend=time[0]) > LONGEST_GAP * period)[clear]
+    whole = gaps[edges[1:]] == gaps[edges[:-1] - 1]  # a gateway cannot time the others
+    sides = spells[whole & ~high[edges[:-1]]], spells[whole & high[edges[:-1]]]
+    if min(map(len, sides)) < LEAST_SPELLS:
+        return None
     usual = [float(np.exp(np.median(each))) for each in sides]
     unsteadiness = max(float(np.ptp(np.quantile(each, [0.05, 0.95]))) / 3.3 for each in sides)
     if min(usual) < SHORTEST * period or sum(usual) > LONGEST or unsteadiness > STEADY:
