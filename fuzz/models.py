@@ -18,7 +18,7 @@ import numpy as np
 
 from fuzz import ROOT
 from fuzz.checked import checked_kernels
-from fuzz.other_stages import other_stages
+from fuzz.other_stages import adaptive_detector, other_stages
 from fuzz.trees import leaves, put
 from tuyere.engine import Pipeline
 from tuyere.engine.opening import prove, read_model
@@ -30,6 +30,7 @@ MODELS["detector"] = file.encode(read_model(MODELS["anomaly"]))
 MODELS["nameless"] = file.encode(
     read_model((ROOT / "tests/stored/0.2.0/models/nameless.tuyere").read_bytes())
 )
+MODELS["adaptive"] = file.encode(adaptive_detector()[0])
 MODELS["others"] = file.encode(other_stages())
 UNREAD = "table_options", "options", "summary"  # by the engine
 NUMBERS = [0, 1, -1, 2, 3, 7, 64, 255, 1000, 2**15, 2**31 - 1, -(2**31), 2**40, 2**63, 0.5, 1e-300, 1e300]

@@ -63,7 +63,7 @@ def tuyere(record, first, factor=1.0, **options):
     def detect(played):
         replayed, announced = replay(model, played), np.zeros((2, len(played)), int)
         for change in replayed.changes:
-            announced[int(change.advisory), change.step] += change.is_announced
+            announced[int(change.advisory), change.step] |= change.is_announced
         causes = replay_frame(model, played, replayed)["causes"].cast(pl.String).fill_null("").str.split(";")
         named = np.column_stack([causes.list.contains(name) for name in played.names])
         return Told(named, replayed.alarm, announced[0], None if options.get("no_adapt") else announced[1])
@@ -77,7 +77,7 @@ def peer(flag):
     def detect(played):
         flags = flag(played)
         onsets = np.diff(flags.astype(int), axis=0, prepend=0) > 0
-        return Told(np.broadcast_to(flags, played.values.shape), flags.any(axis=1), onsets.sum(axis=1))
+        return Told(np.broadcast_to(flags, played.values.shape), flags.any(axis=1), onsets.any(axis=1))
 
     return Contender(lambda record, first: detect)
 
@@ -166,12 +166,13 @@ Each cell is % of the later time in alarm / alarms a week / new drifts a week / 
 {table(columns, by_kind)}
 
 **The turbine's and the transformer's figures are not blind:** the method was developed on those records, and
-on others of weather and solar power, while air and wind were looked at only to report.
+on others of weather and solar power. Air was looked at only to report. So was wind, but for one rule that it
+prompted: a signal may rest at 0 without being stuck.
 
 The first three figures are from a replay of the [record](data-sets.md) as it is, from its first row. It has
 real upsets and no labels, so not every alarm is false. Every alarm that an operator would be told counts,
-sensors' included, even while another stands. A drift counts again when it has grown. A year of training
-leaves only the second year to judge, and too little of air and wind.
+sensors' included, even while another stands; those of one row count as one. A drift counts again when it has
+grown. A year of training leaves only the second year to judge, and too little of air and wind.
 
 The record is then replayed for each of {len(SEEDS)} seeds, with a three-day fault in one signal every 15 days
 or so: a step of 2 deviations, a drift to 3, a stuck reading, or noise of 1. The deviation is the signal's

@@ -19,12 +19,13 @@ from tuyere.stages import Chain, Columns, Stage, StageSettings
 from tuyere.stages.detector.adaptation import Rehearsed
 from tuyere.stages.detector.baseline import Baseline
 from tuyere.stages.detector.context import PAUSE, DetectorStage
-from tuyere.stages.detector.control_charts import ChartSettings, Scaling
+from tuyere.stages.detector.control_charts import ChartSettings
 from tuyere.stages.detector.features import KNOTS, no_schedules
 from tuyere.stages.detector.fit_check import FitCheck, fit_check_spec
 from tuyere.stages.detector.pooling import JointLimits
 from tuyere.stages.detector.profile import Detector, DetectorColumns, Profile
 from tuyere.stages.detector.regression import RegressionSettings
+from tuyere.stages.detector.scaling import Scaling
 from tuyere.stages.detector.sensor_checks import LEAST_WARM_ROWS, Sensor, SensorSettings
 from tuyere.stages.detector.series import LEVEL, RESIDUAL, SERIES, ChartLimits
 from tuyere.stages.signals.entropy_baseline import EntropyBaseline

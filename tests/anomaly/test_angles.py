@@ -63,3 +63,8 @@ def test_a_load_that_switches_between_two_noisy_levels_is_no_angle(caplog, off, 
 def test_a_misspelt_angle_is_refused():
     with pytest.raises(TuyereError, match='--angle: "vain" is not a numeric signal; choose vane'):
         train(vane(0, 0), angle=("vain",))
+
+
+def test_an_angle_that_is_also_to_be_kept_plain_is_refused():
+    with pytest.raises(TuyereError, match="give only one"):
+        train({"wind": noise(500)}, angle=("wind",), keep=("wind",))

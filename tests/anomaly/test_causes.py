@@ -83,3 +83,10 @@ def test_a_spike_that_is_over_within_the_on_delay_is_no_alarm():
     rows = np.arange(600)
     assert not raised(run(model, changed(pump(600, 1), b=6 * np.isin(rows, [300, 301, 302]))))
     assert raised(run(model, changed(pump(600, 1), b=6 * (rows >= 300))))
+
+
+def test_a_reading_that_is_back_for_the_moment_is_not_given_as_the_reason():
+    later = changed(pump(600, 1), b=1.7 * np.isin(np.arange(600), [300, 301]))
+    (alarm,) = raised(run(train(pump(2000)), later))
+    assert alarm.step == 302
+    assert alarm.message.startswith("b is erratic")

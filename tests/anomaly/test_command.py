@@ -133,3 +133,21 @@ def test_figures_count_events_and_false_alarms_for_each_device():
 def test_a_flag_of_another_method_is_refused():
     with pytest.raises(TuyereError, match="--metric does not apply"):
         train(pump(100), metric="cosine")
+
+
+def test_sound_heats_are_quiet_from_their_first_row(tuyere, tmp_path):
+    """A heat begins where its signals' lags know nothing, and its rhythm is no cycle to be timed."""
+    heats, later, model = tmp_path / "heats.csv", tmp_path / "later.csv", tmp_path / "m"
+    tuyere("sim", "furnace", "--heats", "40", "--period", "30s", "--csv", heats)
+    tuyere("sim", "furnace", "--heats", "15", "--period", "30s", "--seed", "1", "--csv", later)
+    tuyere("train", "anomaly", heats, "--when", "running", "-o", model)
+    assert "Anomaly alarms: 0 in" in tuyere("evaluate", model, later).out
+
+
+def test_evaluate_counts_a_further_alarm_while_the_first_stands(tuyere, tmp_path):
+    normal, later, model = tmp_path / "normal.csv", tmp_path / "later.csv", tmp_path / "m"
+    faults = "--fault", "1day..3days:imbalance", "--fault", "2days..4days:blocked-fan"
+    tuyere("sim", "pump", "--csv", normal)
+    tuyere("sim", "pump", "--start", "2026-02-02T00:00Z", "--duration", "6days", *faults, "--csv", later)
+    tuyere("train", "anomaly", normal, "-o", model)
+    assert "Anomaly alarms: 2 in" in tuyere("evaluate", model, later).out

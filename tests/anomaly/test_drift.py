@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from support.machines import Watch, pump_model, pump_run
@@ -73,3 +74,36 @@ def test_a_repair_is_no_lasting_alarm_and_no_other_signals_drift(fault):
     repaired = watch(80, fault)
     assert repaired.in_alarm(since=50.5) < 0.01
     assert not repaired.announced("drift", since=50)
+
+
+def test_wear_in_summer_is_measured_from_what_the_others_explain():
+    summer = watch(130, "90days:bearing-wear")
+    told = [change for change in summer.announced("drift") if change.signal == "bearing"]
+    assert told
+    for change in told:
+        size = float(re.match(r"bearing runs ([\d.]+) °C over", change.message)[1])
+        assert size == pytest.approx(0.1 * (summer.day_of(change) - 90), abs=0.6)
+
+
+def test_every_drift_of_a_burst_pipe_ends_with_its_repair():
+    burst = watch(16, "2days..12days:burst-pipe")
+    assert "" not in burst.named("drift", 7, 12)
+    assert burst.named("drift", since=13) == {""}
+
+
+def test_a_short_upset_is_no_drift():
+    recording = pump_run(8)
+    recording.column("ambient")[250:256] = -127
+    upset = Watch(pump_model()[0], recording)
+    assert upset.announced("anomaly")
+    assert not upset.announced("drift")
+
+
+def test_daily_excursions_are_alarms_until_a_drift_says_that_they_widened_the_limit():
+    recording = pump_run(60)
+    rows = np.arange(len(recording))
+    recording.column("vibration")[(rows >= 720) & (rows % 144 < 3)] += 0.5
+    habit = Watch(pump_model()[0], recording)
+    days = [habit.table.filter(habit.table["day"].floor() == day) for day in range(5, 60)]
+    assert all(day["alarm"].max() or (day["drift"] == "vibration").any() for day in days)
+    assert "excursions on most days" in habit.announced("drift")[0].message

@@ -76,3 +76,21 @@ def test_readings_outside_a_given_range_are_not_learnt():
     values, later = 20 + noise(2000), 20 + noise(300, 1)
     values[7::25], later[100:] = -127, later[100:] + 6
     assert run(train({"t": values}, range=("t=-40..125",)), {"t": later}).alarm[120:].all()
+
+
+def test_a_freeze_in_a_long_record_does_not_put_off_the_alarm_for_the_next():
+    normal, later = pump(20_000), pump(300, seed=1)
+    normal["a"][5000:5200] = later["a"][100:200] = 10.0
+    (alarm,) = raised(run(train(normal, false_alarms="1/10min"), later), "stuck")
+    assert alarm.step < 130
+
+
+def test_a_signal_that_rests_at_0_and_can_read_less_is_stuck_at_any_other_value():
+    def made(seed):
+        idle = np.arange(3000) % 500 < 200
+        return {"power": np.where(idle, 0.0, 20 + 10 * noise(3000, seed, 0.5))}
+
+    later = made(1)
+    later["power"][1250:1400] = 20.0
+    (alarm,) = raised(run(train(made(0)), later), "stuck")
+    assert 1250 < alarm.step < 1300

@@ -1,9 +1,9 @@
 """How a series' charts follow the plant, a day at a time, without learning a fault while it is new.
 
-After a calm day, the series' centre, its usual change and its limits each move a little. After a troubled one
-they stay. When trouble has lasted for days it is no longer news, so it is *accepted*: the centre jumps to
-where the series is, and a chart that still stands a day later is given room. The charts are then armed for
-the next fault, and `drift.py` tells of what they have absorbed.
+After a calm day, the series' centre, its usual change and its limits each move a little. After a troubled
+day, or one with a gross excursion, they stay. When trouble has lasted for days it is no longer news, so it is
+*accepted*: the centre jumps to where the series is, and a chart that still stands a day later is given room.
+The charts are then armed for the next fault, and `drift.py` tells of what they have absorbed.
 """
 
 import math
@@ -36,18 +36,18 @@ from tuyere.stages.detector.series import (
 
 CENTRE_DAYS = 12.0  # the time constant of the centre
 QUICKEST_DAYS = 2.0  # on a steady course
-COURSE_DAYS = 8.0
-SPREAD_DAYS = 30.0  # and of the variance and the usual change
+COURSE_DAYS = 8.0  # over which that is judged
+SPREAD_DAYS = 30.0  # the time constant of the variance and the usual change
 LEAP_DAYS = 180.0  # and of the memory of an accepted fault
 TROUBLED = 0.25  # of a day, in alarm
 NEW_FOR_DAYS = 3.0  # in alarm, which outlasts a weekend
 LEAST_DAY = 0.2  # a day with fewer readings teaches nothing
-QUICK_TAIL = 2.2  # times Gumbel's, for the charts that a passing upset trips
+QUICK_TAIL = 2.2  # times the law's, for the charts that a passing upset trips
 LEVEL_TAIL = 1.3  # and for a level that its residual watches better
 BACK = 0.4  # of a limit or of a leap, within which a series is back where it was
 STEADY_LIMIT = 0.4  # 1 / the most deviations in a steady series' trained EWMA limit
 LEAST_ACTIVITY = 0.7  # usual changes
-MOST_CALMNESS = 2.0
+MOST_CALMNESS = 2.0  # a quiet spell makes the activity chart at most this much stricter
 # What matters, in the signal's own deviations:
 MATERIAL_EXCURSION = 2.0
 MATERIAL_SHIFT = 1.0

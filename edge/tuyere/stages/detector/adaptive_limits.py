@@ -1,8 +1,8 @@
 """Control limits that follow a plant, by each chart's daily peaks.
 
-A limit is a margin on the mean peak, plus a tail by Gumbel's law, whose scale is the mean excess of the peaks
-over their mean. Both are running averages over some weeks, so the state is fixed. A peak counts only up to
-the limit, so that a fault can raise it but little.
+A limit is a margin on the mean peak, plus a multiple of the peaks' mean excess over that, which stands for
+their tail. Both are running averages over some weeks, so the state is fixed. A peak counts only up to the
+limit, so that a fault can raise it but little.
 
 Real relations between signals break a little now and then, in ways that no quiet month foretells. So a limit
 is also raised, by a bounded factor, towards a departure that matters beside the signal's own swings.
@@ -17,10 +17,10 @@ from tuyere.kernels import F64, Array, Record, inline
 
 MEMORY_DAYS = 60.0
 TRAINED_DAYS = 2.0  # for which the trained limit counts, beside the days that follow
-LEAST_DAYS = 4
+LEAST_DAYS = 4  # of peaks, to set a limit by
 MARGIN = 1.3  # on the mean peak
 STEADY = 0.08  # the mean excess over the mean peak, up to which a series may be plain noise
-MOST_RAISE = 5.0
+MOST_RAISE = 5.0  # towards a departure that matters
 GROSS = 1.5  # limits; a day with such a peak teaches nothing...
 HABITUAL = 0.5  # ...until this share of recent days have had one
 HABIT_DAYS = 14.0
@@ -45,7 +45,7 @@ class Habit(Record):
 
 
 class Law(Record):
-    tail: float  # the logarithm of the days to one chart's false alarm, less Euler's constant
+    tail: float  # on the mean excess; the fewer false alarms are allowed, the greater
     width: float  # on every limit
     memory: float  # days
 
@@ -69,7 +69,7 @@ def against(limit: Limit, share: float) -> float:
 @inline
 def widening(habit: Habit, limit: Limit, other: Limit) -> float:
     """The factor by which a habit has widened either limit; 0 if there has been none."""
-    return max(habit.former_gains[0] / limit.gain, habit.former_gains[1] / other.gain)
+    return float(max(habit.former_gains[0] / limit.gain, habit.former_gains[1] / other.gain))
 
 
 @inline

@@ -34,9 +34,9 @@ def is_victim(terms: I32, weights: F64, suspects: Suspect, j: int, spared: int) 
     """Whether a signal that is further out explains it, other than the one that is `spared`."""
     for term in terms[j]:
         source = source_of(term, len(suspects))
-        if source != spared and explains(terms, weights, suspects, source, j):
-            if suspects[source].surprise > suspects[j].surprise:
-                return True
+        further_out = source not in (spared, -1) and suspects[source].surprise > suspects[j].surprise
+        if further_out and explains(terms, weights, suspects, source, j):
+            return True
     return False
 
 
@@ -48,10 +48,9 @@ def assign_blame(terms: I32, weights: F64, suspects: Suspect, j: int, evidence: 
         source = source_of(term, len(suspects))
         if not explains(terms, weights, suspects, source, j):
             continue
-        cleared = not explains(terms, weights, suspects, j, source)
-        if cleared and culprit == j and not is_victim(terms, weights, suspects, source, j):
-            culprit = source
-        elif suspects[source].surprise > suspects[culprit].surprise:
+        cleared = culprit == j and not explains(terms, weights, suspects, j, source)
+        further_out = suspects[source].surprise > suspects[culprit].surprise
+        if further_out or (cleared and not is_victim(terms, weights, suspects, source, j)):
             culprit = source
     if evidence > suspects[culprit].blame:
         suspects[culprit].blame = evidence

@@ -12,34 +12,24 @@ from tuyere.kernels import F64, I32, Array, Record, inline, kernel
 from tuyere.model import StageSpec
 from tuyere.stages import StageSettings, Step, stage_spec
 from tuyere.stages.detector.adaptation import (
-    LEVEL_TAIL,
-    NEW_FOR_DAYS,
     Rehearsed,
     begin,
-    end_day,
-    mended_by,
-    move_centre,
-    settle_limits,
 )
 from tuyere.stages.detector.adaptive_limits import Law, LawSettings
 from tuyere.stages.detector.baseline import Baseline, Spread, adjusted, learn
 from tuyere.stages.detector.context import PAUSE, DetectorStage, RowContext, clip, profile_of
 from tuyere.stages.detector.correction import (
-    Correction,
-    add_sample,
     corrected_by,
     correction_sizes,
-    forget,
-    solve,
 )
 from tuyere.stages.detector.findings import Charted, Finding, Standing
 from tuyere.stages.detector.regression import Expected
+from tuyere.stages.detector.scaling import Scaling, in_own_unit, within_bounds
 from tuyere.stages.detector.sensor_checks import Checked
 from tuyere.stages.detector.series import (
     ACTIVITY,
     AFTERMATH,
     CHARTS,
-    FARTHEST,
     FORECAST_ERROR,
     LEVEL,
     MEDIAN,
@@ -49,31 +39,13 @@ from tuyere.stages.detector.series import (
     ChartLimits,
     Series,
     Statistics,
+    checkable,
     judge,
     subside,
 )
+from tuyere.stages.detector.signal_state import SignalState, adapt, notice_repair, settle_signal, take_sample
 
 MOST_TERMS = 64  # of a regression whose weights are corrected
-
-
-class Scaling(Record):
-    """Takes an expected level back to the signal's own unit."""
-
-    centre: float
-    scale: float
-    predicted: float  # a predictor should have a value for it
-    least: float  # levels that no expected one may pass, while the readings do not; else NaN
-    most: float
-    wraps: float  # the full circle of an angle that is counted from 0; else 0
-
-
-class SignalState(Record):
-    series: Array[Series, SERIES]
-    missing_for: float  # seconds
-    evidence: float
-    contribution: float
-    accepted: float  # how often a centre has jumped
-    correction: Correction
 
 
 class ChartState(Record):
@@ -100,19 +72,6 @@ class TracedCharts(Record):
     charted: Charted
     findings: Array[Finding, "signals"]
     statistics: Array[Statistics, SERIES, "traced"]  # for training
-
-
-@inline
-def within_bounds(scaling: Scaling, level: float, expected: float) -> float:
-    if expected < scaling.least <= level:
-        return scaling.least
-    return scaling.most if expected > scaling.most >= level else expected
-
-
-@inline
-def in_own_unit(scaling: Scaling, level: float, expected: float) -> float:
-    value = scaling.centre + within_bounds(scaling, level, expected) * scaling.scale
-    return value % scaling.wraps if scaling.wraps > 0 else value
 
 
 @inline
@@ -158,22 +117,6 @@ def allow_for(scaling: Scaling, given: Predicted, j: int, standing: Standing, wo
 
 
 @inline
-def notice_repair(own: Series, trained: ChartLimits, standing: Standing, expected: bool) -> bool:
-    if not standing.absorbed:
-        return False
-    undone = mended_by(own, trained, standing.departure, standing.absorbed, expected)
-    if not undone:
-        return False
-    move_centre(own, -undone)
-    standing.departure += undone
-    standing.absorbed -= undone
-    own.chart.last = own.chart.older = own.chart.forecast = standing.departure
-    own.troubled_days = own.leap = 0.0
-    own.variance = trained.spread.deviation**2
-    return True
-
-
-@inline
 def chart_series(
     own: Series, trained: ChartLimits, context: RowContext, prompt: int, standing: Standing, work: Work
 ) -> None:
@@ -198,7 +141,9 @@ def explain(
     of_level, of_residual = finding.series[LEVEL].evidence, finding.series[RESIDUAL].evidence
     series = LEVEL if math.isnan(of_residual) or (of_level >= 1 and of_level > of_residual) else RESIDUAL
     chart = own.series[series].chart
-    strongest = chart.strongest if chart.evidence > ONSET else MEDIAN
+    strongest = MEDIAN
+    if chart.evidence > ONSET:
+        strongest = checkable(int(chart.strongest), finding.series[series].departure, work[series].found)
     finding.accepted = own.accepted
     finding.widening = max(own.series[LEVEL].widening, own.series[RESIDUAL].widening)
     finding.unit = scaling.scale * work[series].per_gain
@@ -222,44 +167,6 @@ def weigh(own: SignalState, finding: Finding, missing: bool, seconds: float, sta
             if not math.isnan(standing.evidence):
                 own.evidence = max(own.evidence, standing.evidence)
                 own.contribution += standing.evidence * standing.evidence
-
-
-@inline
-def is_new_fault(own: Series) -> bool:
-    return own.chart.evidence > 1 and own.troubled_days <= NEW_FOR_DAYS
-
-
-@inline
-def take_sample(
-    signals: SignalState, j: int, sources: I32, standing: Standing, terms: F64, days: float
-) -> None:
-    """Teaches one signal's correction, unless that would be to learn a fault."""
-    own = signals[j].series[RESIDUAL]
-    own.upset = False
-    for source in sources:
-        if source >= 0:
-            other = signals[source].series[RESIDUAL]
-            own.upset = own.upset or (is_new_fault(other) and other.chart.aftermath > 0)
-    uncorrected = standing.departure + standing.absorbed - own.centre
-    if abs(uncorrected) < FARTHEST and not (own.upset or is_new_fault(own)):
-        add_sample(signals[j].correction, terms, uncorrected, days)
-
-
-@inline
-def settle_signal(own: SignalState, trained: ChartLimits, j: int, law: Law) -> None:
-    """`trained` has all of a profile's series."""
-    for series, each in enumerate(own.series):
-        settle_limits(each, trained[series, j], law, math.sqrt(own.series[LEVEL].variance))
-
-
-@inline
-def adapt(own: SignalState, trained: ChartLimits, j: int, law: Law, follows: int, factor: F64) -> None:
-    """At the end of a day."""
-    for series, each in enumerate(own.series):
-        tail = LEVEL_TAIL if series == LEVEL and trained[RESIDUAL, j].ewma.rise else 1.0
-        own.accepted += end_day(each, trained[series, j], tail, law, follows)
-    settle_signal(own, trained, j, law)
-    solve(own.correction, factor)
 
 
 @kernel
@@ -302,13 +209,8 @@ def chart_signals(
         for j, own in enumerate(device.signals):
             for series, each in enumerate(own.series):
                 standing = findings[j].series[series]
-                if notice_repair(each, trained[series, j], standing, device.after_repair > 0):
-                    own.accepted += 1
+                if notice_repair(own, series, trained[series, j], standing, device.after_repair > 0):
                     device.after_repair = AFTERMATH
-                    if series == RESIDUAL and not standing.absorbed:  # it is as in training again
-                        each.centre = 0.0
-                        each.calmness = 1.0
-                        forget(own.correction)
                 chart_series(each, trained[series, j], context, prompt, standing, work[j, series])
                 found = work[j, series].found
                 charted.medians[j, series] = found.median * each.limits[MEDIAN].gain * law.width

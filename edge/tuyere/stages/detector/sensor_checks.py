@@ -40,7 +40,7 @@ class Sensor(Record):
     most: float
     doubt_rows: float  # repeats of one value that are unusual
     stuck_rows: float  # and that mean stuck
-    resting: Array[F64, 2]  # the ends of its range at which it rests, in its own unit
+    resting: Array[F64, 2]  # the values at which it rests, in its own unit
     resting_rows: float  # repeats of those that mean stuck
     seen_low: float  # its range in training, as levels
     seen_high: float

@@ -257,7 +257,7 @@ def judge(
     if chart.evidence <= ONSET and not chart.aftermath:
         return chart.evidence, value
 
-    chart.strongest = checkable(strongest_of(median, ewma, chart.daily_evidence, jump, activity), near, found)
+    chart.strongest = strongest_of(median, ewma, chart.daily_evidence, jump, activity)
     if prompt and is_subsiding(own, trained, near, median):  # enough to hold an alarm, but not to raise one
         chart.evidence = min(chart.evidence, 1.0)
         context.subsiding = True

@@ -36,8 +36,8 @@ from tuyere_trainer.recipes.anomaly.signals import Watched
 from tuyere_trainer.recipes.anomaly.tracing import DeviceRows, Manner
 from tuyere_trainer.tables import Recording
 
-TAIL = 2.9
-TAIL_POWER = 0.3
+TAIL = 2.9  # of the limits' law, for one false alarm a day in one signal
+TAIL_POWER = 0.3  # by which it grows with the days to one; real peaks have heavier tails than Gumbel's
 ROWS_A_DAY = 12  # at least; with slower readings, the detector's day is longer
 SUMMER_TIME = 3600.0  # seconds
 SMALL_WHOLE = 10  # a constant that is a whole number below this may be a state

@@ -127,7 +127,7 @@ def _forward_selection(covariance: Floats, preferred: Floats, rows: float) -> In
     is_extra = np.arange(len(variance)) >= first_extra(width)
     for step in range(TERMS):
         gain = shared**2 / np.maximum(unexplained, 1e-300)
-        rich = (path >= first_extra(width)).any(axis=1)[:, None] | is_extra
+        rich = (path >= first_extra(width)).any(axis=1, keepdims=True) | is_extra
         independent = unexplained > np.where(rich, DISTINCT, 1e3 * EXACT) * variance + 1e-9
         inexact = unexplained[own, own][:, None] - gain > EXACT * variance[:width, None]
         # Lags and hinges of a signal would come near to any exact relation that it has.

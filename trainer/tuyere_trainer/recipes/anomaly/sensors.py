@@ -23,7 +23,7 @@ STUCK_RUNS = 4  # times the longest run of one value in training
 LEAST_STUCK = 20  # rows
 USUAL_SHARE = 0.95  # of rows; in a longer run than theirs, a signal is kept out of residual models
 STUCK_HOLDS = 1.5  # times as long as a reading stands
-RESTING = 0.01  # of the rows, at an end of its range, for a signal to rest there
+RESTING = 0.01  # of the rows, at 0 or an end of its range, for a signal to rest there
 LIVELY = 3  # signals that seldom repeat; if all do at once, it was the logger that froze
 SURE_ROWS = 3  # before a sensor's alarm clears, or a late signal is called stale
 
@@ -134,8 +134,10 @@ def _thawed(values: Floats) -> Floats:
 
 
 def _stuck_after(runs: np.ndarray, run_length: float) -> float:
+    """A long record holds real freezes. So as many of the longest runs as may alarm are passed over."""
     by_chance = np.log(run_length) / -np.log(max(1 - len(runs) / runs.sum(), 1e-9))
-    return float(max(STUCK_RUNS * runs.max(), 2 * by_chance))
+    longest = np.sort(runs)[-1 - min(int(runs.sum() / run_length), len(runs) // 2)]
+    return float(max(STUCK_RUNS * longest, 2 * by_chance))
 
 
 def _repeat_limits(readings: Floats, run_length: float) -> list[float]:
@@ -147,8 +149,9 @@ def _repeat_limits(readings: Floats, run_length: float) -> list[float]:
         return [np.nan] * 5
     edges = np.flatnonzero(np.concatenate([[True], readings[1:] != readings[:-1], [True]]))
     runs, of = np.diff(edges), readings[edges[:-1]]
-    ends = readings.min(), readings.max()
-    resting = [end if (runs[of == end] - 1).sum() > RESTING * len(readings) else np.nan for end in ends]
+    places = dict.fromkeys([readings.min(), readings.max(), 0.0])  # an idle machine may read a little under 0
+    resting = [place for place in places if (runs[of == place] - 1).sum() > RESTING * len(readings)]
+    resting = [*resting, np.nan, np.nan][:2]
     rests = (of == resting[0]) | (of == resting[1])
     others = np.sort(runs[~rests])
     unusual = others[others.cumsum().searchsorted(USUAL_SHARE * (others.sum() - 1) + 1)]

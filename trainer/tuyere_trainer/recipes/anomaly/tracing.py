@@ -14,11 +14,12 @@ from tuyere.block import Floats
 from tuyere.stages import Chain, Columns, Steps
 from tuyere.stages.detector.adaptation import Rehearsed
 from tuyere.stages.detector.adaptive_limits import LawSettings
-from tuyere.stages.detector.control_charts import ChartSettings, Scaling
+from tuyere.stages.detector.control_charts import ChartSettings
 from tuyere.stages.detector.features import KNOTS, MODES, SLOTS, Slot
 from tuyere.stages.detector.pooling import JointLimits
 from tuyere.stages.detector.profile import Detector, Profile
 from tuyere.stages.detector.regression import RegressionSettings
+from tuyere.stages.detector.scaling import Scaling
 from tuyere.stages.detector.sensor_checks import Sensor, SensorSettings
 from tuyere.stages.detector.series import SERIES, ChartLimits
 from tuyere_trainer.modelling.splits import block_slices
