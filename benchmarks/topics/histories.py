@@ -14,7 +14,7 @@ from support.histories.verdict import judge
 
 TITLE = "Random histories"
 
-SEEDS = range(20_000, 22_000)
+SEEDS = range(30_000, 32_000)
 
 
 def outcome(detectors: list[Path], seed: int) -> tuple[Counter[str], Counter[str], set[str]]:
