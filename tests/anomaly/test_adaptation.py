@@ -65,3 +65,48 @@ def test_a_batterys_slow_decline_is_no_anomaly_but_its_collapse_is():
     assert not any("battery" in names for names in watch.named("causes", until=180))
     assert watch.named("drift", 100, 180) == {"battery"}
     assert watch.named("causes", 180.05, 180.5) == {"battery"}
+
+
+def steady(days, seed):
+    """The day of each row, and two signals that nothing explains."""
+    day = np.arange(days * 144) / 144
+    return day, {"water": 10 + 0.1 * noise(len(day), [seed, 0]), "air": 3 + 0.02 * noise(len(day), [seed, 1])}
+
+
+def watch_steady(later):
+    return Watch(train(recorded(steady(28, 0)[1], DAY / 144)), recorded(later, DAY / 144))
+
+
+def test_a_fault_that_looks_like_a_repair_is_announced_and_its_end_is_no_lasting_alarm():
+    day, later = steady(110, 1)
+    later["water"] += 0.02 * np.minimum(day, 90) * ~((day >= 100) & (day < 102))
+    watch = watch_steady(later)
+    assert watch.named("causes", 100.02, 100.2) == {"water"}
+    assert watch.in_alarm(since=102.6) == 0
+    assert watch.named("drift", since=102.6) == {"water"}
+
+
+def test_limits_that_daily_upsets_widened_return_within_weeks_of_the_last():
+    day, later = steady(62, 1)
+    later["air"] -= 1.5 * ((day > 10) & (day < 35) & (day % 1 < 0.1)) + 0.3 * (day >= 58)
+    assert watch_steady(later).named("causes", 58.05, 59) == {"air"}
+
+
+def test_a_reading_in_the_wrong_unit_is_a_drift_of_its_true_size_and_leaves_no_trace():
+    day, later = steady(30, 1)
+    later["air"] += 3000 * ((day >= 5) & (day < 11))
+    watch = watch_steady(later)
+    assert [change.message for change in watch.announced("drift")] == ["air runs 3000 over training"]
+    assert not watch.announced(since=12)
+
+
+def test_a_valve_that_stays_shut_where_it_rested_is_stuck_only_for_days():
+    def made(days, seed):
+        return {"valve": np.maximum(20 + 30 * noise(days * 144, seed, 0.9), 0)}
+
+    later = made(60, 1)
+    later["valve"][10 * 144 :] = 0
+    watch = Watch(train(recorded(made(28, 0), DAY / 144)), recorded(later, DAY / 144))
+    assert len(watch.announced("stuck")) == 1
+    assert watch.in_alarm(since=25) == 0
+    assert watch.named("drift", since=30) == {"valve"}

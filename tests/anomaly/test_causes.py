@@ -90,3 +90,18 @@ def test_a_reading_that_is_back_for_the_moment_is_not_given_as_the_reason():
     (alarm,) = raised(run(train(pump(2000)), later))
     assert alarm.step == 302
     assert alarm.message.startswith("b is erratic")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_of_three_signals_that_predict_each_other_the_one_that_jumped_is_blamed(seed):
+    def made(part):
+        air, load = (noise(3000, [seed, part, j], 0.99) for j in range(2))
+        columns = {"air": air, "load": load, "oil": air + load}
+        return {
+            name: each + 0.03 * noise(3000, [seed, part, len(name), ord(name[0])])
+            for name, each in columns.items()
+        }
+
+    later = changed(made(1), oil=2.5 * (np.arange(3000) >= 2000))
+    alarm = next(alarm for alarm in raised(run(train(made(0)), later)) if alarm.step >= 2000)
+    assert blamed(alarm) == ["oil"]

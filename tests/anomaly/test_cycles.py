@@ -35,3 +35,10 @@ def test_the_message_compares_the_spell_with_the_usual_one(kind, longer):
     for now, usual in spells:
         assert 14 <= int(usual) <= 32
         assert (int(now) > int(usual)) == longer
+
+
+def test_a_wrong_cycle_that_was_accepted_leaves_no_alarm_or_drift_after_its_repair():
+    mended = Watch(fridge_model(), fridge_run(10, "1day..7days:short-cycles"))
+    assert mended.named("drift", 5.5, 7) == {"temperature"}
+    assert mended.in_alarm(since=7.6) == 0
+    assert mended.named("drift", since=7.6) == {""}

@@ -12,6 +12,8 @@ from tuyere.kernels import F64, Array, Record, inline
 from tuyere.stages.detector.adaptive_limits import (
     LEAST_DAYS,
     Law,
+    end_habit,
+    has_ended,
     is_instructive,
     learn_peak,
     quieten,
@@ -19,6 +21,7 @@ from tuyere.stages.detector.adaptive_limits import (
     widening,
     wildness,
 )
+from tuyere.stages.detector.context import PAUSE
 from tuyere.stages.detector.series import (
     ACTIVITY,
     CHARTS,
@@ -44,8 +47,6 @@ NEW_FOR_DAYS = 3.0  # in alarm, which outlasts a weekend
 LEAST_DAY = 0.2  # a day with fewer readings teaches nothing
 QUICK_TAIL = 2.2  # times the law's, for the charts that a passing upset trips
 LEVEL_TAIL = 1.3  # and for a level that its residual watches better
-BACK = 0.4  # of a limit or of a leap, within which a series is back where it was
-STEADY_LIMIT = 0.4  # 1 / the most deviations in a steady series' trained EWMA limit
 LEAST_ACTIVITY = 0.7  # usual changes
 MOST_CALMNESS = 2.0  # a quiet spell makes the activity chart at most this much stricter
 # What matters, in the signal's own deviations:
@@ -65,7 +66,8 @@ class Rehearsed(Record):
 
 @inline
 def begin(own: Series, trained: ChartLimits, rehearsed: Rehearsed) -> None:
-    own.calmness = 1.0
+    own.begun = own.calmness = 1.0
+    end_habit(own.habit)
     own.variance = trained.spread.deviation**2
     own.days = rehearsed.days
     for which, limit in enumerate(own.limits):
@@ -104,12 +106,10 @@ def settle_limits(own: Series, trained: ChartLimits, law: Law, swing: float) -> 
 @inline
 def move_centre(own: Series, by: float) -> None:
     """At once, and so that the charts see no jump."""
-    chart = own.chart
     own.centre += by
-    chart.last -= by
-    chart.older -= by
-    chart.forecast -= by
-    clear_averages(chart)
+    own.chart.missed = PAUSE
+    own.chart.activity = own.chart.evidence = 0.0
+    clear_averages(own.chart)
     own.today.total = 0.0
 
 
@@ -149,6 +149,8 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
         own.days += 1
     if not follows:
         return False
+    own.begun = not has_ended(own.habit)
+    own.days_since_repair += 1
     mean = today.total / today.length
     if not troubled and instructive:
         follow_centre(own, mean)
@@ -158,36 +160,11 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
     elif troubled and lasted >= NEW_FOR_DAYS:
         move_centre(own, mean)
         own.leap = mean + own.leap * (lasted > NEW_FOR_DAYS)
-        own.chart.activity = 0.0
         own.variance = max(today.squares / today.length - mean * mean, own.variance)
-        follow_noise(own, trained, 1.0)
+        follow_noise(own, trained, 1.0 * (today.changes > trained.usual_activity * today.length))
         if lasted > NEW_FOR_DAYS:
             own.days = max(own.days, LEAST_DAYS)
             for limit in own.limits:
                 quieten(limit)
         return True
     return False
-
-
-@inline
-def mended_by(own: Series, trained: ChartLimits, value: float, absorbed: float, expected: bool) -> float:
-    """How much a repair has undone: all that was absorbed, the last accepted fault, or else 0.
-
-    It is `expected` just after another signal's, whose fault this one may have absorbed too.
-    """
-    if (
-        expected
-        and share(trained.ewma, absorbed) > 1
-        and abs(own.chart.forecast + absorbed) < BACK * abs(absorbed)
-    ):
-        return absorbed
-    at_once = share(trained.median, value) * own.limits[MEDIAN].gain > 1.5
-    if at_once and share(trained.median, value + absorbed) < 0.5:
-        return absorbed
-    if own.chart.evidence <= 1 or not math.isfinite(value):
-        return 0.0
-    recent = own.chart.recent
-    steady = trained.spread.deviation * tighter(trained.ewma) > STEADY_LIMIT  # else it may be anywhere
-    if steady and share(trained.ewma, absorbed) > 1 and share(trained.ewma, recent + absorbed) < BACK:
-        return absorbed
-    return own.leap if abs(recent + own.leap) < BACK * abs(own.leap) else 0.0

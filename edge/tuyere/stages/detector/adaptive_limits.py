@@ -24,6 +24,7 @@ MOST_RAISE = 5.0  # towards a departure that matters
 GROSS = 1.5  # limits; a day with such a peak teaches nothing...
 HABITUAL = 0.5  # ...until this share of recent days have had one
 HABIT_DAYS = 14.0
+ENDED_DAYS = 7  # without one, after which the limits start again
 RELIEF = 1.25  # on the peak of a chart that must be quietened
 
 
@@ -42,6 +43,7 @@ class Habit(Record):
 
     days: float  # the share of recent ones that had one
     former_gains: Array[F64, 2]  # of two limits, before they were widened for those; 0 if they were not
+    calm_days: float  # in a row, within those former limits
 
 
 class Law(Record):
@@ -77,12 +79,23 @@ def is_instructive(habit: Habit, limit: Limit, other: Limit) -> bool:
     """Whether limits may learn from the day that is ending, to judge by two charts that no ceiling caps."""
     gross = max(limit.peak * limit.gain, other.peak * other.gain) > GROSS
     habit.days += (gross - habit.days) / HABIT_DAYS
-    if habit.days < HABITUAL and widening(habit, limit, other) < RELIEF:
-        habit.former_gains[0] = habit.former_gains[1] = 0.0
-    elif not habit.former_gains[0]:
-        habit.former_gains[0] = limit.gain
-        habit.former_gains[1] = other.gain
+    former = habit.former_gains
+    if habit.days > HABITUAL and not former[0]:
+        former[0] = limit.gain
+        former[1] = other.gain
+    calm = former[0] and max(limit.peak * former[0], other.peak * former[1]) <= 1
+    habit.calm_days = habit.calm_days + 1 if calm else 0.0
     return not gross or habit.days > HABITUAL
+
+
+@inline
+def has_ended(habit: Habit) -> bool:
+    return habit.calm_days >= ENDED_DAYS
+
+
+@inline
+def end_habit(habit: Habit) -> None:
+    habit.days = habit.calm_days = habit.former_gains[0] = habit.former_gains[1] = 0.0
 
 
 @inline

@@ -24,6 +24,7 @@ from tuyere.stages.detector.series import CHARTS, FARTHEST, LEVEL, ONSET, RESIDU
 WEIGHT = 1 / 6  # of the newest row in a mean square
 LAGGING = 1 / 16  # and in the one that a sudden rise is told by
 SUDDEN = 4.0
+JUMPED = 4.0  # added to the weight of a surprise that came with a jump of the signal's own level
 NAMED_FOR = 4  # calm rows
 HELD_FOR = 16  # after which its event may end
 REMEMBERED_FOR = 200  # and for which it may come back unannounced, while any event stands
@@ -36,6 +37,7 @@ LEAST_SHARE = 0.5  # of the greatest contribution, to be named then
 class Member(Record):
     squares: Array[F64, SERIES]
     lagging: float  # its surprise
+    jumped: float  # the share of a sudden residual by which its own level moved
     stirring: float  # rows for which it has had some evidence
     calm: float  # rows since it was last blamed
     lulls: float  # all such rows since it joined its event; one that comes and goes is remembered longer
@@ -78,9 +80,21 @@ def reset(own: CauseState) -> None:
     own.holder = FIRST
     for member in own.members:
         member.squares[LEVEL] = member.squares[RESIDUAL] = member.lagging = 0.0
-        member.stirring = member.lulls = 0.0
+        member.stirring = member.lulls = member.jumped = 0.0
         member.calm = NAMED_FOR
         member.event = NONE
+
+
+@inline
+def has_jumped(member: Member, judged: Judged, j: int, surprise: float) -> float:
+    """Signals that predict each other go out together. It is the one whose level moved that tells."""
+    residual = judged.findings[j].series[RESIDUAL]
+    jump = judged.charted.jump[j]
+    if not residual.evidence > ONSET:
+        member.jumped = 0.0
+    elif residual.evidence > 1 and surprise > SUDDEN * member.lagging and jump * residual.departure > 0:
+        member.jumped = max(member.jumped, min(jump / residual.departure, 1.0))
+    return member.jumped
 
 
 @inline
@@ -98,6 +112,7 @@ def weigh_suspects(own: CauseState, judged: Judged, suspects: Suspect) -> None:
             if squares[series] > 0:  # without a residual, its level must do
                 suspect.excess = max(squares[series] - standing.variance, 0.0)
                 suspect.surprise += suspect.excess / standing.variance
+        suspect.surprise *= 1 + JUMPED * has_jumped(own.members[j], judged, j, suspect.surprise) ** 2
 
 
 @inline
@@ -137,7 +152,19 @@ def join(own: CauseState, j: int, witness: int, suspects: Suspect, window: float
 
 
 @inline
-def name_signals(own: CauseState, judged: Judged, suspects: Suspect, window: float) -> bool:
+def join_kin(own: CauseState, j: int, kin: I32) -> bool:
+    """A signal and its spells are never two events."""
+    member = own.members[j]
+    for k, other in enumerate(own.members):
+        if k != j and kin[k] == kin[j] and other.event != NONE and other.calm < HELD_FOR:
+            member.event = other.event
+            member.lulls = member.calm = 0.0
+            return True
+    return False
+
+
+@inline
+def name_signals(own: CauseState, judged: Judged, suspects: Suspect, kin: I32, window: float) -> bool:
     """True if any is named."""
     any_named = False
     own.since_joined += 1
@@ -152,7 +179,7 @@ def name_signals(own: CauseState, judged: Judged, suspects: Suspect, window: flo
         member.stirring = member.stirring + 1 if max(evidence, suspect.blame) > ONSET else 0.0
         if suspect.blame > (CLEAR if was_named else 1):
             is_worse = member.calm > LONGEST_LULL and suspect.surprise > SUDDEN * member.rank
-            if member.event == NONE or is_worse:
+            if (member.event == NONE or is_worse) and not join_kin(own, j, kin):
                 join(own, j, j if evidence > 1 else int(suspect.witness), suspects, window)
             member.lulls += member.calm
             if not was_named:
@@ -217,6 +244,7 @@ def score_events(own: CauseState, suspects: Suspect, score: float, named: Named)
 def find_causes(
     terms: Array[I32, "profiles signals terms"],
     weights: Array[F64, "profiles signals terms"],
+    kin: Array[I32, "signals"],
     window: float,
     suspects: Array[Suspect, "signals"],
     state: Array[CauseState, "slots"],
@@ -238,7 +266,7 @@ def find_causes(
             profile = profile_of(context, len(terms))
             weigh_suspects(own, judged, suspects)
             blame_signals(terms[profile], weights[profile], judged, suspects)
-            if not name_signals(own, judged, suspects, window) and score > 1:
+            if not name_signals(own, judged, suspects, kin, window) and score > 1:
                 name_contributors(own, judged.charted.contribution, suspects)
             score_events(own, suspects, score, named)
             own.busy = NAMED_FOR if score > CLEAR else max(own.busy - 1, score > ONSET)
@@ -258,7 +286,10 @@ class CauseSettings(StageSettings):
 
 
 class Causes(DetectorStage):
-    """Reads the charts' `charted` and `findings`, and then the score."""
+    """Reads the charts' `charted` and `findings`, and then the score.
+
+    `kin` has the signal that each spell is of; any other signal is its own.
+    """
 
     settings: CauseSettings
 
@@ -280,5 +311,5 @@ class Causes(DetectorStage):
         own.holder = FIRST
 
 
-def causes_spec(window: float, terms: np.ndarray, weights: np.ndarray) -> StageSpec:
-    return stage_spec("causes", CauseSettings(window), terms=terms, weights=weights)
+def causes_spec(window: float, terms: np.ndarray, weights: np.ndarray, kin: np.ndarray) -> StageSpec:
+    return stage_spec("causes", CauseSettings(window), terms=terms, weights=weights, kin=kin)

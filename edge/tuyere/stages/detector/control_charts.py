@@ -24,6 +24,7 @@ from tuyere.stages.detector.correction import (
 )
 from tuyere.stages.detector.findings import Charted, Finding, Standing
 from tuyere.stages.detector.regression import Expected
+from tuyere.stages.detector.repairs import notice_repair
 from tuyere.stages.detector.scaling import Scaling, in_own_unit, within_bounds
 from tuyere.stages.detector.sensor_checks import Checked
 from tuyere.stages.detector.series import (
@@ -43,7 +44,7 @@ from tuyere.stages.detector.series import (
     judge,
     subside,
 )
-from tuyere.stages.detector.signal_state import SignalState, adapt, notice_repair, settle_signal, take_sample
+from tuyere.stages.detector.signal_state import SignalState, adapt, settle_signal, take_sample
 
 MOST_TERMS = 64  # of a regression whose weights are corrected
 
@@ -198,9 +199,10 @@ def chart_signals(
         device = state[step.slot]
         device.after_repair = max(device.after_repair - 1, 0.0)
         for j, own in enumerate(device.signals):
-            if not own.series[LEVEL].calmness:
+            if not (own.series[LEVEL].begun and own.series[RESIDUAL].begun):
                 for series, each in enumerate(own.series):
-                    begin(each, trained[series, j], rehearsed[profile % len(rehearsed), series, j])
+                    if not each.begun:
+                        begin(each, trained[series, j], rehearsed[profile % len(rehearsed), series, j])
                 settle_signal(own, trained, j, law)
             residual = residual_of(given, j, device.baselines[j], trained[RESIDUAL, j].spread, work[j])
             depart(own, given, j, residual, findings[j])

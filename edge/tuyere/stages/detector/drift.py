@@ -88,7 +88,10 @@ def measure(own: DriftState, finding: Finding, series: int, yardstick: Yardstick
     """Takes the series' drift for the signal's, if it is the strongest so far."""
     standing = finding.series[series]
     departure = own.series[series]
-    shifted = abs(departure.shift) / max(yardstick.shift, MATERIAL)
+    size = abs(departure.shift)
+    if own.told:  # so that it does not come and go
+        size = max(size, abs(departure.lagging))
+    shifted = size / max(yardstick.shift, MATERIAL)
     unrest = max(math.sqrt(standing.variance) / yardstick.deviation, 1 / standing.calmness)
     restless = min(math.log(max(unrest, 1.0)) / math.log(UNREST), math.sqrt(standing.variance) / MATERIAL)
     if max(shifted, restless) > own.strength:

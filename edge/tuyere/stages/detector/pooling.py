@@ -22,6 +22,8 @@ from tuyere.stages.detector.adaptive_limits import (
     LawSettings,
     Limit,
     against,
+    end_habit,
+    has_ended,
     is_instructive,
     learn_peak,
     quieten,
@@ -194,8 +196,9 @@ def pool(
         charted = values[row]
         own = state[step.slot]
         trained = limits[profile_of(charted.context, len(limits))]
-        if not own.history.mean_jump.gain:
+        if not own.history.mean_jump.gain or has_ended(own.history.habit):
             own.history = trained.rehearsed
+            end_habit(own.history.habit)
             if not own.history.days:
                 own.history.mean_jump.by_law = own.history.sum_of_squares.by_law = 1.0
             settle_jointly(own.history, law)

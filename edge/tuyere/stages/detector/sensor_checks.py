@@ -27,6 +27,7 @@ WIDENING_DAYS = 3.0  # in which the range that has been seen grows to where a si
 NARROWING_DAYS = 90.0
 RESTING_MARGIN = 4.0  # on a run of one value that ended by itself, as at the end of a sensor's scale
 MOST_RESTING = 10.0  # times the run that meant stuck in training
+RESTING_DAYS = 4.0  # stuck where it rested in training, after which it is believed, as of a valve in summer
 
 
 class Sensor(Record):
@@ -114,25 +115,47 @@ def check_range(sensor: Sensor, widening: Widening, place: float, days: float) -
 
 
 @inline
+def rests_at(sensor: Sensor, value: float) -> bool:
+    return bool(value == sensor.resting[0] or value == sensor.resting[1])
+
+
+@inline
+def longest_run(sensor: Sensor, repeats: Repeats) -> float:
+    """The repeats of its present value that mean stuck."""
+    trained = sensor.resting_rows if rests_at(sensor, repeats.value) else sensor.stuck_rows
+    learnt = repeats.resting_rows if repeats.value == repeats.rest else 0.0
+    return learnt if learnt > trained else trained
+
+
+@inline
+def is_stuck(sensor: Sensor, repeats: Repeats, value: float, context: RowContext) -> bool:
+    """A detector that adapts learns how long a sensor may rest at a value."""
+    if value != repeats.value:
+        was_believed = repeats.resting_rows == math.inf
+        if was_believed or (context.days and repeats.rows >= longest_run(sensor, repeats)):
+            most = math.inf if rests_at(sensor, repeats.value) else MOST_RESTING * sensor.stuck_rows
+            repeats.rest = repeats.value
+            repeats.resting_rows = min(RESTING_MARGIN * repeats.rows, most)
+        repeats.value = value
+        repeats.rows = repeats.seconds = 0.0
+        return False
+    repeats.rows += 1
+    repeats.seconds += context.seconds
+    overdue = repeats.rows - longest_run(sensor, repeats)
+    if rests_at(sensor, value) and overdue * context.days > RESTING_DAYS:
+        repeats.rest = value
+        repeats.resting_rows = math.inf  # until it moves
+        return False
+    return overdue >= 0
+
+
+@inline
 def check_sensor(sensor: Sensor, own: SensorState, j: int, value: float, checked: Checked) -> float:
     """Writes `frozen`, `stuck`, `outside` and `beyond` for a reading, and gives its level."""
     repeats = own.repeats[j]
-    same = value == repeats.value
-    if (
-        not same
-        and checked.context.days
-        and repeats.rows >= max(sensor.stuck_rows, repeats.resting_rows * (repeats.value == repeats.rest))
-    ):
-        repeats.rest = repeats.value
-        repeats.resting_rows = min(RESTING_MARGIN * repeats.rows, MOST_RESTING * sensor.stuck_rows)
-    repeats.value = value
-    repeats.rows = repeats.rows + 1 if same else 0.0
-    repeats.seconds = repeats.seconds + checked.context.seconds if same else 0.0
-    rests = value == sensor.resting[0] or value == sensor.resting[1]
-    stuck = repeats.rows >= (sensor.resting_rows if rests else sensor.stuck_rows)
-    stuck = stuck and not (value == repeats.rest and repeats.rows < repeats.resting_rows)
+    stuck = is_stuck(sensor, repeats, value, checked.context)
     checked.stuck[j] = repeats.seconds if stuck else 0.0
-    checked.frozen[j] = stuck if rests else repeats.rows >= sensor.doubt_rows
+    checked.frozen[j] = stuck if rests_at(sensor, value) else repeats.rows >= sensor.doubt_rows
 
     level = standardised(sensor, value)
     place = adjusted(own.baselines[j], level) if own.warm_rows else level

@@ -32,6 +32,7 @@ RETURNED = 0.35  # of the daily mean; when the recent one is less, the shift is 
 ONSET = 0.5  # less evidence is calm; a fault's duration counts from when it passed this
 AFTERMATH = 16  # rows after a gross excursion
 FARTHEST = 1000.0  # deviations; a chart that went further would be slow to come back
+LARGEST = 1e7  # and in a day's sums, whose variance must stay exact enough
 
 
 class Gains(Record):
@@ -84,6 +85,7 @@ class Day(Record):
 
 class Series(Record):
     chart: Chart
+    begun: float  # else it starts from the limits of training
     centre: float
     calmness: float  # the usual change in training, over that of now
     variance: float  # about the centre
@@ -93,6 +95,8 @@ class Series(Record):
     ended_calm: float  # the last day did
     course: float  # the mean sign of the calm days' departures
     leap: float  # of its centre, when trouble was last accepted
+    undone: float  # by the last repair
+    days_since_repair: float
     habit: Habit
     widening: float  # by that habit
     today: Day
@@ -243,7 +247,8 @@ def judge(
         return math.nan, math.nan
     forecast = chart.forecast
     near = clip(value, FARTHEST)
-    count_row(own.today, context.days, near, update(own, trained, near, context.afresh, found))
+    change = update(own, trained, near, context.afresh, found)
+    count_row(own.today, context.days, clip(value, LARGEST), change)
     chart.unsampled += context.days * found.median
     if context.sample:
         update_daily_mean(own, trained, context.sample)

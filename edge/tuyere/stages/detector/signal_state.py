@@ -7,12 +7,10 @@ from tuyere.stages.detector.adaptation import (
     LEVEL_TAIL,
     NEW_FOR_DAYS,
     end_day,
-    mended_by,
-    move_centre,
     settle_limits,
 )
 from tuyere.stages.detector.adaptive_limits import Law
-from tuyere.stages.detector.correction import Correction, add_sample, forget, solve
+from tuyere.stages.detector.correction import Correction, add_sample, solve
 from tuyere.stages.detector.findings import Standing
 from tuyere.stages.detector.series import FARTHEST, LEVEL, RESIDUAL, SERIES, ChartLimits, Series
 
@@ -24,31 +22,6 @@ class SignalState(Record):
     contribution: float
     accepted: float  # how often a centre has jumped
     correction: Correction
-
-
-@inline
-def notice_repair(
-    signal: SignalState, series: int, trained: ChartLimits, standing: Standing, expected: bool
-) -> bool:
-    """Takes a series back by as much as a repair has undone. `expected` is as for `mended_by`."""
-    if not standing.absorbed:
-        return False
-    own = signal.series[series]
-    undone = mended_by(own, trained, standing.departure, standing.absorbed, expected)
-    if not undone:
-        return False
-    move_centre(own, -undone)
-    standing.departure += undone
-    standing.absorbed -= undone
-    own.chart.last = own.chart.older = own.chart.forecast = standing.departure
-    own.troubled_days = own.leap = 0.0
-    own.variance = trained.spread.deviation**2
-    signal.accepted += 1
-    if series == RESIDUAL and not standing.absorbed:  # it is as in training again
-        own.centre = 0.0
-        own.calmness = 1.0
-        forget(signal.correction)
-    return True
 
 
 @inline

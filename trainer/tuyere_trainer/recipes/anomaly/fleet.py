@@ -41,6 +41,7 @@ TAIL_POWER = 0.3  # by which it grows with the days to one; real peaks have heav
 ROWS_A_DAY = 12  # at least; with slower readings, the detector's day is longer
 SUMMER_TIME = 3600.0  # seconds
 SMALL_WHOLE = 10  # a constant that is a whole number below this may be a state
+SPELL_RESOLUTION = 0.2  # of its logarithm; however steady a cycle, so small a change does not matter
 LEAST_ROWS = 20  # of a device, for a profile of its own
 MOST_ROWS = 200_000  # of a device; beyond them, or these cells, a profile is fitted to a sample
 MOST_CELLS = 2_000_000
@@ -86,6 +87,7 @@ class FleetFitter:
             )
         self._rows = Groups(recording.device, watched.judged).members()
         resolutions = _resolutions(watched.values, list(self._rows.values()))
+        resolutions[:, len(watched.names) - len(watched.spells) :] = SPELL_RESOLUTION
         self._resolution = dict(zip(self._rows, resolutions, strict=True))
 
     def fit(self, normal: Mask, sound: Mask | None = None) -> tuple[Detector, Mask]:

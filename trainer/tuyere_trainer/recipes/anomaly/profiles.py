@@ -90,7 +90,8 @@ def _standardise(profile: Profile, device: DeviceRows) -> Floats:
     rests = [((levels == end).sum(axis=0) - 1) > RESTS * len(levels) for end in (low, high)]
     scalings.least = np.where(rests[0], low, zero)
     scalings.most = np.where(rests[1], high, np.nan)
-    scalings.least[device.turns > 0] = scalings.most[device.turns > 0] = np.nan
+    unbounded = (device.turns > 0) | (np.arange(len(centre)) >= len(centre) - device.spells)
+    scalings.least[unbounded] = scalings.most[unbounded] = np.nan
     scalings.wraps = np.where(np.fmin.reduce(device.values) >= 0, np.nan_to_num(device.turns), 0)
     if device.rich:
         profile.knots[:] = np.quantile(np.nan_to_num(levels), [0.25, 0.5, 0.75], axis=0).T

@@ -99,7 +99,8 @@ def _wording(
 def add_events(builder: ModelBuilder, watched: Watched, detector: Detector, written: DetectorColumns) -> None:
     """Makes the model's first rule that of the first event, and adds one for further events."""
     window = min(EVENT_ROWS, max(EVENT_SECONDS / detector.sensors.period, LEAST_EVENT_ROWS))
-    spec = causes_spec(window, detector.profiles.terms, detector.profiles.weights)
+    kin = np.array([watched.names.index(watched.spells.get(name, name)) for name in watched.names], np.int32)
+    spec = causes_spec(window, detector.profiles.terms, detector.profiles.weights, kin)
     named = builder.add(spec, written.charted, written.charts["findings"], written.pooled["score"])
     first = builder.model.alarms[0]
     assert first.explanation
