@@ -109,4 +109,6 @@ def test_a_valve_that_stays_shut_where_it_rested_is_stuck_only_for_days():
     watch = Watch(train(recorded(made(28, 0), DAY / 144)), recorded(later, DAY / 144))
     assert len(watch.announced("stuck")) == 1
     assert watch.in_alarm(since=25) == 0
-    assert watch.named("drift", since=30) == {"valve"}
+    (told,) = watch.announced("drift")
+    assert told.message == "valve has stayed at 0 for days, far longer than in training"
+    assert watch.named("drift", since=16) == {"valve"}

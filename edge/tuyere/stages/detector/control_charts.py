@@ -226,6 +226,7 @@ def chart_signals(
             level = given.checked.level[j]
             charted.expected[j] = explain(own, trained, j, scalings[profile, j], level, work[j], findings[j])
             weigh(own, findings[j], math.isnan(level), context.seconds, stale_after)
+            findings[j].at_rest = given.checked.at_rest[j]
             charted.evidence[j] = own.evidence
             charted.contribution[j] = own.contribution
             of_level = own.series[LEVEL]

@@ -3,7 +3,8 @@
 A signal's *shift* is its mean departure from what the trained model expects, over the last days that were not
 in alarm. That of its residual is used, so a signal that others explain has none. Its *unrest* is how many
 times as much it varies as in training. Either is drift once it matters, and always when the charts have
-accepted a fault. So is a limit that was widened for gross excursions, once they came on most days.
+accepted a fault. So is a limit that was widened for gross excursions, once they came on most days, and a
+stuck reading that has come to be believed.
 """
 
 import math
@@ -29,7 +30,7 @@ GONE = 0.6  # of its threshold, at which a drift ends
 ACCEPTED = 1.2  # the least strength of a fault that the charts have accepted
 GROWTH = 2.0  # by which it is told again
 STEADY = 0.003  # of itself a day; a slower trend is none
-OVER, UNDER, RESTLESS, WIDENED = 0, 3, 6, 7  # kinds of drift; a shift's has its course added
+OVER, UNDER, RESTLESS, WIDENED, AT_REST = 0, 3, 6, 7, 8  # kinds of drift; a shift's has its course added
 LEVELLING, RISING, FALLING = range(3)
 
 
@@ -138,6 +139,10 @@ def review(
         own.strength = widened
         own.kind = WIDENED
         own.figure = finding.widening
+    if finding.at_rest:
+        own.strength = ACCEPTED
+        own.kind = AT_REST
+        own.blamed = SURE_DAYS
 
 
 @inline
@@ -175,7 +180,7 @@ def watch_drift(
                 if own.strength > GONE:
                     assign_blame(terms[profile], weights[profile], suspects, j, own.strength)
             for j, own in enumerate(signals):
-                conclude(own, suspects[j].blame, context.sample)
+                conclude(own, own.strength if findings[j].at_rest else suspects[j].blame, context.sample)
         drifting = out[row]
         for j, own in enumerate(signals):
             drifting.level[j] = own.told

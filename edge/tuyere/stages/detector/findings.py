@@ -32,6 +32,7 @@ class Finding(Record):
     series: Array[Standing, SERIES]
     accepted: float  # how often a fault was accepted, or a repair noticed
     widening: float  # of a limit, for gross excursions that have become a habit; else 0
+    at_rest: float  # it was stuck, and is now believed
     unit: float  # the size of a level
     reason: float  # the chart with the most to say, counted on through the series
     figure: float  # its recent mean or moving range, in the signal's unit

@@ -83,6 +83,7 @@ class Checked(Record):
     frozen: Array[F64, "signals"]  # it has repeated one value for unusually long
     trusted: Array[F64, "signals"]  # the level if it may help to predict others, else NaN
     stuck: Array[F64, "signals"]  # the seconds for which it has been, else 0
+    at_rest: Array[F64, "signals"]  # it was stuck, and is now believed
     outside: Array[F64, "signals"]  # its range: 1; near the edge: 0.5
     beyond: Array[F64, "signals"]  # how far its level lies outside all that has been seen
 
@@ -128,11 +129,15 @@ def longest_run(sensor: Sensor, repeats: Repeats) -> float:
 
 
 @inline
+def is_at_rest(repeats: Repeats) -> bool:
+    return repeats.resting_rows == math.inf
+
+
+@inline
 def is_stuck(sensor: Sensor, repeats: Repeats, value: float, context: RowContext) -> bool:
     """A detector that adapts learns how long a sensor may rest at a value."""
     if value != repeats.value:
-        was_believed = repeats.resting_rows == math.inf
-        if was_believed or (context.days and repeats.rows >= longest_run(sensor, repeats)):
+        if is_at_rest(repeats) or (context.days and repeats.rows >= longest_run(sensor, repeats)):
             most = math.inf if rests_at(sensor, repeats.value) else MOST_RESTING * sensor.stuck_rows
             repeats.rest = repeats.value
             repeats.resting_rows = min(RESTING_MARGIN * repeats.rows, most)
@@ -216,6 +221,7 @@ def check_sensors(
                 checked.frozen[j] = checked.beyond[j] = 0.0
             else:
                 level = check_sensor(sensor, own, j, value, checked)
+            checked.at_rest[j] = is_at_rest(own.repeats[j])
             if step.quality == NOT_RUNNING:
                 level = math.inf
             trusted = level < math.inf and checked.outside[j] < 1 and not checked.frozen[j]

@@ -42,6 +42,7 @@ SPELL = "$signal $value at a time, usually $expected"
 UNEVEN = "$signal for uneven times, now for $value"
 SPELL_PHRASES = [SPELL, SPELL, SPELL, UNEVEN, SPELL] * 2 + [SPELL]
 WIDENED = "$signal has had excursions on most days, so its limit is now $ratio times as wide"
+AT_REST = "$signal has stayed at $value for days, far longer than in training"
 # By a drift's kind.
 DRIFT_PHRASES = [
     *(
@@ -51,12 +52,14 @@ DRIFT_PHRASES = [
     ),
     "$signal varies $ratio times as much as in training",
     WIDENED,
+    AT_REST,
 ]
 SPELL_DRIFT_PHRASES = [
     *["$signal for $ratio times as long as in training"] * 3,
     *["$signal for less long than in training, by a factor of $ratio"] * 3,
     "$signal for more uneven times than in training",
     WIDENED,
+    AT_REST,
 ]
 
 
