@@ -16,10 +16,10 @@ from tuyere.stages.detector.adaptive_limits import (
     has_ended,
     is_instructive,
     learn_peak,
-    quieten,
+    relax,
     settle,
+    volatility,
     widening,
-    wildness,
 )
 from tuyere.stages.detector.context import PAUSE
 from tuyere.stages.detector.series import (
@@ -41,14 +41,14 @@ CENTRE_DAYS = 12.0  # the time constant of the centre
 QUICKEST_DAYS = 2.0  # on a steady course
 COURSE_DAYS = 8.0  # over which that is judged
 SPREAD_DAYS = 30.0  # the time constant of the variance and the usual change
-LEAP_DAYS = 180.0  # and of the memory of an accepted fault
+JUMP_DAYS = 180.0  # and of the memory of an accepted fault
 TROUBLED = 0.25  # of a day, in alarm
 NEW_FOR_DAYS = 3.0  # in alarm, which outlasts a weekend
 LEAST_DAY = 0.2  # a day with fewer readings teaches nothing
 QUICK_TAIL = 2.2  # times the law's, for the charts that a passing upset trips
 LEVEL_TAIL = 1.3  # and for a level that its residual watches better
 LEAST_ACTIVITY = 0.7  # usual changes
-MOST_CALMNESS = 2.0  # a quiet spell makes the activity chart at most this much stricter
+MOST_NOISE_GAIN = 2.0  # a quiet spell makes the activity chart at most this much stricter
 # What matters, in the signal's own deviations:
 MATERIAL_EXCURSION = 2.0
 MATERIAL_SHIFT = 1.0
@@ -61,19 +61,19 @@ class Rehearsed(Record):
     days: float
     usual_peaks: Array[F64, CHARTS]
     excesses: Array[F64, CHARTS]
-    by_law: Array[F64, CHARTS]
+    learnt: Array[F64, CHARTS]
 
 
 @inline
 def begin(own: Series, trained: ChartLimits, rehearsed: Rehearsed) -> None:
-    own.begun = own.calmness = 1.0
+    own.begun = own.noise_gain = 1.0
     end_habit(own.habit)
     own.variance = trained.spread.deviation**2
     own.days = rehearsed.days
     for which, limit in enumerate(own.limits):
         limit.usual_peak = rehearsed.usual_peaks[which]
         limit.excess = rehearsed.excesses[which]
-        limit.by_law = rehearsed.by_law[which] if rehearsed.days else 1.0
+        limit.learnt = rehearsed.learnt[which] if rehearsed.days else 1.0
 
 
 @inline
@@ -84,7 +84,7 @@ def tighter(gains: Gains) -> float:
 @inline
 def settle_one(own: Series, which: int, law: Law, least: float, material: float) -> None:
     limit = own.limits[which]
-    settle(limit, law, own.days, least, min(material, wildness(own.limits[FORECAST_ERROR]) * limit.by_law))
+    settle(limit, law, own.days, least, min(material, volatility(own.limits[FORECAST_ERROR]) * limit.learnt))
 
 
 @inline
@@ -96,7 +96,7 @@ def settle_limits(own: Series, trained: ChartLimits, law: Law, swing: float) -> 
     settle_one(own, FORECAST_ERROR, law, 1.0, excursion * tighter(trained.forecast_error))
     least = min(trained.spread.deviation * tighter(trained.ewma), 1.0)
     settle_one(own, DAILY_MEAN, law, least, MATERIAL_SHIFT * swing * tighter(trained.ewma))
-    noise = min(MATERIAL_NOISE * swing * trained.spread.per_noise * own.calmness, OUTLIER / 2)
+    noise = min(MATERIAL_NOISE * swing * trained.spread.per_noise * own.noise_gain, OUTLIER / 2)
     settle_one(own, ACTIVITY, law, min(LEAST_ACTIVITY * trained.activity, 1.0), noise * trained.activity)
     own.widening = widening(own.habit, own.limits[MEDIAN], own.limits[FORECAST_ERROR])
     own.chart.daily_evidence = share(trained.ewma, own.chart.daily_mean) * own.limits[DAILY_MEAN].gain
@@ -124,8 +124,8 @@ def follow_centre(own: Series, mean: float) -> None:
 def follow_noise(own: Series, trained: ChartLimits, weight: float) -> None:
     changes = own.today.changes / own.today.length
     if trained.usual_activity > 0:
-        calmness = own.calmness / (1 + weight * (changes / trained.usual_activity - 1) + 1e-9)
-        own.calmness = min(calmness, MOST_CALMNESS)
+        noise_gain = own.noise_gain / (1 + weight * (changes / trained.usual_activity - 1) + 1e-9)
+        own.noise_gain = min(noise_gain, MOST_NOISE_GAIN)
 
 
 @inline
@@ -154,17 +154,17 @@ def end_day(own: Series, trained: ChartLimits, tail: float, law: Law, follows: i
     mean = today.total / today.length
     if not troubled and instructive:
         follow_centre(own, mean)
-        own.leap -= own.leap / LEAP_DAYS
+        own.jumped_by -= own.jumped_by / JUMP_DAYS
         own.variance += (today.squares / today.length - own.variance) / SPREAD_DAYS
         follow_noise(own, trained, 1 / SPREAD_DAYS)
     elif troubled and lasted >= NEW_FOR_DAYS:
         move_centre(own, mean)
-        own.leap = mean + own.leap * (lasted > NEW_FOR_DAYS)
+        own.jumped_by = mean + own.jumped_by * (lasted > NEW_FOR_DAYS)
         own.variance = max(today.squares / today.length - mean * mean, own.variance)
         follow_noise(own, trained, 1.0 * (today.changes > trained.usual_activity * today.length))
         if lasted > NEW_FOR_DAYS:
             own.days = max(own.days, LEAST_DAYS)
             for limit in own.limits:
-                quieten(limit)
+                relax(limit)
         return True
     return False

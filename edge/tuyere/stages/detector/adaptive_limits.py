@@ -25,7 +25,7 @@ GROSS = 1.5  # limits; a day with such a peak teaches nothing...
 HABITUAL = 0.5  # ...until this share of recent days have had one
 HABIT_DAYS = 14.0
 ENDED_DAYS = 7  # without one, after which the limits start again
-RELIEF = 1.25  # on the peak of a chart that must be quietened
+RELIEF = 1.25  # on the peak of a chart that must be relaxed
 
 
 class Limit(Record):
@@ -35,7 +35,7 @@ class Limit(Record):
     peak: float  # of today
     usual_peak: float
     excess: float
-    by_law: float
+    learnt: float
 
 
 class Habit(Record):
@@ -111,25 +111,25 @@ def learn_peak(limit: Limit, law: Law, days: float, tail: float) -> None:
     excess = max(peak - limit.usual_peak, 0.0)
     weight = weight_of(law, days)
     limit.excess += weight * (excess - limit.excess)
-    limit.by_law += weight * (MARGIN * peak + tail * law.tail * excess - limit.by_law)
+    limit.learnt += weight * (MARGIN * peak + tail * law.tail * excess - limit.learnt)
 
 
 @inline
-def wildness(limit: Limit) -> float:
+def volatility(limit: Limit) -> float:
     """The most by which limits may be raised, to judge by how much this chart's days differ."""
     return min(max((limit.excess / (STEADY * limit.usual_peak + 1e-12)) ** 2, 1.0), MOST_RAISE)
 
 
 @inline
-def quieten(limit: Limit) -> None:
+def relax(limit: Limit) -> None:
     """For a chart that has stood too long to be news."""
     if limit.peak * limit.gain > 1:
-        limit.by_law = max(limit.by_law, RELIEF * limit.peak)
+        limit.learnt = max(limit.learnt, RELIEF * limit.peak)
 
 
 @inline
 def settle(limit: Limit, law: Law, days: float, least: float, raised: float) -> None:
     """For the next day. The trained limit holds until there are days enough to judge by."""
-    learnt = max(least, limit.by_law, raised, 1e-9) if days >= LEAST_DAYS else 1.0
-    limit.gain = 1 / (law.width * learnt)
+    chosen = max(least, limit.learnt, raised, 1e-9) if days >= LEAST_DAYS else 1.0
+    limit.gain = 1 / (law.width * chosen)
     limit.peak = 0.0

@@ -1,6 +1,6 @@
 """Names the signals that are to blame at each row, and sorts them into events, each of which is one alarm.
 
-A signal that is named soon after another, or that has been stirring since then, belongs to the same event.
+A signal that is named soon after another, or that has shown signs since then, belongs to the same event.
 One that goes wrong later begins a further event, so a standing alarm hides nothing. The first event is the
 device's alarm, and a further one has that of the signal which began it.
 """
@@ -38,7 +38,7 @@ class Member(Record):
     squares: Array[F64, SERIES]
     lagging: float  # its surprise
     jumped: float  # the share of a sudden residual by which its own level moved
-    stirring: float  # rows for which it has had some evidence
+    suspect_rows: float  # rows for which it has had some evidence
     calm: float  # rows since it was last blamed
     lulls: float  # all such rows since it joined its event; one that comes and goes is remembered longer
     event: float
@@ -80,7 +80,7 @@ def reset(own: CauseState) -> None:
     own.holder = FIRST
     for member in own.members:
         member.squares[LEVEL] = member.squares[RESIDUAL] = member.lagging = 0.0
-        member.stirring = member.lulls = member.jumped = 0.0
+        member.suspect_rows = member.lulls = member.jumped = 0.0
         member.calm = NAMED_FOR
         member.event = NONE
 
@@ -143,7 +143,7 @@ def join(own: CauseState, j: int, witness: int, suspects: Suspect, window: float
             first_stands = first_stands or (other.event == FIRST and other.calm < HELD_FOR)
             spreading += window
             worst = max(worst, other.rank)
-    is_new = surprise > SUDDEN * seen.lagging or seen.stirring < own.since_joined - spreading
+    is_new = surprise > SUDDEN * seen.lagging or seen.suspect_rows < own.since_joined - spreading
     is_worse = suspects[j].surprise > SUDDEN * worst and own.since_joined > window
     if own.latest == NONE or is_worse or (is_new and own.since_named > spreading):
         own.latest = j if first_stands else FIRST
@@ -176,7 +176,7 @@ def name_signals(own: CauseState, judged: Judged, suspects: Suspect, kin: I32, w
         member = own.members[j]
         was_named = member.calm < NAMED_FOR
         evidence = judged.charted.evidence[j]
-        member.stirring = member.stirring + 1 if max(evidence, suspect.blame) > ONSET else 0.0
+        member.suspect_rows = member.suspect_rows + 1 if max(evidence, suspect.blame) > ONSET else 0.0
         if suspect.blame > (CLEAR if was_named else 1):
             is_worse = member.calm > LONGEST_LULL and suspect.surprise > SUDDEN * member.rank
             if (member.event == NONE or is_worse) and not join_kin(own, j, kin):

@@ -123,8 +123,8 @@ def chart_series(
 ) -> None:
     standing.evidence, excess = judge(own, trained, standing.departure, context, prompt, work.found)
     standing.variance = own.variance
-    standing.calmness = own.calmness
-    standing.leap = own.leap
+    standing.noise_gain = own.noise_gain
+    standing.jumped_by = own.jumped_by
     work.excess += excess
 
 
@@ -152,7 +152,7 @@ def explain(
     mean = chart.ewma if abs(chart.ewma) > abs(chart.recent) else chart.recent
     finding.figure = finding.unit * (chart.movement if strongest == ACTIVITY else mean)
     usual = trained[series, j].usual_activity * trained[series, j].noise
-    finding.usual = finding.unit * usual / own.series[series].calmness
+    finding.usual = finding.unit * usual / own.series[series].noise_gain
     if series == LEVEL and scaling.predicted and not of_level >= 1:
         return math.nan
     return in_own_unit(scaling, level, level - work[series].excess * work[series].per_gain)

@@ -93,7 +93,7 @@ def measure(own: DriftState, finding: Finding, series: int, yardstick: Yardstick
     if own.told:  # so that it does not come and go
         size = max(size, abs(departure.lagging))
     shifted = size / max(yardstick.shift, MATERIAL)
-    unrest = max(math.sqrt(standing.variance) / yardstick.deviation, 1 / standing.calmness)
+    unrest = max(math.sqrt(standing.variance) / yardstick.deviation, 1 / standing.noise_gain)
     restless = min(math.log(max(unrest, 1.0)) / math.log(UNREST), math.sqrt(standing.variance) / MATERIAL)
     if max(shifted, restless) > own.strength:
         own.strength = max(shifted, restless)
@@ -127,10 +127,12 @@ def review(
     follow(own, finding, days, jumped)
     own.strength = 0.0
     measure(own, finding, series, yardsticks[series, j])
-    if own.strength < GONE / 2 and finding.series[LEVEL].leap and (own.strictness or jumped):
+    if own.strength < GONE / 2 and finding.series[LEVEL].jumped_by and (own.strictness or jumped):
         measure(own, finding, LEVEL, yardsticks[LEVEL, j])
     if jumped:
-        stands = (finding.series[LEVEL].leap or finding.series[RESIDUAL].leap) and own.strength > GONE / 2
+        stands = (
+            finding.series[LEVEL].jumped_by or finding.series[RESIDUAL].jumped_by
+        ) and own.strength > GONE / 2
         own.strictness = max(ACCEPTED / own.strength, 1.0) if stands else 0.0
         own.blamed = SURE_DAYS if stands else 0.0
     own.strength *= max(own.strictness, 1.0)

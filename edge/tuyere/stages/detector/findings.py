@@ -22,8 +22,8 @@ class Standing(Record):
     departure: float  # from what is now expected
     absorbed: float  # what is now expected, less what training would have
     variance: float
-    calmness: float
-    leap: float  # of its centre, by a fault that was accepted and has not been repaired
+    noise_gain: float
+    jumped_by: float  # its centre, by a fault that was accepted and has not been repaired
 
 
 class Finding(Record):

@@ -26,7 +26,7 @@ from tuyere.stages.detector.adaptive_limits import (
     has_ended,
     is_instructive,
     learn_peak,
-    quieten,
+    relax,
     settle,
 )
 from tuyere.stages.detector.context import DetectorStage, profile_of
@@ -147,8 +147,8 @@ def end_day(history: JointHistory, law: Law) -> None:
         history.days += 1
     elif lasted > NEW_FOR_DAYS + 1:
         history.days = max(history.days, LEAST_DAYS)
-        quieten(history.mean_jump)
-        quieten(history.sum_of_squares)
+        relax(history.mean_jump)
+        relax(history.sum_of_squares)
     settle_jointly(history, law)
 
 
@@ -200,7 +200,7 @@ def pool(
             own.history = trained.rehearsed
             end_habit(own.history.habit)
             if not own.history.days:
-                own.history.mean_jump.by_law = own.history.sum_of_squares.by_law = 1.0
+                own.history.mean_jump.learnt = own.history.sum_of_squares.learnt = 1.0
             settle_jointly(own.history, law)
         judged, joint = gather(trained, own, charted, step, out[row])
         if judged:

@@ -47,7 +47,11 @@ def mended_by(own: Series, trained: ChartLimits, value: float, absorbed: float, 
         return absorbed
     if own.days_since_repair <= NEW_FOR_DAYS and undoes(own, value, -own.undone):
         return -own.undone
-    return own.leap if undoes(own, value, own.leap) and own.chart.recent / -own.leap > 1 - BACK else 0.0
+    return (
+        own.jumped_by
+        if undoes(own, value, own.jumped_by) and own.chart.recent / -own.jumped_by > 1 - BACK
+        else 0.0
+    )
 
 
 @inline
@@ -65,7 +69,7 @@ def notice_repair(
     standing.departure += undone
     standing.absorbed -= undone
     relapsed = undone == -own.undone
-    own.leap = own.undone if relapsed else 0.0
+    own.jumped_by = own.undone if relapsed else 0.0
     own.undone = 0.0 if relapsed else undone
     own.troubled_days = own.days_since_repair = own.today.in_alarm = 0.0
     own.variance = trained.spread.deviation**2

@@ -87,14 +87,14 @@ class Series(Record):
     chart: Chart
     begun: float  # else it starts from the limits of training
     centre: float
-    calmness: float  # the usual change in training, over that of now
+    noise_gain: float  # the usual change in training, over that of now
     variance: float  # about the centre
     days: float  # that its limits rest on
     upset: float  # by a new fault of a signal that predicts it, which its slow parts must not take in
     troubled_days: float  # in a row
     ended_calm: float  # the last day did
     course: float  # the mean sign of the calm days' departures
-    leap: float  # of its centre, when trouble was last accepted
+    jumped_by: float  # its centre, when trouble was last accepted
     undone: float  # by the last repair
     days_since_repair: float
     habit: Habit
@@ -141,7 +141,7 @@ def update(own: Series, trained: ChartLimits, value: float, afresh: float, found
         last = 0.0
     else:
         median = max(min(value, last), min(max(value, last), chart.older))
-        change = min(abs(value - last) * trained.spread.per_noise * own.calmness, OUTLIER)
+        change = min(abs(value - last) * trained.spread.per_noise * own.noise_gain, OUTLIER)
         activity = chart.activity + SLOW * (change - trained.usual_activity - chart.activity)
         chart.activity = capped(activity, trained.activity * own.limits[ACTIVITY].gain)
         chart.movement += SLOW * (abs(value - last) - chart.movement)

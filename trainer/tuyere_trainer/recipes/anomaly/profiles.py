@@ -187,7 +187,7 @@ def _rehearse(tracer: Tracer, held_out: Callable[[int], None] | None) -> None:
     rehearsed.days = series.days
     rehearsed.usual_peaks = series.limits.usual_peak
     rehearsed.excesses = series.limits.excess
-    rehearsed.by_law = series.limits.by_law
+    rehearsed.learnt = series.limits.learnt
     tracer.profile.joint.rehearsed = tracer.state_of(tracer.written.pooled).history
 
 
