@@ -139,3 +139,8 @@ def test_a_row_may_hold_only_text():
 @pytest.mark.parametrize("line", [b"t:2\xff.5", b"t:2\xff5", b"t:2O.5"])
 def test_the_rest_of_a_garbled_number_is_no_unit(line):
     assert Decoding("t").values("", b"t:21.5\xb0C", line) == [{"t": 21.5}, {"t": BAD}]
+
+
+@pytest.mark.parametrize(("name", "line"), [("pairs", "t=1,h"), ("pairs", "t=2;h"), ("influx", "m, t=1")])
+def test_a_line_with_a_broken_part_gives_no_reading(name, line):
+    assert Decoding(["t", "h"], format=name).values("", line) == []

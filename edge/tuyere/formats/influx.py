@@ -8,17 +8,17 @@ from tuyere.formats.format import MAX_FIELDS
 from tuyere.formats.text import NUMBER, Lines
 from tuyere.formats.topics import Topic
 
-KEY = r"(?:[^\\ ,=]++|\\.)++"
-VALUE = rf'{NUMBER}[iu]?|"(?:[^"\\]++|\\.)*+"|(?i:true|false|t|f|nan)'
-MEASUREMENT = r"(?:[^\\ ,]++|\\.)++"
+KEY = r"(?>[^\\ ,=]++|\\.)++"
+VALUE = rf'{NUMBER}[iu]?|"(?>[^"\\]++|\\.)*+"|(?i:true|false|t|f|nan)'
+MEASUREMENT = r"(?>[^\\ ,]++|\\.)++"
 LINE = re.compile(
-    rf"({MEASUREMENT})((?:,{KEY}={KEY})*+) ((?:{KEY}=(?:{VALUE})(?:,|(?= )|$))++)(?: (-?\d++))?"
+    rf"({MEASUREMENT})((?>,{KEY}={KEY})*+) ((?>{KEY}=(?:{VALUE})(?:,|(?= )|$))++)(?: (-?\d++))?"
 )
 # Only a Unix time at its end tells such a line from `a=x b=2`, and nothing from `a=1 b=2`.
 LIKE_PAIRS = re.compile(rf"[^\\ ,=]*+=(?:{NUMBER} |(?!.* \d{{10,19}}$))")
 WORD = r"[^\\ ,=]++"  # with no escapes, and only plain floats, a line is matched far sooner
 PLAIN_LINE = re.compile(
-    rf"({WORD})((?:,{WORD}={WORD})*+) ({WORD}=[-.0-9]++(?:,{WORD}=[-.0-9]++)*+)(?: ([0-9]++))?"
+    rf"({WORD})((?>,{WORD}={WORD})*+) ({WORD}=[-.0-9]++(?>,{WORD}=[-.0-9]++)*+)(?: ([0-9]++))?"
 )
 FIELD = re.compile(rf"({KEY})=({VALUE})")
 TAG = re.compile(rf",{KEY}={KEY}")

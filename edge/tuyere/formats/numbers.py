@@ -17,8 +17,8 @@ LEADING = r"[1-9]\d{0,2}"
 WRITTEN = re.compile(
     rf"(?!{HEXADECIMAL.pattern}$)(?P<sign>[-+\u2212]?)(?:"
     rf"(?P<either>{LEADING},\d{{3}})"
-    rf"|(?P<point>\d++\.?\d*+|\.\d++|{LEADING}(?:,\d{{3}})++\.\d++)"
-    rf"|(?P<comma>(?:\d++|{LEADING}(?:\.\d{{3}})++),\d++)"
+    rf"|(?P<point>\d++\.?\d*+|\.\d++|{LEADING}(?>,\d{{3}})++\.\d++)"
+    rf"|(?P<comma>(?:\d++|{LEADING}(?>\.\d{{3}})++),\d++)"
     rf")(?:{UNIT})?"
 )
 

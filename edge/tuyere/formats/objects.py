@@ -21,7 +21,7 @@ VENDOR_OF = {preset.mark: name for name, preset in PRESETS.items() if preset.mar
 MARKS = frozenset([*VENDOR_OF, "values"])
 # How firmware departs from JSON. Strings are matched only to be passed over.
 LOOSE = re.compile(
-    r""""(?:[^"\\]|\\.)*+"?
+    r""""(?>[^"\\]|\\.)*+"?
     | (?P<failed> -?\b(?:nan|inf|ovf)\b )
     | :\s*+ (?P<comma> -?\d++,\d++ ) (?=\s*+[,}])
     | (?<![\w.+-]) (?P<sign> [-+]? ) (?=\.?\d) (?P<whole> \d*+ ) (?: \.(?P<fraction> \d*+ ) )?

@@ -17,6 +17,7 @@ from tuyere.formats.topics import Topic
 MAX_HEADERS = 2000  # topics whose header is remembered
 MAX_HEADER_TEXT = 2**20  # and the length of those headers together
 RELEARN = 1000  # lines unlike the one that was learnt
+# A group that is repeated possessively is written `(?>...)++`: Python before 3.11.5 mismatches `(?:...)++`.
 NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 NO_READING = r"-?(?i:nan|inf|ovf|none|null|unknown|unavailable)"
 READING = re.compile(rf"{NUMBER}|{NO_READING}|(?i:on|off|true|false)")
@@ -89,9 +90,9 @@ class Pairs(Lines):
         # Only the value of a field that is known to be text may hold spaces.
         texts = [*self.time_fields, *self.device_fields, *(it.name for it in self.inputs if it.text)]
         known = "|".join(rf"(?<=\b{re.escape(text)}[:=])" for text in texts) or "(?!)"
-        spaced = rf"(?:{known})(?:[^\s,;]++| (?!(?:{name}) *+[:=]))++"
+        spaced = rf"(?:{known})(?>[^\s,;]++| (?!(?:{name}) *+[:=]))++"
         value = rf"(?>{spaced}| *+{NUMBER}(?=(?:{unit})?{end})| *+(?!0x)[^\s,;]*+)"
-        self._matches = re.compile(rf">?(?:(?:{name}) *+[:=]{value}(?:(?<=[\d.]){unit})?{end})++").fullmatch
+        self._matches = re.compile(rf">?(?>(?:{name}) *+[:=]{value}(?:(?<=[\d.]){unit})?{end})++").fullmatch
         self._pair = re.compile(rf"({name}) *+[:=]({value})")
         self._like_last = self._matches
         self._unlike = 0

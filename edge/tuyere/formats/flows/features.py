@@ -29,7 +29,7 @@ ETHERNET_HEADER = 14  # bytes a packet that Suricata counts, and the others do n
 
 PROTOCOL_NUMBERS = {6.0: TCP, 17.0: UDP, 1.0: ICMP, 58.0: ICMP}
 PROTOCOL_NAMES = {"tcp": TCP, "udp": UDP} | dict.fromkeys(["icmp", "icmp6", "icmpv6", "ipv6-icmp"], ICMP)
-PROTOCOL_NAME = re.compile(r"[a-z0-9]++(?:[-_/. ][a-z0-9]++)*+\+*")  # such as GRE, AX.25 and TP++
+PROTOCOL_NAME = re.compile(r"[a-z0-9]++(?>[-_/. ][a-z0-9]++)*+\+*")  # such as GRE, AX.25 and TP++
 ZEEK_STATES = {"S0": ATTEMPT, "S1": OPEN, "OTH": OPEN} | dict.fromkeys(
     ["SF", "S2", "S3", "SH", "SHR"], CLOSED
 )
