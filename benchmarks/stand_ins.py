@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from asyncua import Server, ua
 
 from support import HOST, free_port
+from support.opcua import add_node, variant_of
 from tuyere.formats.sparkplug.wire import Payload
 from tuyere.modbus.server import TcpServer
 
@@ -41,12 +42,12 @@ def opc_ua_server(count: int) -> Iterator[tuple[str, Callable[[int], None]]]:
         server.set_endpoint(url)
         server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
         for node in nodes:
-            await server.nodes.objects.add_variable(node, f"1:{node.Identifier}", 20.0)
+            await add_node(server.nodes.objects, "variable", node, 20.0)
         await server.start()
 
     async def change(first: int) -> None:
         for node in nodes[:first]:
-            await server.write_attribute_value(node, ua.DataValue(20 + time.time() % 1))
+            await server.write_attribute_value(node, ua.DataValue(variant_of(20 + time.time() % 1)))
 
     thread = threading.Thread(target=runner.get_loop().run_forever, daemon=True)
     runner.run(start())

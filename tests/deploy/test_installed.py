@@ -1,10 +1,10 @@
 """tuyere as users get it: a wheel built from the sdist, beside only the libraries that it declares."""
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
-import tarfile
 import venv
 import zipfile
 from importlib import metadata
@@ -37,8 +37,7 @@ def required(distribution, extras=()):
 def installed(tmp_path_factory):
     """The command, and how to run it: elsewhere, and with no home but for the kernels' cache."""
     folder = tmp_path_factory.mktemp("installed") / "my plant"
-    with tarfile.open(built("sdist", Path(__file__).parents[2], folder)) as sdist:
-        sdist.extractall(folder / "source", filter="data")
+    shutil.unpack_archive(built("sdist", Path(__file__).parents[2], folder), folder / "source")
     venv.create(home := folder / "env", symlinks=True)
     site = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
     with zipfile.ZipFile(built("wheel", next(folder.glob("source/*")), folder)) as wheel:

@@ -26,6 +26,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from support import HOST, free_port, wait_for
 from support.agent import Agent
 from support.decoding import Decoding
+from support.opcua import add_node, variant_of
 from tuyere.agent.settings.loader import check_settings
 from tuyere.block import BAD, code_of
 from tuyere.errors import TuyereError
@@ -67,20 +68,20 @@ class Plant:
         await server.load_certificate(self.folder / "server.der")
         await server.load_private_key(self.folder / "server.pem")
         space = await server.register_namespace(SPACE)
-        pump = await server.nodes.objects.add_object(ua.NodeId("Pump", space), "2:Pump")
-        motor = await pump.add_folder(ua.NodeId("Motor", space), "2:Motor")
-        await pump.add_property(ua.NodeId("Serial", space), "2:Serial", 1234)
+        pump = await add_node(server.nodes.objects, "object", ua.NodeId("Pump", space))
+        motor = await add_node(pump, "folder", ua.NodeId("Motor", space))
+        await add_node(pump, "property", ua.NodeId("Serial", space), 1234)
         for name, value in START.items():
             parent = motor if "." in name else pump
-            await parent.add_variable(ua.NodeId(name, space), f"2:{name.split('.')[-1]}", value)
+            await add_node(parent, "variable", ua.NodeId(name, space), value)
         await server.start()
 
     def add(self, name, value, parent=None):
         under = self.server.get_node(ua.NodeId(parent, 2)) if parent else self.server.nodes.objects
-        self.call(under.add_variable(ua.NodeId(name, 2), f"2:{name.split('.')[-1]}", value))
+        self.call(add_node(under, "variable", ua.NodeId(name, 2), value))
 
     def set(self, name, value, status=ua.StatusCodes.Good, at=None):
-        data = ua.DataValue(ua.Variant(value), ua.StatusCode(status), SourceTimestamp=at or datetime.now(UTC))
+        data = ua.DataValue(variant_of(value), ua.StatusCode(status), SourceTimestamp=at or datetime.now(UTC))
         self.call(self.server.write_attribute_value(ua.NodeId(name, 2), data))
 
     @contextmanager
@@ -315,8 +316,9 @@ def test_a_subscription_that_falls_silent_is_not_taken_for_steady_values(plant, 
     monkeypatch.setattr("tuyere.sources.opcua.subscription.KEEP_ALIVE", 0.1)
     with listening(plant.settings()) as listener:
         listener.until(temp=20.5)
-        service = plant.server.iserver.subscription_service
-        plant.call(service.delete_subscriptions(list(service.subscriptions)))
+        subscriptions = plant.server.iserver.subscription_service.subscriptions
+        while subscriptions:
+            plant.call(subscriptions.popitem()[1].stop())
         assert "stopped publishing" in listener.problem()
         plant.set("Temp", 31.0)
         listener.until(temp=31)
