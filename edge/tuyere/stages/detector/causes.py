@@ -269,7 +269,7 @@ def find_causes(
             if not name_signals(own, judged, suspects, kin, window) and score > 1:
                 name_contributors(own, judged.charted.contribution, suspects)
             score_events(own, suspects, score, named)
-            own.busy = NAMED_FOR if score > CLEAR else max(own.busy - 1, score > ONSET)
+            own.busy = NAMED_FOR if score > CLEAR else max(own.busy - 1, 1.0 if score > ONSET else 0.0)
             if not own.busy:
                 reset(own)
         named.edition = own.edition
