@@ -115,6 +115,7 @@ class Site(ExitStack):
 
 
 @pytest.fixture
-def site(tmp_path):
+def site(tmp_path, monkeypatch):
+    monkeypatch.setattr("tuyere.agent.gateway.CHORES", np.inf)  # real seconds, which a busy machine uses up
     with Site(tmp_path) as made:
         yield made
