@@ -1,8 +1,7 @@
 """Keeps compiled code between runs. Without a cache that can be written, all still works, and is slower."""
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from hashlib import sha256
 from importlib.util import find_spec
@@ -27,17 +26,28 @@ def cache_folder(name: str) -> Path:
 
 
 def cached(name: str, make: Callable[[], bytes]) -> bytes:
-    """A file that is damaged, as by a power cut, is made again."""
+    """Of processes that want it at once, one makes it. A damaged file, as after a power cut, is made anew."""
+    if content := _kept(name):
+        return content
+    from filelock import FileLock  # late, to spare a start that compiles nothing
+
+    with ExitStack() as held:
+        with suppress(OSError):
+            held.enter_context(FileLock(cache_folder("locks") / name))
+        if content := _kept(name):
+            return content
+        content = make()
+        with suppress(OSError):
+            (cache_folder("kernels") / name).write_bytes(sha256(content).digest() + content)
+        return content
+
+
+def _kept(name: str) -> bytes | None:
     with suppress(OSError):
         kept = (cache_folder("kernels") / name).read_bytes()
         if sha256(kept[CHECK_BYTES:]).digest() == kept[:CHECK_BYTES]:
             return kept[CHECK_BYTES:]
-    content = make()
-    with suppress(OSError):
-        draft = cache_folder("kernels") / f"{name}.{os.getpid()}"  # other processes may be at the same file
-        draft.write_bytes(sha256(content).digest() + content)
-        draft.replace(draft.with_name(name))
-    return content
+    return None
 
 
 def cache_key(kernel: Signature, *target: str) -> str:
