@@ -174,5 +174,7 @@ def test_an_agent_carries_on_from_the_state_of_0_2_0(tmp_path, broker, client):
             agent.wait_for_rows(sent)
         wait_for(lambda: client.events("alarm", device="tank-2", state="active"))
         wait_for(lambda: len(predictions(client.events("value"))) >= len(kept["values"]))
-    assert alarm_changes(client.events("alarm"), standing) == roughly(alarms)
+    # This broker never had the stored agent's session, which is rightly an alarm from the first tick.
+    events = [event for event in client.events("alarm") if event["name"] != "readings-lost"]
+    assert alarm_changes(events, standing) == roughly(alarms)
     assert predictions(client.events("value")) == roughly(predictions(kept["values"]))
