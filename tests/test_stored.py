@@ -174,7 +174,8 @@ def test_an_agent_carries_on_from_the_state_of_0_2_0(tmp_path, broker, client):
             agent.wait_for_rows(sent)
         wait_for(lambda: client.events("alarm", device="tank-2", state="active"))
         wait_for(lambda: len(predictions(client.events("value"))) >= len(kept["values"]))
-    # This broker never had the stored agent's session, which is rightly an alarm from the first tick.
-    events = [event for event in client.events("alarm") if event["name"] != "readings-lost"]
-    assert alarm_changes(events, standing) == roughly(alarms)
+        wait_for(lambda: client.events("alarm", name="readings-lost"))  # this broker never had its session
+    changes = alarm_changes(client.events("alarm"), standing)
+    assert [it["state"] for it in changes.pop(("broker", "gateway", "readings-lost", None))] == ["active"]
+    assert changes == roughly(alarms)
     assert predictions(client.events("value")) == roughly(predictions(kept["values"]))

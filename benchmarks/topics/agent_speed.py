@@ -35,7 +35,7 @@ def agent(folder: Path, model: Path, rate: float | None, secure: bool = False) -
         url, trust = (f"mqtts://{HOST}:{port}", ["--ca", folder / "ca.pem"]) if secure else (broker.url, [])
         with live.connected_agent(folder, url, "--model", model, "--topic", "plant/+", *trust) as running:
             speed = live.agent_rate(running, broker, stream(rate), WARM, rate)
-            running.wait_for_rows(running.metric("messages_total"))
+            wait_for(lambda: running.metric("rows_total") == running.metric("messages_total"))
             return speed, live.mebibytes_of(running.process.pid)
 
 

@@ -88,7 +88,7 @@ def agent_cost(folder: Path, case: Case, kernels: Path, storms: list[tuple[int, 
         memory = live.mebibytes_of(agent.process.pid, "VmRSS")
         count = min(PART, 4_000_000 // (case.signals * case.models))
         flood = count / cpu_seconds(agent, broker, stream.take(count), None)
-        agent.wait_for_rows(stream.sent * case.models // case.kinds)
+        wait_for(lambda: agent.metric("rows_total") == stream.sent * case.models // case.kinds)
         agent.stop()
         restart = live.cpu_seconds_of(agent.start().wait_for_sources().process.pid)
         if case == CROWD:

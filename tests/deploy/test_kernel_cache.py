@@ -2,6 +2,8 @@ import os
 import pwd
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -46,3 +48,17 @@ def test_numba_is_imported_only_when_a_kernel_has_changed_or_its_code_is_damaged
     assert (run(3), run(3)) == (["6.0", "True"], ["6.0", "False"])
     os.truncate(next(tmp_path.glob("tuyere/kernels/*.o")), 200)
     assert (run(3), run(4)) == (["6.0", "True"], ["8.0", "True"])
+
+
+def test_code_that_several_want_at_once_is_made_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    made = []
+
+    def make():
+        made.append(b"code")
+        time.sleep(0.2)
+        return b"code"
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: cached("kernel.o", make), range(4))) == [b"code"] * 4
+    assert len(made) == 1
